@@ -1,0 +1,112 @@
+"""Notes and progress bars. Both go to standard error, so that standard output holds results alone."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Protocol
+
+log = logging.getLogger("ssae")
+
+_SECONDS_BETWEEN_LINES = 20
+# Escape sequences in a user's text would otherwise drive the terminal.
+_VISIBLE = {c: f"\\x{c:02x}" for c in (*range(32), *range(127, 160)) if chr(c) not in "\n\t"}
+
+
+def is_main_process() -> bool:
+    """Under a launcher, one process speaks for all."""
+    return int(os.environ.get("RANK", 0)) == 0
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out."""
+    return text.translate(_VISIBLE)
+
+
+class StandardError(logging.Handler):
+    """Prints each note, and each distinct warning once: several stages may meet the same fault."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = printable(record.getMessage())
+        if record.levelno < logging.WARNING:
+            print(text, file=sys.stderr)
+        elif text not in self._warned:
+            self._warned.add(text)
+            print(f"warning: {text}", file=sys.stderr)
+
+
+class _UnlessConfigured(logging.Handler):
+    """Shows notes in a program that has set up no logging of its own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.root.handlers and log.handlers == [self]:
+            StandardError().emit(record)
+
+
+log.addHandler(_UnlessConfigured())
+if log.level == logging.NOTSET:
+    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
+
+
+class Advance(Protocol):
+    def __call__(self, amount: float, note: str = "") -> None: ...
+
+
+@contextmanager
+def progress(title: str, total: float | None, done: float = 0) -> Iterator[Advance]:
+    """A bar with the time left on a terminal; in a log file, a line now and then."""
+    if log.level > logging.INFO:
+        yield lambda amount, note="": None
+    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
+        with _bar(title, total, done) as advance:
+            yield advance
+    else:
+        yield _lines(title, total, done)
+
+
+@contextmanager
+def _bar(title: str, total: float | None, done: float) -> Iterator[Advance]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        bars.TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        refresh_per_second=2,
+        transient=total is None,
+    ) as bar:
+        task = bar.add_task(title, total=total, note="")
+        bar.update(task, completed=done)
+        yield lambda amount, note="": bar.update(task, advance=amount, note=note)
+
+
+def _lines(title: str, total: float | None, done: float) -> Advance:
+    started = printed = time.monotonic()
+    gained = 0.0
+
+    def advance(amount: float, note: str = "") -> None:
+        nonlocal printed, gained
+        gained += amount
+        now = time.monotonic()
+        if now - printed < _SECONDS_BETWEEN_LINES or not gained:
+            return
+        printed = now
+        state = f"{done + gained:,.0f}"
+        if total:
+            left = max(total - done - gained, 0) * (now - started) / gained
+            state = f"{(done + gained) / total:.0%}, {timedelta(seconds=round(left))} left"
+        print(f"{title}: {state} {note}".rstrip(), file=sys.stderr, flush=True)
+
+    return advance

@@ -1,0 +1,124 @@
+"""Writing that a crash cannot tear, versioned JSON records, and output folders."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ssae.errors import SSAEError, first_line
+
+PathLike = str | os.PathLike[str]
+
+_UNFINISHED = ".unfinished-"
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path to write a file or a new folder at. It becomes `path` only once it is whole."""
+    draft = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
+    try:
+        yield draft
+        if draft.is_file():
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+def drafts(folder: Path) -> list[Path]:
+    """What killed writers left in `folder`."""
+    return list(folder.glob(f"{_UNFINISHED}*"))
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(value: Any) -> str:
+    """A short name for any value that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A stored format. Every record says which format and version it is in."""
+
+    name: str
+    version: int
+
+    def dumps(self, record: Mapping[str, Any]) -> str:
+        stamped = {"format": self.name, "format_version": self.version, **record}
+        return json.dumps(stamped, indent=2, allow_nan=False) + "\n"
+
+    def loads(self, text: bytes, origin: Path) -> dict[str, Any]:
+        try:
+            record = json.loads(text)
+        except ValueError as error:
+            raise SSAEError(f"{origin} is damaged ({first_line(error)}).") from error
+        if not isinstance(record, dict) or record.pop("format", None) != self.name:
+            raise SSAEError(f"{origin} is not in the {self.name} format.")
+        if (version := record.pop("format_version", None)) not in range(1, self.version + 1):
+            raise SSAEError(
+                f"{origin} is in version {version} of the {self.name} format, and this ssae reads "
+                f"up to version {self.version}. Upgrade ssae."
+            )
+        return record
+
+    def write(self, path: Path, record: Mapping[str, Any]) -> None:
+        write_text(path, self.dumps(record))
+
+    def read(self, path: Path) -> dict[str, Any]:
+        if not path.is_file():
+            raise SSAEError(f"{path} is missing.")
+        return self.loads(path.read_bytes(), path)
+
+
+def require_free(folder: Path, marker: str, kind: str) -> None:
+    """Refuse an output folder unless it is new, empty, or holds a file that matches `marker`."""
+    if folder.exists() and not folder.is_dir():
+        raise SSAEError(f"{folder} is a file. Give a folder for the output.")
+    others = sorted(p.name for p in folder.glob("*") if not p.name.startswith((_UNFINISHED, ".DS_Store")))
+    if others and not any(folder.glob(marker)):
+        raise SSAEError(
+            f"{folder} holds something other than {kind} ({others[0]}). Give a new or empty folder."
+        )
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Be the only writer of `folder`, and clear away what a killed one left."""
+    from filelock import FileLock, Timeout
+
+    # Outside the folder, because readers of a Parquet folder reject other files in it.
+    lock = FileLock(Path(tempfile.gettempdir()) / f"ssae-{digest(str(folder.resolve()))}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise SSAEError(f"Another process is writing {folder}. Wait for it, or give a new folder.") from None
+    try:
+        for draft in drafts(folder):
+            _remove(draft)
+        yield
+    finally:
+        lock.release()

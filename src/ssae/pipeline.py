@@ -1,0 +1,189 @@
+"""`run`: the stages in order. A finished stage is skipped; one whose inputs changed is done again."""
+
+import heapq
+import itertools
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ssae._version import __version__
+from ssae.codes.evaluation import Evaluation, measure
+from ssae.codes.examples import reconstruct, top_steps
+from ssae.codes.inputs import Inputs
+from ssae.codes.store import CodeStore, StoreInfo
+from ssae.codes.writing import write_store
+from ssae.console import log
+from ssae.errors import OutdatedError, SSAEError
+from ssae.explorer.report import Report
+from ssae.files import Format, PathLike, atomic, digest, require_free, write_text
+from ssae.model.base import SSAE
+from ssae.model.checkpoint import CONFIG, SavedModel
+from ssae.model.device import choose_device
+from ssae.traces import ReadOptions
+from ssae.training.corpus import Data, open_traces, question_rank
+from ssae.training.folder import INPUTS, METRICS, read_metrics
+from ssae.training.job import train
+from ssae.training.parallel import Group
+from ssae.training.settings import given_settings, resolve_use
+from ssae.validation import checked
+
+T = TypeVar("T")
+
+RUN_FORMAT = Format("ssae-run", 1)
+EVALUATION_FORMAT = Format("ssae-evaluation", 1)
+_RUN = "run.json"
+_RECONSTRUCTIONS = 12
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    report: str
+    training: dict[str, Any] | None
+    """The summary of the model's training."""
+    evaluated_on: str
+    evaluation: Evaluation
+    codes: StoreInfo
+
+
+def run(
+    data: Data,
+    out: PathLike,
+    *,
+    model: SSAE | PathLike | None = None,
+    init: PathLike | None = None,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> RunSummary | None:
+    """Train (unless `model` is given), encode, evaluate, and write `out`/report.html.
+
+    The other arguments are those of `train`. Under a launcher, all but the main process return None.
+    """
+    folder, given = Path(out), given_settings(preset, config, settings)
+    if model is not None and init:
+        raise SSAEError("--model uses a model as it is, and --init trains it further. Give one of them.")
+    if init and Path(init).resolve().is_relative_to(folder.resolve()):
+        raise SSAEError(
+            f"--init {init} lies in the output folder, whose model would be replaced. Give a new -o."
+        )
+    reading, runtime = resolve_use(given, training=model is None)
+    require_free(folder, _RUN, "the output of `ssae run`")
+    traces = open_traces(data, reading)
+    group = Group(choose_device(runtime.device))
+
+    with group.writing(folder), _opened(folder, group) as done:
+        if model is None:
+            group.on_main(lambda: _drop_copy(folder / "model"))
+            model = _redone(folder / "model", group, lambda to: train(traces, to, init=init, **given))
+        inputs = Inputs.open(traces, model, asdict(runtime) | {"backbone": given.get("backbone")})
+        group.on_main(lambda: _keep_copy(inputs.model, folder / "model"))
+        store = _redone(folder / "codes", group, lambda to: write_store(inputs, to))
+        if not group.is_main:
+            return None
+
+        bound, evaluated_on = _held_out(inputs)
+        key = digest([store.info.model, inputs.corpus.text_digest, store.info.dtype])
+        evaluation = _evaluation(inputs, inputs.corpus.ranks < bound, folder / "evaluation.json", key)
+        report, key = folder / "report.html", digest([asdict(store.info), asdict(evaluation), __version__])
+        if done.get("report") != key or not report.exists():
+            log.info("Writing the report.")
+            write_text(report, _report(inputs, store, evaluation, bound, evaluated_on).html())
+            RUN_FORMAT.write(folder / _RUN, done | {"report": key})
+    return RunSummary(
+        str(report), inputs.model.provenance.get("summary"), evaluated_on, evaluation, store.info
+    )
+
+
+@contextmanager
+def _opened(folder: Path, group: Group) -> Iterator[dict[str, Any]]:
+    """The run's record. If bad input ends the run before any stage has written, no folder is left behind."""
+    new = not folder.exists()
+
+    def read() -> dict[str, Any]:
+        if not (folder / _RUN).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            RUN_FORMAT.write(folder / _RUN, {})
+        return RUN_FORMAT.read(folder / _RUN)
+
+    try:
+        yield group.on_main(read)
+    except SSAEError:
+        if new and group.is_main and list(folder.iterdir()) == [folder / _RUN]:
+            shutil.rmtree(folder)
+        raise
+
+
+def _set_aside(path: Path) -> None:
+    """Move an outdated result under replaced/. It may have cost hours, so it is for the user to delete."""
+    names = (path.parent / "replaced" / f"{path.stem}-{number}{path.suffix}" for number in itertools.count(1))
+    target = next(name for name in names if not name.exists())
+    target.parent.mkdir(exist_ok=True)
+    path.rename(target)
+    log.info("The inputs of %s have changed. What it held is now in %s.", path, target)
+
+
+def _keep_copy(model: SSAE, path: Path) -> None:
+    """A given model is copied in, so that a run's folder always holds the model of its codes."""
+    if model.folder and model.folder.resolve().is_relative_to(path.resolve()):
+        return
+    if (path / CONFIG).exists() and model.equals_saved(SavedModel.read(path)):
+        return
+    if path.exists():
+        _set_aside(path)
+    with atomic(path) as draft:
+        model.save_pretrained(draft)
+        if model.folder and (model.folder / METRICS).exists():
+            shutil.copyfile(model.folder / METRICS, draft / METRICS)
+
+
+def _drop_copy(path: Path) -> None:
+    """Make room for training where a given model was copied in."""
+    if (path / CONFIG).exists() and not (path / INPUTS).exists():
+        _set_aside(path)
+
+
+def _redone(path: Path, group: Group, stage: Callable[[Path], T]) -> T:
+    try:
+        return stage(path)
+    except OutdatedError:
+        group.on_main(lambda: _set_aside(path))
+    return stage(path)
+
+
+def _held_out(inputs: Inputs) -> tuple[float, str]:
+    """The rank below which questions are evaluated, and what to call those questions."""
+    provenance = inputs.model.provenance
+    if provenance.get("inputs", {}).get("data") != inputs.corpus.text_digest:
+        return 1.0, "the given data"
+    bound = provenance["validation_bound"]
+    return (bound, "the validation questions") if bound else (1.0, "the training questions")
+
+
+def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Evaluation:
+    if path.exists() and (saved := EVALUATION_FORMAT.read(path)).pop("inputs", None) == key:
+        return checked(Evaluation, saved, str(path))
+    evaluation = measure(inputs, chosen)
+    if path.exists():
+        _set_aside(path)
+    EVALUATION_FORMAT.write(path, {"inputs": key} | asdict(evaluation))
+    return evaluation
+
+
+def _report(
+    inputs: Inputs, store: CodeStore, evaluation: Evaluation, bound: float, evaluated_on: str
+) -> Report:
+    model = inputs.model
+    eligible = (
+        trace
+        for trace in open_traces(inputs.traces, ReadOptions(), answers=False)
+        if trace.steps and question_rank(trace.question) < bound
+    )
+    drawn = heapq.nsmallest(_RECONSTRUCTIONS, eligible, key=lambda trace: digest(trace.id))
+    metrics = read_metrics(model.folder) if model.folder else []
+    examples = reconstruct(model, drawn), top_steps(store)
+    return Report(model.config, model.provenance, metrics, store.info, evaluation, evaluated_on, *examples)
