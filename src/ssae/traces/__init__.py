@@ -1,0 +1,27 @@
+"""Files to traces: formats, step splitting and final answers. Nothing here imports torch."""
+
+from ssae.traces.equivalence import group_answers, same_answer
+from ssae.traces.extraction import extract_answer
+from ssae.traces.options import ReadOptions
+from ssae.traces.questions import question_hash
+from ssae.traces.reader import TraceReader, make_trace, read_traces
+from ssae.traces.sources import Source
+from ssae.traces.splitting import split_steps
+from ssae.traces.summary import ReadSummary
+from ssae.traces.trace import Step, Trace
+
+__all__ = [
+    "ReadOptions",
+    "ReadSummary",
+    "Source",
+    "Step",
+    "Trace",
+    "TraceReader",
+    "extract_answer",
+    "group_answers",
+    "make_trace",
+    "question_hash",
+    "read_traces",
+    "same_answer",
+    "split_steps",
+]

@@ -1,0 +1,212 @@
+"""A row to its traces, given the file's layout."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from ssae.errors import SSAEError
+from ssae.traces import given_steps, names
+from ssae.traces.chat import CONTENT, is_chat, last_exchange, text_of, with_thinking
+from ssae.traces.extraction import gold_answer
+from ssae.traces.layout import Layout
+from ssae.traces.markup import regions
+from ssae.traces.options import NO_FIELD, ReadOptions
+from ssae.traces.rows import MAX_TEXT_SIZE, Notice, Record
+from ssae.traces.splitting import split_steps
+from ssae.traces.trace import Step, Trace
+
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_NO_VALUE = re.compile(r"nan|null|#?n/a|<na>|#[A-Z/0]+[!?]", re.I)
+_ACCOUNTING = re.compile(r"\([\d.]+\)|[\d.]+-")
+_FINISH = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
+_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens")
+
+
+def spelled(value: Any) -> str | None:
+    """A gold answer or an id as text. A table's 18.0 is 18."""
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(spelled, value))) or None
+    if isinstance(value, float):
+        return None if value != value else format(Decimal(repr(value)).normalize(), "f")
+    return None if value is None or value is names.MISSING else str(value).strip() or None
+
+
+def ran_out(metadata: Record) -> bool:
+    """Whether the sampler says that it stopped at its length limit."""
+    return any(str(metadata.get(name)).lower() in _OUT_OF_TOKENS for name in _FINISH)
+
+
+class Assembler:
+    """Makes traces from the rows of one layout. Their final answers are left to `extraction`."""
+
+    def __init__(self, layout: Layout, options: ReadOptions, notice: Notice) -> None:
+        self.layout = layout
+        self.description = layout.describe()
+        self._options = options
+        self._notice = notice
+        used = (*layout.question, layout.solution, layout.thinking, layout.labels, layout.id)
+        self._used = [name for name in (*used, None if layout.gold_is_worked else layout.gold) if name]
+
+    def missing_field(self, record: Record) -> str | None:
+        needed = (self.layout.question[0], self.layout.solution)
+        return next((name for name in needed if name and names.lookup(record, name) is names.MISSING), None)
+
+    def traces(self, record: Record, default_id: str) -> list[Trace]:
+        layout = self.layout
+        used = {names.key_of(record, name) for name in self._used}
+        metadata = {key: value for key, value in record.items() if key not in used}
+        value = self._get(record, layout.solution)
+        steps = None
+        if layout.kind == "Math-Shepherd":
+            question, steps = given_steps.shepherd_steps(value, self._get(record, layout.labels))
+        elif layout.question == (layout.solution,) and is_chat(value):
+            question, value, extra = last_exchange(value, self._notice, answered=True)
+            metadata |= extra
+        else:
+            question = self._question(record, metadata)
+        if not question.strip():
+            raise SSAEError(f"The question in {layout.question[-1]!r} is empty. Fill it in.")
+        bare = Trace(
+            spelled(self._get(record, layout.id)) or default_id,
+            self._cleaned(question).strip(),
+            steps=(),
+            gold=self._gold(record),
+            metadata=metadata,
+        )
+        if layout.kind == "PRM800K":
+            steps = given_steps.prm800k_steps(record)
+            rest = {key: value for key, value in record["label"].items() if key != "steps"}
+            bare = replace(bare, metadata=metadata | rest)
+        elif layout.kind == "steps":
+            steps = given_steps.listed_steps([] if value is None else value)
+            steps = given_steps.labelled(steps, self._get(record, layout.labels), layout.zero_is_neutral)
+        elif layout.kind == "samples":
+            return self._pool(bare, value)
+        if steps is not None:
+            return [self._with_steps(bare, steps, self._get(record, layout.whole))]
+        return [self._with_solution(bare, value, self._get(record, layout.thinking))]
+
+    @staticmethod
+    def _get(record: Record, name: str | None) -> Any:
+        value = names.lookup(record, name) if name else None
+        # Parquet from pandas has NaN for a missing value.
+        return None if value is names.MISSING or (isinstance(value, float) and value != value) else value
+
+    def _question(self, record: Record, metadata: Record) -> str:
+        parts = []
+        for name in self.layout.question:
+            value = self._get(record, name)
+            if is_chat(value):
+                value, _, extra = last_exchange(value, self._notice, answered=False)
+                metadata |= extra
+            parts.append(text_of(value, self._notice).strip())
+        is_story = names.plain(self.layout.question[0]) == "body"
+        return (" " if is_story else "\n\n").join(filter(None, parts))
+
+    def _gold(self, record: Record) -> str | None:
+        given = spelled(self._get(record, self.layout.gold))
+        if given and _NO_VALUE.fullmatch(given):
+            given = None
+        elif given and _ACCOUNTING.fullmatch(given):
+            self._notice("gold answers like (5) or 5-, read as typed (write a negative number as -5)")
+        gold = gold_answer(given and self._cleaned(given), self.layout.gold_is_worked)
+        if gold is None and self.layout.gold:
+            self._notice("rows without a gold answer")
+        return gold
+
+    def _cleaned(self, text: str) -> str:
+        if len(text) > MAX_TEXT_SIZE:
+            raise SSAEError(f"A question or solution has more than {MAX_TEXT_SIZE:,} characters. Shorten it.")
+        if not text.isascii() and _HALF_CHARACTER.search(text):
+            self._notice("texts with half of a Unicode character, which became U+FFFD")
+            text = _HALF_CHARACTER.sub("\ufffd", text)
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def _pool(self, bare: Trace, samples: Any) -> list[Trace]:
+        samples = samples if isinstance(samples, list) and not is_chat(samples) else [samples]
+        # lm-evaluation-harness nests a question's samples in one more list.
+        if (
+            len(samples) == 1
+            and names.plain(self.layout.solution or "") == "resps"
+            and isinstance(samples[0], list)
+        ):
+            samples = samples[0]
+        traces = []
+        for index, sample in enumerate(samples or [None]):
+            metadata = {
+                key: value[index]
+                if samples and isinstance(value, list) and len(value) == len(samples)
+                else value
+                for key, value in bare.metadata.items()
+            }
+            trace = replace(bare, id=f"{bare.id}/{index}", metadata={"sample": index} | metadata)
+            traces.append(self._sample(trace, sample))
+        return traces
+
+    def _sample(self, trace: Trace, sample: Any) -> Trace:
+        steps, labels, whole = sample, None, None
+        if isinstance(sample, dict) and (key := names.first_filled(sample, names.STEPS)):
+            label, text = names.first_filled(sample, names.LABELS), names.first_filled(sample, CONTENT)
+            steps, labels, whole = sample[key], sample.get(label or ""), sample.get(text or "")
+            rest = {name: value for name, value in sample.items() if name not in (key, label, text)}
+            trace = replace(trace, metadata=trace.metadata | rest)
+        if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
+            return self._with_solution(trace, sample, None)
+        signed = isinstance(labels, list) and -1 in labels
+        return self._with_steps(
+            trace, given_steps.labelled(given_steps.listed_steps(steps), labels, signed), whole
+        )
+
+    def _with_solution(self, trace: Trace, value: Any, thinking: Any) -> Trace:
+        metadata = trace.metadata
+        if is_chat(value):
+            value = last_exchange(value, self._notice, answered=True).reply
+        elif isinstance(value, dict):
+            read = (names.first_filled(value, CONTENT), names.first_filled(value, names.THINKING))
+            metadata = metadata | {key: item for key, item in value.items() if key not in read}
+        text = self._cleaned(with_thinking(text_of(thinking, self._notice), text_of(value, self._notice)))
+        by = self._options.split_by
+        is_bare_code = self.layout.kind == "code" and by == "auto" and "```" not in text
+        steps = split_steps(text, "code" if is_bare_code else by, self._options.separator)
+        return self._finished(trace, text, steps, metadata)
+
+    def _with_steps(self, trace: Trace, steps: list[Step], whole: Any) -> Trace:
+        # A list with one value per step is a column of the steps.
+        columns = {
+            key: value
+            for key, value in trace.metadata.items()
+            if isinstance(value, list) and len(value) == len(steps)
+        }
+        steps = [
+            replace(
+                step,
+                text=self._cleaned(step.text),
+                metadata={key: column[index] for key, column in columns.items()} | step.metadata,
+            )
+            for index, step in enumerate(steps)
+        ]
+        if self._options.labels_field == NO_FIELD:
+            steps = [replace(step, label=None) for step in steps]
+        whole = self._cleaned(whole) if isinstance(whole, str) else ""
+        text, steps = given_steps.placed(steps, whole)
+        metadata = trace.metadata
+        if text == whole and steps:
+            metadata = {key: value for key, value in metadata.items() if key != self.layout.whole}
+            if len(whole[max(step.end or 0 for step in steps) :].split()) > 3:
+                self._notice(
+                    "solutions that go on after their given steps (--solution-field splits the whole text)"
+                )
+        if self._options.split_by != "auto" or self._options.separator:
+            self._notice("traces whose given steps were kept, not split again")
+        for _ in (step for step in steps if not step.text):
+            self._notice("empty given steps, kept so that the numbering holds")
+        return self._finished(trace, text, steps, metadata)
+
+    def _finished(self, trace: Trace, text: str, steps: list[Step], metadata: Record) -> Trace:
+        cut_off = ran_out(metadata) or regions(text)[-1].thinking
+        if cut_off:
+            self._notice("solutions cut off by a length limit, or inside their thinking")
+        if self.layout.solution and not steps:
+            self._notice("empty solutions, kept as traces with no steps")
+        return replace(trace, steps=tuple(steps), text=text, metadata=metadata, cut_off=cut_off)

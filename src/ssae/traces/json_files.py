@@ -1,0 +1,204 @@
+"""Rows from JSON Lines, and from whole JSON documents."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from typing import Any
+
+from ssae.errors import SSAEError
+from ssae.traces import names
+from ssae.traces.chat import is_chat
+from ssae.traces.decoding import Line
+from ssae.traces.options import ReadOptions
+from ssae.traces.rows import MAX_ROW_SIZE, ROW_TOO_LARGE, Record, Row
+
+MAX_DOCUMENT_SIZE = 1_000_000_000
+"""Characters in a JSON file that is not JSON Lines, since it is held in memory whole."""
+
+_SPACE = re.compile(r"\s*+")
+_OPENS_ROWS = re.compile(r"\[\s*+(?:\{|\Z)")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for key, value in pairs:
+            if record[key] != value:
+                raise ValueError(f"the key {key!r} appears twice, with different values")
+    return record
+
+
+# pandas writes a missing value as NaN. Not strict: a raw tab inside a string can mean only a tab.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object,
+    parse_constant=lambda name: None if name == "NaN" else float(name),
+    strict=False,
+)
+
+
+def _fault(error: Exception) -> str:
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+    return f"This is not valid JSON ({cause}). Mend it or remove it."
+
+
+def _row(place: str, value: Any) -> Row:
+    if is_chat(value):
+        return Row(place, {"messages": value})
+    if isinstance(value, dict):
+        return Row(place, value)
+    return Row(place, {}, 'The row is not a JSON object. Write it as {"question": ..., "solution": ...}.')
+
+
+def _line_row(line: Line) -> Row:
+    place = f"line {line.number}"
+    if line.fault:
+        return Row(place, {}, line.fault)
+    try:
+        return _row(place, _DECODER.decode(line.text.rstrip()))
+    except (ValueError, RecursionError) as error:
+        return Row(place, {}, _fault(error))
+
+
+def _is_json_lines(head: list[str]) -> bool:
+    """Whether a file that starts with these lines, none blank, has a row per line."""
+    first = head[0].strip()
+    if len(head[0]) > MAX_ROW_SIZE:
+        return not _OPENS_ROWS.search(first, 0, 2000)
+    if first.startswith("["):
+        return _line_row(Line(1, first)).fault is None
+    if len(head) == 1 or not first.startswith("{"):
+        return True
+    # The first row may be the broken one, and then the second line tells.
+    next_is_row = head[1].startswith("{") and not first.endswith(("[", "},"))
+    return next_is_row or _line_row(Line(1, first)).fault is None
+
+
+def json_rows(head: list[str], lines: Iterator[Line], options: ReadOptions) -> Iterator[Row]:
+    """The rows of a JSON file whose first lines, without blank ones, are `head`."""
+    rows: Iterator[Row]
+    if _is_json_lines(head):
+        whole_lines = (next(pieces) for _, pieces in groupby(lines, lambda line: line.number))
+        rows = (_line_row(line) for line in whole_lines if line.text.strip())
+    else:
+        rows = _Document(lines).rows()
+    first = list(islice(rows, 2))
+    if len(first) == 1 and not first[0].fault and not head[0].lstrip().startswith("["):
+        yield from _unwrapped(first[0], options)
+    else:
+        yield from chain(first, rows)
+
+
+class _Document:
+    """An array, or a series of indented objects, read a row at a time so that each knows its line."""
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        parts: list[str] = []
+        size = self._position = self._counted = 0
+        for line in lines:
+            if line.fault and line.fault != ROW_TOO_LARGE:
+                raise SSAEError(f"Line {line.number}: {line.fault}")
+            if not parts:
+                self._line = line.number
+            parts.append(line.text)
+            if (size := size + len(line.text)) > MAX_DOCUMENT_SIZE:
+                raise SSAEError(
+                    f"A JSON document is read whole, and this has over {MAX_DOCUMENT_SIZE:,} characters. "
+                    "Save it as JSON Lines or Parquet, which are streamed."
+                )
+        self._text = "".join(parts)
+
+    def rows(self) -> Iterator[Row]:
+        try:
+            while self._peek():
+                if self._take("["):
+                    yield from self._items()
+                else:
+                    yield _row(f"line {self._line_at(self._position)}", self._value())
+                    self._take(",")
+        except (ValueError, RecursionError) as error:
+            # Past a syntax error nothing says where the next row starts, so this cannot be skipped.
+            line = self._line_at(getattr(error, "pos", self._position))
+            raise SSAEError(f"Line {line}: {_fault(error)}") from None
+
+    def _items(self) -> Iterator[Row]:
+        number = 0
+        while not self._take("]"):
+            number, start = number + 1, self._position
+            row = _row(f"row {number} (line {self._line_at(start)})", self._value())
+            yield row._replace(fault=ROW_TOO_LARGE) if self._position - start > MAX_ROW_SIZE else row
+            if not self._take(",") and self._peek() != "]":
+                raise json.JSONDecodeError("Expecting ',' or ']'", self._text, self._position)
+
+    def _value(self) -> Any:
+        value, self._position = _DECODER.raw_decode(self._text, self._position)
+        return value
+
+    def _peek(self) -> str:
+        if space := _SPACE.match(self._text, self._position):
+            self._position = space.end()
+        return self._text[self._position : self._position + 1]
+
+    def _take(self, mark: str) -> bool:
+        found = self._peek() == mark
+        self._position += found
+        return found
+
+    def _line_at(self, position: int) -> int:
+        self._line += self._text.count("\n", self._counted, position)
+        self._counted = position
+        return self._line
+
+
+def _unwrapped(only: Row, options: ReadOptions) -> Iterable[Row]:
+    """The rows inside a file's only object; or that object, if it is a row itself."""
+    record = only.record
+    if options.rows_field:
+        inside = names.lookup(record, options.rows_field)
+        if not isinstance(inside, list):
+            raise SSAEError(
+                f"--rows-field {options.rows_field} is no list. The keys are {names.listed(record)}."
+            )
+        return _numbered(inside)
+    if options.question_field and names.lookup(record, options.question_field) is not names.MISSING:
+        asked = [names.lookup(record, options.question_field)]
+    else:
+        asked = [names.lookup(record, name) for name in (*names.QUESTION, *names.CHAT)]
+    if any(isinstance(value, str) or is_chat(value) for value in asked):
+        return [only]
+    if (columns := _from_columns(record, asked)) is not None:
+        return _numbered(columns)
+    lists = [
+        key
+        for key, value in record.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    ]
+    if len(lists) > 1:
+        raise SSAEError(f"The file holds several lists: {names.listed(lists)}. Choose one with --rows-field.")
+    if lists:
+        return _numbered(record[lists[0]])
+    by_id = bool(record) and all(isinstance(value, dict) for value in record.values())
+    if by_id and all(value is names.MISSING for value in asked):
+        return (Row(f"row {key!r}", {"id": key} | value) for key, value in record.items())
+    return [] if list(record.values()) == [[]] else [only]
+
+
+def _from_columns(record: Record, asked: list[Any]) -> list[Record] | None:
+    """A table saved by column, as `DataFrame.to_json` and `Dataset.to_dict` do."""
+    for questions in asked:
+        if isinstance(questions, dict) and questions and all(key.isdecimal() for key in questions):
+            columns = {name: column for name, column in record.items() if isinstance(column, dict)}
+            return [{name: column.get(key) for name, column in columns.items()} for key in questions]
+        if isinstance(questions, list) and questions and isinstance(questions[0], str):
+            if any(
+                not isinstance(column, list) or len(column) != len(questions) for column in record.values()
+            ):
+                raise SSAEError("The file holds columns of different lengths. Save one object per trace.")
+            return [dict(zip(record, cells, strict=True)) for cells in zip(*record.values(), strict=True)]
+    return None
+
+
+def _numbered(values: list[Any]) -> Iterator[Row]:
+    return (_row(f"row {number}", value) for number, value in enumerate(values, 1))

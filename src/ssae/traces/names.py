@@ -1,0 +1,87 @@
+"""The field names in common use. Within a group, an earlier name wins."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+CHAT = _names("messages conversations conversation chat dialogue dialog body.messages request.messages")
+QUESTION = _names(
+    "question problem problem_statement question_text problem_text query prompt instruction input inputs "
+    "questions prompts s_question q doc.question doc.problem"
+)
+# These also name a data set or hold a whole document, so they count only where nothing else does.
+VAGUE_QUESTION = _names("task text description")
+STEPS = _names("steps solution_steps reasoning_steps response_steps cot_steps step_list")
+SAMPLES = _names(
+    "samples responses outputs choices completions generations solutions candidates rollouts traces resps "
+    "generated_responses model_outputs model_responses predictions answers response.choices "
+    "response.body.choices"
+)
+RESPONSE = _names(
+    "response completion output generation generated_text model_output model_response generated_solution "
+    "assistant reply trace"
+)
+# A response if it is worked out; otherwise only a script's extracted answer.
+VAGUE_RESPONSE = _names("prediction pred model_answer generated_answer content")
+THINKING = _names("reasoning_content reasoning thinking thought thoughts")
+REFERENCE = _names(
+    "solution reference_solution gold_solution ground_truth_solution canonical_solution worked_solution "
+    "gt_cot rationale cot chain_of_thought explanation answer target a"
+)
+CODE = _names("code program")
+PLAINLY_GOLD = _names(
+    "gold gold_answer ground_truth ground_truth_answer gt_answer expected_answer correct_answer "
+    "reference_answer true_answer"
+)
+GOLD = PLAINLY_GOLD + _names(
+    "answer final_answer final_ans gt target reference expected answer_key l_solutions "
+    "reward_model.ground_truth doc.answer solution a"
+)
+LABELS = _names("labels step_labels ratings step_ratings label first_error first_error_step first_wrong_step")
+CORRECT = _names("final_answer_correct is_correct correct correctness correctness_math_verify")
+ID = _names("id unique_id uid uuid trace_id task_id problem_id question_id custom_id request_id idx")
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """`name` without case, spaces or punctuation, so that " Final Answer" is `final_answer`."""
+    return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
+
+
+def key_of(record: Mapping[str, Any], name: str) -> str | None:
+    """How `record` spells `name`."""
+    if name in record:
+        return name
+    wanted = plain(name)
+    return next((key for key in record if plain(key) == wanted), None)
+
+
+MISSING: Any = object()
+
+
+def lookup(record: Any, name: str) -> Any:
+    """The value of a field, however the record spells it; MISSING where there is none."""
+    if isinstance(record, list) and name.isdecimal():
+        return record[int(name)] if int(name) < len(record) else MISSING
+    if isinstance(record, dict) and (key := key_of(record, name)) is not None:
+        return record[key]
+    outer, dot, inner = name.partition(".")
+    return lookup(lookup(record, outer), inner) if dot else MISSING
+
+
+def first_filled(record: Mapping[str, Any], names: Iterable[str]) -> str | None:
+    """The key of the first of `names` that holds anything."""
+    keys = {plain(key): key for key, value in record.items() if value is not None}
+    return next((keys[plain(name)] for name in names if plain(name) in keys), None)
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    """Field names for a message."""
+    shown = [repr(name[:40]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

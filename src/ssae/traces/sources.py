@@ -1,0 +1,76 @@
+"""From what the user typed to the files and Hub data sets that it means."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from ssae.errors import SSAEError
+from ssae.traces.rows import Notice
+
+Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub data set's id, or a sequence of them."""
+
+_DATA_FILE = re.compile(r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt)(?:\.(?:gz|bz2|xz))?$", re.I)
+_NOT_DATA = re.compile(r"readme|licen[cs]e|dataset_infos?\.json|dataset_dict\.json|state\.json", re.I)
+_HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def resolve(source: Source, notice: Notice) -> list[Path | str]:
+    """The files (as paths) and Hub ids (as strings) of `source`, in a fixed order."""
+    entries = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not entries:
+        raise SSAEError("No data was given. Name a file, a folder or a Hub data set.")
+    found: dict[Path | str, Path | str] = {}
+    for entry in entries:
+        for item in _expand(entry, notice):
+            identity = item.resolve() if isinstance(item, Path) else item
+            if identity in found:
+                notice("files named twice and read once")
+            found.setdefault(identity, item)
+    return list(found.values())
+
+
+def _expand(entry: str | os.PathLike[str], notice: Notice) -> Sequence[Path | str]:
+    name = os.fspath(entry)
+    if not name:
+        raise SSAEError("The name of the data is empty. Name a file, a folder or a Hub data set.")
+    if prefix := _HUB_PREFIX.match(name):
+        return [name[prefix.end() :].strip("/")]
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return _files_in(path, notice)
+    if path.exists():
+        return [path]
+    if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207  (the pattern may be absolute)
+        return [file for match in matches for file in _expand(match, notice)]
+    # A mistyped path should get its own message at once, not a trip to the Hub.
+    if (
+        isinstance(entry, str)
+        and _HUB_ID.fullmatch(name)
+        and not _DATA_FILE.search(name)
+        and not path.parent.exists()
+    ):
+        return [name]
+    raise SSAEError(
+        f"{name}: there is no such file or folder. Check the path; a Hub data set is named owner/name."
+    )
+
+
+def _files_in(folder: Path, notice: Notice) -> list[Path]:
+    files = []
+    for path in sorted(folder.rglob("*")):
+        if path.is_dir() or any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts):
+            continue
+        if _DATA_FILE.search(path.name) and not _NOT_DATA.match(path.name):
+            files.append(path)
+        else:
+            notice(f"files in {folder} left out, since their names are not those of data")
+    if not files:
+        raise SSAEError(
+            f"{folder}: the folder holds no JSON, Parquet, CSV, TSV or text file. Name the file itself."
+        )
+    return files

@@ -1,0 +1,125 @@
+"""math-verify in a process of its own.
+
+Its timeouts are signals, which fail off the main thread and cannot stop 9^9^9^9 inside one C call. A process
+can always be stopped. This file is also that process's program, so it imports nothing from the package.
+"""
+
+import atexit
+import faulthandler
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+# CPU time, so that a busy machine gives the same verdicts. Windows has only the clock.
+CPU_SECONDS = 2
+_CLOCK_SECONDS = 30 if hasattr(signal, "setitimer") else 5
+
+
+class _Verifier:
+    """The process, started at the first question and again after each that it dies of."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, gold: str, answer: str) -> bool | None:
+        with self._lock:
+            reply = b""
+            try:
+                if self._process is None or self._process.poll() is not None:
+                    self._start()
+                reply = self._exchange(json.dumps([gold, answer]))
+            finally:
+                if not reply:  # Also after Ctrl-C, or the next question would get this one's reply.
+                    self.stop()
+            return bool(json.loads(reply)) if reply else None
+
+    def _start(self) -> None:
+        self.stop()
+        # -P keeps this folder off the path, where trace.py would hide the standard module.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        )
+        if not self._exchange(json.dumps(["1", "1"])):
+            raise OSError(
+                "math-verify did not start. Reinstall it: pip install --force-reinstall math-verify"
+            )
+
+    def _exchange(self, line: str) -> bytes:
+        assert self._process and self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(line.encode() + b"\n")
+            self._process.stdin.flush()
+        return self._process.stdout.readline()
+
+    def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(BrokenPipeError), process:
+                process.kill()
+
+
+_verifier = _Verifier()
+atexit.register(_verifier.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_verifier.forget)
+
+
+@lru_cache(maxsize=65_536)
+def symbolically_equal(gold: str, answer: str) -> bool | None:
+    """math-verify's verdict on two LaTeX answers; None if it ran out of time."""
+    return _verifier.ask(gold, answer)
+
+
+def _equal(gold: str, answer: str) -> bool:
+    from math_verify import LatexExtractionConfig, parse, verify
+
+    # In a box, the whole text is one expression. Bare, 2\sqrt{3} would be read as 2.
+    first, second = (
+        parse(f"$\\boxed{{{text}}}$", [LatexExtractionConfig()], parsing_timeout=0) for text in (gold, answer)
+    )
+    return bool(verify(first, second, timeout_seconds=None)) and not _tiny_and_apart(first[0], second[0])
+
+
+def _tiny_and_apart(first: Any, second: Any) -> bool:
+    """math-verify rounds, so to it all numbers near zero are equal."""
+    with suppress(TypeError, AttributeError):
+        if first.is_number and second.is_number:
+            a, b = first.evalf(30), second.evalf(30)
+            size = max(abs(a), abs(b))
+            return bool(1e-100 < size < 1e-2 and abs(a - b) > size * 1e-4) or bool(
+                0 < size <= 1e-100 and a != b
+            )
+    return False
+
+
+def _serve() -> None:
+    replies, sys.stdout = sys.stdout, sys.stderr
+    _equal(
+        "\\frac{x^2}{2}", "\\sqrt{x} + 1"
+    )  # Imports and the parser's tables are not charged to a question.
+    for line in sys.stdin:
+        # Both limits end the process from outside the interpreter, so they hold inside C code too.
+        faulthandler.dump_traceback_later(_CLOCK_SECONDS, exit=True)
+        if hasattr(signal, "setitimer"):
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        verdict = _equal(*json.loads(line))
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(verdict), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
