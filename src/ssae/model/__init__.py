@@ -1,0 +1,1 @@
+"""The backbone, the bottleneck, and the encoder and decoder of each recipe."""

@@ -1,0 +1,158 @@
+"""The backbone: a Hugging Face causal language model that is read and never trained."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import transformers
+from torch import Tensor
+
+from ssae.errors import SSAEError, first_line
+from ssae.files import digest, file_digest
+from ssae.model.batch import END, Batch, States
+from ssae.model.head import Head
+from ssae.model.layout import SEPARATOR, Window, by_length
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except SSAEError:
+        raise
+    except Exception as error:  # The Hub client, transformers and safetensors share no base class.
+        raise SSAEError(
+            f"The backbone {name!r} cannot be loaded: {first_line(error).rstrip('.')}. "
+            "Give the Hub id or the folder of a causal language model."
+        ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the report on layers that were dropped on purpose, and keep progress bars out of log files."""
+    logging = transformers.logging
+    verbosity = logging.get_verbosity()
+    hidden = logging.is_progress_bar_enabled() and not sys.stderr.isatty()
+    logging.set_verbosity_error()
+    if hidden:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if hidden:
+            logging.enable_progress_bar()
+
+
+def _weights_digest(folder: Path) -> list[str]:
+    files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+    # The Hub's cache names a large file after its SHA-256, which saves reading it.
+    names = [file.resolve().name for file in files]
+    return [
+        n if re.fullmatch("[0-9a-f]{64}", n) else file_digest(f) for n, f in zip(names, files, strict=True)
+    ]
+
+
+class Backbone:
+    """Not a `Module`, so that it stays out of checkpoints, optimisers and sharding."""
+
+    def __init__(self, name: str, revision: str | None, device: torch.device, dtype: torch.dtype) -> None:
+        folder = Path(name).expanduser()
+        if not folder.is_dir() and (folder.is_absolute() or name.startswith(".")):
+            raise SSAEError(f"The backbone's folder {name} does not exist. Say where it is with --backbone.")
+        self.name = str(folder.resolve()) if folder.is_dir() else name
+        self.revision, self.device, self.dtype = revision, device, dtype
+        self.precision = str(dtype).removeprefix("torch.")
+        with _loading(name):
+            config_file = Path(
+                str(transformers.utils.cached_file(self.name, "config.json", revision=revision))
+            )
+            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(self.name, revision=revision)
+        self.lm = self.load_copy(dtype).requires_grad_(False)
+        if not folder.is_dir():
+            self.revision = config_file.parent.name
+        self.fingerprint = digest([_weights_digest(config_file.parent), self.tokenizer.get_vocab()])
+        self.settings_digest = file_digest(config_file)
+
+        self.config = self.lm.config.get_text_config()
+        self.layers: int = self.config.num_hidden_layers
+        self.window: int | None = getattr(self.config, "max_position_embeddings", None)
+        self.head = Head.of(self.lm).centred()
+        self.batch_tokens = 2048 if device.type == "cpu" else 16384
+        self.chunk_tokens = 16 * self.batch_tokens
+        """Sorting this many tokens by length leaves little padding, and their states fit in memory."""
+        self._probe()
+
+    def load_copy(self, dtype: torch.dtype, layers: int | None = None) -> Any:
+        """A fresh copy of the language model, cut to its first `layers` layers."""
+        with _loading(self.name), _quiet():
+            config = transformers.AutoConfig.from_pretrained(self.name, revision=self.revision)
+            if layers:
+                text = config.get_text_config()
+                text.num_hidden_layers = layers
+                if kinds := vars(text).get("layer_types"):
+                    text.layer_types = kinds[:layers]
+            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+                self.name, revision=self.revision, config=config, dtype=dtype, output_loading_info=True
+            )
+        model, report = loaded
+        if missing := sorted(report["missing_keys"]):
+            raise SSAEError(
+                f"The backbone {self.name!r} is no whole causal language model: it lacks {missing[0]}."
+            )
+        return model.to(self.device).eval()
+
+    @torch.no_grad()
+    def _probe(self) -> None:
+        """Learn the widths from a tiny pass, and check what the recipes assume of the architecture."""
+        ids = torch.tensor([[1, 2, 3, 4], [1, 2, 5, 6]], device=self.device)
+        read = self.lm.base_model(input_ids=ids, output_hidden_states=True, use_cache=False)
+        final = read.last_hidden_state
+        self.middle_width: int = read.hidden_states[0].shape[-1]
+        self.width: int = final.shape[-1]
+        self.embedding_width: int = self.lm.get_input_embeddings().weight.shape[1]
+        theirs = self.lm(input_ids=ids, use_cache=False).logits.float()
+        causal = torch.allclose(final[0, :2].float(), final[1, :2].float(), rtol=0.02, atol=0.02)
+        if not causal or (Head.of(self.lm).logits(final) - theirs).norm() > 0.02 * theirs.norm():
+            fault = "its logits are not its output layer applied to its final state"
+            fault = fault if causal else "it reads later tokens"
+            raise SSAEError(f"{self.name!r} cannot be a backbone: {fault}. Give a causal language model.")
+
+    def batches(self, windows: Sequence[Window]) -> Iterator[list[int]]:
+        """The indices of `windows` in batches of similar length."""
+        lengths = [window.padded_length for window in windows]
+        # Attention rounds differently at each padded length, and 16 bits magnify that. With one length to a
+        # batch, a window's states do not depend on what else is read. GPU kernels vary with the batch anyway.
+        return by_length(lengths, self.batch_tokens, equal=self.device.type == "cpu")
+
+    @torch.no_grad()
+    def read(self, windows: Sequence[Window], layer: int, newline: int, logprobs: bool = True) -> States:
+        """The states of all rows of `windows`, in order and on the CPU. Skipped log-probabilities are NaN."""
+        found: dict[int, States] = {}
+        for chosen in self.batches(windows):
+            batch = Batch([windows[index] for index in chosen], self.device)
+            with torch.autocast(self.device.type, enabled=False):
+                states = self._read(batch, layer, newline, logprobs)
+            found.update(zip(chosen, states.split([window.rows for window in batch.windows]), strict=True))
+        return States.join([found[index] for index in range(len(windows))])
+
+    def _read(self, batch: Batch, layer: int, newline: int, logprobs: bool) -> States:
+        ids = batch.ids.masked_fill(batch.ids == SEPARATOR, newline)
+        read = self.lm.base_model(input_ids=ids, output_hidden_states=True, use_cache=False)
+        middle = read.hidden_states[layer].flatten(0, 1)[batch.place].float()
+        # Residual streams can overflow float16; at unit RMS they cannot.
+        middle = F.rms_norm(middle, middle.shape[1:]).half()
+        final = read.last_hidden_state.flatten(0, 1)[batch.place].half()
+        if not (middle.sum(dtype=torch.float32) + final.sum(dtype=torch.float32)).isfinite():
+            raise SSAEError(
+                f"The states of {self.name!r} are not finite in {self.precision}. Try --dtype float32."
+            )
+        nll: Tensor = torch.full((len(final),), torch.nan)
+        if logprobs:
+            nll = self.head.score(final, None, batch.targets.masked_fill(batch.targets == END, newline)).nll
+        return States(middle.cpu(), final.cpu(), -nll.cpu())

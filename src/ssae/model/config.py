@@ -1,0 +1,61 @@
+"""What defines a model. Free of torch, so that `--help` is quick."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ssae.validation import Count, NonNegative, Whole
+
+Recipe = Literal["frozen", "paper"]
+DType = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The model. It is saved with the weights."""
+
+    recipe: Recipe = "frozen"
+    """`frozen` trains small networks on the backbone's states; `paper` fine-tunes two copies of it."""
+    backbone: str = "HuggingFaceTB/SmolLM2-135M"
+    """The Hub id or folder of a causal language model."""
+    revision: str | None = None
+    """The backbone's branch, tag or commit. A saved model records the commit."""
+    expansion: Count = 2
+    """c of Eq. 2: a code has c times as many features as the backbone's state has dimensions."""
+    noise: NonNegative = 0.01
+    """Standard deviation of the noise added to each feature, in training only."""
+    unit_norm: bool = True
+    """Scale each code to unit L2 norm."""
+    max_active: Whole = 64
+    """Most features that may be active in a step; 0 for no limit."""
+    context_tokens: Count = 8192
+    """Most tokens read at once, where the backbone's window allows it."""
+    step_tokens: Count = 256
+    """A longer step is read in parts of this many tokens."""
+    layer: Whole | None = None
+    """frozen: the backbone layer that the encoder reads. By default 60% of the way up."""
+    width: Count = 192
+    """frozen: the width of the encoder and decoder, a multiple of 4."""
+    encoder_blocks: Whole = 1
+    """frozen: transformer blocks in the encoder."""
+    decoder_blocks: Count = 2
+    """frozen: transformer blocks in the decoder."""
+    keep_layers: Count | None = None
+    """paper: fine-tune only the first so many layers of the backbone, and drop the rest."""
+    lora_rank: Whole = 0
+    """paper: train LoRA adapters of this rank; 0 trains all weights."""
+    code_mlp: bool = False
+    """paper: pass each segment of the code through an MLP before the decoder."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where the work is done. It is not saved, and may change between runs."""
+
+    device: str = "auto"
+    """cpu, cuda, cuda:1, mps, ...; auto takes CUDA, else MPS, else the CPU."""
+    dtype: DType = "auto"
+    """The backbone's precision; auto is 16 bits where the hardware is fast at them."""
+    cache: bool = True
+    """Keep the backbone's states on disk. Without it they are computed on the fly."""
+    cache_dir: str | None = None
+    """Where to keep them. By default $SSAE_CACHE, else ~/.cache/ssae."""

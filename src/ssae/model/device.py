@@ -1,0 +1,55 @@
+"""Which device to compute on, and in which dtype."""
+
+import ctypes
+import os
+import sys
+
+import torch
+
+from ssae.errors import SSAEError, first_line
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """`auto` is CUDA, else MPS, else the CPU. Under a launcher, each process takes its own GPU."""
+    if name == "auto":
+        on_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"
+        mps = torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ
+        name = "cpu" if on_cpu else "cuda" if torch.cuda.is_available() else "mps" if mps else "cpu"
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    try:
+        device = torch.device(name)
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise SSAEError(f"Device {name!r} cannot be used ({first_line(error)[:160]}).") from None
+    return device
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    """`auto` is 16 bits where the hardware has them; emulated, bfloat16 can be 100 times slower."""
+    if name in ("float32", "bfloat16", "float16"):
+        return getattr(torch, name)
+    if name != "auto":
+        raise SSAEError(f"There is no dtype {name!r}. Choose from auto, float32, bfloat16 and float16.")
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if device.type == "mps":
+        return torch.float16
+    return torch.bfloat16 if _cpu_has_bfloat16() else torch.float32
+
+
+def _cpu_has_bfloat16() -> bool:
+    in_hardware = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return (
+        in_hardware and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system.
+
+    The kernels that torch compiles for each new shape stay scattered through the heap, so glibc would
+    otherwise keep gigabytes of it over a long job.
+    """
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -1,0 +1,39 @@
+"""What `SSAE.encode` returns and `SSAE.decode` takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ssae.traces import Trace
+
+
+@dataclass(frozen=True)
+class Context:
+    """A question and the steps so far."""
+
+    question: str
+    steps: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedTrace:
+    """A trace with a code for each of its steps. The tensors are on the CPU."""
+
+    trace: Trace
+    codes: Tensor
+    """[steps, features]."""
+    norms: Tensor
+    """[steps]: a code times its norm gives the activations before normalisation."""
+    tokens: list[list[str]]
+    """Each step's text, cut at its token boundaries."""
+    triggers: Tensor | None
+    """[steps, features]: the index in `tokens` that set a feature off, or -1. None for `paper`."""
+    logprobs: Tensor | None
+    """[steps]: the backbone's log-probability of the step's tokens, summed. None unless asked for."""
+
+    @property
+    def contexts(self) -> list[Context]:
+        """The context of each step."""
+        texts = tuple(step.text for step in self.trace.steps)
+        return [Context(self.trace.question, texts[:number]) for number in range(len(texts))]

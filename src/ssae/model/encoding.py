@@ -1,0 +1,160 @@
+"""Whole traces to one code per step."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.model.batch import Batch, States
+from ssae.model.bottleneck import to_codes
+from ssae.model.encoded import EncodedTrace
+from ssae.model.layout import Layout, Window
+from ssae.traces import Trace
+
+if TYPE_CHECKING:
+    from ssae.model.base import SSAE
+
+T = TypeVar("T")
+StateReader = Callable[[Sequence[Window]], States | None]
+
+
+@dataclass
+class Cuts:
+    """Counts what did not fit the model, in order to tell the user."""
+
+    layout: Layout
+    traces: int = 0
+    questions: int = 0
+    steps: int = 0
+
+    def windows(self, trace: Trace) -> list[Window]:
+        windows = self.layout.windows(trace.question, [step.text for step in trace.steps])
+        if windows:
+            self.traces += len(windows) > 1
+            self.questions += windows[0].question_cut
+            self.steps += int((np.bincount(np.concatenate([w.parts[:, 2] for w in windows])) > 1).sum())
+        return windows
+
+    def warn(self) -> None:
+        layout = self.layout
+        notes = {
+            f"Traces longer than the window of {layout.window:,} tokens, whose later steps are read with the "
+            "question and the latest steps in view": self.traces,
+            f"Questions longer than {layout.question_tokens:,} tokens, cut in the middle": self.questions,
+            f"Steps longer than {layout.part_tokens:,} tokens, which are read in parts": self.steps,
+        }
+        for note, count in notes.items():
+            if count:
+                log.warning("%s: %d.", note, count)
+
+
+def chunks(items: Iterable[T], size: Callable[[T], int], model: "SSAE") -> Iterator[list[T]]:
+    """Runs of `items` of about `Backbone.chunk_tokens` each."""
+    chunk: list[T] = []
+    tokens = 0
+    for item in items:
+        chunk.append(item)
+        tokens += size(item)
+        if tokens >= model.backbone.chunk_tokens:
+            yield chunk
+            chunk, tokens = [], 0
+    if chunk:
+        yield chunk
+
+
+def sorted_batches(
+    model: "SSAE", windows: Sequence[Window], states: States | None
+) -> Iterator[tuple[list[int], Batch]]:
+    """Batches of windows of similar length, each with the windows' indices."""
+    pieces = states.split([window.rows for window in windows]) if states else []
+    for chosen in model.backbone.batches(windows):
+        own = States.join([pieces[index] for index in chosen]) if pieces else None
+        yield chosen, Batch([windows[index] for index in chosen], model.device, own)
+
+
+def encode_traces(model: "SSAE", traces: Sequence[Trace], logprobs: bool) -> list[EncodedTrace]:
+    if wrong := [type(trace).__name__ for trace in traces if not isinstance(trace, Trace)]:
+        raise SSAEError(
+            f"encode takes traces, not {wrong[0]}. Use ssae.read_traces, or ssae.make_trace for a text."
+        )
+
+    def read(windows: Sequence[Window]) -> States | None:
+        return model.read_states(windows, logprobs) if logprobs or model.reads_states else None
+
+    cuts = Cuts(model.layout)
+    laid_out = ((trace, cuts.windows(trace)) for trace in traces)
+    encoded = []
+    for chunk in chunks(laid_out, lambda item: sum(len(window.ids) for window in item[1]), model):
+        encoded += encode_chunk(model, chunk, read, logprobs)
+    cuts.warn()
+    return encoded
+
+
+def step_numbers(traces: Sequence[Sequence[Window]]) -> list[np.ndarray]:
+    """For each window, the step of each of its parts, counted through all the traces."""
+    counts = [int(windows[-1].parts[-1, 2]) + 1 if windows else 0 for windows in traces]
+    firsts = np.cumsum(counts) - counts
+    return [
+        w.parts[:, 2].astype(np.int64) + first for own, first in zip(traces, firsts, strict=True) for w in own
+    ]
+
+
+def merge_parts(values: Tensor, step: Tensor) -> Tensor:
+    """[parts, n] to [steps, n]: a step that was read in parts gets the largest value of any of them."""
+    merged = values.new_zeros(int(step.max()) + 1, values.shape[1])
+    return merged.scatter_reduce(0, step[:, None].expand_as(values), values, "amax", include_self=False)
+
+
+def _read_steps(
+    model: "SSAE", traces: Sequence[Sequence[Window]], read_states: StateReader
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Activations and triggers [steps, features], and log-probabilities [steps]."""
+    windows, steps = [window for own in traces for window in own], step_numbers(traces)
+    if not windows:
+        return (
+            torch.zeros(0, model.features),
+            torch.zeros(0, model.features, dtype=torch.int32),
+            torch.zeros(0),
+        )
+    columns = []
+    for chosen, batch in sorted_batches(model, windows, read_states(windows)):
+        values, triggers = model.activate(batch)
+        offsets = torch.from_numpy(np.concatenate([window.parts[:, 3:] for window in batch.windows]))
+        triggers = torch.zeros(values.shape) if triggers is None else triggers.cpu() + offsets
+        logprobs = batch.sum_by_part((batch.remaining > 0) * (batch.states.logprobs if batch.states else 0.0))
+        step = torch.from_numpy(np.concatenate([steps[index] for index in chosen]))
+        columns.append((values.cpu(), triggers.int(), logprobs.cpu(), step))
+    values, triggers, logprobs, step = (torch.cat(column) for column in zip(*columns, strict=True))
+    merged = merge_parts(values, step)
+    triggers = merge_parts(triggers.masked_fill(values < merged[step], -1), step)
+    return merged, triggers, torch.zeros(len(merged)).index_add(0, step, logprobs)
+
+
+@torch.no_grad()
+def encode_chunk(
+    model: "SSAE",
+    chunk: Sequence[tuple[Trace, Sequence[Window]]],
+    read_states: StateReader,
+    logprobs: bool = True,
+) -> list[EncodedTrace]:
+    counts = [len(trace.steps) for trace, _ in chunk]
+    firsts = np.cumsum(counts) - counts
+    values, triggers, sums = _read_steps(model, [windows for _, windows in chunk], read_states)
+    codes, norms = to_codes(values, model.config)
+    triggers.masked_fill_(codes == 0, -1)
+    return [
+        EncodedTrace(
+            trace,
+            codes[first : first + count],
+            norms[first : first + count],
+            model.layout.pieces([step.text for step in trace.steps]) if count else [],
+            triggers[first : first + count] if model.reads_states else None,
+            sums[first : first + count] if logprobs else None,
+        )
+        for (trace, _), first, count in zip(chunk, firsts, counts, strict=True)
+    ]

@@ -1,0 +1,201 @@
+"""The `frozen` recipe: a small encoder and decoder over the states of a backbone that is never trained."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ssae.errors import SSAEError
+from ssae.model.backbone import Backbone
+from ssae.model.base import SSAE, Activations
+from ssae.model.batch import Batch
+from ssae.model.blocks import HEADS, Attend, Block, Memory, Standardiser, normalised, rounded_up, within_parts
+from ssae.model.config import ModelConfig
+from ssae.model.continuations import Continuations
+from ssae.model.head import Candidates, Scores
+from ssae.model.layout import SEPARATOR
+from ssae.model.sampling import Predict
+
+# A new feature sits this far below zero, and its token lifts it by about _TOKEN_LIFT.
+_FIRST_BIAS = -2.5
+_TOKEN_LIFT = 7.2
+# Adam moves every weight about equally far. Without these factors the hundreds of weights on a token's
+# embedding would outrun the single bias, and features would grow until the bias held none of them back.
+_TOKEN_PACE = 0.1
+_BIAS_PACE = 5
+
+
+def _positions(count: int, width: int) -> nn.Embedding:
+    table = nn.Embedding(count + 1, width)
+    nn.init.normal_(table.weight, std=0.1)
+    return table
+
+
+def _zeros(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Encoder(nn.Module):
+    """Eq. 1 and 2 for each token of a step. The step's activation is the largest of its tokens'."""
+
+    def __init__(self, config: ModelConfig, backbone: Backbone, features: int, longest: int) -> None:
+        super().__init__()
+        width = config.width
+        self.read = nn.Linear(backbone.embedding_width + backbone.middle_width, width)
+        self.from_start, self.from_end = _positions(longest, width), _positions(longest, width)
+        self.blocks = nn.ModuleList(Block(width) for _ in range(config.encoder_blocks))
+        self.project = nn.Parameter(torch.randn(features, width) * 0.5 / width**0.5)
+        self.project_token = nn.Parameter(torch.zeros(features, backbone.embedding_width))
+        self.bias = nn.Parameter(torch.full((features,), _FIRST_BIAS / _BIAS_PACE))
+
+    def forward(self, embeddings: Tensor, middle: Tensor, batch: Batch) -> Activations:
+        rows = self.read(torch.cat([embeddings, middle], 1))
+        rows = rows + rounded_up(self.from_start(batch.position) + self.from_end(batch.remaining))
+        attend = within_parts(batch, causal=False)
+        for block in self.blocks:
+            rows = block(rows, attend)
+        scores = F.linear(normalised(rows), self.project) + F.linear(
+            embeddings * _TOKEN_PACE, self.project_token
+        )
+        with torch.no_grad():
+            # A part's first row is the token before it, which is context.
+            own = batch.filled & (torch.arange(batch.filled.shape[1], device=rows.device) > 0)
+            best = batch.by_part(scores).masked_fill_(~own[..., None], -torch.inf).max(1).indices
+        values = scores.gather(0, batch.grid.gather(1, best)).float() + self.bias * _BIAS_PACE
+        return Activations(values * (batch.sizes > 1)[:, None], best - 1)
+
+
+class Decoder(nn.Module):
+    """Eq. 3 as a correction to the backbone's final state, so that the code pays only for what is new."""
+
+    unit: Tensor
+
+    def __init__(self, config: ModelConfig, backbone: Backbone, features: int, longest: int) -> None:
+        super().__init__()
+        width = config.width
+        self.read = nn.Linear(backbone.embedding_width + backbone.width, width)
+        self.from_start = _positions(longest, width)
+        self.read_code = nn.Parameter(torch.randn(features, width))
+        self.code_gate = nn.Linear(width, width)
+        self.blocks = nn.ModuleList(Block(width) for _ in range(config.decoder_blocks))
+        self.gains = nn.ModuleList(nn.Linear(width, 3 * width) for _ in range(config.decoder_blocks))
+        self.write = _zeros(width, backbone.width)
+        self.feature_gate = nn.Linear(width, features)
+        self.write_feature = nn.Parameter(torch.zeros(features, backbone.width))
+        self.sharpen, self.end = _zeros(width, 1), _zeros(width, 1)
+        # The length of a correction that moves logits alike on any backbone.
+        self.register_buffer("unit", torch.ones(()))
+
+    def forward(
+        self,
+        inputs: Tensor,
+        final: Tensor,
+        position: Tensor,
+        codes: Tensor,
+        part: Tensor,
+        attend: Sequence[Attend],
+    ) -> tuple[Tensor, Tensor]:
+        """The corrected state [rows, d], and how far END's logit lies above the newline's [rows]."""
+        summary = codes @ self.read_code
+        rows = self.read(inputs) + self.from_start(position)
+        rows = rows + summary.index_select(0, part) * self.code_gate(rows).sigmoid()
+        for block, gain, own in zip(self.blocks, self.gains, attend, strict=True):
+            rows = block(rows, own, (1 + gain(summary)).index_select(0, part))
+        rows = normalised(rows)
+        # Each feature also writes straight to the output, where its gate says that its turn has come.
+        gates = self.feature_gate(rows).sigmoid()
+        direct = (gates * (10 * codes).to(gates.dtype).index_select(0, part)) @ self.write_feature
+        correction = (self.write(rows) + direct).float() * self.unit
+        return final * (1 + 0.3 * self.sharpen(rows).float()) + correction, self.end(rows)[:, 0].float() + 2
+
+
+class FrozenSSAE(SSAE):
+    reads_states = True
+    _no_split_modules = ("Block",)  # What FSDP shards one by one.
+
+    def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
+        super().__init__(config, backbone)
+        if config.width % HEADS:
+            raise SSAEError(f"--width is {config.width}. It must be a multiple of {HEADS}.")
+        self.standard_embedding = Standardiser(backbone.embedding_width)
+        self.standard_middle = Standardiser(backbone.middle_width)
+        self.standard_final = Standardiser(backbone.width)
+        self.encoder = Encoder(config, backbone, self.features, self.layout.part_tokens)
+        self.decoder = Decoder(config, backbone, self.features, self.layout.part_tokens)
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        return self.backbone.lm.get_input_embeddings()(
+            tokens.masked_fill(tokens == SEPARATOR, self.layout.separator)
+        )
+
+    @torch.no_grad()
+    def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
+        states = [batch.states for batch in batches if batch.states]
+        sample = torch.cat([batch.tokens for batch in batches])
+        self.standard_embedding.fit(self._embed(sample))
+        self.standard_middle.fit(torch.cat([own.middle for own in states]))
+        self.standard_final.fit(torch.cat([own.final for own in states]))
+
+        # Each feature starts as one frequent token: set off by it, and asking the decoder for it. From a
+        # random start, encoder and decoder spend most of a short run agreeing on what features mean.
+        counts, tokens = token_counts.to(self.device).sort(descending=True, stable=True)
+        tokens = tokens[counts > 0][: self.features]
+        seen = self.standard_embedding(self._embed(tokens))
+        self.encoder.project_token[: len(tokens)] = (
+            F.normalize(seen) * _TOKEN_LIFT / _TOKEN_PACE / seen.shape[1] ** 0.5
+        )
+        head = self.backbone.head
+        rows = (head.weight[tokens].float() - head.weight[sample.clamp_min(0)].float().mean(0)) * head.scale
+        self.decoder.write_feature[: len(tokens)] = F.normalize(rows)
+        self.decoder.unit.fill_(2.5 / rows.norm(dim=1).mean().nan_to_num(1).clamp_min(1e-3))
+
+    def activate(self, batch: Batch) -> Activations:
+        assert batch.states is not None
+        embeddings = self.standard_embedding(rounded_up(self._embed(batch.tokens)))
+        middle = self.standard_middle(rounded_up(batch.states.middle))
+        # Outside training the encoder, which costs next to nothing, keeps full precision.
+        with self.mixed_precision(self.training):
+            return self.encoder(embeddings, middle, batch)
+
+    def _correct(self, tokens: Tensor, final: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+        """The decoder's state for the head, and END's logit."""
+        inputs = torch.cat([self.standard_embedding(self._embed(tokens)), self.standard_final(final)], 1)
+        with self.mixed_precision():
+            hidden, lead = self.decoder(inputs, final, *rest)
+        return hidden, self.backbone.head.logit(hidden, self.layout.separator) + lead
+
+    def read_out(self, batch: Batch, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row, rounded up: the state for the head, and END's logit."""
+        assert batch.states is not None
+        tokens, final, position, part = map(
+            rounded_up, (batch.tokens, batch.states.final, batch.position, batch.part)
+        )
+        attend = [within_parts(batch, causal=True)] * len(self.decoder.blocks)
+        return self._correct(tokens, final, position, codes, part, attend)
+
+    def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> Scores:
+        hidden, end = self.read_out(batch, codes)
+        scores = self.backbone.head.score(hidden, end, rounded_up(batch.targets), candidates)
+        return Scores(*(column[: len(batch.targets)] for column in scores))
+
+    def _predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+        contexts = continue_with(self.backbone.lm.base_model)
+        memories, position = [Memory() for _ in self.decoder.blocks], 0
+        before = torch.arange(len(codes), device=self.device)
+
+        def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
+            nonlocal position, before
+            tokens = torch.full_like(live, SEPARATOR) if tokens is None else tokens
+            final = contexts.feed(self._embed(tokens)[:, None], live).half()  # As the cache rounds it.
+            for memory in memories:
+                memory.keep(torch.isin(before, live))
+            hidden, end = self._correct(tokens, final, torch.full_like(live, position), codes, live, memories)
+            position, before = position + 1, live
+            return self.backbone.head.logits(hidden), end
+
+        return predict

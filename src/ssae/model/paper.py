@@ -1,0 +1,176 @@
+"""The `paper` recipe: Eq. 1 to 3 as written, with two fine-tuned copies of the backbone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.model.backbone import Backbone
+from ssae.model.base import SSAE, Activations
+from ssae.model.batch import Batch
+from ssae.model.blocks import Standardiser
+from ssae.model.config import ModelConfig
+from ssae.model.continuations import Continuations
+from ssae.model.head import Candidates, Head, Scores
+from ssae.model.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
+from ssae.model.sampling import Predict
+from ssae.model.sharing import PADDING, TRUNK, branch_mask, obstacle
+
+
+def _add_lora(model: nn.Module, rank: int) -> None:
+    try:
+        from peft import LoraConfig, inject_adapter_in_model
+    except ImportError:
+        raise SSAEError('LoRA needs peft. In the ssae checkout, run: pip install ".[lora]"') from None
+    transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())  # GPT-2
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
+    inject_adapter_in_model(config, model)
+
+
+class PaperSSAE(SSAE):
+    reads_states = False
+
+    def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
+        super().__init__(config, backbone, reserved=config.expansion)
+        if (config.keep_layers or 0) > backbone.layers:
+            raise SSAEError(
+                f"--keep-layers is {config.keep_layers}, but {backbone.name} has {backbone.layers}."
+            )
+        self.encoder = backbone.load_copy(torch.float32, config.keep_layers).base_model
+        self.decoder = backbone.load_copy(torch.float32, config.keep_layers)
+        if config.lora_rank:
+            _add_lora(self.encoder, config.lora_rank)
+            _add_lora(self.decoder, config.lora_rank)
+        self._no_split_modules = self.decoder._no_split_modules  # The layers that FSDP shards one by one.
+
+        width = backbone.width
+        # A fixed affine map before W and b is still Eq. 2. Without it the few huge dimensions that all
+        # states share decide which features fire, and every step starts with the same code.
+        self.standard_state = Standardiser(width)
+        self.projector = nn.Linear(width, self.features)
+        # Features start near 0.02, which puts L1 close to the paper's targets.
+        nn.init.normal_(self.projector.weight, std=0.05 / width**0.5)
+        nn.init.zeros_(self.projector.bias)
+        self.code_mlp = (
+            nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+            if config.code_mlp
+            else nn.Identity()
+        )
+        # Separators and END start as the newline, so that training starts from text the backbone knows.
+        newline = self.layout.separator
+        with torch.no_grad():
+            embedded = self.encoder.get_input_embeddings()(torch.tensor(newline, device=self.device))
+            self.encoder_separator = nn.Parameter(embedded.clone())
+            self.decoder_separator = nn.Parameter(embedded.clone())
+            self.end = nn.Linear(width, 1)
+            nn.init.zeros_(self.end.weight)
+            nn.init.constant_(self.end.bias, 2.0)
+
+        reason = obstacle(backbone.config, self.layout.window)
+        self.shares_context = reason is None
+        if reason:
+            log.warning(
+                "The decoder reads each step in a pass of its own, which is slower, since %s.", reason
+            )
+
+    def enable_gradient_checkpointing(self) -> None:
+        for model in (self.encoder, self.decoder):
+            # transformers renamed it within version 5.
+            enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+            enable({"use_reentrant": False})
+
+    def _last_states(self, batch: Batch) -> Tensor:
+        """Eq. 1: [parts, d].
+
+        The separator also joins the steps of the context. So [context; separator; step] is a prefix of the
+        trace, and one causal pass reads every step.
+        """
+        embedded = self.encoder.get_input_embeddings()(batch.ids.clamp_min(0))
+        embedded = torch.where((batch.ids == SEPARATOR)[..., None], self.encoder_separator, embedded)
+        with self.mixed_precision():
+            hidden = self.encoder(inputs_embeds=embedded, use_cache=False).last_hidden_state
+        return hidden.flatten(0, 1)[batch.place[batch.remaining == 0]].float()
+
+    @torch.no_grad()
+    def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
+        self.standard_state.fit(torch.cat([self._last_states(batch) for batch in batches]))
+
+    def activate(self, batch: Batch) -> Activations:
+        return Activations(self.projector(self.standard_state(self._last_states(batch))))
+
+    def _prompts(self, codes: Tensor) -> Tensor:
+        """What follows the context in Eq. 3: the separator and the code's c segments, [parts, 1 + c, d]."""
+        segments = self.code_mlp(codes.unflatten(1, (self.config.expansion, -1))).float()
+        return torch.cat([self.decoder_separator.expand(len(codes), 1, -1), segments], 1)
+
+    def _end_logit(self, hidden: Tensor) -> Tensor:
+        return Head.of(self.decoder).logit(hidden, self.layout.separator) + self.end(hidden)[:, 0]
+
+    def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> Scores:
+        with self.mixed_precision():
+            prompts = self._prompts(codes)
+            if self.shares_context or len(batch.windows) == len(codes):
+                hidden = self._read(batch.windows, prompts)
+            else:
+                alone = [w.select(part, part + 1) for w in batch.windows for part in range(len(w.parts))]
+                found: dict[int, Tensor] = {}
+                for chosen in by_length([len(window.ids) for window in alone], self.backbone.batch_tokens):
+                    read = self._read([alone[index] for index in chosen], prompts[chosen])
+                    found.update(zip(chosen, read.split([alone[i].rows for i in chosen]), strict=True))
+                hidden = torch.cat([found[index] for index in range(len(alone))])
+            return Head.of(self.decoder).score(hidden, self._end_logit(hidden), batch.targets, candidates)
+
+    def _read(self, windows: Sequence[Window], prompts: Tensor) -> Tensor:
+        """The decoder's final state at each row, [rows, d]: a trunk per window, and a branch per part."""
+        lines = [torch.from_numpy(_trunk_and_branches(window, prompts.shape[1])) for window in windows]
+        table = pad_sequence(lines, batch_first=True, padding_value=PADDING)
+        table = F.pad(table, (0, 0, 0, -table.shape[1] % LENGTH_MULTIPLE), value=PADDING).to(self.device)
+        ids, positions, owners, shares, roles = table.unbind(2)
+        ids = ids.masked_fill(ids == SEPARATOR, self.layout.separator).clamp_min(0)
+        embedded = self.decoder.get_input_embeddings()(ids)
+        embedded = embedded.index_put(((roles > 0) & (roles & _PROMPT > 0),), prompts.flatten(0, 1))
+        sharing = {}
+        if any(len(window.parts) > 1 for window in windows):  # A trunk and one branch is plain causal text.
+            mask = branch_mask(owners, shares, self._mask_dtype())
+            sharing = {"attention_mask": mask, "position_ids": positions.clamp_min(0)}
+        hidden = self.decoder.base_model(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
+        return hidden[(roles > 0) & (roles & _PREDICTS > 0)]
+
+    def _mask_dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.backbone.dtype == torch.bfloat16 else torch.float32
+
+    def _predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+        contexts, head = continue_with(self.decoder.base_model), Head.of(self.decoder)
+
+        def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
+            fed = (
+                self._prompts(codes)
+                if tokens is None
+                else self.decoder.get_input_embeddings()(tokens[:, None])
+            )
+            hidden = contexts.feed(fed, live)
+            return head.logits(hidden), self._end_logit(hidden)
+
+        return predict
+
+
+_PROMPT, _PREDICTS = 1, 2
+
+
+def _trunk_and_branches(window: Window, prompt: int) -> np.ndarray:
+    """[tokens, 5]: id, position, owner, share of the trunk, and role, for one window's sequence."""
+    shares = window.parts[:, 0] - (window.parts[:, 3] == 0)  # A step's own separator is the branch's.
+    trunk = int(shares[-1])
+    pieces = [np.broadcast_arrays(window.ids[:trunk], np.arange(trunk), TRUNK, 0, 0)]
+    for owner, ((start, end, _, _), share) in enumerate(zip(window.parts, shares, strict=True)):
+        ids = np.concatenate([np.zeros(prompt, np.int32), window.ids[start:end]])
+        at = np.arange(len(ids))
+        roles = _PROMPT * (at < prompt) + _PREDICTS * (at >= prompt - 1)
+        pieces.append(np.broadcast_arrays(ids, share + at, owner, share, roles))
+    return np.concatenate([np.stack(piece, 1) for piece in pieces]).astype(np.int64)

@@ -1,0 +1,120 @@
+"""Tiny random backbones and models, built on the spot."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from ssae import SSAE
+from ssae.model.batch import Batch
+from ssae.model.layout import Window
+from ssae.traces.planted import planted_traces
+from ssae.training.folder import read_metrics
+from ssae.training.settings import resolve
+
+TRACES = planted_traces(40)
+TRAINING = {
+    "width": 16,
+    "epochs": 2,
+    "min_updates": 0,
+    "batch_steps": 48,
+    "device": "cpu",
+    "dtype": "float32",
+}
+SAMPLE_TRAINING = {"epochs": 3, "min_updates": 0, "validation_share": 0, "step_tokens": 16, "cache": False}
+SAMPLE_TRAINING |= {"device": "cpu", "dtype": "float32"}
+
+_FOLDER = tempfile.TemporaryDirectory()
+_SIZES = {"hidden_size": 32, "num_hidden_layers": 2}
+_ATTENTION = {
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "intermediate_size": 48,
+    "max_position_embeddings": 512,
+}
+_OWN = {
+    "gpt2": {"n_head": 4, "n_positions": 512, "resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
+    "bloom": {"n_head": 4},
+    "mamba": {"state_size": 4},
+    "opt": {"num_attention_heads": 4, "ffn_dim": 48, "word_embed_proj_dim": 16, "dropout": 0.0},
+    "granite": {k: v for k, v in _ATTENTION.items() if k != "head_dim"} | {"logits_scaling": 4.0},
+    "gemma2": _ATTENTION | {"final_logit_softcapping": 3.0},
+}
+
+
+@functools.cache
+def _tokenizer(bos):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=800,
+        special_tokens=["<s>", "<|endoftext|>"],
+        initial_alphabet=alphabet,
+        show_progress=False,
+    )
+    core.train_from_iterator([text for t in planted_traces(100) for text in (t.question, t.text)], trainer)
+    if bos:
+        core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", eos_token="<|endoftext|>"
+    )
+
+
+@functools.cache
+def backbone(kind="llama", seed=0, **changes):
+    """A folder. Llama's tokenizer adds a BOS, none has a pad token, and embedding tables have spare rows."""
+    tokenizer = _tokenizer(bos=kind == "llama")
+    special = {"vocab_size": len(tokenizer) + 7, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
+    settings = _SIZES | _OWN.get(kind, _ATTENTION) | special | {"initializer_range": 0.2} | changes
+    torch.manual_seed(seed)
+    model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(kind, **settings))
+    folder = Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=_FOLDER.name))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def windows(model, traces):
+    return [w for t in traces for w in model.layout.windows(t.question, [step.text for step in t.steps])]
+
+
+def batch(model, traces):
+    own = windows(model, traces)
+    return Batch(own, model.device, model.read_states(own))
+
+
+def model(folder=None, attention=None, device="cpu", dtype="float32", **settings):
+    """A model whose every weight is random, so that every path through it counts."""
+    torch.manual_seed(0)
+    settings = ({} if settings.get("recipe") == "paper" else {"width": 16}) | settings
+    made = SSAE.create(resolve({"backbone": folder or backbone(), **settings}).model, device, dtype)
+    made.calibrate([batch(made, TRACES[:8])], torch.ones(len(made.backbone.head.weight)))
+    with torch.no_grad():
+        for parameter in made.parameters():
+            if parameter.requires_grad:
+                parameter += 0.05 * torch.randn_like(parameter)
+    for module in (made.backbone.lm, *made.children()):
+        if attention and isinstance(module, transformers.PreTrainedModel):
+            module.set_attn_implementation(attention)
+    return made
+
+
+def batch_of_ids(model, context, step):
+    ends = [len(context), len(context) + len(step), 0, 0]
+    own = [Window(np.array([*context, *step], np.int32), np.array([ends], np.int32))]
+    return Batch(own, model.device, model.read_states(own))
+
+
+def figures(folder):
+    """The numbers of a metrics log, without the clock."""
+    return [{k: v for k, v in line.items() if k not in ("seconds", "split")} for line in read_metrics(folder)]
+
+
+def flags(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
