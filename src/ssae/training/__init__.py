@@ -1,0 +1,1 @@
+"""One training loop for both recipes, and what feeds and measures it."""

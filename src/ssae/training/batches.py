@@ -1,0 +1,124 @@
+"""The data of each update. It depends on the seed and the update's number alone, not on what came before."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from ssae.model.head import Candidates
+from ssae.model.layout import Window
+from ssae.training.config import TrainConfig
+from ssae.training.corpus import Corpus
+from ssae.training.plan import Plan, shuffled
+
+_SAMPLE_STEPS = 512
+_COUNTED_WINDOWS = 20_000
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What one device reads at once."""
+
+    windows: list[Window]
+    parts: np.ndarray
+    """The numbers of their parts within the whole batch."""
+    weight: float
+    """0 for a filler, which keeps a rank in step with the others when there is no work for it."""
+
+
+def share_out(windows: Sequence[Window], tokens: int, rank: int, ranks: int) -> list[Pass]:
+    """This rank's passes over a batch. All ranks get as many, of windows of similar length."""
+    lengths = np.array([len(window.ids) for window in windows])
+    order = lengths.argsort(kind="stable")
+    count = ranks * math.ceil(lengths.sum() / (ranks * tokens))
+    middles = np.cumsum(lengths[order]) - lengths[order] / 2
+    groups = [order[middles * count // lengths.sum() == number] for number in range(count)]
+    groups = [group for group in groups if len(group)]
+    firsts = np.cumsum([0, *(len(window.parts) for window in windows)])
+
+    def as_pass(chosen: np.ndarray, weight: float) -> Pass:
+        parts = np.concatenate([np.arange(firsts[index], firsts[index + 1]) for index in chosen])
+        return Pass([windows[index] for index in chosen], parts, weight)
+
+    own = [as_pass(group, 1) for group in groups[rank::ranks]]
+    return own + [as_pass(order[:1], 0)] * (math.ceil(len(groups) / ranks) - len(own))
+
+
+class Batches:
+    def __init__(self, corpus: Corpus, plan: Plan, config: TrainConfig, vocabulary: int) -> None:
+        self._corpus, self._config = corpus, config
+        order = shuffled(corpus)
+        held_out = corpus.ranks[order] < corpus.validation_bound(config.validation_share)
+        used = max(plan.windows, int(held_out.argmin()) + 1)  # However short the budget, something trains.
+        order, held_out = order[:used], held_out[:used]
+        training = order[~held_out]
+        self.training_parts = int(corpus.parts[training].sum())
+        self.validation_parts = int(corpus.parts[order[held_out]].sum())
+
+        self._size = plan.parts_per_draw or int(corpus.parts.max())
+        self._draws = self._pieces(training)
+        self._per_update = min(
+            max(1, round(config.batch_steps * len(self._draws) / self.training_parts)), len(self._draws)
+        )
+        self.updates_per_epoch = len(self._draws) / self._per_update
+        self.steps_per_update = self.training_parts / self.updates_per_epoch
+        self.updates = max(math.ceil(config.epochs * self.updates_per_epoch), config.min_updates)
+        self.calibration = self._sample(self._draws)
+        self.validation = self._sample(self._pieces(order[held_out]))
+        self._epoch = lru_cache(2)(
+            lambda n: np.random.default_rng([config.seed, 0, n]).permutation(len(self._draws))
+        )
+
+        self.token_counts = np.zeros(vocabulary, np.float32)
+        for window in corpus.take(training[:_COUNTED_WINDOWS]):
+            ids = window.ids[window.parts[0, 0] :]
+            np.add.at(self.token_counts, ids[ids >= 0], 1)
+        self._counts = (
+            self.token_counts + 0.02
+        )  # Unseen tokens are drawn too, or nothing would hold them down.
+
+    def _pieces(self, windows: np.ndarray) -> np.ndarray:
+        """[draws, 2]: a window, and the first of the parts that are drawn together."""
+        counts = -(-self._corpus.parts[windows] // self._size)
+        within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        return np.stack([np.repeat(windows, counts), within * self._size], 1)
+
+    def _window(self, draw: np.ndarray) -> Window:
+        return self._corpus[draw[0]].select(draw[1], draw[1] + self._size)
+
+    def _sample(self, draws: np.ndarray) -> list[Window]:
+        windows, parts = [], 0
+        for index in np.random.default_rng(0).permutation(len(draws)):
+            windows.append(self._window(draws[index]))
+            parts += len(windows[-1].parts)
+            if parts >= _SAMPLE_STEPS:
+                break
+        return windows
+
+    def windows(self, update: int) -> list[Window]:
+        places = range(update * self._per_update, (update + 1) * self._per_update)
+        epochs = (divmod(place, len(self._draws)) for place in places)
+        return [self._window(self._draws[self._epoch(epoch)[at]]) for epoch, at in epochs]
+
+    def noise(self, update: int, parts: int, features: int) -> torch.Tensor:
+        random = np.random.default_rng([self._config.seed, 1, update])
+        return torch.from_numpy(random.standard_normal((parts, features), np.float32))
+
+    def candidates(self, update: int, windows: Sequence[Window], device: torch.device) -> Candidates | None:
+        """Every token of the batch, and a weighted sample of the others."""
+        present = np.unique(np.concatenate([window.ids for window in windows]).clip(0))
+        size = max(self._config.candidates, 256 * (len(present) // 256 + 2))
+        if not self._config.candidates or size >= len(self._counts):
+            return None
+        # Each token arrives at an exponential time, and the first ones are taken.
+        arrivals = np.random.default_rng([self._config.seed, 2, update]).exponential(1 / self._counts)
+        arrivals[present] = 0
+        order = np.argpartition(arrivals, size)
+        ids = np.sort(order[:size])
+        chances = np.where(arrivals[ids] == 0, 1, -np.expm1(-self._counts[ids] * arrivals[order[size]]))
+        return Candidates(
+            torch.from_numpy(ids).to(device), torch.from_numpy(-np.log(chances)).float().to(device)
+        )

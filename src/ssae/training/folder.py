@@ -1,0 +1,129 @@
+"""The output folder of training: what it was started with, its checkpoints, and its metrics log."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from ssae.errors import OutdatedError, SSAEError
+from ssae.files import Format, atomic, drafts, require_free
+from ssae.model import checkpoint
+from ssae.model.base import SSAE
+from ssae.training.controller import Controller
+from ssae.training.plan import Plan
+
+INPUTS_FORMAT = Format("ssae-training", 1)
+STATE_FORMAT = Format("ssae-trainer-state", 1)
+INPUTS = "training.json"
+METRICS = "metrics.jsonl"
+_STATE = "trainer.json"
+_OPTIMIZER = "optimizer.safetensors"
+_CHECKPOINTS_KEPT = 2
+
+
+@dataclass
+class TrainerState:
+    """With the weights and the optimiser's moments, all that a resumed run needs."""
+
+    plan: Plan
+    controller: Controller
+    idle: list[int]
+    """For each feature, the steps since it last fired."""
+    update: int = 0
+    seconds: float = 0.0
+    validations: int = 0
+    validated_at: int = 0
+    """The update of the last validation."""
+    unlogged: list[dict[str, float]] = field(default_factory=list)
+    """The figures of each update since the last line of the log."""
+
+
+@dataclass(frozen=True)
+class Resumed:
+    state: TrainerState
+    weights: dict[str, Tensor]
+    optimizer: dict[str, Tensor]
+    metrics_bytes: int
+
+
+class TrainingFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        require_free(path, INPUTS, "the output of `ssae train`")
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / checkpoint.CONFIG).exists()
+
+    def begin(self, inputs: Mapping[str, Any]) -> None:
+        """Record what training starts from; if there is earlier work, it must have had the same."""
+        inputs = json.loads(json.dumps(inputs))
+        if not self.finished and not checkpoint.checkpoints(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            return INPUTS_FORMAT.write(self.path / INPUTS, inputs)
+        before = INPUTS_FORMAT.read(self.path / INPUTS)
+        # A setting that the folder does not know was added by a later version, and cannot have changed.
+        if changes := [f"{k} was {before[k]}, is {v}" for k, v in inputs.items() if before.get(k, v) != v]:
+            raise OutdatedError(
+                f"{self.path} holds a training with other inputs ({'; '.join(changes)}). "
+                f"Give a new folder, with --init {self.path} to start from these weights."
+            )
+
+    def resume(self) -> Resumed | None:
+        if not (saved := checkpoint.checkpoints(self.path)):
+            return None
+        try:
+            record = STATE_FORMAT.read(saved[-1] / _STATE)
+            weights = checkpoint.SavedModel.read(saved[-1]).weights()
+            optimizer = checkpoint.read_tensors(saved[-1] / _OPTIMIZER, record["optimizer_sha256"])
+        except SSAEError as error:
+            raise SSAEError(
+                f"{error} Or remove {saved[-1]} to go back to the checkpoint before it."
+            ) from None
+        state = record["state"]
+        state |= {"plan": Plan(**state["plan"]), "controller": Controller(**state["controller"])}
+        return Resumed(TrainerState(**state), weights, optimizer, record["metrics_bytes"])
+
+    def save(
+        self, model: SSAE, weights: Mapping[str, Tensor], optimizer: Mapping[str, Tensor], state: TrainerState
+    ) -> None:
+        """A checkpoint: a model's folder that also holds the trainer's state."""
+        target = self.path / checkpoint.CHECKPOINTS / f"{state.update:08d}"
+        for draft in drafts(target.parent):
+            shutil.rmtree(draft)
+        with atomic(target) as draft:
+            checkpoint.write_model(draft, model.config, model.backbone.fingerprint, weights, model.provenance)
+            record = {
+                "state": asdict(state),
+                "optimizer_sha256": checkpoint.write_tensors(draft / _OPTIMIZER, optimizer),
+                "metrics_bytes": (self.path / METRICS).stat().st_size,
+            }
+            STATE_FORMAT.write(draft / _STATE, record)
+        for old in checkpoint.checkpoints(self.path)[:-_CHECKPOINTS_KEPT]:
+            shutil.rmtree(old)
+
+    def finish(self, model: SSAE, weights: Mapping[str, Tensor]) -> None:
+        checkpoint.write_model(self.path, model.config, model.backbone.fingerprint, weights, model.provenance)
+        shutil.rmtree(self.path / checkpoint.CHECKPOINTS, ignore_errors=True)
+
+    def rewind_log(self, size: int) -> None:
+        """Drop the lines of updates that were lost, since they will be made again."""
+        path = self.path / METRICS
+        path.touch()
+        os.truncate(path, min(size, path.stat().st_size))
+
+    def log(self, record: Mapping[str, Any]) -> None:
+        with (self.path / METRICS).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record) + "\n")
+
+
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    """The lines of a training folder's log; none if it has no log."""
+    path = folder / METRICS
+    lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith("\n")]

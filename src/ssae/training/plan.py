@@ -1,0 +1,85 @@
+"""What a run trains on and for how long. It is settled once, and saved with each checkpoint."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssae.console import log, progress
+from ssae.model.base import SSAE
+from ssae.model.encoding import chunks
+from ssae.model.paper import PaperSSAE
+from ssae.training.config import TrainConfig
+from ssae.training.corpus import Corpus
+from ssae.training.parallel import Group
+from ssae.training.states import StateSource
+
+_CACHED_PARTS_PER_DRAW = 12
+
+
+@dataclass(frozen=True)
+class Plan:
+    windows: int
+    """How many windows of `shuffled` are used. Fewer than all if the time budget cut the caching short."""
+    parts_per_draw: int | None
+    """Long windows are drawn in pieces of this many parts; None draws them whole."""
+    seconds: float | None
+    """What is left of the time budget for updates."""
+
+
+def shuffled(corpus: Corpus) -> np.ndarray:
+    """One fixed order of the windows, so that any first so many of them are a fair sample."""
+    return np.random.default_rng(0).permutation(len(corpus))
+
+
+def fill_cache(
+    model: SSAE,
+    corpus: Corpus,
+    order: np.ndarray,
+    states: StateSource,
+    group: Group,
+    deadline: float | None = None,
+) -> int:
+    """Cache the windows of `order`, a chunk per rank in turn. Returns how many are done by the deadline."""
+    states.reserve(corpus.take(order))
+    todo = list(chunks(order.tolist(), lambda index: corpus.tokens[index], model))
+
+    def work() -> int:
+        dealt = range(group.rank, len(todo), group.size)
+        own = [n for n in dealt if states.keeping and not all(map(states.has, corpus.take(todo[n])))]
+        with progress("Caching states", sum(corpus.tokens[todo[number]].sum() for number in own)) as advance:
+            for number in own:
+                if number and deadline and time.monotonic() > deadline:
+                    return sum(map(len, todo[:number]))
+                if states.keeping:
+                    states.read(list(corpus.take(todo[number])))
+                advance(corpus.tokens[todo[number]].sum())
+        return len(order)
+
+    done = min(group.on_each(work))
+    if states.cache:
+        states.cache.refresh()
+    firsts = corpus.take(chunk[0] for chunk in todo[: group.size] if done == len(order))
+    if not all(group.on_each(lambda: not states.keeping or all(map(states.has, firsts)))):
+        log.warning("The machines do not share one cache, so training will be slow. Set --cache-dir.")
+    return done
+
+
+def make_plan(
+    model: SSAE, corpus: Corpus, states: StateSource, config: TrainConfig, group: Group, started: float
+) -> Plan:
+    """Fill the cache, within half of any time budget, and plan the rest."""
+    budget = config.minutes and config.minutes * 60
+    windows = fill_cache(model, corpus, shuffled(corpus), states, group, budget and started + budget / 2)
+    if windows < len(corpus):
+        log.warning(
+            "Half of the time budget went on caching, so training uses a random %.0f%% of the data. "
+            "The cache is kept, and the next run gets further.",
+            100 * windows / len(corpus),
+        )
+    # From the cache, a piece of a long trace is cheap and mixes the batches better. Live, it is read whole.
+    parts = _CACHED_PARTS_PER_DRAW if states.keeping else None
+    if isinstance(model, PaperSSAE) and not model.shares_context:
+        parts = 1
+    left = budget and max(started + budget - time.monotonic(), budget / 4)
+    return group.on_main(lambda: Plan(windows, parts, left))

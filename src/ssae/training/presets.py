@@ -1,0 +1,40 @@
+"""The paper's settings, and its runs."""
+
+from typing import Any
+
+PAPER_DEFAULTS: dict[str, Any] = {
+    "expansion": 1,
+    "unit_norm": False,
+    "max_active": 0,
+    "context_tokens": 2048,
+    "epochs": 30,
+    "batch_steps": 128,
+    "learning_rate": 1e-6,
+    "weight_decay": 0.01,
+    "l1_target": 10,
+    "sparsity_weight": 1e-4,
+    "controller_rate": 0.01,
+    "controller_window": 100,
+    "revival_weight": 0,
+    "overflow_weight": 0,
+    "candidates": 0,
+    "micro_batch_tokens": 2048,
+    "checkpoint_seconds": 600,
+}
+"""Where the defaults of `--recipe paper` differ from those of `frozen`."""
+
+_BACKBONES = {"qwen": "Qwen/Qwen2.5-0.5B", "llama": "meta-llama/Llama-3.2-1B"}
+_DATA: dict[str, dict[str, Any]] = {
+    "gsm8k": {"context_tokens": 1024, "micro_batch_tokens": 4096},
+    "numina": {"gradient_checkpointing": True, "micro_batch_tokens": 8192},
+    "code": {"gradient_checkpointing": True, "micro_batch_tokens": 8192},
+}
+# The authors' code does both, though the paper mentions neither.
+_AS_RUN = {"recipe": "paper", "unit_norm": True, "code_mlp": True, "validation_share": 0.005}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    f"{family}-{data}-l{target}": _AS_RUN | own | {"backbone": backbone, "l1_target": target}
+    for family, backbone in _BACKBONES.items()
+    for data, own in _DATA.items()
+    for target in (3, 5, 10)
+}
