@@ -1,0 +1,54 @@
+"""The `ssae` command: picks a subcommand, and turns bad input into one message."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from ssae._version import __version__
+from ssae.console import StandardError, log, printable
+from ssae.errors import SSAEError
+
+COMMANDS = {
+    "run": "Run every stage, ending in a report",
+    "steps": "Show how data is read and split into steps",
+    "train": "Train a model, or resume its training",
+    "evaluate": "Measure reconstruction and sparsity",
+    "encode": "Write each step's code to a Parquet store",
+}
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
+    return f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` lists a command's options."
+
+
+def _dispatch(args: list[str]) -> None:
+    if not args or args[0] in ("-h", "--help"):
+        print(_usage())
+    elif args[0] == "--version":
+        print(__version__)
+    elif args[0] not in COMMANDS:
+        raise SSAEError(f"There is no command {args[0]!r}. Choose from {', '.join(COMMANDS)}.")
+    else:
+        importlib.import_module(f"ssae.cli.{args[0]}").main(args[1:])
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    handler = StandardError()
+    log.addHandler(handler)
+    try:
+        _dispatch(list(sys.argv[1:] if args is None else args))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `ssae steps ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (SSAEError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes where it can.", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0

@@ -1,0 +1,118 @@
+"""`ssae steps`: how the data is read and split."""
+
+import io
+import json
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from ssae.cli.parsing import Data, parse
+from ssae.console import log, printable, progress
+from ssae.traces import ReadOptions, ReadSummary, Trace, TraceReader
+from ssae.traces.summary import spread
+
+_STEPS_SHOWN = 60
+_LABELS = {True: "+", False: "x", None: " "}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Show how data is read and split into steps. No model is loaded."""
+
+    data: Data
+    """Files, folders or a Hub data set."""
+    show: int = 3
+    """How many traces to show above the summary."""
+    full: bool = False
+    """Show every step of a long trace. With --json, add labels, offsets, thinking and metadata."""
+    json: bool = False
+    """Print every trace as a line of JSON, and the summary on standard error."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+def _as_json(trace: Trace, full: bool) -> str:
+    line: dict[str, Any] = {
+        "id": trace.id,
+        "question": trace.question,
+        "steps": [step.text for step in trace.steps],
+        "answer": trace.answer,
+        "gold": trace.gold,
+        "correct": trace.correct,
+    }
+    if full:
+        line |= {
+            "labels": [step.label for step in trace.steps],
+            "thinking": [step.thinking for step in trace.steps],
+            "offsets": [[step.start, step.end] for step in trace.steps],
+            "step_metadata": [step.metadata for step in trace.steps],
+            "text": trace.text,
+            "cut_off": trace.cut_off,
+            "metadata": trace.metadata,
+        }
+    return json.dumps(line, default=str)
+
+
+def _hanging(label: str, text: str) -> str:
+    return label + text.replace("\n", "\n" + " " * len(label))
+
+
+def _as_text(trace: Trace, full: bool) -> str:
+    lines = [f"Trace {trace.id}", _hanging("  Question: ", trace.question)]
+    for index, step in enumerate(trace.steps):
+        if (
+            full
+            or len(trace.steps) <= _STEPS_SHOWN
+            or min(index, len(trace.steps) - 1 - index) < _STEPS_SHOWN // 2
+        ):
+            lines.append(
+                _hanging(f"  {index:>4} {'~' if step.thinking else ' '}{_LABELS[step.label]} ", step.text)
+            )
+        elif index == _STEPS_SHOWN // 2:
+            lines.append(f"       ... {len(trace.steps) - _STEPS_SHOWN:,} more steps; --full shows them")
+    verdict = {True: "   (correct)", False: "   (not correct)", None: ""}[trace.correct]
+    lines.append(f"  Answer: {trace.answer or 'none'}   Gold: {trace.gold or 'none'}{verdict}\n")
+    return "\n".join(lines)
+
+
+def _summary(summary: ReadSummary) -> str:
+    def lengths(histogram: dict[int, int]) -> str:
+        least, median, most = spread(histogram)
+        return f"median {median:,}, from {least:,} to {most:,}"
+
+    rows = [("Traces", f"{summary.traces:,} (rows: {summary.rows:,}, files: {summary.files:,})")]
+    rows += [("Recognised", f"{what} (traces: {count:,})") for what, count in summary.recognised.items()]
+    rows.append(("Steps", f"{summary.steps:,}"))
+    if summary.steps:
+        rows.append(("  per trace", lengths(summary.steps_per_trace)))
+        rows.append(("  characters", lengths(summary.characters_per_step)))
+    if summary.thinking_steps:
+        rows.append(("  thinking", f"{summary.thinking_steps:,} (marked ~)"))
+    if summary.labelled_steps:
+        right = summary.labelled_steps - summary.wrong_steps
+        rows.append(("  labelled", f"{right:,} right (marked +), {summary.wrong_steps:,} wrong (marked x)"))
+    rows.append(("Answers", f"{summary.with_answer:,} found, {summary.with_gold:,} gold"))
+    if summary.judged:
+        rows.append(
+            ("Correct", f"{summary.correct:,} of {summary.judged:,} ({summary.correct / summary.judged:.1%})")
+        )
+    rows.append(("Skipped rows", f"{summary.skipped_rows:,}"))
+    return "\n".join(f"{name:<14}{value}" for name, value in rows)
+
+
+def main(args: list[str]) -> None:
+    command = parse(Steps, "steps", args)
+    reader = TraceReader(command.data, command.reading)
+    if command.json:
+        for trace in reader:
+            print(_as_json(trace, command.full))
+        log.info(_summary(reader.summary))
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console that is not UTF-8 cannot show every trace.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    shown: list[str] = []
+    with progress("Reading", command.reading.limit) as advance:
+        for trace in reader:
+            advance(1)
+            if len(shown) < command.show:
+                shown.append(_as_text(trace, command.full))
+    print(printable("\n".join([*shown, _summary(reader.summary)])))

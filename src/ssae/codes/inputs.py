@@ -1,0 +1,29 @@
+"""What every stage that uses a trained model starts from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ssae.files import PathLike
+from ssae.model.base import SSAE
+from ssae.traces import Trace
+from ssae.training.corpus import Corpus, Data, open_traces
+from ssae.training.settings import resolve_use
+from ssae.training.states import StateSource
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: SSAE
+    traces: Iterable[Trace]
+    corpus: Corpus
+    states: StateSource
+
+    @staticmethod
+    def open(data: Data, model: SSAE | PathLike, settings: dict[str, Any], answers: bool = True) -> "Inputs":
+        reading, runtime = resolve_use(settings)
+        traces = open_traces(data, reading, answers)
+        if not isinstance(model, SSAE):
+            moved = settings.get("backbone")
+            model = SSAE.from_pretrained(model, device=runtime.device, dtype=runtime.dtype, backbone=moved)
+        return Inputs(model, traces, Corpus(traces, model.layout), StateSource(model, runtime))

@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from ssae.cli.main import main
+
+ROW = {"problem": "[bold]Q?\x1b[2J", "steps": ["One.", "It is 3."], "label": 1, "gold": "2", "model": "m"}
+
+
+@pytest.fixture
+def data(tmp_path):
+    path = tmp_path / "data.jsonl"
+    path.write_text(json.dumps(ROW) + "\n")
+    return path
+
+
+def test_json_is_a_line_per_trace_and_nothing_else(data, capsys):
+    assert main(["steps", str(data), "--json"]) == 0
+    out, err = capsys.readouterr()
+    verdict = {"answer": "3", "gold": "2", "correct": False}
+    assert json.loads(out) == {"id": "0", "question": ROW["problem"], "steps": ROW["steps"], **verdict}
+    assert "steps from 'steps'" in err
+
+
+def test_full_json_adds_labels_offsets_and_metadata(data, capsys):
+    main(["steps", str(data), "--json", "--full"])
+    line = json.loads(capsys.readouterr().out)
+    assert (line["labels"], line["offsets"], line["metadata"]) == (
+        [True, False],
+        [[0, 4], [5, 13]],
+        {"model": "m"},
+    )
+
+
+def test_the_readable_view_shows_text_as_text_with_a_summary(data, capsys):
+    assert main(["steps", str(data)]) == 0
+    out = capsys.readouterr().out
+    assert "[bold]Q?\\x1b[2J" in out and "1  x It is 3." in out
+    assert "labels from 'label'" in out and "1 wrong" in out
+
+
+def test_a_bad_row_is_one_message_or_a_count(data, capsys):
+    data.write_text(data.read_text() + "{oops\n")
+    assert main(["steps", str(data)]) == 2
+    out, err = capsys.readouterr()
+    assert not out and err.count("\n") == 1 and "data.jsonl, line 2" in err
+    assert main(["steps", str(data), "--skip-bad-rows"]) == 0
+    assert "Skipped rows  1" in capsys.readouterr().out
+
+
+def test_no_heavy_library_is_imported(data):
+    script = (
+        "import sys; from ssae.cli.main import main; main(['--help']); main(['steps', sys.argv[1]]);"
+        "heavy = {'torch', 'transformers', 'sympy', 'pyarrow', 'datasets'} & set(sys.modules);"
+        "sys.exit(', '.join(heavy) or 0)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, str(data)], capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 0, done.stderr
