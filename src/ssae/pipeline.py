@@ -18,12 +18,12 @@ from ssae.codes.inputs import Inputs
 from ssae.codes.store import CodeStore, StoreInfo
 from ssae.codes.writing import write_store
 from ssae.console import log
+from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
 from ssae.explorer.report import Report
 from ssae.files import Format, PathLike, atomic, digest, require_free, write_text
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
-from ssae.model.device import choose_device
 from ssae.traces import ReadOptions
 from ssae.training.corpus import Data, open_traces, question_rank
 from ssae.training.folder import INPUTS, METRICS, read_metrics

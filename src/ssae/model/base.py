@@ -15,6 +15,7 @@ from huggingface_hub import HfApi
 from torch import Tensor, nn
 
 from ssae.console import log
+from ssae.device import choose_device, choose_dtype
 from ssae.errors import SSAEError, first_line
 from ssae.files import PathLike, digest, require_free
 from ssae.model import checkpoint
@@ -24,7 +25,6 @@ from ssae.model.bottleneck import to_codes
 from ssae.model.card import model_card
 from ssae.model.config import DType, ModelConfig
 from ssae.model.continuations import Continuations, SeparateContinuations, SharedContinuations, group_contexts
-from ssae.model.device import choose_device, choose_dtype
 from ssae.model.encoded import Context, EncodedTrace
 from ssae.model.encoding import encode_traces
 from ssae.model.head import Candidates, Scores

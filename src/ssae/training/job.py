@@ -9,12 +9,12 @@ import torch
 
 from ssae._version import __version__
 from ssae.console import log
+from ssae.device import choose_device
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import bandwidth_bits
 from ssae.model.checkpoint import SavedModel, locate
-from ssae.model.device import choose_device
 from ssae.model.paper import PaperSSAE
 from ssae.training.batches import Batches, share_out
 from ssae.training.config import FREE_ON_RESUME

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from ssae.console import progress
+from ssae.device import release_memory
 from ssae.errors import SSAEError
 from ssae.model.base import SSAE, Output
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import threshold
 from ssae.model.checkpoint import checkpoints
-from ssae.model.device import release_memory
 from ssae.model.layout import Window
 from ssae.training.batches import Batches, Pass, share_out
 from ssae.training.config import TrainConfig

@@ -8,11 +8,11 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from ssae.console import log
+from ssae.device import release_memory
 from ssae.files import digest
 from ssae.model.base import SSAE
 from ssae.model.batch import States
 from ssae.model.config import Runtime
-from ssae.model.device import release_memory
 from ssae.model.layout import Window
 from ssae.training.cache import VERSION, StateCache
 
