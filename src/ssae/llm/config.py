@@ -1,0 +1,55 @@
+"""Which language model to use, and how to sample from it. Free of torch, so that `--help` is quick."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Interval
+
+from ssae.validation import Count, NonNegative, Whole
+
+USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
+
+
+@dataclass(frozen=True)
+class LLMConfig:
+    """The language model: a local one, or one behind an OpenAI-compatible URL."""
+
+    llm: str | None = None
+    """The Hub id or folder of a causal language model; with --llm-url, the served model's name."""
+    llm_url: str | None = field(default=None, repr=False)  # It may hold a key.
+    """A server's base URL, such as http://localhost:8000/v1. Without it, no text leaves this machine."""
+    llm_style: Literal["auto", "chat", "plain"] = "auto"
+    """`chat` sends a user message, `plain` text to continue. auto is chat, unless a local model has no
+    chat template."""
+    llm_key_variable: str = USUAL_KEY_VARIABLE
+    """URL: the name of the environment variable that holds the key. An empty name sends no key."""
+    llm_concurrency: Count = 8
+    """URL: most requests under way at once."""
+    llm_timeout: Annotated[float, Interval(gt=0, le=1e6)] = 600.0
+    """URL: seconds to wait for one request."""
+    llm_retries: Whole = 6
+    """URL: how often to repeat a request that timed out, was rate-limited or met a server error."""
+    llm_batch_size: Count = 32
+    """Local: most replies written at once."""
+
+
+@dataclass(frozen=True)
+class SampleConfig:
+    """How solutions are sampled."""
+
+    samples: Count = 16
+    """k: solutions per question."""
+    temperature: NonNegative = 0.7
+    """0 is greedy."""
+    top_p: Annotated[float, Interval(gt=0, le=1)] = 0.9
+    """Draw from the likeliest tokens that together have this probability."""
+    max_tokens: Count = 1024
+    """A solution that reaches this many tokens is cut off, and marked so."""
+    seed: int = 0
+    """With the prompt and the sample's number, it fixes a sample's random draws."""
+    instruction: str = "Reason step by step, and put your final answer in \\boxed{}."
+    """What a chat model is told after the question."""
+    shots: Whole | None = None
+    """Worked examples before the question. By default 4 in the plain style or with --examples, else 0."""
+    examples: str | None = None
+    """A file of traces, whose first ones are the worked examples. By default, built-in word problems."""

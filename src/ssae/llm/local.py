@@ -1,0 +1,150 @@
+"""A transformers model on this machine. Its weights are loaded when the first reply has to be written."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ssae.errors import SSAEError, first_line
+from ssae.files import digest
+from ssae.llm.base import LLM, Decoding, Job, Prompt, Written
+from ssae.llm.config import LLMConfig
+from ssae.llm.tokens import Codec, Encoded
+
+# Prompts are sorted by length within this many batches, so that they still finish roughly in order.
+_BATCHES_SORTED = 32
+_PROMPT_TOKENS_PER_BATCH = 16384
+_MODEL_FILES = (".safetensors", ".bin", ".model", ".jinja")
+
+
+class _Wanted(NamedTuple):
+    prompt: Prompt
+    number: int
+    encoded: Encoded
+
+
+def _batches(wanted: list[_Wanted], size: int) -> Iterator[list[_Wanted]]:
+    span = size * _BATCHES_SORTED
+    for first in range(0, len(wanted), span):
+        batch: list[_Wanted] = []
+        # Longest first, so that a lack of memory shows at once.
+        for one in sorted(wanted[first : first + span], key=lambda one: -len(one.encoded.ids)):
+            prompts = len({other.prompt for other in (*batch, one)})
+            is_long = prompts > 1 and prompts * len(batch[0].encoded.ids) > _PROMPT_TOKENS_PER_BATCH
+            if len(batch) == size or is_long:
+                yield batch
+                batch = []
+            batch.append(one)
+        yield batch
+
+
+def _folder_digest(folder: Path) -> str:
+    """Reading the weights would take too long, so their sizes and ages stand for them."""
+    names = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json")
+    files = sorted(path for path in folder.iterdir() if path.name in names or path.suffix in _MODEL_FILES)
+    return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+
+
+class LocalLLM(LLM):
+    def __init__(self, name: str, config: LLMConfig, cache_dir: Path | None, device: str, dtype: str) -> None:
+        super().__init__(name, config, cache_dir)
+        folder = Path(name).expanduser()
+        if not folder.is_dir() and (folder.is_absolute() or name.startswith(".")):
+            raise SSAEError(f"The language model's folder {name} does not exist. Check --llm.")
+        self._folder = folder.resolve() if folder.is_dir() else None
+        self._source = str(self._folder or name)
+        self._device, self._dtype = device, dtype
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # The Hub client, transformers and safetensors share no base class.
+            raise SSAEError(
+                f"The language model {self.name!r} cannot be loaded: {first_line(error).rstrip('.')}. "
+                "Give the Hub id or the folder of a causal language model, or a server with --llm-url."
+            ) from error
+
+    @cached_property
+    def revision(self) -> str:
+        if self._folder:
+            return _folder_digest(self._folder)
+        from huggingface_hub import hf_hub_download
+
+        with self._loading():
+            return Path(hf_hub_download(self.name, "config.json")).parent.name
+
+    def _identity(self) -> Any:
+        return [self._source, self.revision]
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import transformers
+
+        commit = None if self._folder else self.revision
+        with self._loading():
+            return transformers.AutoTokenizer.from_pretrained(self._source, revision=commit)
+
+    @property
+    def chat(self) -> bool:
+        style = self._config.llm_style
+        if style == "chat" and not self._tokenizer.chat_template:
+            raise SSAEError(f"{self.name!r} has no chat template. Leave out --llm-style chat.")
+        return style != "plain" and bool(self._tokenizer.chat_template)
+
+    @cached_property
+    def _model(self) -> Any:
+        import transformers
+
+        from ssae.device import choose_device, choose_dtype
+
+        device = choose_device(self._device)
+        dtype, commit = choose_dtype(self._dtype, device), None if self._folder else self.revision
+        hidden = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
+        if hidden:
+            transformers.logging.disable_progress_bar()
+        try:
+            with self._loading():
+                loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+                    self._source, revision=commit, dtype=dtype, output_loading_info=True
+                )
+                model = loaded[0].to(device).eval()
+        finally:
+            if hidden:
+                transformers.logging.enable_progress_bar()
+        if missing := sorted(loaded[1]["missing_keys"]):
+            raise SSAEError(f"{self.name!r} is no whole causal language model: it lacks {missing[0]}.")
+        return model
+
+    def _ends(self) -> set[int]:
+        """A chat model may end its turn with another token than its tokenizer's EOS."""
+        listed = self._model.generation_config.eos_token_id
+        return {self._tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
+
+    def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
+        from ssae.llm.writer import Line, Writer
+
+        codec = Codec(self._tokenizer, self.chat)
+        window = getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+        wanted = []
+        for prompt, numbers in jobs:
+            encoded = codec.encode(prompt)
+            if not 0 < len(encoded.ids) < window:
+                raise SSAEError(
+                    f"The prompt that ends {prompt.text[-60:]!r} has {len(encoded.ids):,} tokens, and "
+                    f"{self.name!r} takes from 1 to {window - 1:,}. Change it, or use another model."
+                )
+            wanted += [_Wanted(prompt, number, encoded) for number in numbers]
+        writer = Writer(self._model, codec, decoding, self._ends(), len(self._tokenizer))
+        for batch in _batches(wanted, self._config.llm_batch_size):
+            lines = [
+                Line(
+                    own.ids, decoding.seed_of(prompt, number), min(decoding.max_tokens, window - len(own.ids))
+                )
+                for prompt, number, own in batch
+            ]
+            for index, reply in writer.write(lines):
+                prompt, number, encoded = batch[index]
+                yield prompt, number, reply._replace(text=encoded.opening + reply.text)

@@ -1,0 +1,145 @@
+"""The token-by-token loop of a local model, over one batch."""
+
+import inspect
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ssae.errors import SSAEError
+from ssae.llm.base import Decoding, Reply
+from ssae.llm.tokens import Codec
+
+# Sorting a whole vocabulary costs as much as a small model's pass, and most nuclei are tiny.
+_LIKELIEST = 256
+
+
+class Line(NamedTuple):
+    """One reply to write."""
+
+    prompt: list[int]
+    seed: int
+    max_tokens: int
+
+
+def choose(logits: Tensor, draws: Tensor, temperature: float, top_p: float) -> Tensor:
+    """A token [lines] from each nucleus of `logits` [lines, vocabulary], given uniform `draws` [lines]."""
+    chances = ((logits - logits.amax(1, keepdim=True)) / temperature).softmax(1)
+
+    def among(chances: Tensor, draws: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        top, order = chances.topk(count, 1)
+        below = top.cumsum(1)
+        nucleus = below.gather(1, (below[:, :-1] < top_p).sum(1, keepdim=True))
+        place = (below[:, :-1] < draws[:, None] * nucleus).sum(1, keepdim=True)
+        return order.gather(1, place)[:, 0], below[:, -1] < top_p
+
+    tokens, is_wider = among(chances, draws, min(_LIKELIEST, chances.shape[1]))
+    if is_wider.any():
+        tokens[is_wider] = among(chances[is_wider], draws[is_wider], chances.shape[1])[0]
+    return tokens
+
+
+class _Batch:
+    """Sequences padded on the left, with the model's cache of them."""
+
+    def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
+        self._model = model
+        self._takes = inspect.signature(model.forward).parameters
+        self._cache_name = next((n for n in ("cache", "cache_params") if n in self._takes), "past_key_values")
+        self._cache: Any = None
+        longest = max(map(len, prompts))
+        padded = [[-1] * (longest - len(own)) + list(own) for own in prompts]
+        ids = torch.tensor(padded, device=model.device)
+        self._mask = (ids >= 0).long()
+        self.logits = self._read(ids.clamp(min=0))
+        """Of each sequence's next token: [sequences, vocabulary]."""
+
+    @torch.inference_mode()
+    def _read(self, ids: Tensor) -> Tensor:
+        positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        offered = {"position_ids": positions, "logits_to_keep": 1}
+        given = {name: value for name, value in offered.items() if name in self._takes}
+        # A model without attention has no use for the mask once its prompt is read.
+        if self._cache is None or "past_key_values" in self._takes:
+            given["attention_mask"] = self._mask
+        read = self._model(input_ids=ids, use_cache=True, **given, **{self._cache_name: self._cache})
+        self._cache = read.get(self._cache_name)
+        if not hasattr(self._cache, "reorder_cache"):
+            raise SSAEError(
+                f"A {self._model.config.model_type} model has no cache that ssae can write with. "
+                "Give another causal language model, or serve this one and give --llm-url."
+            )
+        return read.logits[:, -1].float()
+
+    @torch.inference_mode()
+    def select(self, rows: list[int]) -> None:
+        """Go on with these sequences. One that is named twice is copied."""
+        if rows != list(range(len(self._mask))):
+            index = torch.tensor(rows, device=self._mask.device)
+            self._cache.reorder_cache(index)
+            self._mask, self.logits = self._mask[index], self.logits[index]
+
+    def append(self, tokens: list[int]) -> None:
+        ids = torch.tensor(tokens, device=self._mask.device)[:, None]
+        self._mask = torch.cat([self._mask, torch.ones_like(ids)], 1)
+        self.logits = self._read(ids)
+
+
+class Writer:
+    """Reads each distinct prompt of a batch once, and drops each line from the batch as it ends."""
+
+    def __init__(self, model: Any, codec: Codec, decoding: Decoding, ends: set[int], vocabulary: int) -> None:
+        self._model, self._codec, self._decoding, self._ends = model, codec, decoding, ends
+        self._vocabulary = vocabulary  # Some heads have spare rows past it, which stand for no text.
+        self._tail = max((len(stop.encode()) for stop in decoding.stop), default=0)
+
+    def write(self, lines: Sequence[Line]) -> Iterator[tuple[int, Reply]]:
+        """Each line's index and reply, as it ends."""
+        try:
+            yield from self._write(lines)
+        except torch.OutOfMemoryError:
+            raise SSAEError(
+                f"The device ran out of memory for {len(lines)} replies at once. Lower --llm-batch-size."
+            ) from None
+
+    def _write(self, lines: Sequence[Line]) -> Iterator[tuple[int, Reply]]:
+        prompts = list(dict.fromkeys(tuple(line.prompt) for line in lines))
+        batch = _Batch(self._model, prompts)
+        batch.select([prompts.index(tuple(line.prompt)) for line in lines])
+        generators = [random.Random(line.seed) for line in lines]
+        written: list[list[int]] = [[] for _ in lines]
+        live = list(range(len(lines)))
+        while True:
+            tokens, going = self._next(batch.logits, [generators[index].random() for index in live]), []
+            for row, (index, token) in enumerate(zip(live, tokens, strict=True)):
+                written[index].append(token)
+                if reply := self._ended(lines[index], written[index]):
+                    yield index, reply
+                else:
+                    going.append(row)
+            if not going:
+                return
+            live = [live[row] for row in going]
+            batch.select(going)
+            batch.append([tokens[row] for row in going])
+
+    def _next(self, logits: Tensor, draws: list[float]) -> list[int]:
+        logits, decoding = logits[:, : self._vocabulary], self._decoding
+        if not logits.amax(1).isfinite().all():
+            raise SSAEError("The language model's logits are not finite. Try --dtype float32.")
+        if not decoding.temperature:
+            return logits.argmax(1).tolist()
+        return choose(logits, logits.new_tensor(draws), decoding.temperature, decoding.top_p).tolist()
+
+    def _ended(self, line: Line, ids: list[int]) -> Reply | None:
+        decode, decoding = self._codec.decode, self._decoding
+        if ids[-1] in self._ends:
+            return decoding.ended(decode(ids[:-1], line.prompt), cut_off=False)
+        is_over = len(ids) >= line.max_tokens
+        if decoding.stop and not is_over:
+            # No token is shorter than a byte, so a new stop string lies within the last few.
+            tail = decode(ids[-self._tail :], line.prompt[-4:] + ids[: -self._tail])
+            is_over = any(stop in tail for stop in decoding.stop)
+        return decoding.ended(decode(ids, line.prompt), cut_off=True) if is_over else None
