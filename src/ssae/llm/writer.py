@@ -62,7 +62,7 @@ class _Batch:
         offered = {"position_ids": positions, "logits_to_keep": 1}
         given = {name: value for name, value in offered.items() if name in self._takes}
         # A model without attention has no use for the mask once its prompt is read.
-        if self._cache is None or "past_key_values" in self._takes:
+        if self._cache is None or not all(getattr(self._cache, "is_linear", [False])):
             given["attention_mask"] = self._mask
         read = self._model(input_ids=ids, use_cache=True, **given, **{self._cache_name: self._cache})
         self._cache = read.get(self._cache_name)
