@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ssae.codes.store import CodeStore
     from ssae.codes.writing import encode
     from ssae.errors import SSAEError
+    from ssae.llm.sampling import SampleSummary, sample
     from ssae.model.base import SSAE
     from ssae.model.encoded import Context, EncodedTrace
     from ssae.pipeline import run
@@ -26,6 +27,7 @@ __all__ = [
     "EncodedTrace",
     "Evaluation",
     "SSAEError",
+    "SampleSummary",
     "Step",
     "Trace",
     "__version__",
@@ -34,6 +36,7 @@ __all__ = [
     "make_trace",
     "read_traces",
     "run",
+    "sample",
     "train",
 ]
 
@@ -42,6 +45,7 @@ _HOMES = {
     "codes.store": ("CodeStore",),
     "codes.writing": ("encode",),
     "errors": ("SSAEError",),
+    "llm.sampling": ("SampleSummary", "sample"),
     "model.base": ("SSAE",),
     "model.encoded": ("Context", "EncodedTrace"),
     "pipeline": ("run",),

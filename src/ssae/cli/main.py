@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "Train a model, or resume its training",
     "evaluate": "Measure reconstruction and sparsity",
     "encode": "Write each step's code to a Parquet store",
+    "sample": "Sample solutions to questions from a language model",
 }
 
 

@@ -18,17 +18,21 @@ from ssae.traces.chat import text_of
 _UNFINISHED = ("length", "max_tokens", "model_length", "content_filter", "abort", "error")
 
 
-def _choices(answer: Any) -> list[tuple[str, bool]]:
+def _choices(answer: Any, start: str) -> list[tuple[str, bool]]:
     """The text of each choice in a server's answer, and whether it was cut off."""
     choices = answer.get("choices") if isinstance(answer, dict) else None
     if not (isinstance(choices, list) and choices and all(isinstance(choice, dict) for choice in choices)):
         raise ValueError("no choices")
 
+    # llama.cpp, the one server that reports timings, repeats the part of a message that it was given.
+    repeated = start if "timings" in answer and "message" in choices[0] else ""
+
     def text(choice: dict[str, Any]) -> str:
         try:
-            return text_of(choice.get("message") or choice.get("text"), lambda what: None)
+            said = text_of(choice.get("message") or choice.get("text"), lambda what: None)
         except SSAEError:  # A message with no text in it.
             return ""
+        return said.removeprefix(repeated)
 
     return [(text(choice), str(choice.get("finish_reason")).lower() in _UNFINISHED) for choice in choices]
 
@@ -92,16 +96,14 @@ class RemoteLLM(LLM):
 
     def _request(self, server: Server, job: Job, decoding: Decoding) -> list[Reply]:
         """Replies to the job's first numbers; none, if it must be asked for in another way."""
-        body = self._body(job, decoding)
+        route, body = "chat/completions" if self.chat else "completions", self._body(job, decoding)
         try:
-            choices = server.post("chat/completions" if self.chat else "completions", body, _choices)
+            choices = server.post(route, body, lambda answer: _choices(answer, job.prompt.start))
         except RefusedError as error:
             if self._adapt(body, error.reason):
                 return []
             raise
-        # llama.cpp repeats the part of a chat reply that it was given.
-        repeated = job.prompt.start if self.chat else ""
-        return [decoding.ended(text.removeprefix(repeated), cut_off) for text, cut_off in choices]
+        return [decoding.ended(text, cut_off) for text, cut_off in choices]
 
     def _body(self, job: Job, decoding: Decoding) -> dict[str, Any]:
         body = {"model": self.name, **self._input(job.prompt), self._limit_name: decoding.max_tokens}

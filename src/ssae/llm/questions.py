@@ -1,0 +1,109 @@
+"""The questions to sample, and the prompts that ask them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.llm.config import SampleConfig
+from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
+
+STOP = ("\nQuestion:",)
+"""After worked examples, a model goes on to make up questions of its own."""
+
+_USUAL_SHOTS = 4
+# Model-written, and not among the corpus's questions.
+_EXAMPLES = (
+    (
+        "A ferry has 3 decks with 45 seats on each. If 28 seats are empty, how many are taken?",
+        "The ferry has 3 * 45 = 135 seats.\nOf these, 135 - 28 = 107 are taken.\nThe answer is 107.",
+    ),
+    (
+        "Noor threads 36 red beads and 48 white beads into bracelets of 12 beads. How many does she make?",
+        "Noor has 36 + 48 = 84 beads.\nShe makes 84 / 12 = 7 bracelets.\nThe answer is 7.",
+    ),
+    (
+        "A tent costs $80. It is sold at 25% off, and delivery costs $6. What is the total?",
+        "The discount is 80 * 0.25 = 20 dollars.\nThe tent then costs 80 - 20 = 60 dollars.\n"
+        "With delivery, the total is 60 + 6 = 66 dollars.\nThe answer is 66.",
+    ),
+    (
+        "Emil rows for 15 minutes. His aunt rows twice as long. For how many minutes do they row in all?",
+        "His aunt rows for 2 * 15 = 30 minutes.\nIn all they row for 15 + 30 = 45 minutes.\n"
+        "The answer is 45.",
+    ),
+)
+
+
+class Question(NamedTuple):
+    id: str
+    text: str
+    gold: str | None
+    metadata: dict[str, Any]
+
+
+def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list[Question]:
+    """Each distinct question once, with the metadata that all of its traces share. `limit` counts these."""
+    source: Any = [data] if isinstance(data, Trace) else data
+    if isinstance(source, Iterable) and not isinstance(source, str | TraceReader):
+        source = list(source)
+    is_traces = isinstance(source, list) and source and all(isinstance(item, Trace) for item in source)
+    if not (is_traces or isinstance(source, TraceReader)):
+        source = TraceReader(source, replace(options, limit=None))
+    found: dict[str, Question] = {}
+    repeats = 0
+    for trace in source:
+        if first := found.get(trace.question):
+            shared = {k: v for k, v in first.metadata.items() if repr(trace.metadata.get(k)) == repr(v)}
+            found[trace.question] = first._replace(gold=first.gold or trace.gold, metadata=shared)
+            repeats += 1
+        elif len(found) == options.limit:
+            if isinstance(source, TraceReader):  # It warns by itself only when read to the end.
+                for warning in source.summary.warnings():
+                    log.warning(warning)
+            break
+        else:
+            name = trace.id.removesuffix("/0") if trace.metadata.get("sample") == 0 else trace.id
+            found[trace.question] = Question(name, trace.question, trace.gold, trace.metadata)
+    if repeats:
+        log.info("%d traces repeat an earlier one's question. Each question is sampled once.", repeats)
+    return list(found.values())
+
+
+def _read_examples(path: str, count: int, questions: Sequence[Question]) -> list[tuple[str, str]]:
+    """A question that is to be sampled is no example: its solution would be given away."""
+    asked = {question_hash(question.text) for question in questions}
+    usable = (t for t in TraceReader(path) if t.steps and question_hash(t.question) not in asked)
+    examples = []
+    for trace in islice(usable, count):
+        lines = [step.text for step in trace.steps]
+        if trace.answer and not any(mark in lines[-1] for mark in ("answer is", "\\boxed")):
+            lines.append(f"The answer is {trace.answer}.")
+        examples.append((trace.question, "\n".join(lines)))
+    if len(examples) < count:
+        raise SSAEError(
+            f"{path} has {len(examples)} solutions to questions that are not being sampled, and {count} "
+            "are wanted. Lower --shots, or give other --examples."
+        )
+    return examples
+
+
+def prompt_template(config: SampleConfig, chat: bool, questions: Sequence[Question]) -> tuple[str, str]:
+    """The text before each question and the text after it."""
+    shots = config.shots
+    if shots is None:
+        shots = _USUAL_SHOTS if config.examples or not chat else 0
+    if config.examples:
+        examples = _read_examples(config.examples, shots, questions)
+    elif shots > len(_EXAMPLES):
+        raise SSAEError(f"{len(_EXAMPLES)} worked examples are built in. For {shots}, give --examples.")
+    else:
+        examples = list(_EXAMPLES[:shots])
+    before = "".join(f"Question: {question}\nAnswer: {solution}\n\n" for question, solution in examples)
+    if chat:
+        return before and f"{before}Question: ", config.instruction and f"\n\n{config.instruction}"
+    if config.instruction != SampleConfig.instruction:
+        raise SSAEError("--instruction is for chat models. Show this one what you want with --examples.")
+    return f"{before}Question: ", "\nAnswer:"

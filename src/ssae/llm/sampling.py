@@ -1,0 +1,127 @@
+"""`sample`: questions to pools of solutions, so that a stopped job goes on where it was."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.files import PathLike, exclusive
+from ssae.llm import LLM, Decoding, LLMConfig, Reply, open_llm
+from ssae.llm.config import SampleConfig
+from ssae.llm.pools import PoolFile
+from ssae.llm.questions import STOP, Question, prompt_template, read_questions
+from ssae.traces import ReadOptions, Source, Trace, TraceReader
+from ssae.validation import checked, field_names, require_known
+
+
+@dataclass(frozen=True)
+class SampleSummary:
+    """What a file of samples holds."""
+
+    file: str
+    model: str
+    questions: int
+    samples: int
+    cut_off: int
+    without_answer: int
+    distinct: float
+    """Different texts in a pool, on average."""
+    accuracy: float | None
+    """The share of samples that are correct, among those with a gold answer."""
+
+
+def sample(
+    data: Source | Iterable[Trace],
+    out: PathLike,
+    *,
+    device: str = "auto",
+    dtype: str = "auto",
+    **settings: Any,
+) -> SampleSummary:
+    """Write solutions to each question of `data` to the file `out`. `settings` are `ssae sample`'s flags."""
+    language, config, reading = _resolve(settings)
+    path = Path(out).expanduser()
+    if path.is_dir():
+        raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'samples.jsonl'}.")
+    # Replies wait here until their pool, and those before it, are whole.
+    waiting = path.with_name(f".{path.name}.partial")
+    llm = open_llm(language, device=device, dtype=dtype, cache_dir=waiting)
+    questions = read_questions(data, reading)
+    with exclusive(waiting):
+        _fill(path, questions, llm, config)
+        shutil.rmtree(waiting, ignore_errors=True)
+    return _summarise(path, llm.name, config.samples)
+
+
+def _resolve(settings: Mapping[str, Any]) -> tuple[LLMConfig, SampleConfig, ReadOptions]:
+    given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}
+    groups = (LLMConfig, SampleConfig, ReadOptions)
+    require_known(given, [name for group in groups for name in field_names(group)], "Settings")
+
+    def own(group: Any) -> Any:
+        return checked(group, {name: given[name] for name in field_names(group) if name in given})
+
+    return own(LLMConfig), own(SampleConfig), own(ReadOptions)
+
+
+def _fill(path: Path, questions: Sequence[Question], llm: LLM, config: SampleConfig) -> None:
+    before, after = prompt_template(config, llm.chat, questions)
+    sampling = {
+        name: getattr(config, name) for name in ("samples", "temperature", "top_p", "max_tokens", "seed")
+    }
+    sampling |= {
+        "style": "chat" if llm.chat else "plain",
+        "prompt": f"{before}{{question}}{after}",
+        "revision": llm.revision,
+    }
+    file = PoolFile(path, llm.name, sampling)
+    if done := file.resume(questions):
+        log.info("%s has %d of its %d questions already.", path, done, len(questions))
+    todo = questions[done:]
+    decoding = Decoding(
+        config.max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ()
+    )
+    prompts = [before + question.text + after for question in todo]
+    whole: dict[int, list[Reply]] = {}
+    written = 0
+    with closing(llm.stream(prompts, decoding, config.samples, title="Sampling")) as pools:
+        for index, replies in pools:
+            whole[index] = replies
+            while written in whole:
+                file.add(todo[written], whole.pop(written))
+                written += 1
+
+
+def _summarise(path: Path, model: str, k: int) -> SampleSummary:
+    """From the file, as any other command will read it."""
+    reader = TraceReader(path)
+    distinct: dict[str, int] = {}
+    cut_off = 0
+    for _, traces in groupby(reader, lambda trace: trace.question):
+        pool = list(traces)
+        distinct[pool[0].id.removesuffix("/0")] = len({trace.text for trace in pool})
+        cut_off += sum(trace.cut_off for trace in pool)
+    if narrow := {name: count for name, count in distinct.items() if k > 1 and count <= max(k // 4, 1)}:
+        worst = min(narrow, key=narrow.__getitem__)
+        log.warning(
+            "In %d of %d pools the samples are mostly copies: question %s has %d distinct of %d. "
+            "Raise --temperature or --top-p; a server may also be ignoring them.",
+            *(len(narrow), len(distinct), worst, narrow[worst], k),
+        )
+    read = reader.summary
+    return SampleSummary(
+        file=str(path),
+        model=model,
+        questions=len(distinct),
+        samples=read.traces,
+        cut_off=cut_off,
+        without_answer=read.traces - read.with_answer,
+        distinct=sum(distinct.values()) / len(distinct),
+        accuracy=read.correct / read.judged if read.judged else None,
+    )

@@ -1,0 +1,221 @@
+import logging
+import socket
+import threading
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+from types import SimpleNamespace
+
+import pytest
+
+from ssae.errors import SSAEError
+from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
+from ssae.llm.server import Address, Server
+
+WARM = Decoding(20, temperature=0.7, top_p=0.9)
+KEY = "made-up-key-0123456789"
+
+
+def test_replies_come_in_order_and_equal_prompts_are_asked_once(server):
+    replies = server.llm().ask(["one", "two", "one", "three"], max_tokens=9)
+    assert [reply.split()[0] for reply in replies] == ["one", "two", "one", "three"]
+    assert len(server.bodies) == 3
+    message = {"role": "user", "content": "two"}
+    assert {"model": "mock", "messages": [message], "max_tokens": 9, "temperature": 0} in server.bodies
+    assert set(server.seen) == {("/v1/chat/completions", None)}
+
+
+def test_requests_run_together_up_to_the_bound(server):
+    together, slots, excess = threading.Barrier(3, timeout=20), threading.Semaphore(3), []
+
+    def answer(body):
+        excess.append(not slots.acquire(blocking=False))
+        together.wait()
+        server.over.wait(0.02)
+        slots.release()
+        return server.usual(body)
+
+    server.answer = answer
+    server.llm(llm_concurrency=3, llm_retries=0).ask(list("abcdefghi"), max_tokens=5)
+    assert excess == [False] * 9
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": ""},
+        {"content": None},
+        {"role": "assistant"},
+        {"content": None, "reasoning_content": "Perhaps yes"},
+        {"content": "<think>Perhaps yes"},
+    ],
+)
+def test_no_reply_is_an_empty_text(server, message):
+    server.script = [{"choices": [{"message": message, "finish_reason": "length"}]}]
+    assert server.llm().ask(["Well?"], max_tokens=5) == [""]
+
+
+def test_thinking_is_kept_in_samples_and_left_out_of_answers(server):
+    server.answer = lambda body: {"choices": [{"message": {"content": "No.", "reasoning_content": "Yes?"}}]}
+    assert server.llm().ask(["Well?"], max_tokens=5) == ["No."]
+    assert server.llm().generate(["Well?"], WARM) == [[Reply("<think>\nYes?\n</think>\n\nNo.")]]
+
+
+def test_passing_faults_are_tried_again(server):
+    server.script = [(503, "busy"), (429, {"error": {"message": "slow down"}}), "<html>", {"choices": []}]
+    assert server.llm(llm_retries=4).ask(["a"], max_tokens=5)[0].startswith("a Draw")
+    server.script = [(500, {"error": {"message": "out of memory"}})] * 3
+    with pytest.raises(SSAEError, match=r"500 \(out of memory\), on each of 3 tries"):
+        server.llm(llm_retries=2).ask(["a"], max_tokens=5)
+    assert len(server.bodies) == 8
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_waited_for(server, monkeypatch, as_date):
+    now = [0.0]
+    monkeypatch.setattr("ssae.llm.server.time", SimpleNamespace(monotonic=lambda: now[0]))
+    date = format_datetime(datetime.now(UTC) + timedelta(seconds=600), usegmt=True)
+    server.script = [(429, "", {"Retry-After": date if as_date else "600"}), {}]
+    with Server(Address(server.url), LLMConfig()) as client:
+        monkeypatch.setattr(client._closed, "wait", lambda seconds: now.insert(0, now[0] + seconds))
+        assert client.post("completions", {}, lambda answer: now[0]) == pytest.approx(600, abs=60)
+
+
+def test_a_wait_of_hours_is_left_to_the_user(server):
+    server.script = [(429, "daily quota", {"Retry-After": "7200"})]
+    with pytest.raises(SSAEError, match=r"daily quota.*120 minutes"):
+        server.llm().ask(["a"], max_tokens=5)
+
+
+@pytest.mark.parametrize("sends_blanks", [False, True])
+def test_a_request_that_never_ends_times_out(server, sends_blanks):
+    def pieces():
+        for _ in range(1000):
+            if not server.over.wait(0.01) and sends_blanks:
+                yield " "
+
+    server.answer = lambda body: (200, pieces())
+    with pytest.raises(SSAEError, match=r"within 0\.1 seconds"):
+        server.llm(llm_timeout=0.1, llm_retries=0).ask(["a"], max_tokens=5)
+
+
+def test_a_stopped_job_keeps_its_replies_and_asks_only_for_the_rest(server, tmp_path):
+    server.script = [server.says("A"), server.says("B"), (404, "no such model")]
+    with pytest.raises(SSAEError, match=r"no such model.*--llm-url"):
+        server.llm(tmp_path, llm_concurrency=1).ask(list("abcd"), max_tokens=5)
+    (torn,) = (path for path in tmp_path.rglob("*.jsonl") if '"B"' in path.read_text())
+    torn.write_text(torn.read_text()[:-4])
+    server.bodies.clear()
+    replies = server.llm(tmp_path).ask(list("abcd"), max_tokens=5)
+    assert [reply[0] for reply in replies] == list("Abcd")
+    assert server.llm(tmp_path).ask(list("abcd"), max_tokens=5) == replies
+    assert len(server.bodies) == 3
+    server.llm(tmp_path).ask(["a"], max_tokens=6)
+    server.llm(tmp_path, llm="another").ask(["a"], max_tokens=5)
+    assert len(server.bodies) == 5
+
+
+@pytest.mark.parametrize("manner", ["obeys", "ignores", "caps", "refuses", "fails"])
+def test_n_replies_whatever_the_server_makes_of_n(server, manner):
+    def answer(body):
+        if body.get("n", 1) > 2 and manner in ("refuses", "fails"):
+            return 400 if manner == "refuses" else 500, {"error": {"message": "n must be at most 2"}}
+        return server.usual(body | {"n": min(body.get("n", 1), {"ignores": 1, "caps": 3}.get(manner, 99))})
+
+    server.answer = answer
+    pools = server.llm().generate(["a", "b"], WARM, 7)
+    assert [len(set(pool)) for pool in pools] == [7, 7]
+    assert (len(server.bodies) == 2) == (manner == "obeys")
+
+
+def test_parameters_that_the_server_lacks_are_given_up(server, caplog):
+    def answer(body):
+        if "max_tokens" in body:
+            return 400, "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+        return (422, {"detail": "Unknown field: seed"}) if "seed" in body else server.usual(body)
+
+    server.answer = answer
+    assert len(server.llm().generate(["a"], WARM, 4)[0]) == 4
+    assert (server.bodies[-1]["max_completion_tokens"], server.bodies[-1]["n"]) == (20, 4)
+    assert "takes no seed" in caplog.text
+
+
+def test_a_request_refused_for_another_reason_is_an_error(server):
+    server.answer = lambda body: (400, {"error": {"message": "The prompt is too long."}})
+    with pytest.raises(SSAEError, match="The prompt is too long"):
+        server.llm().generate(["a"], WARM, 4)
+
+
+def test_stop_strings_hold_even_if_the_server_ignores_them(server):
+    server.script = [server.says("one\ntwo", "one two", finish="length")]
+    (pool,) = server.llm().generate(["a"], Decoding(9, 1.0, stop=("\n",)), 2)
+    assert pool == [Reply("one", False), Reply("one two", True)]
+
+
+def test_a_started_reply_is_continued(server):
+    server.script = [
+        server.says("So so"),
+        server.says("So so") | {"timings": {}},
+        {"choices": [{"text": "!"}]},
+    ]
+    llms = [server.llm(), server.llm(), server.llm(llm_style="plain")]
+    assert [llm.generate([Prompt("Q ", "So")], WARM)[0][0].text for llm in llms] == ["So so", " so", "!"]
+    assert server.bodies[0]["messages"][-1] == {"role": "assistant", "content": "So"}
+    assert server.bodies[0]["continue_final_message"]
+    assert (server.seen[2][0], server.bodies[2]["prompt"]) == ("/v1/completions", "Q So")
+
+
+@pytest.mark.parametrize("place", ["variable", "password", "query", "path"])
+def test_a_key_is_sent_and_never_written_down(server, tmp_path, monkeypatch, caplog, place):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY if place == "variable" else "")
+    url = {
+        "variable": server.url,
+        "password": server.url.replace("//", f"//me:{KEY}@"),
+        "query": f"{server.url}?key={KEY}",
+        "path": f"{server.url}/{KEY}",
+    }[place]
+    server.script = [(503, KEY), server.says(f"Your key is {KEY}"), (401, f"Wrong key {KEY}")]
+    with pytest.raises(SSAEError, match="401") as error:
+        server.llm(tmp_path, llm_url=url, llm_concurrency=1).ask(["a", "b"], max_tokens=5)
+    assert ("Basic " if place == "password" else KEY) in str(server.seen[0])
+    (kept,) = tmp_path.rglob("*.jsonl")
+    assert KEY not in f"{error.value} {caplog.text} {kept.read_text()} {LLMConfig(llm_url=url)}"
+
+
+def test_a_key_given_in_place_of_its_variable_is_not_repeated(server):
+    with pytest.raises(SSAEError, match="not set") as error:
+        server.llm(llm_key_variable=KEY).ask(["a"], max_tokens=5)
+    assert KEY not in str(error.value)
+
+
+def test_nothing_goes_to_a_url_that_the_user_did_not_give(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    with pytest.raises(SSAEError, match="does not exist"):
+        open_llm(LLMConfig(str(tmp_path / "model")), cache_dir=None).ask(["a"], max_tokens=5)
+    server.script = [(307, "", {"Location": f"{server.url}/elsewhere"})]
+    with pytest.raises(SSAEError, match="307"):
+        server.llm().ask(["a"], max_tokens=5)
+    assert len(server.bodies) == 1
+
+
+def test_a_server_that_is_not_running_is_told_at_once(server):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(SSAEError, match="cannot be reached"):
+            server.llm(llm_url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1").ask(["a"], max_tokens=5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "mend"),
+    [
+        ({"llm": None}, "Give --llm"),
+        ({"llm": "http://127.0.0.1/v1"}, "as --llm-url"),
+        ({"llm_url": "127.0.0.1:8000"}, "not an HTTP URL"),
+        ({"llm_url": "http://127.0.0.1:port"}, "not an HTTP URL"),
+        ({"llm_url": ""}, "not an HTTP URL"),
+        ({"llm_concurrency": 0}, "llm_concurrency"),
+    ],
+)
+def test_bad_settings_are_refused(server, settings, mend):
+    with pytest.raises(SSAEError, match=mend):
+        server.llm(**settings)
