@@ -74,10 +74,12 @@ def test_a_reference_solution_gives_the_gold_answer_and_is_not_sent(server, samp
 def test_what_described_old_solutions_does_not_describe_the_new(sample, out):
     old = {"responses": ["It must be 6.", "It must be 5."], "score": [0.1, 0.2], "tags": list("xyz")}
     old |= {"is_correct": False, "finish_reason": "length", "model": "old", "level": 4}
-    assert sample([{"question": row["question"]} | old for row in ROWS], limit=2, samples=3).questions == 2
+    rows = [{"question": row["question"], "rank": [1, 1 + (row["id"] == "a")]} | old for row in ROWS]
+    assert sample(rows, limit=2, samples=3).questions == 2
     trace = ssae.read_traces(out)[3]
     assert (trace.id, trace.correct, trace.cut_off) == ("1/0", None, False)
-    assert (trace.metadata["model"], trace.metadata["level"], "score" in trace.metadata) == ("mock", 4, False)
+    assert (trace.metadata["model"], trace.metadata["level"]) == ("mock", 4)
+    assert not {"score", "rank"} & set(trace.metadata)
     assert (trace.metadata["source"]["model"], trace.metadata["source"]["tags"]) == ("old", list("xyz"))
 
 

@@ -19,7 +19,8 @@ _OPENING = json.dumps({"format": FORMAT.name})[:-1].encode()
 _OWN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
-_ROLES += names.REFERENCE + names.GOLD + names.LABELS + names.CORRECT + names.ID + ("body",)
+_ROLES += names.REFERENCE + names.GOLD + names.LABELS + names.CORRECT + names.ID + names.VAGUE_RESPONSE
+_ROLES += ("body", "score", "reward")
 _TAKEN = {names.plain(name) for name in _OWN + _ENDINGS + _ROLES}
 
 

@@ -45,7 +45,7 @@ class Question(NamedTuple):
 
 
 def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list[Question]:
-    """Each distinct question once, with the metadata that all of its traces share. `limit` counts these."""
+    """Each distinct question once, without the fields that describe single traces. `limit` counts these."""
     source: Any = [data] if isinstance(data, Trace) else data
     if isinstance(source, Iterable) and not isinstance(source, str | TraceReader):
         source = list(source)
@@ -53,11 +53,12 @@ def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list
     if not (is_traces or isinstance(source, TraceReader)):
         source = TraceReader(source, replace(options, limit=None))
     found: dict[str, Question] = {}
+    varying: set[str] = set()
     repeats = 0
     for trace in source:
         if first := found.get(trace.question):
-            shared = {k: v for k, v in first.metadata.items() if repr(trace.metadata.get(k)) == repr(v)}
-            found[trace.question] = first._replace(gold=first.gold or trace.gold, metadata=shared)
+            varying |= {k for k, v in first.metadata.items() if repr(trace.metadata.get(k)) != repr(v)}
+            found[trace.question] = first._replace(gold=first.gold or trace.gold)
             repeats += 1
         elif len(found) == options.limit:
             if isinstance(source, TraceReader):  # It warns by itself only when read to the end.
@@ -69,7 +70,10 @@ def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list
             found[trace.question] = Question(name, trace.question, trace.gold, trace.metadata)
     if repeats:
         log.info("%d traces repeat an earlier one's question. Each question is sampled once.", repeats)
-    return list(found.values())
+    return [
+        question._replace(metadata={k: v for k, v in question.metadata.items() if k not in varying})
+        for question in found.values()
+    ]
 
 
 def _read_examples(path: str, count: int, questions: Sequence[Question]) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """HTTP to a server: its key, timeouts and retries. No key leaves this module, except in a request."""
 
+import functools
 import ipaddress
 import json
 import logging
@@ -32,6 +33,9 @@ _REAL_KEY = 16
 _CHECK_KEY = "Check the key in the environment variable that --llm-key-variable names."
 _CHECK_URL = "Check --llm-url, which usually ends in /v1, and the model's name in --llm."
 _MENDS = {401: _CHECK_KEY, 403: _CHECK_KEY, 404: _CHECK_URL, 405: _CHECK_URL}
+
+# Reading the certificates takes longer than a short request.
+_tls = functools.cache(httpx2.create_ssl_context)
 
 
 class RefusedError(SSAEError):
@@ -107,6 +111,7 @@ class Server:
         self._client = httpx2.Client(
             headers={"Authorization": f"Bearer {key}"} if key else {},
             auth=address.login,
+            verify=_tls(),
             timeout=config.llm_timeout,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=config.llm_concurrency),
             follow_redirects=False,  # They lead to a URL that the user did not give.
