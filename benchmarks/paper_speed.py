@@ -20,8 +20,7 @@ from ssae.training.settings import resolve
 
 DATA = Path(sys.argv[1])
 GSM8K = DATA / "gsm8k/train.jsonl"
-TRAINING_TRACES = 24
-OURS = (["--gradient-checkpointing", "--micro-batch-tokens=1024"], ["--micro-batch-tokens=1024"])
+TRAINING_TRACES = 16
 
 
 def untrained() -> ssae.SSAE:
@@ -40,13 +39,12 @@ def compare(title: str, unit: str, ours: float, theirs: float) -> None:
 def training() -> None:
     """Each side in a process of its own. Its first update also pays for fresh memory, and is not timed."""
     steps, speeds = sum(len(trace.steps) for trace in ssae.read_traces(GSM8K, limit=TRAINING_TRACES)), []
-    for flags in (["--plain"], *OURS):
+    for flags in (["--plain"], []):
         with tempfile.TemporaryDirectory() as folder:
             cost = cost_of(__file__, DATA, "--train", folder, *flags)
             speeds.append(steps / float(Path(folder, "seconds").read_text()))
-        compare(
-            f"Training on GSM8K {' '.join(flags)} ({cost.gigabytes:.2f} GB)", "steps", speeds[-1], speeds[0]
-        )
+        print(f"{'Plain' if flags else 'Our'} training takes {cost.gigabytes:.2f} GB", flush=True)
+    compare("Training on GSM8K", "steps", speeds[1], speeds[0])
 
 
 def train_plainly(folder: str) -> None:

@@ -11,7 +11,10 @@ import tiny
 from ssae.training import job
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in ("models", "training", "results"))]
+PAGES = [
+    ROOT / "README.md",
+    *(ROOT / "docs" / f"{name}.md" for name in ("models", "training", "results", "features", "steering")),
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

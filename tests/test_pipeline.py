@@ -6,11 +6,19 @@ import ssae
 import tiny
 from ssae import make_trace
 
-STAGES = ("model/model.safetensors", "codes/part-00000.parquet", "evaluation.json", "report.html")
+STAGES = (
+    "model/model.safetensors",
+    "codes/part-00000.parquet",
+    "evaluation.json",
+    "explanation/explanation.json",
+    "report.html",
+)
 
 
 def run(folder, traces=tiny.TRACES, **settings):
-    summary = ssae.run(traces, folder, **{"backbone": tiny.backbone()} | tiny.TRAINING | settings)
+    summary = ssae.run(
+        traces, folder, **{"backbone": tiny.backbone(), "explain_minutes": 0} | tiny.TRAINING | settings
+    )
     return summary, [(folder / name).stat().st_mtime_ns for name in STAGES]
 
 
@@ -27,12 +35,19 @@ def test_finished_stages_are_skipped_and_changed_ones_redone_with_nothing_lost(t
 
     renamed = [ssae.Trace(f"new {trace.id}", trace.question, trace.steps) for trace in tiny.TRACES]
     _, second = run(folder, renamed)
-    assert redone(first, second) == ["codes", "report.html"]
+    assert redone(first, second) == ["codes", "explanation", "report.html"]
 
     _, third = run(folder, renamed, l1_target=3)
-    assert len(redone(second, third)) == 4
+    assert len(redone(second, third)) == 5
     assert ssae.SSAE.from_pretrained(folder / "replaced/model-1").identity() == summary.codes.model
     assert ssae.CodeStore(folder / "replaced/codes-1").info == summary.codes
+
+
+def test_a_larger_budget_takes_the_search_for_patterns_further(trained, tmp_path):
+    summaries = [ssae.run(tiny.TRACES[:2], tmp_path, model=trained, explain_minutes=m) for m in (0, 1, 0)]
+    assert summaries[0].explanation.unsearched > 0 == summaries[1].explanation.unsearched
+    assert summaries[2] == summaries[1]
+    assert not list(tmp_path.glob("explanation/codes*"))
 
 
 class Page(HTMLParser):
@@ -56,7 +71,7 @@ def test_a_given_model_is_used_as_it_is_and_text_stays_text_in_the_report(traine
     assert ssae.SSAE.from_pretrained(tmp_path / "run").identity() == summary.codes.model
     assert not {"script", "iframe"} & set(page.tags)
     assert page.text.count(hostile) > 2
-    assert page.tags.count("img") == 4
+    assert page.tags.count("img") == 5
     assert "mark" in page.tags
     assert "Dead features" in page.text
     with pytest.raises(ssae.SSAEError, match="--epochs applies to training"):

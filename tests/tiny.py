@@ -95,6 +95,8 @@ def model(folder=None, attention=None, device="cpu", dtype="float32", **settings
     settings = ({} if settings.get("recipe") == "paper" else {"width": 16}) | settings
     made = SSAE.create(resolve({"backbone": folder or backbone(), **settings}).model, device, dtype)
     made.calibrate([batch(made, TRACES[:8])], torch.ones(len(made.backbone.head.weight)))
+    if made.reads_states:
+        made.fit_roles([batch(made, TRACES[:8])])
     with torch.no_grad():
         for parameter in made.parameters():
             if parameter.requires_grad:

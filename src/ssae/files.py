@@ -67,9 +67,9 @@ class Format:
     name: str
     version: int
 
-    def dumps(self, record: Mapping[str, Any]) -> str:
+    def dumps(self, record: Mapping[str, Any], indent: int | None = 2) -> str:
         stamped = {"format": self.name, "format_version": self.version, **record}
-        return json.dumps(stamped, indent=2, allow_nan=False) + "\n"
+        return json.dumps(stamped, indent=indent, allow_nan=False) + "\n"
 
     def loads(self, text: bytes, origin: Path) -> dict[str, Any]:
         try:
@@ -85,8 +85,8 @@ class Format:
             )
         return record
 
-    def write(self, path: Path, record: Mapping[str, Any]) -> None:
-        write_text(path, self.dumps(record))
+    def write(self, path: Path, record: Mapping[str, Any], indent: int | None = 2) -> None:
+        write_text(path, self.dumps(record, indent))
 
     def read(self, path: Path) -> dict[str, Any]:
         if not path.is_file():

@@ -12,16 +12,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssae._version import __version__
+from ssae.analyses import explain_into
 from ssae.codes.evaluation import Evaluation, measure
-from ssae.codes.examples import reconstruct, top_steps
+from ssae.codes.examples import reconstruct
 from ssae.codes.inputs import Inputs
 from ssae.codes.store import CodeStore, StoreInfo
 from ssae.codes.writing import write_store
 from ssae.console import log
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
+from ssae.explaining.config import RUN_MINUTES, ExplainConfig
+from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary
 from ssae.explorer.report import Report
-from ssae.files import Format, PathLike, atomic, digest, require_free, write_text
+from ssae.files import Format, PathLike, atomic, digest, file_digest, require_free, write_text
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
 from ssae.traces import ReadOptions
@@ -48,6 +51,7 @@ class RunSummary:
     evaluated_on: str
     evaluation: Evaluation
     codes: StoreInfo
+    explanation: Summary
 
 
 def run(
@@ -58,11 +62,13 @@ def run(
     init: PathLike | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
+    explain_minutes: float = RUN_MINUTES,
     **settings: Any,
 ) -> RunSummary | None:
-    """Train (unless `model` is given), encode, evaluate, and write `out`/report.html.
+    """Train (unless `model` is given), encode, evaluate, explain, and write `out`/report.html.
 
-    The other arguments are those of `train`. Under a launcher, all but the main process return None.
+    `explain_minutes` is the time budget of the search for patterns. The other arguments are those of `train`.
+    Under a launcher, all but the main process return None.
     """
     folder, given = Path(out), given_settings(preset, config, settings)
     if model is not None and init:
@@ -72,6 +78,7 @@ def run(
             f"--init {init} lies in the output folder, whose model would be replaced. Give a new -o."
         )
     reading, runtime = resolve_use(given, training=model is None)
+    explaining = checked(ExplainConfig, {"minutes": explain_minutes}, "--explain-minutes")
     require_free(folder, _RUN, "the output of `ssae run`")
     traces = open_traces(data, reading)
     group = Group(choose_device(runtime.device))
@@ -89,14 +96,17 @@ def run(
         bound, evaluated_on = _held_out(inputs)
         key = digest([store.info.model, inputs.corpus.text_digest, store.info.dtype])
         evaluation = _evaluation(inputs, inputs.corpus.ranks < bound, folder / "evaluation.json", key)
-        report, key = folder / "report.html", digest([asdict(store.info), asdict(evaluation), __version__])
+        explanation = _explanation(inputs, folder / FOLDER, explaining)
+        key = digest(
+            [asdict(store.info), asdict(evaluation), file_digest(folder / FOLDER / RECORD), __version__]
+        )
+        report = folder / "report.html"
         if done.get("report") != key or not report.exists():
             log.info("Writing the report.")
-            write_text(report, _report(inputs, store, evaluation, bound, evaluated_on).html())
+            write_text(report, _report(inputs, store, evaluation, explanation, bound, evaluated_on).html())
             RUN_FORMAT.write(folder / _RUN, done | {"report": key})
-    return RunSummary(
-        str(report), inputs.model.provenance.get("summary"), evaluated_on, evaluation, store.info
-    )
+    training = inputs.model.provenance.get("summary")
+    return RunSummary(str(report), training, evaluated_on, evaluation, store.info, explanation.summary)
 
 
 @contextmanager
@@ -174,8 +184,28 @@ def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Eva
     return evaluation
 
 
+def _explanation(inputs: Inputs, path: Path, config: ExplainConfig) -> Explanation:
+    """One that `ssae explain` made here for this model and data is kept: it may have had more to go on."""
+    if (path / RECORD).exists():
+        saved = Explanation.load(path)
+        if (saved.model, saved.data) != (inputs.model.identity(), inputs.corpus.digest):
+            _set_aside(path)
+        elif saved.settings["minutes"] >= config.minutes or saved.summary.labeller or saved.settings["test"]:
+            return saved
+        else:
+            config = checked(
+                ExplainConfig, {k: saved.settings[k] for k in asdict(config)} | {"minutes": config.minutes}
+            )
+    return explain_into(path, inputs, config)
+
+
 def _report(
-    inputs: Inputs, store: CodeStore, evaluation: Evaluation, bound: float, evaluated_on: str
+    inputs: Inputs,
+    store: CodeStore,
+    evaluation: Evaluation,
+    explanation: Explanation,
+    bound: float,
+    evaluated_on: str,
 ) -> Report:
     model = inputs.model
     eligible = (
@@ -185,5 +215,5 @@ def _report(
     )
     drawn = heapq.nsmallest(_RECONSTRUCTIONS, eligible, key=lambda trace: digest(trace.id))
     metrics = read_metrics(model.folder) if model.folder else []
-    examples = reconstruct(model, drawn), top_steps(store)
+    examples = reconstruct(model, drawn), explanation
     return Report(model.config, model.provenance, metrics, store.info, evaluation, evaluated_on, *examples)

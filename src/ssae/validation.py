@@ -1,6 +1,7 @@
 """Untyped values, from a file or a caller, to a checked dataclass."""
 
 import difflib
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, TypeVar
@@ -38,4 +39,10 @@ def checked(cls: type[T], values: Mapping[str, Any], origin: str = "Settings") -
         return TypeAdapter(cls).validate_python(dict(values))
     except ValidationError as error:
         fault = error.errors()[0]
-        raise SSAEError(f"{origin}: {fault['loc'][0]} is {fault['input']!r}. {fault['msg']}.") from None
+        raise SSAEError(f"{origin}: {fault['loc'][0]} is {fault['input']!r:.200}. {fault['msg']}.") from None
+
+
+def take(cls: type[T], settings: dict[str, Any]) -> T:
+    """Remove the fields of `cls` from `settings`, and return them checked."""
+    values = {name: settings.pop(name) for name in field_names(cls) if name in settings}
+    return checked(cls, {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in values.items()})

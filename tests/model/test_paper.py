@@ -74,11 +74,12 @@ def test_other_architectures_get_a_pass_per_step_and_a_warning(kind, changes, re
 
 
 @pytest.mark.parametrize(
-    "options", [{"unit_norm": True, "code_mlp": True}, {"keep_layers": 1}, {"lora_rank": 2}]
+    ("options", "keep_products"),
+    [({"unit_norm": True, "code_mlp": True}, True), ({"keep_layers": 1}, False), ({"lora_rank": 2}, True)],
 )
-def test_options_stay_exact_under_gradient_checkpointing(options):
+def test_options_stay_exact_under_gradient_checkpointing(options, keep_products):
     model = tiny.model(recipe="paper", expansion=2, **options).train()
-    model.enable_gradient_checkpointing()
+    model.enable_gradient_checkpointing(keep_products)
     assert_equals_one_pass_per_step(model)
 
 

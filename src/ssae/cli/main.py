@@ -15,6 +15,9 @@ COMMANDS = {
     "train": "Train a model, or resume its training",
     "evaluate": "Measure reconstruction and sparsity",
     "encode": "Write each step's code to a Parquet store",
+    "explain": "Find each feature's patterns, label and category",
+    "compare": "Find the features that separate two sets of traces",
+    "steer": "Edit a step's code and decode it",
     "sample": "Sample solutions to questions from a language model",
 }
 

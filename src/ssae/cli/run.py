@@ -7,6 +7,7 @@ import ssae
 from ssae.cli.options import ModelFlag, TrainingCommand
 from ssae.cli.parsing import parse
 from ssae.cli.printing import show
+from ssae.explaining.config import RUN_MINUTES
 
 _HEADLINE = (
     "nll",
@@ -23,15 +24,24 @@ _HEADLINE = (
 
 @dataclass(frozen=True, kw_only=True)
 class Run(TrainingCommand):
-    """Train, encode, evaluate, and write DIR/report.html. Finished stages are skipped."""
+    """Train, encode, evaluate, explain, and write DIR/report.html. Finished stages are skipped."""
 
     model: Annotated[str | None, ModelFlag] = None
     """Use this model instead of training one."""
+    explain_minutes: float = RUN_MINUTES
+    """The time budget of the search for the features' patterns; with 0, labels come from examples alone."""
 
 
 def main(args: list[str]) -> None:
     command = parse(Run, "run", args)
-    if summary := ssae.run(command.data, command.out, model=command.model, **command.settings(args)):
+    own = {"model": command.model, "explain_minutes": command.explain_minutes}
+    if summary := ssae.run(command.data, command.out, **own, **command.settings(args)):
         headline = {name: getattr(summary.evaluation, name) for name in _HEADLINE}
-        brief = {f"On {summary.evaluated_on}": headline, "Report": summary.report}
+        scores = summary.explanation.scores
+        patterns = scores and {
+            "features": scores.features,
+            "f1": scores.f1,
+            "always_on_f1": scores.always_on_f1,
+        }
+        brief = {f"On {summary.evaluated_on}": headline, "Patterns": patterns, "Report": summary.report}
         show(asdict(summary) if command.json else brief, command.json)

@@ -12,6 +12,13 @@ from ssae.training.settings import resolve_use
 from ssae.training.states import StateSource
 
 
+def open_model(model: SSAE | PathLike, settings: dict[str, Any]) -> SSAE:
+    if isinstance(model, SSAE):
+        return model
+    runtime, moved = resolve_use(settings)[1], settings.get("backbone")
+    return SSAE.from_pretrained(model, device=runtime.device, dtype=runtime.dtype, backbone=moved)
+
+
 @dataclass(frozen=True)
 class Inputs:
     model: SSAE
@@ -23,7 +30,5 @@ class Inputs:
     def open(data: Data, model: SSAE | PathLike, settings: dict[str, Any], answers: bool = True) -> "Inputs":
         reading, runtime = resolve_use(settings)
         traces = open_traces(data, reading, answers)
-        if not isinstance(model, SSAE):
-            moved = settings.get("backbone")
-            model = SSAE.from_pretrained(model, device=runtime.device, dtype=runtime.dtype, backbone=moved)
+        model = open_model(model, settings)
         return Inputs(model, traces, Corpus(traces, model.layout), StateSource(model, runtime))

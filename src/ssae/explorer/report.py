@@ -8,9 +8,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ssae.codes.evaluation import Evaluation
-from ssae.codes.examples import FeatureExamples, Reconstruction
+from ssae.codes.examples import Reconstruction
 from ssae.codes.store import StoreInfo
-from ssae.explorer.figures import training_curves
+from ssae.explaining.results import Explanation
+from ssae.explorer.figures import taxonomy_figure, training_curves
 from ssae.model.config import ModelConfig
 
 
@@ -23,7 +24,7 @@ class Report:
     evaluation: Evaluation
     evaluated_on: str
     reconstructions: Sequence[Reconstruction]
-    features: Sequence[FeatureExamples]
+    explanation: Explanation
 
     def html(self) -> str:
         templates = Environment(
@@ -37,6 +38,10 @@ class Report:
         return templates.get_template("report.html").render(
             vars(self),
             curves={title: base64.b64encode(svg).decode() for title, svg in curves.items()},
-            live=sorted((own for own in self.features if own.rate), key=lambda own: -own.rate),
-            dead=[own.feature for own in self.features if not own.rate],
+            summary=self.explanation.summary,
+            taxonomy=base64.b64encode(taxonomy_figure({"": self.explanation.summary.taxonomy})).decode(),
+            live=sorted(
+                (own for own in self.explanation if not own.dead), key=lambda own: (not own.role, -own.rate)
+            ),
+            dead=[own.number for own in self.explanation if own.dead],
         )

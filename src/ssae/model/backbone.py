@@ -4,19 +4,21 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
 from ssae.errors import SSAEError, first_line
 from ssae.files import digest, file_digest
 from ssae.model.batch import END, Batch, States
 from ssae.model.head import Head
 from ssae.model.layout import SEPARATOR, Window, by_length
+from ssae.model.sharing import SHAREABLE
 
 
 @contextmanager
@@ -58,6 +60,15 @@ def _weights_digest(folder: Path) -> list[str]:
     ]
 
 
+def _compact(states: Tensor) -> Tensor:
+    """Residual streams can overflow float16; at unit RMS they cannot."""
+    return F.rms_norm(states.float(), states.shape[-1:]).half()
+
+
+class _ReachedError(Exception):
+    """Ends a pass at the layer that is wanted, and carries that layer's input."""
+
+
 class Backbone:
     """Not a `Module`, so that it stays out of checkpoints, optimisers and sharding."""
 
@@ -73,20 +84,32 @@ class Backbone:
                 str(transformers.utils.cached_file(self.name, "config.json", revision=revision))
             )
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(self.name, revision=revision)
-        self.lm = self.load_copy(dtype).requires_grad_(False)
+        self.config = self.lm.config.get_text_config()
         if not folder.is_dir():
             self.revision = config_file.parent.name
         self.fingerprint = digest([_weights_digest(config_file.parent), self.tokenizer.get_vocab()])
         self.settings_digest = file_digest(config_file)
 
-        self.config = self.lm.config.get_text_config()
         self.layers: int = self.config.num_hidden_layers
         self.window: int | None = getattr(self.config, "max_position_embeddings", None)
-        self.head = Head.of(self.lm).centred()
+        self.vocabulary = len(Head.of(self.lm).weight)
         self.batch_tokens = 2048 if device.type == "cpu" else 16384
         self.chunk_tokens = 16 * self.batch_tokens
         """Sorting this many tokens by length leaves little padding, and their states fit in memory."""
         self._probe()
+
+    @cached_property
+    def lm(self) -> Any:
+        return self.load_copy(self.dtype).requires_grad_(False)
+
+    @cached_property
+    def head(self) -> Head:
+        return Head.of(self.lm).centred()
+
+    def unload(self) -> None:
+        """Free the weights until they are next used."""
+        for name in ("lm", "head"):
+            vars(self).pop(name, None)
 
     def load_copy(self, dtype: torch.dtype, layers: int | None = None) -> Any:
         """A fresh copy of the language model, cut to its first `layers` layers."""
@@ -141,12 +164,29 @@ class Backbone:
             found.update(zip(chosen, states.split([window.rows for window in batch.windows]), strict=True))
         return States.join([found[index] for index in range(len(windows))])
 
+    @torch.no_grad()
+    def read_to(self, layer: int, ids: Tensor, **attention: Any) -> Tensor:
+        """`States.middle` at every token of `ids`. The layers above it are not computed."""
+        model = self.lm.base_model
+        # Architectures that can share a context have their layers in one list, with nothing between them.
+        if layer == self.layers or self.config.model_type not in SHAREABLE:
+            return _compact(model(input_ids=ids, output_hidden_states=True, **attention).hidden_states[layer])
+
+        def stop(module: nn.Module, args: tuple[Any, ...], named: dict[str, Any]) -> None:
+            raise _ReachedError(args[0] if args else named["hidden_states"])
+
+        layers = next(child for child in model.children() if isinstance(child, nn.ModuleList))
+        with layers[layer].register_forward_pre_hook(stop, with_kwargs=True):
+            try:
+                model(input_ids=ids, **attention)
+            except _ReachedError as reached:
+                return _compact(reached.args[0])
+        raise AssertionError(f"Layer {layer} was never called.")
+
     def _read(self, batch: Batch, layer: int, newline: int, logprobs: bool) -> States:
         ids = batch.ids.masked_fill(batch.ids == SEPARATOR, newline)
         read = self.lm.base_model(input_ids=ids, output_hidden_states=True, use_cache=False)
-        middle = read.hidden_states[layer].flatten(0, 1)[batch.place].float()
-        # Residual streams can overflow float16; at unit RMS they cannot.
-        middle = F.rms_norm(middle, middle.shape[1:]).half()
+        middle = _compact(read.hidden_states[layer].flatten(0, 1)[batch.place])
         final = read.last_hidden_state.flatten(0, 1)[batch.place].half()
         if not (middle.sum(dtype=torch.float32) + final.sum(dtype=torch.float32)).isfinite():
             raise SSAEError(

@@ -24,7 +24,13 @@ from ssae.model.batch import Batch, States
 from ssae.model.bottleneck import to_codes
 from ssae.model.card import model_card
 from ssae.model.config import DType, ModelConfig
-from ssae.model.continuations import Continuations, SeparateContinuations, SharedContinuations, group_contexts
+from ssae.model.continuations import (
+    ContextMemory,
+    Continuations,
+    SeparateContinuations,
+    SharedContinuations,
+    group_contexts,
+)
 from ssae.model.encoded import Context, EncodedTrace
 from ssae.model.encoding import encode_traces
 from ssae.model.head import Candidates, Scores
@@ -63,6 +69,8 @@ class SSAE(nn.Module, ABC):
         self.config = replace(config, backbone=backbone.name, revision=backbone.revision)
         self.backbone = backbone
         self.features = config.expansion * backbone.width
+        self.roles = 0
+        """How many features, the last ones, stand for a step's role."""
         self.layer = round(0.6 * backbone.layers) if config.layer is None else config.layer
         if self.layer > backbone.layers:
             raise SSAEError(f"--layer is {self.layer}, but {backbone.name} has {backbone.layers} layers.")
@@ -78,6 +86,14 @@ class SSAE(nn.Module, ABC):
     @abstractmethod
     def activate(self, batch: Batch) -> Activations:
         """Eq. 1 and 2."""
+
+    @abstractmethod
+    def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
+        """The costly half of `activate`: [sequences, tokens] to causal states [sequences, tokens, d]."""
+
+    @abstractmethod
+    def activate_on(self, batch: Batch, states: Tensor) -> Activations:
+        """The other half, from those states at the batch's rows."""
 
     @abstractmethod
     def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> Scores:
@@ -96,6 +112,12 @@ class SSAE(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return self.backbone.device
+
+    @property
+    def attention_dtype(self) -> torch.dtype:
+        """The dtype of masks. Fine-tuned weights are float32, and compute in 16 bits only as bfloat16."""
+        dtype = self.backbone.dtype
+        return dtype if self.reads_states or dtype == torch.bfloat16 else torch.float32
 
     def mixed_precision(self, wanted: bool = True) -> torch.autocast:
         enabled = wanted and self.backbone.dtype == torch.bfloat16
@@ -139,11 +161,12 @@ class SSAE(nn.Module, ABC):
         top_p: float = 1.0,
         seed: int | None = None,
         max_tokens: int | None = None,
+        memory: ContextMemory | None = None,
     ) -> str | list[str]:
         """The step that a code [features] stands for in a context; or the steps of many [contexts, features].
 
         Greedy unless `temperature` is above 0. A step ends at `max_tokens`, and at the latest at the
-        model's `step_tokens`.
+        model's `step_tokens`. Calls that pass the same dict as `memory` read an unchanged context only once.
         """
         single = isinstance(contexts, Context)
         given = [contexts] if isinstance(contexts, Context) else contexts
@@ -156,17 +179,25 @@ class SSAE(nn.Module, ABC):
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         sampler = Sampler(temperature, top_p, generator, len(self.layout.tokenizer))
         limit = self.layout.part_tokens if max_tokens is None else min(max_tokens, self.layout.part_tokens)
-        steps = self._decode(given, codes.reshape(len(given), self.features), sampler, limit)
+        steps = self._decode(given, codes.reshape(len(given), self.features), sampler, limit, memory)
         return steps[0] if single else steps
 
-    def _decode(self, contexts: Sequence[Context], codes: Tensor, sampler: Sampler, limit: int) -> list[str]:
+    def _decode(
+        self,
+        contexts: Sequence[Context],
+        codes: Tensor,
+        sampler: Sampler,
+        limit: int,
+        memory: ContextMemory | None,
+    ) -> list[str]:
         ids = [self.layout.context(context.question, context.steps) for context in contexts]
         ids = [np.where(line == SEPARATOR, self.layout.separator, line) for line in ids]
         steps = [""] * len(ids)
         for trunks in group_contexts(ids, 4 * self.backbone.batch_tokens, min(limit, 64)):
             members = [index for trunk in trunks for index in trunk.members]
             longest = max(len(trunk.ids) for trunk in trunks) + self.config.expansion + 1 + limit
-            kind = SeparateContinuations if obstacle(self.backbone.config, longest) else SharedContinuations
+            shares = obstacle(self.backbone.config, longest) is None
+            kind: Any = partial(SharedContinuations, memory=memory) if shares else SeparateContinuations
             with self.mixed_precision(not self.reads_states):
                 predict = self._predictor(codes[members], partial(kind, trunks=trunks, contexts=ids))
                 tokens = sampler.generate(predict, len(members), limit, self.device)

@@ -65,6 +65,7 @@ class Batch:
         self.tokens = tensor(tokens)  # [rows]
         self.targets = tensor(np.where(remaining == 0, END, np.roll(tokens, -1)))  # [rows]
         self.filled = tensor(filled)  # [parts, longest part]
+        self.own_tokens = tensor(filled & (columns > 0))  # likewise, without the first row, which is context
         self.grid = tensor(np.where(filled, first_rows[:, None] + columns, 0))  # row numbers, likewise
 
     def by_part(self, rows: Tensor) -> Tensor:

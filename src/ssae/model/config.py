@@ -39,6 +39,8 @@ class ModelConfig:
     """frozen: transformer blocks in the encoder."""
     decoder_blocks: Count = 2
     """frozen: transformer blocks in the decoder."""
+    role_clusters: Whole = 16
+    """frozen: the finest clusters in each of the two trees of role features; 0 for no such features."""
     keep_layers: Count | None = None
     """paper: fine-tune only the first so many layers of the backbone, and drop the rest."""
     lora_rank: Whole = 0

@@ -15,6 +15,9 @@ from ssae.model.sharing import PADDING, TRUNK, branch_mask
 
 _BRANCHES_PER_TRUNK = 32
 
+ContextMemory = dict[tuple[bytes, ...], list[tuple[Tensor, Tensor]]]
+"""Each layer's keys and values for the trunks that were read last."""
+
 
 class Trunk(NamedTuple):
     ids: np.ndarray
@@ -37,7 +40,7 @@ def group_contexts(contexts: Sequence[np.ndarray], tokens: int, new_tokens: int)
         yield [trunks[index] for index in chosen]
 
 
-def _cache_name(model: Any) -> str:
+def cache_name(model: Any) -> str:
     """transformers has three names for it, by version and architecture."""
     known = inspect.signature(model.forward).parameters
     return next((name for name in ("cache", "cache_params") if name in known), "past_key_values")
@@ -46,7 +49,13 @@ def _cache_name(model: Any) -> str:
 class SharedContinuations:
     """Each trunk is one sequence, and its members' new tokens are appended to it as branches."""
 
-    def __init__(self, model: Any, trunks: Sequence[Trunk], contexts: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self,
+        model: Any,
+        trunks: Sequence[Trunk],
+        contexts: Sequence[np.ndarray],
+        memory: ContextMemory | None,
+    ) -> None:
         device = model.device
         self._model = model
         self._cache = DynamicCache()
@@ -55,8 +64,15 @@ class SharedContinuations:
         self._fed = 0
         ids = pad_sequence([torch.tensor(t.ids, dtype=torch.long) for t in trunks], batch_first=True)
         self._owners = torch.full(ids.shape, TRUNK, device=device)
-        if ids.numel():
-            model(input_ids=ids.to(device), use_cache=True, **{_cache_name(model): self._cache})
+        key = tuple(trunk.ids.tobytes() for trunk in trunks)
+        if memory and key in memory:
+            for layer, (keys, values) in enumerate(memory[key]):
+                self._cache.update(keys, values, layer)
+        elif ids.numel():
+            model(input_ids=ids.to(device), use_cache=True, **{cache_name(model): self._cache})
+            if memory is not None:
+                memory.clear()
+                memory[key] = [(layer.keys, layer.values) for layer in self._cache.layers]  # type: ignore[union-attr, misc]
 
     def feed(self, embeddings: Tensor, live: Tensor) -> Tensor:
         """Append [live, tokens, d] to the members numbered `live`; return their last states [live, d]."""
@@ -81,7 +97,7 @@ class SharedContinuations:
             attention_mask=branch_mask(self._owners, spread(shares, 0), self._model.dtype),
             position_ids=spread(shares + self._fed + torch.arange(tokens, device=live.device), 0),
             use_cache=True,
-            **{_cache_name(self._model): self._cache},
+            **{cache_name(self._model): self._cache},
         ).last_hidden_state
         self._fed += tokens
         return hidden[line, (slot + 1) * tokens - 1]
@@ -96,7 +112,7 @@ class SeparateContinuations:
         self._caches: dict[int, Any] = {}
 
     def feed(self, embeddings: Tensor, live: Tensor) -> Tensor:
-        name, states = _cache_name(self._model), []
+        name, states = cache_name(self._model), []
         for member, new in zip(live.tolist(), embeddings, strict=True):
             if member not in self._caches:
                 ids = torch.tensor(self._contexts[member], dtype=torch.long, device=new.device)

@@ -1,8 +1,9 @@
 """The `frozen` recipe: a small encoder and decoder over the states of a backbone that is never trained."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from ssae.model.config import ModelConfig
 from ssae.model.continuations import Continuations
 from ssae.model.head import Candidates, Scores
 from ssae.model.layout import SEPARATOR
+from ssae.model.roles import TREES, Roles, StepSummary
 from ssae.model.sampling import Predict
 
 # A new feature sits this far below zero, and its token lifts it by about _TOKEN_LIFT.
@@ -63,11 +65,9 @@ class Encoder(nn.Module):
             embeddings * _TOKEN_PACE, self.project_token
         )
         with torch.no_grad():
-            # A part's first row is the token before it, which is context.
-            own = batch.filled & (torch.arange(batch.filled.shape[1], device=rows.device) > 0)
-            best = batch.by_part(scores).masked_fill_(~own[..., None], -torch.inf).max(1).indices
+            best = batch.by_part(scores).masked_fill_(~batch.own_tokens[..., None], -torch.inf).max(1).indices
         values = scores.gather(0, batch.grid.gather(1, best)).float() + self.bias * _BIAS_PACE
-        return Activations(values * (batch.sizes > 1)[:, None], best - 1)
+        return Activations(values, best - 1)
 
 
 class Decoder(nn.Module):
@@ -125,7 +125,13 @@ class FrozenSSAE(SSAE):
         self.standard_embedding = Standardiser(backbone.embedding_width)
         self.standard_middle = Standardiser(backbone.middle_width)
         self.standard_final = Standardiser(backbone.width)
-        self.encoder = Encoder(config, backbone, self.features, self.layout.part_tokens)
+        # At most an eighth of the features are roles, which matters on very narrow backbones alone.
+        leaves = min(config.role_clusters, self.features // (16 * TREES) + 1)
+        self.role_encoder = (
+            Roles(backbone.embedding_width + backbone.middle_width, leaves) if leaves > 1 else None
+        )
+        self.roles = self.role_encoder.features if self.role_encoder else 0
+        self.encoder = Encoder(config, backbone, self.features - self.roles, self.layout.part_tokens)
         self.decoder = Decoder(config, backbone, self.features, self.layout.part_tokens)
 
     def _embed(self, tokens: Tensor) -> Tensor:
@@ -144,7 +150,7 @@ class FrozenSSAE(SSAE):
         # Each feature starts as one frequent token: set off by it, and asking the decoder for it. From a
         # random start, encoder and decoder spend most of a short run agreeing on what features mean.
         counts, tokens = token_counts.to(self.device).sort(descending=True, stable=True)
-        tokens = tokens[counts > 0][: self.features]
+        tokens = tokens[counts > 0][: self.features - self.roles]
         seen = self.standard_embedding(self._embed(tokens))
         self.encoder.project_token[: len(tokens)] = (
             F.normalize(seen) * _TOKEN_LIFT / _TOKEN_PACE / seen.shape[1] ** 0.5
@@ -154,13 +160,50 @@ class FrozenSSAE(SSAE):
         self.decoder.write_feature[: len(tokens)] = F.normalize(rows)
         self.decoder.unit.fill_(2.5 / rows.norm(dim=1).mean().nan_to_num(1).clamp_min(1e-3))
 
+    @torch.no_grad()
+    def fit_roles(self, batches: Iterable[Batch]) -> None:
+        """After `calibrate`, from a larger sample, in whole traces."""
+        if not self.role_encoder:
+            return
+        sample = []
+        for batch in batches:
+            assert batch.states is not None
+            middle = self.standard_middle(batch.states.middle)
+            rows = torch.cat([self.standard_embedding(self._embed(batch.tokens)), middle], 1)
+            means = rows.new_zeros(len(batch.sizes), rows.shape[1]).index_add(
+                0, batch.part, rows * (batch.position > 0)[:, None]
+            )
+            counts = [len(window.parts) for window in batch.windows]
+            columns = (means / (batch.sizes - 1).clamp_min(1)[:, None], middle[batch.position == 0])
+            for window, *own in zip(
+                batch.windows, *(column.cpu().split(counts) for column in columns), strict=True
+            ):
+                asked = window.ids[: max(int(np.argmax(window.ids == SEPARATOR)), 1)]
+                question = self.standard_embedding(self._embed(torch.tensor(asked, device=self.device))).mean(
+                    0
+                )
+                ids = [window.ids[start:end] for start, end, _, _ in window.parts]
+                sample.append(StepSummary(own[0], own[1], question.cpu(), ids, asked))
+        self.role_encoder.fit(sample, lambda token: self.layout.text([token]).strip().isdigit())
+
+    def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
+        ids = ids.masked_fill(ids == SEPARATOR, self.layout.separator)
+        return self.backbone.read_to(self.layer, ids, **attention)
+
     def activate(self, batch: Batch) -> Activations:
         assert batch.states is not None
+        return self.activate_on(batch, batch.states.middle)
+
+    def activate_on(self, batch: Batch, states: Tensor) -> Activations:
         embeddings = self.standard_embedding(rounded_up(self._embed(batch.tokens)))
-        middle = self.standard_middle(rounded_up(batch.states.middle))
+        middle = self.standard_middle(rounded_up(states))
         # Outside training the encoder, which costs next to nothing, keeps full precision.
         with self.mixed_precision(self.training):
-            return self.encoder(embeddings, middle, batch)
+            values, triggers = self.encoder(embeddings, middle, batch)
+        if self.role_encoder:
+            roles, pulls = self.role_encoder(torch.cat([embeddings, middle], 1), batch)
+            values, triggers = torch.cat([values, roles], 1), torch.cat([triggers, pulls], 1)
+        return Activations(values * (batch.sizes > 1)[:, None], triggers)
 
     def _correct(self, tokens: Tensor, final: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
         """The decoder's state for the head, and END's logit."""

@@ -1,6 +1,7 @@
 """The `paper` recipe: Eq. 1 to 3 as written, with two fine-tuned copies of the backbone."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import create_selective_checkpoint_contexts
 
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -21,6 +23,8 @@ from ssae.model.head import Candidates, Head, Scores
 from ssae.model.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
 from ssae.model.sampling import Predict
 from ssae.model.sharing import PADDING, TRUNK, branch_mask, obstacle
+
+_PRODUCTS = [torch.ops.aten.mm.default, torch.ops.aten.addmm.default]
 
 
 def _add_lora(model: nn.Module, rank: int) -> None:
@@ -79,30 +83,38 @@ class PaperSSAE(SSAE):
                 "The decoder reads each step in a pass of its own, which is slower, since %s.", reason
             )
 
-    def enable_gradient_checkpointing(self) -> None:
+    def enable_gradient_checkpointing(self, keep_products: bool = False) -> None:
+        """With `keep_products`, only the cheap steps between matrix products are computed again."""
+        options: dict[str, Any] = {"use_reentrant": False}
+        if keep_products:
+            options["context_fn"] = partial(create_selective_checkpoint_contexts, _PRODUCTS)
         for model in (self.encoder, self.decoder):
             # transformers renamed it within version 5.
-            enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
-            enable({"use_reentrant": False})
+            getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)(options)
 
-    def _last_states(self, batch: Batch) -> Tensor:
-        """Eq. 1: [parts, d].
+    def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
+        embedded = self.encoder.get_input_embeddings()(ids.clamp_min(0))
+        embedded = torch.where((ids == SEPARATOR)[..., None], self.encoder_separator, embedded)
+        with self.mixed_precision():
+            return self.encoder(inputs_embeds=embedded, **attention).last_hidden_state
+
+    def _rows(self, batch: Batch) -> Tensor:
+        """Eq. 1, at every row.
 
         The separator also joins the steps of the context. So [context; separator; step] is a prefix of the
         trace, and one causal pass reads every step.
         """
-        embedded = self.encoder.get_input_embeddings()(batch.ids.clamp_min(0))
-        embedded = torch.where((batch.ids == SEPARATOR)[..., None], self.encoder_separator, embedded)
-        with self.mixed_precision():
-            hidden = self.encoder(inputs_embeds=embedded, use_cache=False).last_hidden_state
-        return hidden.flatten(0, 1)[batch.place[batch.remaining == 0]].float()
+        return self.read_tokens(batch.ids, use_cache=False).flatten(0, 1)[batch.place]
 
     @torch.no_grad()
     def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
-        self.standard_state.fit(torch.cat([self._last_states(batch) for batch in batches]))
+        self.standard_state.fit(torch.cat([self._rows(batch)[batch.remaining == 0] for batch in batches]))
+
+    def activate_on(self, batch: Batch, states: Tensor) -> Activations:
+        return Activations(self.projector(self.standard_state(states[batch.remaining == 0].float())))
 
     def activate(self, batch: Batch) -> Activations:
-        return Activations(self.projector(self.standard_state(self._last_states(batch))))
+        return self.activate_on(batch, self._rows(batch))
 
     def _prompts(self, codes: Tensor) -> Tensor:
         """What follows the context in Eq. 3: the separator and the code's c segments, [parts, 1 + c, d]."""
@@ -137,13 +149,10 @@ class PaperSSAE(SSAE):
         embedded = embedded.index_put(((roles > 0) & (roles & _PROMPT > 0),), prompts.flatten(0, 1))
         sharing = {}
         if any(len(window.parts) > 1 for window in windows):  # A trunk and one branch is plain causal text.
-            mask = branch_mask(owners, shares, self._mask_dtype())
+            mask = branch_mask(owners, shares, self.attention_dtype)
             sharing = {"attention_mask": mask, "position_ids": positions.clamp_min(0)}
         hidden = self.decoder.base_model(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
         return hidden[(roles > 0) & (roles & _PREDICTS > 0)]
-
-    def _mask_dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.backbone.dtype == torch.bfloat16 else torch.float32
 
     def _predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
         contexts, head = continue_with(self.decoder.base_model), Head.of(self.decoder)

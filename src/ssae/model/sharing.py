@@ -39,6 +39,10 @@ def branch_mask(owners: Tensor, shares: Tensor, dtype: torch.dtype) -> Tensor:
     keys = torch.arange(owners.shape[1], device=owners.device)
     queries = keys[-shares.shape[1] :]
     own = (owners[:, None, :] == owners[:, queries, None]) & (keys <= queries[:, None])
-    visible = own | (keys < shares[..., None])
-    mask = torch.zeros(visible.shape, dtype=dtype, device=owners.device)
+    return additive(own | (keys < shares[..., None]), dtype)
+
+
+def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """[sequences, queries, keys] as the mask that transformers takes at its word."""
+    mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
     return mask.masked_fill_(~visible, torch.finfo(dtype).min)[:, None]

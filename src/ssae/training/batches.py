@@ -15,6 +15,7 @@ from ssae.training.corpus import Corpus
 from ssae.training.plan import Plan, shuffled
 
 _SAMPLE_STEPS = 512
+_ROLE_STEPS = 8192
 _COUNTED_WINDOWS = 20_000
 
 
@@ -67,6 +68,8 @@ class Batches:
         self.steps_per_update = self.training_parts / self.updates_per_epoch
         self.updates = max(math.ceil(config.epochs * self.updates_per_epoch), config.min_updates)
         self.calibration = self._sample(self._draws)
+        self.role_sample = training[np.cumsum(corpus.parts[training]) - corpus.parts[training] < _ROLE_STEPS]
+        """The numbers of the windows that role features are fitted to."""
         self.validation = self._sample(self._pieces(order[held_out]))
         self._epoch = lru_cache(2)(
             lambda n: np.random.default_rng([config.seed, 0, n]).permutation(len(self._draws))

@@ -1,6 +1,7 @@
 """`train`: from data and settings to a finished folder, starting afresh or where it stopped."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,15 @@ from typing import Any
 import torch
 
 from ssae._version import __version__
-from ssae.console import log
-from ssae.device import choose_device
+from ssae.console import log, progress
+from ssae.device import choose_device, release_memory
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import bandwidth_bits
 from ssae.model.checkpoint import SavedModel, locate
+from ssae.model.frozen import FrozenSSAE
+from ssae.model.layout import Window
 from ssae.model.paper import PaperSSAE
 from ssae.training.batches import Batches, share_out
 from ssae.training.config import FREE_ON_RESUME
@@ -25,6 +28,7 @@ from ssae.training.loop import Trainer
 from ssae.training.optimization import require_trackers
 from ssae.training.parallel import Group
 from ssae.training.plan import fill_cache, make_plan, shuffled
+from ssae.training.presets import PAPER_ON_CPU
 from ssae.training.settings import Settings, given_settings, resolve
 from ssae.training.states import StateSource
 
@@ -68,7 +72,9 @@ def train(
     require_trackers(chosen.training.trackers)
     folder = TrainingFolder(Path(out))
     traces = open_traces(data, chosen.reading, answers=False)
-    group = Group(choose_device(chosen.runtime.device))
+    group = Group(device := choose_device(chosen.runtime.device))
+    if chosen.model.recipe == "paper" and device.type == "cpu":
+        chosen = resolve(PAPER_ON_CPU | given, initial.config if initial else None)
 
     # The caller's random state is left as it was.
     with torch.random.fork_rng(devices=[]):
@@ -97,6 +103,20 @@ def _inputs(model: SSAE, chosen: Settings, corpus: Corpus, initial: SavedModel |
     return {name: value for name, value in inputs.items() if name not in (*FREE_ON_RESUME, "revision")}
 
 
+def _set_up(model: SSAE, corpus: Corpus, batches: Batches, states: StateSource, tokens: int) -> None:
+    """Fit what a new model takes from the data without gradients."""
+
+    def read(windows: list[Window], title: str) -> Iterator[Batch]:
+        with progress(title, len(windows)) as advance:
+            for work in share_out(windows, tokens, 0, 1):
+                yield Batch(work.windows, model.device, states.read_for_training(work.windows))
+                advance(len(work.windows))
+
+    model.calibrate(list(read(batches.calibration, "Calibrating")), torch.from_numpy(batches.token_counts))
+    if isinstance(model, FrozenSSAE):
+        model.fit_roles(read(list(corpus.take(batches.role_sample)), "Fitting role features"))
+
+
 def _fit(
     model: SSAE,
     chosen: Settings,
@@ -117,7 +137,7 @@ def _fit(
     else:
         plan = make_plan(model, corpus, states, config, group, started)
         state = TrainerState(plan, Controller(config.sparsity_weight), [0] * model.features)
-    batches = Batches(corpus, state.plan, config, len(model.backbone.head.weight))
+    batches = Batches(corpus, state.plan, config, model.backbone.vocabulary)
     if config.validation_share and not batches.validation:
         log.warning("There are too few questions to hold any out, so nothing is validated.")
     if (steps := batches.steps_per_update) > 2 * config.batch_steps:
@@ -125,12 +145,13 @@ def _fit(
             "The traces are long, so an update has about %.0f steps, not %d.", steps, config.batch_steps
         )
     if not resumed and not inputs["init"]:
-        sample = [work.windows for work in share_out(batches.calibration, config.micro_batch_tokens, 0, 1)]
-        read = [Batch(own, model.device, states.read_for_training(own)) for own in sample]
-        model.calibrate(read, torch.from_numpy(batches.token_counts))
+        _set_up(model, corpus, batches, states, config.micro_batch_tokens)
         group.broadcast(model)
-    if config.gradient_checkpointing and isinstance(model, PaperSSAE):
-        model.enable_gradient_checkpointing()
+    if isinstance(model, PaperSSAE):
+        model.backbone.unload()  # Only its two copies train.
+        if config.gradient_checkpointing or model.device.type == "cpu":
+            model.enable_gradient_checkpointing(keep_products=not config.gradient_checkpointing)
+        release_memory()
 
     parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
     bound = corpus.validation_bound(config.validation_share)

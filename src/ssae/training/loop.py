@@ -155,7 +155,8 @@ class Trainer:
     def _side_loss(self, output: Output, idle: Tensor) -> Tensor:
         """What `frozen` adds to Eq. 6. Both terms are zero in `paper`, by its defaults."""
         config, bar = self.config, threshold(output.activations, self.model.config)
-        revival = revival_losses(output.activations, bar, idle >= config.idle_steps).sum()
+        trained = torch.arange(len(idle), device=idle.device) < len(idle) - self.model.roles
+        revival = revival_losses(output.activations, bar, trained & (idle >= config.idle_steps)).sum()
         overflow = overflow_losses(output.activations, bar).sum()
         return config.revival_weight * revival + config.overflow_weight * overflow
 

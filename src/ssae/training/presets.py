@@ -22,6 +22,8 @@ PAPER_DEFAULTS: dict[str, Any] = {
     "checkpoint_seconds": 600,
 }
 """Where the defaults of `--recipe paper` differ from those of `frozen`."""
+PAPER_ON_CPU: dict[str, Any] = {"micro_batch_tokens": 256}
+"""A CPU is kept busy by small passes, which need little memory."""
 
 _BACKBONES = {"qwen": "Qwen/Qwen2.5-0.5B", "llama": "meta-llama/Llama-3.2-1B"}
 _DATA: dict[str, dict[str, Any]] = {

@@ -16,7 +16,7 @@ from ssae.training.presets import PAPER_DEFAULTS, PRESETS
 from ssae.validation import checked, field_names, require_known
 
 _ONLY_FOR = {
-    "frozen": ("layer", "width", "encoder_blocks", "decoder_blocks"),
+    "frozen": ("layer", "width", "encoder_blocks", "decoder_blocks", "role_clusters"),
     "paper": ("keep_layers", "lora_rank", "code_mlp", "gradient_checkpointing"),
 }
 # These shape no weight, so they may differ from those of the initial model.

@@ -1,0 +1,161 @@
+"""Whether features can be switched, whether the claim of Figure 4 holds, and how long an edit takes.
+
+python benchmarks/steering.py switching MODEL TRACES   (MODEL has been explained; TRACES are held out)
+python benchmarks/steering.py pairs MODEL POOLS        (several solutions to each question)
+python benchmarks/steering.py latency MODEL TRACES
+"""
+
+import difflib
+import re
+import sys
+from collections import defaultdict
+from itertools import combinations
+from statistics import fmean, median
+
+import numpy as np
+import torch
+
+import ssae
+from measuring import seconds_of
+from ssae.codes.inputs import Inputs
+from ssae.explaining.job import explanation_of
+from ssae.explaining.patterns import predict
+from ssae.model.encoding import encode_chunk
+from ssae.steering import edits
+
+FEATURES, STEPS_EACH, GOOD_F1 = 50, 4, 0.8
+PAIRS = 120
+random = np.random.default_rng(0)
+
+
+def decoded(model: ssae.SSAE, cases: list[tuple[ssae.Context, list[torch.Tensor]]]) -> list[list[str]]:
+    """Each context under each of its codes. What several cases share is decoded once."""
+    distinct = {(context, code.numpy().tobytes()): code for context, codes in cases for code in codes}
+    texts = model.decode(
+        [context for context, _ in distinct], torch.stack([*distinct.values()]), max_tokens=80
+    )
+    found = dict(zip(distinct, texts, strict=True))
+    return [[found[context, code.numpy().tobytes()] for code in codes] for context, codes in cases]
+
+
+def random_edit(code: torch.Tensor, edited: torch.Tensor) -> torch.Tensor:
+    """As far from `code` as `edited` is, and of the same kind, but made to other features."""
+    (feature,), other = (edited != code).nonzero()[:, 0].tolist(), code.clone()
+    alike = [
+        n for n in random.permutation(len(code)) if n != feature and (code[n] > 0) == (code[feature] > 0)
+    ]
+    if not code[feature]:
+        other[alike[0]] = edited[feature]
+        return other
+    left = code[feature] ** 2
+    for number in alike:
+        other[number] -= (taken := min(code[number], left.clamp_min(0).sqrt()))
+        left = left - taken**2
+    return other
+
+
+def surviving(before: list[str], after: list[str]) -> float:
+    blocks = difflib.SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks()
+    return sum(block.size for block in blocks) / max(len(before), 1)
+
+
+def switching(model: ssae.SSAE, data: str) -> None:
+    """A case counts only if the plain reconstruction is not a success already."""
+    explanation, inputs = explanation_of(model), Inputs.open(data, model, {})
+    threshold = explanation.summary.threshold
+    laid_out = [list(inputs.corpus.take(own)) for own in inputs.corpus.by_trace()]
+    encoded = encode_chunk(model, list(zip(inputs.traces, laid_out, strict=True)), inputs.states.read)
+    contexts = [context for own in encoded for context in own.contexts]
+    codes, norms = (torch.cat([getattr(own, name) for own in encoded]) for name in ("codes", "norms"))
+    good = [own for own in explanation if own.score and own.score.firings >= 10 and own.score.f1 >= GOOD_F1]
+    some_steps = random.permutation(len(codes))[:60]  # Steps are shared between features, to save decoding.
+    cases = []
+    for feature in (good[n] for n in random.permutation(len(good))[:FEATURES]):
+        activations = (codes[:, feature.number] * norms).numpy()
+        having = np.flatnonzero(activations > threshold * feature.maximum)
+        for way, rows in (("on", some_steps[activations[some_steps] == 0]), ("off", having)):
+            edit = edits.Edit.named(
+                model.features, None, None, None, **{"on": (), "off": (), way: feature.number}
+            )
+            for row in random.permutation(rows)[:STEPS_EACH]:
+                edited = edit.applied_to(codes[row])
+                cases.append(
+                    (way, feature, contexts[row], [codes[row], edited, random_edit(codes[row], edited)])
+                )
+
+    results = defaultdict(list)
+    for (way, feature, *_), texts in zip(cases, decoded(model, [case[2:] for case in cases]), strict=True):
+        tokens = model.layout.pieces(texts)
+        already, *successes = (predict(feature.patterns, tokens) > threshold) == (way == "on")
+        for name in () if already else (way, "both"):
+            results[name].append([*successes, *(surviving(tokens[0], own) for own in tokens[1:])])
+    print(f"{min(FEATURES, len(good))} of the {len(good)} features with a held-out F1 of {GOOD_F1} or more")
+    for way, rows in sorted(results.items()):
+        means = "success {:.1%} (random edit {:.1%}), tokens surviving {:.1%} ({:.1%})".format(
+            *np.mean(rows, 0)
+        )
+        print(f"{way}: {len(rows)} cases, {means}")
+
+
+def result_of(step: str) -> str | None:
+    """The number after the last equals sign."""
+    found = re.search(r"-?\d+(\.\d+)?", step.rpartition("=")[2].replace(",", "")) if "=" in step else None
+    return found and f"{float(found[0]):g}"
+
+
+def pairs(model: ssae.SSAE, data: str) -> None:
+    """The first steps of two solutions to a question, where both compute something and the results differ."""
+    firsts = defaultdict(list)
+    for trace in ssae.read_traces(data):
+        if trace.steps and result_of(text := trace.steps[0].text) and len(text) <= 120:
+            firsts[trace.question].append(text)
+    chosen = []
+    for question, steps in firsts.items():
+        if differing := [pair for pair in combinations(steps, 2) if result_of(pair[0]) != result_of(pair[1])]:
+            chosen.append(
+                (question, *random.permutation(differing[random.integers(len(differing))]).tolist())
+            )
+    chosen = chosen[:PAIRS]
+    encoded = model.encode(
+        [ssae.make_trace(question, [step]) for question, *steps in chosen for step in steps]
+    )
+    cases = []
+    for first, second in zip(encoded[::2], encoded[1::2], strict=True):
+        code, other = first.codes[0], second.codes[0]
+        not_other = (other == 0).float()
+        versions = {"own code": code, "other's code": other, "unique exchanged": edits.exchanged(code, other)}
+        versions["shared exchanged"] = torch.nn.functional.normalize(
+            code * not_other + other * (code > 0), dim=0
+        )
+        for factor in (0.5, 2):
+            versions[f"shared x {factor}"] = edits.modulated(code, other, factor)
+        versions["shared x 0"] = edits.modulated(code, other, 0)
+        versions["unique x 0"] = edits.modulated(code, not_other, 0)
+        cases.append((first.contexts[0], list(versions.values())))
+    texts = decoded(model, cases)
+    print(f"{len(chosen)} pairs")
+    for column, name in enumerate(versions):
+        rows = [(own[column], own[0], pair) for own, pair in zip(texts, chosen, strict=True)]
+        kept, carried = (
+            fmean(result_of(text) == result_of(pair[n]) for text, _, pair in rows) for n in (1, 2)
+        )
+        changed = fmean(text != plain for text, plain, _ in rows)
+        print(f"{name}: own result {kept:.1%}, the other's {carried:.1%}, text changed {changed:.1%}")
+
+
+def latency(model: ssae.SSAE, data: str) -> None:
+    """The last step of 16 traces, with its strongest feature off. Beside it, with the context read again."""
+    kept, fresh = [], []
+    for trace in ssae.read_traces(data, limit=16):
+        editor = ssae.StepEditor(model, trace, -1)
+        code = editor.edit(off=editor.code.argmax())
+        fresh.append(seconds_of(lambda: editor.decode(code)))  # noqa: B023
+        kept.append(seconds_of(lambda: editor.decode(code)))  # noqa: B023
+    print(
+        f"median {median(kept):.2f} s, most {max(kept):.2f} s; reading the context too, {median(fresh):.2f} s"
+    )
+
+
+if __name__ == "__main__":
+    part = {own.__name__: own for own in (switching, pairs, latency)}[sys.argv[1]]
+    part(ssae.SSAE.from_pretrained(sys.argv[2]), sys.argv[3])

@@ -1,0 +1,108 @@
+"""`ssae steer`."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import tyro
+
+import ssae
+from ssae.cli.options import ModelCommand
+from ssae.cli.parsing import parse
+from ssae.console import printable
+from ssae.errors import SSAEError
+
+if TYPE_CHECKING:
+    from ssae.steering.job import Steered
+
+Amounts = Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="FEATURE=VALUE")]
+Features = Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="FEATURE")]
+
+_MARKS = {"kept": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steer(ModelCommand):
+    """Edit the code of one step of each trace, and decode it. A FEATURE is a number or a label."""
+
+    step: int
+    """The step to edit, from 0; -1 is the last."""
+    set: Amounts = field(default_factory=list)
+    """Give a feature this value. A strong one has about 0.3."""
+    scale: Amounts = field(default_factory=list)
+    """Multiply a feature by this."""
+    on: Features = field(default_factory=list)
+    """Make a feature the step's strongest."""
+    off: Features = field(default_factory=list)
+    """Set a feature to 0."""
+    other: Annotated[str | None, tyro.conf.arg(metavar="TEXT")] = None
+    """A second step for the same context. The features that the two share are listed."""
+    other_trace: Annotated[str | None, tyro.conf.arg(metavar="ID")] = None
+    """Take the second step from this trace of the data."""
+    modulate: float | None = None
+    """Multiply the features that the two steps share by this."""
+    exchange: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Put the second step's unique features in place of the first's."""
+    interpolate: float | None = None
+    """Go this share of the way to the second step's code."""
+    continue_steps: int = 0
+    """Let the backbone write so many more steps after the edited one."""
+    max_tokens: int | None = None
+    """End a decoded step here."""
+    explanation: Path | None = None
+    """The folder with the labels, if `ssae explain` was given one."""
+
+
+def _amounts(flag: str, given: list[str]) -> dict[str, float]:
+    amounts = {}
+    for item in given:
+        name, _, value = item.rpartition("=")
+        try:
+            if not name or name in amounts:
+                raise ValueError
+            amounts[name] = float(value)
+        except ValueError:
+            raise SSAEError(
+                f"{flag} {item}: give FEATURE=NUMBER, such as 7=0.5, once for a feature."
+            ) from None
+    return amounts
+
+
+def _show(result: "Steered") -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    if result.step is None:
+        return
+    diff = Text()
+    for kind, text in result.diff():
+        opening, closing, colour = _MARKS[kind]
+        diff.append(opening + printable(text) + closing, colour)
+    lines: list[tuple[str, str | Text | None]] = [("original", result.original), ("other", result.other)]
+    for name, numbers in asdict(result.overlap).items() if result.overlap else ():
+        lines.append((name.replace("_", " "), " ".join(map(str, numbers)) or "none"))
+    lines += [("reconstruction", result.reconstruction), ("steered", result.steered)]
+    lines += [("change", diff if result.steered != result.reconstruction else "none")]
+    lines += [("then", step) for step in result.continuation or ()]
+    console = Console(soft_wrap=True)
+    console.print(Text(printable(f"Trace {result.id}, step {result.step}"), "bold"))
+    for name, value in lines:
+        if value is not None:
+            console.print(
+                Text.assemble((f"  {name:<16}", "dim"), printable(value) if isinstance(value, str) else value)
+            )
+
+
+def main(args: list[str]) -> None:
+    command = parse(Steer, "steer", args)
+    names = (
+        "step on off other other_trace modulate exchange interpolate continue_steps max_tokens explanation"
+    )
+    edits = {name: getattr(command, name) for name in names.split()}
+    edits |= {"set": _amounts("--set", command.set), "scale": _amounts("--scale", command.scale)}
+    for result in ssae.steer(command.data, command.model, **edits, **command.settings(args)):
+        if command.json:
+            print(json.dumps(asdict(result)))
+        else:
+            _show(result)

@@ -1,0 +1,1 @@
+"""What features mean: patterns, labels, taxonomy and comparison. Results are typed, and nothing is drawn."""

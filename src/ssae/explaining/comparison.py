@@ -1,0 +1,144 @@
+"""`compare`: the features that separate two sets of traces."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ssae._version import __version__
+from ssae.codes.inputs import Inputs
+from ssae.console import log, progress
+from ssae.errors import SSAEError
+from ssae.explaining.differences import Counts, Difference, differences
+from ssae.explaining.job import explanation_of
+from ssae.explaining.results import Explanation
+from ssae.files import PathLike
+from ssae.model.base import SSAE
+from ssae.model.encoding import chunks, encode_chunk
+from ssae.traces import Trace, question_hash
+from ssae.training.corpus import Data
+
+_OWN_FIELDS = ("correct", "cut_off")
+
+
+@dataclass(frozen=True)
+class TraceSet:
+    name: str
+    traces: int
+    steps: int
+    questions: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: TraceSet
+    b: TraceSet
+    fdr: float
+    discoveries: int
+    differences: tuple[Difference, ...]
+    """Of each feature that is active in at least 3 traces. The discoveries first, by effect size."""
+    model: str
+    ssae_version: str
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _value(trace: Trace, field: str) -> str | None:
+    value = getattr(trace, field) if field in _OWN_FIELDS else None
+    value = trace.metadata.get(field) if value is None else value
+    return None if value is None else _text(value)
+
+
+def _sides(traces: Iterable[Trace], field: str, groups: Sequence[Any] | None) -> tuple[list[str], list[Any]]:
+    """The two sets' names, and for each trace whether it is in the first, the second, or (None) neither."""
+    values, fields = [], set(_OWN_FIELDS)
+    for trace in traces:
+        values.append(_value(trace, field) if trace.steps else None)
+        fields.update(trace.metadata)
+    seen = Counter(value for value in values if value is not None)
+    listed = ", ".join(f"{value[:60]} ({count})" for value, count in seen.most_common(12))
+    if not seen:
+        raise SSAEError(
+            f"--by is {field!r}, but no trace has that field. They have: {', '.join(sorted(fields))}."
+        )
+    names = (
+        sorted(seen, reverse=set(seen) == {"true", "false"}) if groups is None else list(map(_text, groups))
+    )
+    names = [name.lower() if name.lower() in seen and name not in seen else name for name in names]
+    if groups is not None and len(names) == 1 and names[0] in seen and len(seen) > 1:
+        return [names[0], "the rest"], [None if value is None else value == names[0] for value in values]
+    if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(seen):
+        raise SSAEError(
+            f"{field} has the values {listed}. Name two with --groups, or one to set against the rest."
+        )
+    return names, [value == names[0] if value in names else None for value in values]
+
+
+def _rows(inputs: Inputs, sides: Sequence[bool | None]) -> Iterator[tuple[sparse.csr_array, int, int, bool]]:
+    corpus, model = inputs.corpus, inputs.model
+    spans = [
+        own if side is not None else range(0) for own, side in zip(corpus.by_trace(), sides, strict=True)
+    ]
+    inputs.states.reserve(window for own in spans for window in corpus.take(own))
+    wanted = (item for item in zip(inputs.traces, spans, sides, strict=True) if item[1])
+    with progress("Encoding", sum(corpus.tokens[own].sum() for own in spans)) as advance:
+        for chunk in chunks(wanted, lambda item: corpus.tokens[item[1]].sum(), model):
+            laid_out = [(trace, list(corpus.take(own))) for trace, own, _ in chunk]
+            read = inputs.states.read if model.reads_states else lambda windows: None
+            for own, (trace, span, side) in zip(
+                encode_chunk(model, laid_out, read, False), chunk, strict=True
+            ):
+                active = sparse.csr_array((own.codes > 0).sum(0, keepdim=True).float().numpy())
+                yield active, len(trace.steps), question_hash(trace.question), bool(side)
+                advance(corpus.tokens[span].sum())
+
+
+def compare(
+    data: Data,
+    model: SSAE | PathLike,
+    *,
+    against: Data | None = None,
+    by: str | None = None,
+    groups: Sequence[Any] | None = None,
+    fdr: float = 0.05,
+    explanation: Explanation | PathLike | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Compare `data` with `against`, or its own traces by the two values `groups` of their field `by`."""
+    if (against is None) == (by is None) or (groups is not None and by is None):
+        raise SSAEError("Give two sets of traces, or one with --by FIELD to divide it.")
+    if not 0 < fdr < 1:
+        raise SSAEError(f"--fdr is {fdr}. It must lie between 0 and 1.")
+    inputs = Inputs.open(data, model, settings, answers=by in _OWN_FIELDS)
+    explained = explanation_of(inputs.model, explanation)
+    if against is None:
+        names, sides = _sides(inputs.traces, by or "", groups)
+        if left_out := sides.count(None):
+            log.info("Traces that are in neither set: %d.", left_out)
+        rows = list(_rows(inputs, sides))
+    else:
+        names = [_name(data, "the first set"), _name(against, "the second set")]
+        both = {True: inputs, False: Inputs.open(against, inputs.model, settings, answers=False)}
+        rows = [row for side, own in both.items() for row in _rows(own, [side] * len(own.corpus.by_trace()))]
+    active, steps, hashes, in_a = zip(*rows, strict=True)
+    questions = np.unique(np.array(hashes, np.uint64), return_inverse=True)[1]
+    counts = Counts(sparse.vstack(active, "csr"), np.array(steps, float), questions, np.array(in_a))
+    found = differences(counts, fdr, lambda number: explained[number].label if explained else None)
+    a, b = (
+        TraceSet(name, int(own.sum()), int(counts.steps[own].sum()), len(set(questions[own])))
+        for name, own in zip(names, (counts.in_a, ~counts.in_a), strict=True)
+    )
+    discoveries = sum(own.significant for own in found)
+    return Comparison(a, b, fdr, discoveries, tuple(found), inputs.model.identity(), __version__)
+
+
+def _name(data: Data, otherwise: str) -> str:
+    paths = data if isinstance(data, list | tuple) else [data]
+    named = all(isinstance(path, str) or hasattr(path, "__fspath__") for path in paths)
+    return ", ".join(map(str, paths)) if named else otherwise

@@ -1,0 +1,247 @@
+"""What `explain` finds, and how it is stored."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ssae.errors import SSAEError
+from ssae.explaining.patterns import Pattern
+from ssae.files import Format, PathLike
+from ssae.validation import checked
+
+FORMAT = Format("ssae-explanation", 1)
+FOLDER = "explanation"
+RECORD = "explanation.json"
+UNCLASSIFIED = "unclassified"
+
+LabelSource = Literal["rule-derived", "model-labelled", "unlabelled"]
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well a feature's patterns predict it on held-out questions."""
+
+    firings: int
+    """Held-out steps in which it is above the threshold."""
+    rate: float
+    precision: float
+    recall: float
+    f1: float
+    always_on_f1: float
+    """Of always predicting "on"."""
+    word_f1: float
+    """Of the single word that predicts it best on the other questions."""
+    paper_f1: float
+    """As in the paper: any activation counts as on, and any pattern predicts it."""
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """How well a language model that is given the label tells steps with the feature from steps without."""
+
+    accuracy: float | None
+    """Balanced. None if it gave no readable reply on one of the two kinds of step."""
+    shuffled_accuracy: float | None
+    """Given another feature's label instead."""
+    unreadable: int
+    replies: int
+
+
+@dataclass(frozen=True)
+class Example:
+    trace_id: str
+    step: int
+    activation: float
+    before: str
+    trigger: str
+    """The tokens that set the feature off. With `before` and `after` they make up the step."""
+    after: str
+
+
+@dataclass(frozen=True)
+class Related:
+    feature: int
+    share: float
+    """How often it is on, given that the feature which lists it is."""
+    usual_share: float
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Activations are those before a code is scaled to unit norm."""
+
+    number: int
+    role: bool = False
+    """Whether it belongs to the code's part for the step's role."""
+    dead: bool = False
+    """It is active in none of the steps that patterns are fitted to."""
+    always_on: bool = False
+    rate: float = 0.0
+    """The share of steps in which it is active."""
+    maximum: float = 0.0
+    typical: float = 0.0
+    """Its median activation where it is above the threshold."""
+    label: str | None = None
+    label_source: LabelSource = "unlabelled"
+    label_score: LabelScore | None = None
+    cluster: int | None = None
+    """The most frequent feature among those with similar labels."""
+    category: str | None = None
+    word: str | None = None
+    """The single word that predicts it best."""
+    lexical: bool = False
+    """Whether that word explains it, with an F1 of 0.8 or more."""
+    patterns: tuple[Pattern, ...] = ()
+    searched: int = 0
+    """The examples that were pruned and ablated."""
+    score: Score | None = None
+    examples: tuple[Example, ...] = ()
+    """The strongest, then some from each fifth of its range."""
+    histogram: tuple[int, ...] = ()
+    """Steps in each tenth of its range."""
+    companions: tuple[Related, ...] = ()
+    successors: tuple[Related, ...] = ()
+    """Features that tend to be on in the next step."""
+
+
+@dataclass(frozen=True)
+class MeanScore:
+    """Means over the features of a group that are on in at least 10 held-out steps."""
+
+    features: int
+    activation_share: float
+    """Their share of all held-out activation."""
+    precision: float
+    recall: float
+    f1: float
+    always_on_f1: float
+    word_f1: float
+
+
+@dataclass(frozen=True)
+class PooledScore:
+    """The paper's protocol: counts pooled over the 50 features that are active most often."""
+
+    precision: float
+    recall: float
+    f1: float
+    always_on_f1: float
+
+
+@dataclass(frozen=True)
+class CategoryShare:
+    category: str
+    features: int
+    feature_share: float
+    activation_share: float
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A rule that picks out the steps with one tag: any of `chosen` is above a bound of its own."""
+
+    chosen: tuple[str, ...]
+    hits: int
+    predicted: int
+    f1: float
+
+
+@dataclass(frozen=True)
+class TagScore:
+    """Rules are chosen on the fitted questions, and scored on the held-out ones."""
+
+    tag: str
+    steps: int
+    always_on_f1: float
+    best_feature: Detection
+    five_features: Detection
+    five_words: Detection
+    five_token_features: Detection
+    """Of a token-level SAE, pooled over the step."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    features: int
+    dead: int
+    always_on: int
+    lexical: int
+    unsearched: int
+    """Live features that the time budget left no example for."""
+    fitted_steps: int
+    held_out_steps: int
+    threshold: float
+    minutes: float
+    """Spent on the search for patterns."""
+    scores: MeanScore | None
+    lexical_scores: MeanScore | None
+    other_scores: MeanScore | None
+    paper_protocol: PooledScore | None
+    labeller: str | None
+    """The language model that wrote labels."""
+    label_score: LabelScore | None
+    """The mean over features."""
+    taxonomy: tuple[CategoryShare, ...]
+    tags: tuple[TagScore, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What each feature of one model means. `explanation[7]` is feature 7."""
+
+    model: str
+    """The model's identity."""
+    data: str
+    """A digest of the traces."""
+    settings: dict[str, Any]
+    ssae_version: str
+    summary: Summary
+    features: tuple[Feature, ...]
+
+    def __repr__(self) -> str:
+        return f"Explanation({len(self)} features of model {self.model})"
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self.features)
+
+    def __getitem__(self, number: int) -> Feature:
+        return self.features[number]
+
+    def search(self, text: str) -> list[Feature]:
+        """The features whose label holds `text`, in any letter case. The most frequent come first."""
+        found = (own for own in self if _plain(text) in _plain(own.label or "") and own.label)
+        return sorted(found, key=lambda own: -own.rate)
+
+    def find(self, text: str) -> Feature:
+        """The one feature that `text` names: by its whole label, by its word, or by a part of its label."""
+        found = self.search(text)
+        whole = [own for own in found if _plain(own.label or "") == _plain(text)]
+        by_word = [own for own in self if own.lexical and own.word == _plain(text)]
+        if len(found := whole or by_word or found) == 1:
+            return found[0]
+        if found:
+            listed = "; ".join(f"{own.number}, {own.label}" for own in found[:8])
+            raise SSAEError(f"{text!r} fits {len(found)} features ({listed}). Give the number of one.")
+        close = difflib.get_close_matches(text, [own.label for own in self if own.label], 3, 0.4)
+        hint = f" The nearest are: {'; '.join(close)}." if close else ""
+        raise SSAEError(f"No feature has {text!r} in its label.{hint}")
+
+    def save(self, folder: Path) -> None:
+        FORMAT.write(folder / RECORD, asdict(self), indent=None)
+
+    @staticmethod
+    def load(folder: PathLike) -> "Explanation":
+        """Open the folder that `explain` wrote, or a model's or a run's folder that holds it."""
+        for path in (Path(folder) / RECORD, Path(folder) / FOLDER / RECORD):
+            if path.is_file():
+                return checked(Explanation, FORMAT.read(path), str(path))
+        raise SSAEError(f"{folder} holds no explanation. Run `ssae explain`, and give the folder it wrote.")
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.translate(str.maketrans("", "", '“”"')).casefold().split())

@@ -1,0 +1,62 @@
+"""A label of three to six words, derived from a feature's patterns and examples by rule."""
+
+from collections.abc import Iterator, Sequence
+
+from ssae.explaining.patterns import Pattern
+
+WORDS = range(3, 7)
+_LISTED = 3
+
+
+def _quoted(text: str) -> str:
+    return f"“{' '.join(text.split())}”" if text.strip() else "blank"
+
+
+def _text(pattern: Pattern) -> str:
+    return "".join("…" if token is None else token for token in pattern.tokens)
+
+
+def _kind(pattern: Pattern) -> str:
+    text = _text(pattern)
+    bare = text.replace("…", "").strip()
+    if not bare:
+        return "space"
+    if bare.isdigit():
+        return "digit" if len(bare) == 1 else "number"
+    if bare.isalpha():
+        return "word piece" if text[0].islower() and not pattern.at_start else "word"
+    if any(letter.isalpha() for letter in bare):
+        return "phrase"
+    return "sign" if len(bare) == 1 else "expression"
+
+
+def _lists(texts: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """The distinct texts in words, each time with one fewer, and how many they are."""
+    distinct = list({quoted.casefold(): quoted for quoted in map(_quoted, texts[::-1])}.items())
+    order = [_quoted(text).casefold() for text in texts]
+    shown = [quoted for _, quoted in sorted(distinct, key=lambda item: order.index(item[0]))]
+    for count in range(min(len(shown), _LISTED), 0, -1):
+        yield (" or ".join(shown[:count]) if count < 3 else ", ".join(shown[:count])), count
+
+
+def _by_patterns(patterns: Sequence[Pattern]) -> Iterator[str]:
+    first = patterns[0]
+    alike = [own for own in patterns if (own.at_start, own.at_end) == (first.at_start, first.at_end)]
+    for listed, count in _lists([_text(own) for own in alike]):
+        if first.at_start and first.at_end:
+            yield f"just the step {listed}"
+        elif first.at_start or first.at_end:
+            place = "opens with" if first.at_start else "ends in"
+            yield from (f"step {place} {listed}", f"{place} {listed}")
+        elif count == 1:
+            yield from (f"the {_kind(first)} {listed}", f"with {listed}")
+        else:
+            kinds = {_kind(own) for own in alike}
+            yield f"the {kinds.pop()}s {listed}" if len(kinds) == 1 else f"mentions {listed}"
+
+
+def rule_label(patterns: Sequence[Pattern], words: Sequence[str], role: bool) -> str | None:
+    """`patterns` and `words` are those that predict the feature, the best first."""
+    labels = [] if role or not patterns else list(_by_patterns(patterns))
+    labels += [f"{'role:' if role else 'in'} steps with {listed}" for listed, _ in _lists(words)]
+    return next((label for label in labels if len(label.split()) in WORDS), None)

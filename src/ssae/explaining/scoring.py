@@ -1,0 +1,78 @@
+"""Patterns against held-out steps, beside what says nothing and what says one word."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+import numpy as np
+
+from ssae.explaining.patterns import Pattern, Trie
+from ssae.explaining.results import Feature, MeanScore, PooledScore, Score
+from ssae.explaining.steps import Steps
+
+LEAST_FIRINGS = 10
+LEXICAL_F1 = 0.8
+_POOLED_FEATURES = 50
+
+
+def f1_of(hits: float, predicted: float, actual: float) -> float:
+    return float(2 * hits / max(predicted + actual, 1))
+
+
+def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
+    return f1_of((predicted & actual).sum(), predicted.sum(), actual.sum())
+
+
+def best_words(steps: Steps, on: np.ndarray, count: int) -> list[tuple[str, float]]:
+    """The words that best predict the steps where `on`, each with its F1."""
+    words, matrix = steps.index.words
+    hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
+    f1 = 2 * hits / (steps.index.word_counts + on.sum())
+    ranked = np.argsort(-f1, kind="stable")[: count + 1]
+    return [(words[at], float(f1[at])) for at in ranked if words[at] and hits[at]][:count]
+
+
+def score(
+    held_out: Steps,
+    number: int,
+    patterns: Sequence[Pattern],
+    word: str | None,
+    maximum: float,
+    threshold: float,
+) -> Score:
+    shares, predicted = held_out.dense(number) / maximum, Trie(patterns, held_out.index).predict()
+    on, said = shares > threshold, predicted > threshold
+    hits = int((on & said).sum())
+    return Score(
+        firings=int(on.sum()),
+        rate=float(on.mean()),
+        precision=hits / max(int(said.sum()), 1),
+        recall=hits / max(int(on.sum()), 1),
+        f1=_f1(said, on),
+        always_on_f1=_f1(np.ones_like(on), on),
+        word_f1=_f1(held_out.index.with_word(word), on),
+        paper_f1=_f1(predicted > 0, shares > 0),
+    )
+
+
+def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None:
+    scored = [own for own in features if own.score and own.score.firings >= LEAST_FIRINGS]
+    if not scored:
+        return None
+    totals = held_out.activations.sum(0, dtype=np.float64)
+    names = [field.name for field in fields(MeanScore)[2:]]
+    return MeanScore(
+        len(scored),
+        float(totals[[own.number for own in scored]].sum() / totals.sum()),
+        **{name: float(np.mean([getattr(own.score, name) for own in scored])) for name in names},
+    )
+
+
+def pooled_score(features: Sequence[Feature], held_out: Steps) -> PooledScore | None:
+    chosen = sorted(features, key=lambda own: -own.rate)[:_POOLED_FEATURES]
+    active = np.stack([held_out.dense(own.number) > 0 for own in chosen])
+    said = np.stack([Trie(own.patterns, held_out.index).predict() > 0 for own in chosen])
+    if not active.any():
+        return None
+    hits = int((active & said).sum())
+    precision, recall = hits / max(int(said.sum()), 1), hits / int(active.sum())
+    return PooledScore(precision, recall, _f1(said, active), _f1(np.ones_like(active), active))

@@ -1,0 +1,93 @@
+"""The steps of a store, in memory and in the form that explaining needs."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from ssae.codes.store import CodeStore
+from ssae.explaining.patterns import TokenIndex
+from ssae.traces import question_hash
+
+_COLUMNS = "trace trace_id step question text features values triggers tokens norm step_metadata".split()  # noqa: SIM905
+
+
+def question_hashes(table: pa.Table) -> np.ndarray:
+    """[rows], uint64."""
+    questions = table["question"].combine_chunks().dictionary_encode()
+    hashes = np.array([question_hash(text) for text in questions.dictionary.to_pylist()], np.uint64)
+    return hashes[questions.indices.to_numpy()]
+
+
+class Firings(NamedTuple):
+    """The steps in which one feature is active."""
+
+    rows: np.ndarray
+    activations: np.ndarray
+    triggers: np.ndarray
+    """The token of the step that set it off; -1 where the recipe does not say."""
+
+
+class Steps:
+    """The rows of `store` whose question's hash passes `keep`, which holds whole traces."""
+
+    def __init__(self, store: CodeStore, keep: Callable[[np.ndarray], np.ndarray]) -> None:
+        tables = (own.filter(pa.array(keep(question_hashes(own)))) for own in store.tables(_COLUMNS))
+        self.table = table = pa.concat_tables(tables)
+        self.features = store.info.features
+        self.traces = table["trace"].to_numpy()
+        self.numbers = table["step"].to_numpy()
+        self.questions = question_hashes(table)
+        self.index = TokenIndex(tokens for chunk in table["tokens"].chunks for tokens in chunk.to_pylist())
+
+        codes = store.codes_of(table)
+        norms = np.repeat(table["norm"].to_numpy(), np.diff(codes.indptr))
+        triggers = np.array(table["triggers"].combine_chunks().flatten())
+        triggers = triggers if len(triggers) == codes.nnz else np.full(codes.nnz, -1)
+        entries = sparse.csr_array((np.arange(codes.nnz), codes.indices, codes.indptr), codes.shape).tocsc()
+        self.activations = sparse.csc_array(
+            ((codes.data * norms)[entries.data], entries.indices, entries.indptr), codes.shape
+        )
+        """[steps, features], before codes are scaled to unit norm, which depends on the rest of the step."""
+        self.norms = table["norm"].to_numpy()
+        self._triggers = triggers[entries.data]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def firings(self, feature: int) -> Firings:
+        own = slice(*self.activations.indptr[feature : feature + 2])
+        return Firings(self.activations.indices[own], self.activations.data[own], self._triggers[own])
+
+    def dense(self, feature: int) -> np.ndarray:
+        """[steps]: one feature's activations."""
+        rows, activations, _ = self.firings(feature)
+        dense = np.zeros(len(self), np.float32)
+        dense[rows] = activations
+        return dense
+
+    @cached_property
+    def maxima(self) -> np.ndarray:
+        return np.array([self.firings(own).activations.max(initial=0) for own in range(self.features)])
+
+    def above(self, bounds: np.ndarray) -> sparse.csc_array:
+        """[steps, features]: 1 where a feature's activation is above its bound."""
+        on = self.activations.copy()
+        on.data = (on.data > np.repeat(bounds, np.diff(on.indptr))).astype(np.float32)
+        on.eliminate_zeros()
+        return on
+
+    def cell(self, column: str, row: int) -> Any:
+        return self.table[column][int(row)].as_py()
+
+    def trace_at(self, row: int) -> tuple[str, list[str]]:
+        """The question of the step at `row`, and the steps of its trace up to and with it."""
+        number = int(self.numbers[row])
+        return self.cell("question", row), self.table["text"][row - number : row + 1].to_pylist()
+
+    def metadata(self) -> list[dict[str, Any]]:
+        return [json.loads(text or "{}") for text in self.table["step_metadata"].to_pylist()]

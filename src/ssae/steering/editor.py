@@ -1,0 +1,109 @@
+"""One step, edited again and again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from ssae.errors import SSAEError
+from ssae.explaining.job import explanation_of
+from ssae.explaining.results import Explanation
+from ssae.files import PathLike
+from ssae.model.base import SSAE
+from ssae.model.continuations import ContextMemory
+from ssae.model.encoded import Context
+from ssae.steering import edits
+from ssae.steering.continuing import continued
+from ssae.steering.edits import Edit, Name, Names, Overlap
+from ssae.traces import Step, Trace
+
+
+def up_to(trace: Trace, step: int) -> Trace | None:
+    """`trace` up to and with `step`, which counts from 0 or back from -1. None if it has no such step."""
+    count = len(trace.steps)
+    return replace(trace, steps=trace.steps[: step % count + 1]) if -count <= step < count else None
+
+
+def with_other_step(trace: Trace, other: str | Trace) -> Trace:
+    """`trace` with another last step: a text, or the step at that place in a trace with the same context."""
+    *before, _ = trace.steps
+    if isinstance(other, Trace):
+        if len(other.steps) <= len(before):
+            raise SSAEError(f"Trace {other.id} has no step {len(before)}.")
+        differing = (f"step {n}" for n, own in enumerate(before) if own.text != other.steps[n].text)
+        if where := "the question" if other.question != trace.question else next(differing, None):
+            raise SSAEError(
+                f"Step {len(before)} has different contexts in traces {trace.id} and {other.id}: {where} "
+                "differs. A code says what a step adds to its context, so the two cannot be mixed."
+            )
+        other = other.steps[len(before)].text
+    return replace(trace, steps=(*before, Step(other)))
+
+
+class StepEditor:
+    """Edits return codes, and `decode` turns them into steps. The context is read once, and kept.
+
+    Where a method takes `other`, that is another step for the same context: its text, or a trace that has it.
+    """
+
+    def __init__(
+        self, model: SSAE, trace: Trace, step: int, *, explanation: Explanation | PathLike | None = None
+    ) -> None:
+        if not (shortened := up_to(trace, step)):
+            raise SSAEError(
+                f"Trace {trace.id} has {len(trace.steps)} steps, so no step {step}. They count from 0."
+            )
+        self._model, self._trace, self._given = model, shortened, explanation
+        self._memory: ContextMemory = {}
+        self._codes: dict[str, Tensor] = {}
+        self.original = shortened.steps[-1].text
+        self.context = Context(trace.question, tuple(own.text for own in shortened.steps[:-1]))
+        self.code = self._code_of(self.original).clone()
+
+    @cached_property
+    def _explanation(self) -> Explanation | None:
+        return explanation_of(self._model, self._given)
+
+    def _code_of(self, other: str | Trace) -> Tensor:
+        trace = with_other_step(self._trace, other)
+        if (text := trace.steps[-1].text) not in self._codes:
+            self._codes[text] = self._model.encode(trace).codes[-1]
+        return self._codes[text]
+
+    def edit(
+        self,
+        *,
+        set: Mapping[Name, float] | None = None,
+        scale: Mapping[Name, float] | None = None,
+        on: Names = (),
+        off: Names = (),
+    ) -> Tensor:
+        """The step's code with some features changed. Each is given by its number or its label."""
+        return Edit.named(self._model.features, self._explanation, set, scale, on, off).applied_to(self.code)
+
+    def overlap(self, other: str | Trace) -> Overlap:
+        return edits.overlap(self.code, self._code_of(other))
+
+    def modulate(self, other: str | Trace, factor: float) -> Tensor:
+        """The code with the features that both steps have multiplied by `factor`."""
+        return edits.modulated(self.code, self._code_of(other), factor)
+
+    def exchange(self, other: str | Trace) -> Tensor:
+        """The code with the other step's unique features in place of its own."""
+        return edits.exchanged(self.code, self._code_of(other))
+
+    def interpolate(self, other: str | Trace, share: float) -> Tensor:
+        """The code that lies `share` of the way to the other step's."""
+        return edits.interpolated(self.code, self._code_of(other), share)
+
+    def decode(self, code: Tensor, **options: Any) -> str:
+        """`options` are those of `SSAE.decode`."""
+        return self._model.decode(self.context, code, memory=self._memory, **options)
+
+    def continue_from(self, step: str, steps: int = 3) -> list[str]:
+        """What the backbone writes next, if the step had been `step`."""
+        if steps < 1:
+            raise SSAEError(f"The number of steps to go on for is {steps}. It must be at least 1.")
+        return continued(self._model, Context(self.context.question, (*self.context.steps, step)), steps)

@@ -1,0 +1,133 @@
+"""Edits to codes. Each takes codes [features] and returns a new one."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ssae.errors import SSAEError
+from ssae.explaining.results import Explanation
+
+Name = int | str
+"""A feature's number, or what `Explanation.find` knows it by."""
+Names = Name | Iterable[Name]
+
+
+def number_of(name: Any, features: int, explanation: Explanation | None) -> int:
+    if isinstance(name, Tensor) and name.numel() == 1:
+        name = name.item()
+    if isinstance(name, str) and not re.fullmatch(r"\s*-?[0-9]+\s*", name):
+        if explanation is None:
+            raise SSAEError(
+                f"{name!r} is no feature's number, and the model has no labels to look it up in. "
+                "Run `ssae explain` first, or give --explanation."
+            )
+        return explanation.find(name).number
+    if not isinstance(name, str | Integral) or not 0 <= int(name) < features:
+        raise SSAEError(f"There is no feature {name}. The model's features are 0 to {features - 1}.")
+    return int(name)
+
+
+def amount(value: Any, what: str, most: float = math.inf) -> float:
+    value = value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
+    if not isinstance(value, Real) or not (0 <= float(value) <= most and math.isfinite(value)):
+        allowed = "0 or more" if most == math.inf else f"from 0 to {most:g}"
+        raise SSAEError(f"{what} is {value!r}. It must be a number, {allowed}.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Changes to single features. The others keep their values."""
+
+    values: Mapping[int, float]
+    factors: Mapping[int, float]
+    on: tuple[int, ...]
+
+    @staticmethod
+    def named(
+        features: int,
+        explanation: Explanation | None,
+        values: Mapping[Name, float] | None,
+        factors: Mapping[Name, float] | None,
+        on: Names,
+        off: Names,
+    ) -> "Edit":
+        seen: set[int] = set()
+
+        def number(name: Name) -> int:
+            if (found := number_of(name, features, explanation)) in seen:
+                raise SSAEError(f"Feature {found} is edited twice. Give one edit for it.")
+            seen.add(found)
+            return found
+
+        def numbers(names: Any) -> tuple[int, ...]:
+            single = isinstance(names, str | Integral) or getattr(names, "ndim", 1) == 0
+            return tuple(map(number, [names] if single else names))
+
+        return Edit(
+            {number(name): amount(value, f"The value of {name}") for name, value in (values or {}).items()}
+            | dict.fromkeys(numbers(off), 0.0),
+            {number(name): amount(value, f"The factor of {name}") for name, value in (factors or {}).items()},
+            numbers(on),
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.values or self.factors or self.on)
+
+    def applied_to(self, code: Tensor) -> Tensor:
+        edited = code.clone()
+        for feature, value in self.values.items():
+            edited[feature] = value
+        for feature, factor in self.factors.items():
+            edited[feature] *= factor
+        edited[list(self.on)] = _ON * (code.max() if code.any() else 1)
+        return edited
+
+
+_ON = 1.5
+"""A feature is switched on to this many times the step's strongest, so that the decoder makes room for it."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The active features of two steps for one context."""
+
+    shared: tuple[int, ...]
+    unique: tuple[int, ...]
+    """To the step that is edited."""
+    other_unique: tuple[int, ...]
+
+
+def overlap(code: Tensor, other: Tensor) -> Overlap:
+    own, theirs = code > 0, other > 0
+    return Overlap(
+        *(tuple(flags.nonzero()[:, 0].tolist()) for flags in (own & theirs, own & ~theirs, ~own & theirs))
+    )
+
+
+def _like(edited: Tensor, norm: Tensor) -> Tensor:
+    """These edits change much of a code. The decoder knows codes of the usual length only."""
+    return F.normalize(edited, dim=0) * norm
+
+
+def modulated(code: Tensor, other: Tensor, factor: float) -> Tensor:
+    """Case A of Figure 4: the features that `other` shares, times `factor`."""
+    return _like(torch.where(other > 0, code * amount(factor, "The factor of modulation"), code), code.norm())
+
+
+def exchanged(code: Tensor, other: Tensor) -> Tensor:
+    """Case B: the shared features as they are, and those unique to `other` in place of the step's own."""
+    return _like(torch.where(code > 0, code * (other > 0), other), other.norm())
+
+
+def interpolated(code: Tensor, other: Tensor, share: float) -> Tensor:
+    """`share` of the way from `code` to `other`."""
+    share = amount(share, "The share of interpolation", most=1)
+    return _like(code.lerp(other, share), code.norm().lerp(other.norm(), share))

@@ -1,0 +1,26 @@
+import numpy as np
+import torch
+
+import tiny
+from ssae import make_trace
+from ssae.codes.inputs import Inputs
+from ssae.codes.token_sae import token_codes, train_token_sae
+
+
+def test_it_learns_the_states_and_pools_each_steps_own_tokens():
+    model = tiny.model(step_tokens=8)
+    traces = [
+        *tiny.TRACES[:9],
+        make_trace("Q?", ["so 7 is the count of all the plums that we have", "", "7"]),
+    ]
+    inputs = Inputs.open(traces, model, {})
+    sae = train_token_sae(inputs, range(9))
+    states = tiny.batch(model, traces[-1:])
+    own = states.states.middle[states.position > 0]
+    assert sae.losses(own, torch.zeros(64, dtype=torch.bool))[0] < 0.6  # Predicting the mean leaves 1.
+
+    pooled, last = (codes.toarray()[-3:] for codes in token_codes(sae, inputs, [2, 9]))
+    codes = sae(own).detach().numpy()
+    assert (codes > 0).sum(1).max() == sae.active
+    np.testing.assert_allclose(pooled, [codes[:-1].max(0), 0 * codes[0], codes[-1]], atol=1e-2)
+    np.testing.assert_allclose(last, [codes[-2], 0 * codes[0], codes[-1]], atol=1e-2)

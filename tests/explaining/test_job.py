@@ -1,0 +1,169 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+
+import ssae
+import tiny
+from ssae import analyses, make_trace
+from ssae.explaining.mining import Miner
+from ssae.explaining.patterns import Pattern
+from ssae.model.base import Activations
+from ssae.traces.planted import planted_traces
+
+WORDS = [" the", " to", " is"]
+
+
+@pytest.fixture(scope="module")
+def lexical():
+    """Feature n is set off by WORDS[n] alone, feature 3 by two tokens, and the rest are dead."""
+    model = tiny.model(role_clusters=0)
+    ids = [own for (own,) in model.layout.tokenize([*WORDS, "3", "7"])]
+
+    def by_rule(batch, states):
+        values = torch.zeros(len(batch.sizes), model.features)
+        triggers = values.long()
+        fires = torch.stack([batch.tokens == own for own in ids], 1) & (batch.position > 0)[:, None]
+        fires = (
+            batch.by_part(torch.cat([fires[:, :3], fires[:, 3:].any(1, keepdim=True)], 1))
+            & batch.filled[..., None]
+        )
+        values[:, :4], triggers[:, :4] = fires.float().max(1)
+        return Activations(values, triggers - 1)
+
+    model.activate_on = by_rule
+    return model
+
+
+@pytest.fixture(scope="module")
+def explained(lexical, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("explained")
+    return ssae.explain(tiny.TRACES, lexical, folder, held_out_share=0.4, cache=False), folder
+
+
+def test_known_features_get_their_patterns_labels_and_scores(explained):
+    explanation, folder = explained
+    the, digits = explanation[0], explanation[3]
+    assert the.patterns == (Pattern((" the",)),)
+    assert (the.label, the.label_source, the.lexical) == ("the word “the”", "rule-derived", True)
+    assert {own.tokens for own in digits.patterns} == {("3",), ("7",)}
+    assert (digits.category, digits.lexical) == ("Calculation & Derivation", False)
+    assert digits.score.f1 == 1 > digits.score.word_f1
+    assert digits.score.always_on_f1 == pytest.approx(2 * digits.score.rate / (1 + digits.score.rate))
+    assert {own.trigger for own in digits.examples} <= {"3", "7"}
+    steps = {(t.id, n): step.text for t in tiny.TRACES for n, step in enumerate(t.steps)}
+    assert all(own.before + own.trigger + own.after == steps[own.trace_id, own.step] for own in the.examples)
+    assert (explanation.summary.scores.f1, explanation.summary.scores.activation_share) == (1, 1)
+    assert ssae.Explanation.load(folder) == explanation
+    assert (folder / "taxonomy.svg").exists()
+
+
+def test_a_dead_feature_has_no_label_and_no_score(explained):
+    assert explained[0][9] == ssae.Feature(9, dead=True)
+    assert explained[0].summary.dead == 60
+
+
+def test_features_are_found_by_label(explained):
+    explanation, _ = explained
+    assert explanation.find('The word "to"') == explanation.find("to") == explanation[1]
+    with pytest.raises(ssae.SSAEError, match="fits 3 features"):
+        explanation.find("the word")
+    with pytest.raises(ssae.SSAEError, match="The nearest are: the word “is”"):
+        explanation.find("the wurd is")
+
+
+def test_a_stopped_search_goes_on_where_it_was(trained, tmp_path, monkeypatch):
+    model, search, searched = ssae.SSAE.from_pretrained(trained), Miner._search, []
+
+    def counted(miner, jobs):
+        searched.extend(jobs)
+        return search(miner, jobs)
+
+    monkeypatch.setattr(Miner, "_search", counted)
+    whole = ssae.explain(tiny.TRACES[:12], model, tmp_path, examples=2)
+    (journal,), jobs = tmp_path.glob("search-*"), list(searched)
+    first, second, *_ = journal.read_text().splitlines(keepends=True)
+    journal.write_text(first + second[:20])
+    searched.clear()
+    again = ssae.explain(tiny.TRACES[:12], model, tmp_path, examples=2)
+    assert not {tuple(job[:2]) for job in json.loads(first)[1]} & set(searched)
+    assert len(searched) < len(jobs)
+    assert [own.searched > 0 for own in again] == [own.searched > 0 for own in whole]
+    with pytest.raises(ssae.SSAEError, match="holds another explanation"):
+        ssae.explain(tiny.TRACES[:5], model, tmp_path)
+
+
+def test_test_questions_are_never_fitted_to(lexical, tmp_path, caplog):
+    summary = ssae.explain(tiny.TRACES[:10], lexical, tmp_path, test=tiny.TRACES[6:14], minutes=0).summary
+    steps = [len(trace.steps) for trace in tiny.TRACES]
+    assert (summary.fitted_steps, summary.held_out_steps) == (sum(steps[:6]), sum(steps[6:14]))
+    assert "--test has them too: 4" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "settings", [{"recipe": "paper"}, {"step_tokens": 4}], ids=["paper", "steps in parts"]
+)
+def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
+    odd = make_trace("Odd?", ["", "é → 猫 * _", "7"], id="odd")
+    explanation = ssae.explain([*tiny.TRACES[:3], odd], tiny.model(**settings), tmp_path, examples=1)
+    live = [own for own in explanation if not own.dead]
+    assert all(own.searched == 1 for own in live)
+    assert any(own.patterns and own.examples[0].trigger for own in live)
+    assert all(3 <= len(own.label.split()) <= 6 for own in live if own.label)
+
+
+class Oracle:
+    """Labels the first two features truly, and then judges by the label."""
+
+    name = "oracle"
+
+    def ask(self, prompts, **_):
+        return list(map(self.reply, prompts))
+
+    def reply(self, prompt):
+        if test := re.search(r'Description: "has token (\w+)"\nStep: (.*)', prompt):
+            return "Yes" if re.search(rf" {test[1]}\b", test[2]) else "No"
+        if "Which category" in prompt:
+            return "syntax and structure." if "token the" in prompt else "Reasoning or Syntax & Structure"
+        return next((f"has token{word}" for word in WORDS[:2] if f"<<{word}>>" in prompt), "")
+
+
+def test_a_language_models_labels_are_scored_against_shuffled_ones(lexical, explained, tmp_path, monkeypatch):
+    monkeypatch.setattr(analyses, "open_llm", lambda *_, **__: Oracle())
+    folder = shutil.copytree(explained[1], tmp_path / "copy")
+    url = "http://127.0.0.1:9/v1?key=secret"
+    explanation = ssae.explain(
+        tiny.TRACES, lexical, folder, held_out_share=0.4, llm="m", llm_url=url, label_tests=10
+    )
+    sources = [own.label_source for own in explanation][:4]
+    assert sources == ["model-labelled"] * 2 + ["unlabelled"] * 2
+    assert explanation[2].label is None
+    assert explanation[0].category == "Syntax & Structure"
+    assert explanation[2].category == "unclassified"
+    score = explanation.summary.label_score
+    assert score.accuracy == 1 > 0.8 > score.shuffled_accuracy
+    assert "secret" not in (folder / "explanation.json").read_text()
+
+
+def test_the_command_scores_tags_and_keeps_its_result_beside_the_model(data, trained, tmp_path, cli):
+    folder = shutil.copytree(trained, tmp_path / "model")
+    status, out, _ = cli("explain", data, "-m", folder, "--minutes", 0, "--tags", "kind")
+    assert status == 0
+    assert "five token features" in out
+    tags = {own.tag: own for own in ssae.Explanation.load(folder).summary.tags}
+    assert tags["plan"].five_words.f1 > tags["plan"].always_on_f1
+    assert tags["plan"].five_token_features.chosen
+    status, _, err = cli("explain", data, "-m", folder, "--tags", "kinds")
+    assert status == 2
+    assert "The steps' columns: kind" in err
+
+
+def test_companions_and_successors_follow_the_data(lexical, tmp_path):
+    steps = ["go the way to x", "x is x", "x", "x"]
+    traces = [replace(make_trace(t.question, steps), id=t.id) for t in planted_traces(8)]
+    the = ssae.explain(traces, lexical, tmp_path, minutes=0)[0]
+    assert [(own.feature, own.share) for own in the.companions] == [(1, 1)]
+    assert [(own.feature, own.share) for own in the.successors] == [(2, 1)]

@@ -1,0 +1,141 @@
+import json
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import ssae
+import tiny
+from ssae import StepEditor, make_trace
+from ssae.model.layout import SEPARATOR
+from ssae.steering import edits
+
+TRACE = tiny.TRACES[0]
+
+
+@pytest.fixture(scope="module", params=["frozen", "paper"])
+def model(request):
+    return tiny.model(recipe=request.param, step_tokens=12)
+
+
+def test_single_edits_leave_the_other_features_alone(model):
+    editor = StepEditor(model, TRACE, 1)
+    a, b, c = editor.code.topk(3).indices
+    idle = int(editor.code.argmin())
+    edited = editor.edit(set={a: 0.25}, scale={str(int(b)): 2}, off=c, on=[idle])
+    assert (edited != editor.code).sum() == 4
+    assert edited[torch.stack([a, b, c])].tolist() == [0.25, 2 * editor.code[b], 0]
+    assert edited[idle] >= editor.code.max()
+    assert_close(editor.code, model.encode(TRACE).codes[1], atol=1e-3, rtol=0)
+
+
+def test_the_edits_of_figure_4():
+    code, other = torch.tensor([0.6, 0.8, 0, 0]), torch.tensor([0.8, 0, 0.6, 0])
+    assert edits.overlap(code, other) == edits.Overlap(shared=(0,), unique=(1,), other_unique=(2,))
+    assert_close(edits.modulated(code, other, 0), torch.tensor([0, 1.0, 0, 0]))
+    assert_close(edits.exchanged(code, other), torch.tensor([1, 0, 1, 0]) / 2**0.5)
+    assert_close([edits.interpolated(code, other, share) for share in (0, 1)], [code, other])
+    assert edits.interpolated(code, other, 0.5).norm() == pytest.approx(1)
+
+
+def test_an_editor_reads_its_context_once_and_decodes_as_the_model_does(model):
+    editor, lengths = StepEditor(model, TRACE, 2), []
+    codes = [editor.code, editor.edit(on=3), editor.code]
+    expected = [model.decode(editor.context, code) for code in codes]
+    network = model.backbone.lm if model.reads_states else model.decoder
+    with network.base_model.layers[0].register_forward_pre_hook(
+        lambda _, args: lengths.append(args[0].shape[1])
+    ):
+        assert [editor.decode(code) for code in codes] == expected
+    assert sum(length > 5 for length in lengths) == 1
+
+
+def test_the_command_and_the_editor_agree(trained, data, cli):
+    status, out, _ = cli(
+        "steer", data, "-m", trained, "--limit=2", "--step=-1", "--set=3=9", "--set=4=9", "--off=5"
+    )
+    assert status == 0
+    assert "{+" in out
+    model = ssae.SSAE.from_pretrained(trained)
+    (result,) = ssae.steer(TRACE, model, step=-1, set={3: 9, 4: 9}, off=5)
+    editor = StepEditor(model, TRACE, -1)
+    assert result.original == TRACE.steps[-1].text
+    assert result.reconstruction == editor.decode(editor.code) != result.steered
+    assert result.steered == editor.decode(editor.edit(set={3: 9, 4: 9}, off=[5]))
+    for left_out, text in (("added", result.reconstruction), ("removed", result.steered)):
+        assert "".join(piece for kind, piece in result.diff() if kind != left_out) == text
+
+
+def test_every_trace_gets_a_json_line(trained, tmp_path, capsys):
+    from ssae.cli.main import main
+
+    rows = [
+        {"id": name, "question": "Q?", "steps": steps} for name, steps in (("a", ["x"]), ("b", ["x", "y"]))
+    ]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert (
+        main(["steer", str(path), "-m", str(trained), "--step=1", "--on=2", "--max-tokens=3", "--json"]) == 0
+    )
+    out, err = capsys.readouterr()
+    short, long = map(json.loads, out.splitlines())
+    assert (short["id"], short["steered"], long["original"]) == ("a", None, "y")
+    assert isinstance(long["steered"], str)
+    assert "no step 1" in err
+
+
+def test_a_second_step_must_have_the_same_context(model):
+    first, second, third = (make_trace("Q?", list(steps), id=steps) for steps in ("abc", "abd", "aed"))
+    (result,) = ssae.steer([first, second], model, step=2, other_trace="abd", interpolate=1)
+    editor = StepEditor(model, second, 2)
+    assert (result.other, result.steered) == ("d", editor.decode(editor.code))
+    assert result.overlap == StepEditor(model, first, 2).overlap("d")
+    with pytest.raises(ssae.SSAEError, match="different contexts in traces abc and aed: step 1 differs"):
+        StepEditor(model, first, 2).exchange(third)
+    with pytest.raises(ssae.SSAEError, match="the question differs"):
+        StepEditor(model, first, 0).modulate(TRACE, 2)
+
+
+def test_the_backbone_goes_on_greedily_from_the_new_step():
+    model = tiny.model(step_tokens=6)
+    (result,) = ssae.steer(TRACE, model, step=1, on=3, continue_steps=1)
+    ids = [*model.layout.context(TRACE.question, [TRACE.steps[0].text, result.steered]), SEPARATOR]
+    ids = [model.layout.separator if own == SEPARATOR else own for own in ids]
+    for _ in range(6):
+        ids.append(int(model.backbone.lm(torch.tensor([ids])).logits[0, -1].argmax()))
+    assert result.continuation == (model.layout.text(ids[-6:]),)
+
+
+def test_features_are_found_by_the_labels_beside_the_model(trained, tmp_path):
+    model = ssae.SSAE.from_pretrained(trained)
+    with pytest.raises(ssae.SSAEError, match="Run `ssae explain` first"):
+        StepEditor(model, TRACE, 0).edit(on="plums")
+    model.save_pretrained(tmp_path)
+    explanation = ssae.explain(tiny.TRACES[:8], tmp_path, minutes=0)
+    labels = [own.label for own in explanation]
+    feature = next(own for own in explanation if own.label and labels.count(own.label) == 1)
+    editor = StepEditor(ssae.SSAE.from_pretrained(tmp_path), TRACE, 0)
+    assert editor.edit(set={feature.label: 7})[feature.number] == 7
+    with pytest.raises(ssae.SSAEError, match=f"of model {explanation.model}, but this model is"):
+        StepEditor(tiny.model(), TRACE, 0, explanation=explanation).edit(on=1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--step=0 --set=999=1", "no feature 999. The model's features are 0 to 63"),
+        ("--step=0 --off=-1", "no feature -1"),
+        ("--step=0 --set=3", "give FEATURE=NUMBER"),
+        ("--step=0 --set=3=nan", "must be a number, 0 or more"),
+        ("--step=0 --set=3=1 --off=3", "edited twice"),
+        ("--step=0", "No edit is given"),
+        ("--step=50 --on=3", "No trace has a step 50"),
+        ("--step=0 --exchange", "needs a second step"),
+        ("--step=0 --other=x --interpolate=2", "from 0 to 1"),
+        ("--step=0 --other-trace=x --exchange", "No trace has the id 'x'"),
+        ("--step=0 --other-trace=planted-0-1 --exchange", "different contexts"),
+    ],
+)
+def test_bad_edits_get_one_message(flags, message, trained, data, cli):
+    status, _, err = cli("steer", data, "-m", trained, "--limit=2", *flags.split())
+    assert status == 2
+    assert message in err
