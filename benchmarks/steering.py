@@ -23,19 +23,22 @@ from ssae.explaining.patterns import predict
 from ssae.model.encoding import encode_chunk
 from ssae.steering import edits
 
-FEATURES, STEPS_EACH, GOOD_F1 = 50, 4, 0.8
-PAIRS = 120
+FEATURES, STEPS_EACH, GOOD_F1 = 50, 3, 0.8
+PAIRS = 100
 random = np.random.default_rng(0)
 
 
-def decoded(model: ssae.SSAE, cases: list[tuple[ssae.Context, list[torch.Tensor]]]) -> list[list[str]]:
-    """Each context under each of its codes. What several cases share is decoded once."""
-    distinct = {(context, code.numpy().tobytes()): code for context, codes in cases for code in codes}
-    texts = model.decode(
-        [context for context, _ in distinct], torch.stack([*distinct.values()]), max_tokens=80
-    )
+def decoded(model: ssae.SSAE, cases: list[tuple[ssae.Context, list]], guided: int = 0) -> list[list[str]]:
+    """Each context under each of its codes. The first `guided` of them are guided as edits of the first."""
+    keys, distinct = [[] for _ in cases], {}
+    for own, (context, codes) in zip(keys, cases, strict=True):
+        for number, code in enumerate(codes):
+            own.append((context, code.numpy().tobytes(), number < guided))
+            distinct[own[-1]] = code, codes[0] if number < guided else code
+    codes, unedited = map(torch.stack, zip(*distinct.values(), strict=True))
+    texts = model.decode([key[0] for key in distinct], codes, max_tokens=56, edited_from=unedited)
     found = dict(zip(distinct, texts, strict=True))
-    return [[found[context, code.numpy().tobytes()] for code in codes] for context, codes in cases]
+    return [[found[key] for key in own] for own in keys]
 
 
 def random_edit(code: torch.Tensor, edited: torch.Tensor) -> torch.Tensor:
@@ -78,23 +81,24 @@ def switching(model: ssae.SSAE, data: str) -> None:
                 model.features, None, None, None, **{"on": (), "off": (), way: feature.number}
             )
             for row in random.permutation(rows)[:STEPS_EACH]:
-                edited = edit.applied_to(codes[row])
-                cases.append(
-                    (way, feature, contexts[row], [codes[row], edited, random_edit(codes[row], edited)])
-                )
+                code, edited = codes[row], edit.applied_to(codes[row])
+                cases.append((way, feature, contexts[row], [code, edited, random_edit(code, edited), edited]))
 
     results = defaultdict(list)
-    for (way, feature, *_), texts in zip(cases, decoded(model, [case[2:] for case in cases]), strict=True):
-        tokens = model.layout.pieces(texts)
-        already, *successes = (predict(feature.patterns, tokens) > threshold) == (way == "on")
-        for name in () if already else (way, "both"):
-            results[name].append([*successes, *(surviving(tokens[0], own) for own in tokens[1:])])
+    written = decoded(model, [case[2:] for case in cases], guided=3)
+    for (way, feature, *_), texts in zip(cases, written, strict=True):
+        plain, *versions = model.layout.pieces(texts)
+        if (predict(feature.patterns, [plain])[0] > threshold) == (way == "on"):
+            continue
+        for name, own in zip(("edit", "random edit", "edit without guidance"), versions, strict=True):
+            within = own[: min(len(plain), len(own) - 1)] if way == "on" else own  # Not just tacked on.
+            successes = (predict(feature.patterns, [own, within]) > threshold) == (way == "on")
+            for group in (way, "both"):
+                results[group, name].append([*successes, surviving(plain, own)])
     print(f"{min(FEATURES, len(good))} of the {len(good)} features with a held-out F1 of {GOOD_F1} or more")
-    for way, rows in sorted(results.items()):
-        means = "success {:.1%} (random edit {:.1%}), tokens surviving {:.1%} ({:.1%})".format(
-            *np.mean(rows, 0)
-        )
-        print(f"{way}: {len(rows)} cases, {means}")
+    for (way, name), rows in sorted(results.items()):
+        means = "success {:.1%}, within the step {:.1%}, tokens surviving {:.1%}".format(*np.mean(rows, 0))
+        print(f"{way}, {name}: {len(rows)} cases, {means}")
 
 
 def result_of(step: str) -> str | None:
@@ -127,9 +131,8 @@ def pairs(model: ssae.SSAE, data: str) -> None:
         versions["shared exchanged"] = torch.nn.functional.normalize(
             code * not_other + other * (code > 0), dim=0
         )
-        for factor in (0.5, 2):
+        for factor in (0, 0.5, 2):
             versions[f"shared x {factor}"] = edits.modulated(code, other, factor)
-        versions["shared x 0"] = edits.modulated(code, other, 0)
         versions["unique x 0"] = edits.modulated(code, not_other, 0)
         cases.append((first.contexts[0], list(versions.values())))
     texts = decoded(model, cases)

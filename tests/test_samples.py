@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,16 @@ def test_a_stored_model_gives_its_stored_codes_and_figures(sample, recipe):
     np.testing.assert_allclose(torch.cat([own.codes for own in model.encode(traces)]), stored, atol=2e-3)
     saved = json.loads((sample / recipe / "evaluation.json").read_text())
     assert ssae.evaluate(traces, model).nll == pytest.approx(saved["nll"], abs=1e-3)
+
+
+def test_a_stored_explanation_opens_whole(sample):
+    explanation = ssae.Explanation.load(sample / "frozen")
+    stored = json.loads((sample / "frozen/explanation/explanation.json").read_text())["features"]
+    assert explanation.model == load(sample, "frozen").identity()
+    assert any(own.role for own in explanation)
+    assert any(own.patterns for own in explanation)
+    for own, saved in zip(json.loads(json.dumps(asdict(explanation)))["features"], stored, strict=True):
+        assert {name: own[name] for name in saved} == saved
 
 
 def test_a_stored_run_is_not_done_again(sample):

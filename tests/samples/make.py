@@ -20,7 +20,7 @@ from ssae.training.loop import Trainer
 with tempfile.TemporaryDirectory(prefix="ssae-") as name:
     folder = Path(name)
     small = {
-        "hidden_size": 4,
+        "hidden_size": 16,
         "num_hidden_layers": 1,
         "num_attention_heads": 2,
         "head_dim": 2,
@@ -30,10 +30,12 @@ with tempfile.TemporaryDirectory(prefix="ssae-") as name:
     write_planted(data := folder / "data.jsonl", 3)
     settings = tiny.SAMPLE_TRAINING | {"backbone": folder / "backbone"}
     ssae.run(data, folder / "frozen", width=4, **settings)
-    ssae.run(data, folder / "paper", recipe="paper", lora_rank=1, code_mlp=True, **settings)
+    ssae.run(
+        data, folder / "paper", recipe="paper", lora_rank=1, code_mlp=True, explain_minutes=0, **settings
+    )
     with (
         patch.object(Trainer, "_record", lambda *_: signal.raise_signal(signal.SIGINT)),
         suppress(KeyboardInterrupt),
     ):
         ssae.train(data, folder / "stopped", width=4, **settings)
-    shutil.copytree(folder, sys.argv[1], ignore=shutil.ignore_patterns("report.html"))
+    shutil.copytree(folder, sys.argv[1], ignore=shutil.ignore_patterns("report.html", "*.svg"))

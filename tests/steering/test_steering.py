@@ -7,7 +7,9 @@ from torch.testing import assert_close
 import ssae
 import tiny
 from ssae import StepEditor, make_trace
+from ssae.model.guidance import Guide
 from ssae.model.layout import SEPARATOR
+from ssae.model.sampling import Sampler
 from ssae.steering import edits
 
 TRACE = tiny.TRACES[0]
@@ -25,7 +27,7 @@ def test_single_edits_leave_the_other_features_alone(model):
     edited = editor.edit(set={a: 0.25}, scale={str(int(b)): 2}, off=c, on=[idle])
     assert (edited != editor.code).sum() == 4
     assert edited[torch.stack([a, b, c])].tolist() == [0.25, 2 * editor.code[b], 0]
-    assert edited[idle] >= editor.code.max()
+    assert edited[idle] == pytest.approx(0.4 * editor.code.norm())
     assert_close(editor.code, model.encode(TRACE).codes[1], atol=1e-3, rtol=0)
 
 
@@ -41,7 +43,7 @@ def test_the_edits_of_figure_4():
 def test_an_editor_reads_its_context_once_and_decodes_as_the_model_does(model):
     editor, lengths = StepEditor(model, TRACE, 2), []
     codes = [editor.code, editor.edit(on=3), editor.code]
-    expected = [model.decode(editor.context, code) for code in codes]
+    expected = [model.decode(editor.context, code, edited_from=editor.code) for code in codes]
     network = model.backbone.lm if model.reads_states else model.decoder
     with network.base_model.layers[0].register_forward_pre_hook(
         lambda _, args: lengths.append(args[0].shape[1])
@@ -139,3 +141,21 @@ def test_bad_edits_get_one_message(flags, message, trained, data, cli):
     status, _, err = cli("steer", data, "-m", trained, "--limit=2", *flags.split())
     assert status == 2
     assert message in err
+
+
+def test_guidance_rules_a_removed_token_out_and_writes_an_added_one_once():
+    """Token n sets feature n off. The decoder would write 0, 0, 0 and end, whatever the code."""
+    guide, seen = Guide([5 * torch.eye(4)[:2], 5 * torch.eye(4)[2:]], size=5), []
+    unedited = torch.tensor([[0.6, 0, 0, 0, 0.8]]).repeat(4, 1)
+    codes = unedited.clone()
+    codes[1, 0], codes[2, 3], codes[3, 4] = 0, 5, 5
+
+    def predict(tokens, live):
+        seen.append(float(codes[2, 3]))
+        return torch.tensor([[3.0, 2, 0, -99]]).repeat(len(live), 1), torch.full(
+            (len(live),), 9.0 * (len(seen) > 3)
+        )
+
+    steps = Sampler(0, 1, None, 4).generate(guide.hold(predict, codes, unedited), 4, 9, "cpu")
+    assert steps == [[0, 0, 0], [1, 1, 1], [0, 0, 0, 3], [0, 0, 0]]
+    assert seen == pytest.approx([0.25] * 4 + [0.15])

@@ -33,7 +33,7 @@ class Steer(ModelCommand):
     scale: Amounts = field(default_factory=list)
     """Multiply a feature by this."""
     on: Features = field(default_factory=list)
-    """Make a feature the step's strongest."""
+    """Raise a feature by 0.4, which makes it one of the step's strongest."""
     off: Features = field(default_factory=list)
     """Set a feature to 0."""
     other: Annotated[str | None, tyro.conf.arg(metavar="TEXT")] = None
@@ -48,6 +48,8 @@ class Steer(ModelCommand):
     """Go this share of the way to the second step's code."""
     continue_steps: int = 0
     """Let the backbone write so many more steps after the edited one."""
+    guided: bool = True
+    """frozen: let the encoder hold the decoder to the edit. Without it, edits often fail."""
     max_tokens: int | None = None
     """End a decoded step here."""
     explanation: Path | None = None
@@ -96,10 +98,8 @@ def _show(result: "Steered") -> None:
 
 def main(args: list[str]) -> None:
     command = parse(Steer, "steer", args)
-    names = (
-        "step on off other other_trace modulate exchange interpolate continue_steps max_tokens explanation"
-    )
-    edits = {name: getattr(command, name) for name in names.split()}
+    names = "step on off other other_trace modulate exchange interpolate continue_steps guided max_tokens"
+    edits = {name: getattr(command, name) for name in [*names.split(), "explanation"]}
     edits |= {"set": _amounts("--set", command.set), "scale": _amounts("--scale", command.scale)}
     for result in ssae.steer(command.data, command.model, **edits, **command.settings(args)):
         if command.json:

@@ -7,7 +7,7 @@ from annotated_types import Interval
 
 from ssae.validation import Count, NonNegative, Share
 
-RUN_MINUTES = 5.0
+RUN_MINUTES = 3.0
 """The time budget within `ssae run`."""
 
 

@@ -13,7 +13,7 @@ from ssae.explaining.mining import Mined
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Example, Feature
 from ssae.explaining.rule_labels import rule_label
-from ssae.explaining.scoring import LEXICAL_F1, best_words, score
+from ssae.explaining.scoring import LEXICAL_F1, score, words_of
 from ssae.explaining.steps import Steps
 from ssae.llm import LLM
 
@@ -36,9 +36,8 @@ def describe(
             activations, maximum = fitted.dense(number), float(fitted.maxima[number])
             on, rate = activations / maximum > threshold, float((activations > 0).mean())
             strong = [own for own in patterns if own.activation > threshold]
-            profile, words = Profile(fitted, number, strong), best_words(fitted, on, 3)
-            word, word_f1 = words[0] if words else (None, 0.0)
-            label = rule_label(strong, [text for text, _ in words], features[number].role)
+            profile, (word, word_f1, words) = Profile(fitted, number, strong), words_of(fitted, on)
+            label = rule_label(strong, words, features[number].role)
             samples[number] = profile.sample(threshold, _SAMPLE)
             features[number] = replace(
                 features[number],
@@ -83,7 +82,7 @@ def relabel(
 def categorise(
     features: Sequence[Feature], samples: Samples, categories: taxonomy.Taxonomy, llm: LLM | None
 ) -> list[Feature]:
-    """Labels are classified as they were made: by `llm` or by rule. Without one, a feature is unclassified."""
+    """Labels are classified as they were made: by `llm` or by rule. The unlabelled are unclassified."""
     written, derived = (
         taxonomy.cluster([own for own in features if own.label_source == source])
         for source in ("model-labelled", "rule-derived")

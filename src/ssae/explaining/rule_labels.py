@@ -48,6 +48,8 @@ def _by_patterns(patterns: Sequence[Pattern]) -> Iterator[str]:
         elif first.at_start or first.at_end:
             place = "opens with" if first.at_start else "ends in"
             yield from (f"step {place} {listed}", f"{place} {listed}")
+        elif count == 1 and _kind(first) == "space":
+            yield "a run of spaces"
         elif count == 1:
             yield from (f"the {_kind(first)} {listed}", f"with {listed}")
         else:

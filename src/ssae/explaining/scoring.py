@@ -22,13 +22,17 @@ def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
     return f1_of((predicted & actual).sum(), predicted.sum(), actual.sum())
 
 
-def best_words(steps: Steps, on: np.ndarray, count: int) -> list[tuple[str, float]]:
-    """The words that best predict the steps where `on`, each with its F1."""
+def words_of(steps: Steps, on: np.ndarray) -> tuple[str | None, float, list[str]]:
+    """The word that best predicts the steps where `on`, its F1, and the words that correlate with them most."""
     words, matrix = steps.index.words
     hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
-    f1 = 2 * hits / (steps.index.word_counts + on.sum())
-    ranked = np.argsort(-f1, kind="stable")[: count + 1]
-    return [(words[at], float(f1[at])) for at in ranked if words[at] and hits[at]][:count]
+    counts, named = steps.index.word_counts, np.array([bool(word) for word in words])
+    if not (hits * named).any():
+        return None, 0.0, []
+    f1 = 2 * hits * named / (counts + on.sum())
+    correlation = named * (hits - counts * on.mean()) / np.sqrt(counts * (len(on) - counts) + 1)
+    typical = [words[at] for at in np.argsort(-correlation, kind="stable")[:3] if correlation[at] > 0]
+    return words[f1.argmax()], float(f1.max()), typical or [words[f1.argmax()]]
 
 
 def score(

@@ -33,6 +33,7 @@ from ssae.model.continuations import (
 )
 from ssae.model.encoded import Context, EncodedTrace
 from ssae.model.encoding import encode_traces
+from ssae.model.guidance import Guide
 from ssae.model.head import Candidates, Scores
 from ssae.model.layout import SEPARATOR, Layout, Window
 from ssae.model.sampling import Predict, Sampler
@@ -107,6 +108,10 @@ class SSAE(nn.Module, ABC):
     def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
         """Set a new model up from a sample of the data, and from how often each token occurs."""
 
+    def _guide(self) -> Guide | None:
+        """None if the recipe does not say which tokens set which features off."""
+        return None
+
     # Encoding and decoding.
 
     @property
@@ -161,31 +166,39 @@ class SSAE(nn.Module, ABC):
         top_p: float = 1.0,
         seed: int | None = None,
         max_tokens: int | None = None,
+        edited_from: Any = None,
         memory: ContextMemory | None = None,
     ) -> str | list[str]:
         """The step that a code [features] stands for in a context; or the steps of many [contexts, features].
 
         Greedy unless `temperature` is above 0. A step ends at `max_tokens`, and at the latest at the
-        model's `step_tokens`. Calls that pass the same dict as `memory` read an unchanged context only once.
+        model's `step_tokens`. Given the codes that `codes` were `edited_from`, a `frozen` decoder is held to
+        the edit. Calls that pass the same dict as `memory` read an unchanged context once.
         """
         single = isinstance(contexts, Context)
         given = [contexts] if isinstance(contexts, Context) else contexts
-        codes = torch.as_tensor(codes, dtype=torch.float32, device=self.device)
         shape = (self.features,) if single else (len(given), self.features)
+        codes = self._checked(codes, shape)
+        unedited = None if edited_from is None else self._checked(edited_from, shape)
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        sampler = Sampler(temperature, top_p, generator, len(self.layout.tokenizer))
+        limit = self.layout.part_tokens if max_tokens is None else min(max_tokens, self.layout.part_tokens)
+        steps = self._decode(given, codes, unedited, sampler, limit, memory)
+        return steps[0] if single else steps
+
+    def _checked(self, codes: Any, shape: tuple[int, ...]) -> Tensor:
+        codes = torch.as_tensor(codes, dtype=torch.float32, device=self.device)
         if codes.shape != shape:
             raise SSAEError(f"The codes have shape {tuple(codes.shape)}; these contexts need {shape}.")
         if not codes.isfinite().all():
             raise SSAEError("The codes hold NaN or infinity.")
-        generator = None if seed is None else torch.Generator().manual_seed(seed)
-        sampler = Sampler(temperature, top_p, generator, len(self.layout.tokenizer))
-        limit = self.layout.part_tokens if max_tokens is None else min(max_tokens, self.layout.part_tokens)
-        steps = self._decode(given, codes.reshape(len(given), self.features), sampler, limit, memory)
-        return steps[0] if single else steps
+        return codes.reshape(-1, self.features)
 
     def _decode(
         self,
         contexts: Sequence[Context],
         codes: Tensor,
+        unedited: Tensor | None,
         sampler: Sampler,
         limit: int,
         memory: ContextMemory | None,
@@ -199,7 +212,9 @@ class SSAE(nn.Module, ABC):
             shares = obstacle(self.backbone.config, longest) is None
             kind: Any = partial(SharedContinuations, memory=memory) if shares else SeparateContinuations
             with self.mixed_precision(not self.reads_states):
-                predict = self._predictor(codes[members], partial(kind, trunks=trunks, contexts=ids))
+                predict = self._predictor(own := codes[members], partial(kind, trunks=trunks, contexts=ids))
+                if unedited is not None and (guide := self._guide()):
+                    predict = guide.hold(predict, own, unedited[members])
                 tokens = sampler.generate(predict, len(members), limit, self.device)
             for index, step in zip(members, tokens, strict=True):
                 steps[index] = self.layout.text(step)

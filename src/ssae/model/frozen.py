@@ -15,6 +15,7 @@ from ssae.model.batch import Batch
 from ssae.model.blocks import HEADS, Attend, Block, Memory, Standardiser, normalised, rounded_up, within_parts
 from ssae.model.config import ModelConfig
 from ssae.model.continuations import Continuations
+from ssae.model.guidance import Guide
 from ssae.model.head import Candidates, Scores
 from ssae.model.layout import SEPARATOR
 from ssae.model.roles import TREES, Roles, StepSummary
@@ -55,15 +56,17 @@ class Encoder(nn.Module):
         self.project_token = nn.Parameter(torch.zeros(features, backbone.embedding_width))
         self.bias = nn.Parameter(torch.full((features,), _FIRST_BIAS / _BIAS_PACE))
 
+    def token_scores(self, embeddings: Tensor) -> Tensor:
+        """What a token adds to each feature wherever it stands."""
+        return F.linear(embeddings * _TOKEN_PACE, self.project_token)
+
     def forward(self, embeddings: Tensor, middle: Tensor, batch: Batch) -> Activations:
         rows = self.read(torch.cat([embeddings, middle], 1))
         rows = rows + rounded_up(self.from_start(batch.position) + self.from_end(batch.remaining))
         attend = within_parts(batch, causal=False)
         for block in self.blocks:
             rows = block(rows, attend)
-        scores = F.linear(normalised(rows), self.project) + F.linear(
-            embeddings * _TOKEN_PACE, self.project_token
-        )
+        scores = F.linear(normalised(rows), self.project) + self.token_scores(embeddings)
         with torch.no_grad():
             best = batch.by_part(scores).masked_fill_(~batch.own_tokens[..., None], -torch.inf).max(1).indices
         values = scores.gather(0, batch.grid.gather(1, best)).float() + self.bias * _BIAS_PACE
@@ -133,6 +136,7 @@ class FrozenSSAE(SSAE):
         self.roles = self.role_encoder.features if self.role_encoder else 0
         self.encoder = Encoder(config, backbone, self.features - self.roles, self.layout.part_tokens)
         self.decoder = Decoder(config, backbone, self.features, self.layout.part_tokens)
+        self._last_guide: tuple[Tensor, Guide | None] = torch.empty(0), None
 
     def _embed(self, tokens: Tensor) -> Tensor:
         return self.backbone.lm.get_input_embeddings()(
@@ -225,6 +229,16 @@ class FrozenSSAE(SSAE):
         hidden, end = self.read_out(batch, codes)
         scores = self.backbone.head.score(hidden, end, rounded_up(batch.targets), candidates)
         return Scores(*(column[: len(batch.targets)] for column in scores))
+
+    @torch.no_grad()
+    def _guide(self) -> Guide:
+        encoder, (made_from, guide) = self.encoder, self._last_guide
+        if guide is None or not torch.equal(made_from, encoder.project_token):
+            ids = torch.arange(self.backbone.vocabulary, device=self.device).split(4096)
+            scores = (encoder.token_scores(self.standard_embedding(self._embed(own))) for own in ids)
+            guide = Guide((own + encoder.bias * _BIAS_PACE for own in scores), self.features)
+            self._last_guide = encoder.project_token.detach().clone(), guide
+        return guide
 
     def _predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
         contexts = continue_with(self.backbone.lm.base_model)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ssae.errors import SSAEError
@@ -98,8 +99,11 @@ class StepEditor:
         """The code that lies `share` of the way to the other step's."""
         return edits.interpolated(self.code, self._code_of(other), share)
 
-    def decode(self, code: Tensor, **options: Any) -> str:
-        """`options` are those of `SSAE.decode`."""
+    def decode(self, code: Tensor, *, guided: bool = True, **options: Any) -> str:
+        """`options` are those of `SSAE.decode`. Only edits to some features are guided, not mixes of two codes."""
+        code = torch.as_tensor(code).to(self.code)
+        if guided and code.shape == self.code.shape and (code == self.code)[self.code > 0].any():
+            options.setdefault("edited_from", self.code)
         return self._model.decode(self.context, code, memory=self._memory, **options)
 
     def continue_from(self, step: str, steps: int = 3) -> list[str]:

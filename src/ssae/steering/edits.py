@@ -18,6 +18,9 @@ Name = int | str
 """A feature's number, or what `Explanation.find` knows it by."""
 Names = Name | Iterable[Name]
 
+_ON = 0.4
+"""Switching a feature on adds this share of the code's norm, about what a step's strongest feature has."""
+
 
 def number_of(name: Any, features: int, explanation: Explanation | None) -> int:
     if isinstance(name, Tensor) and name.numel() == 1:
@@ -87,12 +90,8 @@ class Edit:
             edited[feature] = value
         for feature, factor in self.factors.items():
             edited[feature] *= factor
-        edited[list(self.on)] = _ON * (code.max() if code.any() else 1)
-        return edited
-
-
-_ON = 1.5
-"""A feature is switched on to this many times the step's strongest, so that the decoder makes room for it."""
+        raised = code[list(self.on)] + _ON * (code.norm() if code.any() else 1)
+        return edited.index_put((torch.tensor(self.on, dtype=torch.long),), raised)
 
 
 @dataclass(frozen=True)

@@ -73,12 +73,20 @@ def _mix(paired: bool, modulate: float | None, exchange: bool, interpolate: floa
 
 
 def _steered(
-    model: SSAE, traces: Sequence[Trace], others: Sequence[Trace], mix: Mix | None, edit: Edit, **options: Any
+    model: SSAE,
+    traces: Sequence[Trace],
+    others: Sequence[Trace],
+    mix: Mix | None,
+    edit: Edit,
+    guided: bool,
+    **options: Any,
 ) -> Iterable[Steered]:
     """Each of `traces` ends with the step to edit, and each of `others` with the second step."""
     encoded = model.encode([*traces, *others])
     own, theirs = ([e.codes[-1] for e in part] for part in (encoded[: len(traces)], encoded[len(traces) :]))
-    edited = [edit.applied_to(code) for code in (map(mix, own, theirs) if mix else own)]
+    mixed = list(map(mix, own, theirs)) if mix else own
+    edited = [edit.applied_to(code) for code in mixed]
+    options["edited_from"] = torch.stack(own + mixed) if guided and edit else None
     contexts = [e.contexts[-1] for e in encoded[: len(traces)]]
     if idle := [n for n in edit.factors if not any(code[n] for code in own + theirs)]:
         log.warning(
@@ -107,6 +115,7 @@ def steer(
     exchange: bool = False,
     interpolate: float | None = None,
     continue_steps: int = 0,
+    guided: bool = True,
     max_tokens: int | None = None,
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
@@ -144,7 +153,7 @@ def steer(
             chosen = numbers[first : first + _TRACES_AT_ONCE]
             pairs = [cut[n] for n in chosen], [others[n] for n in chosen if paired]
             for n, result in zip(
-                chosen, _steered(model, *pairs, mix, edit, max_tokens=max_tokens), strict=True
+                chosen, _steered(model, *pairs, mix, edit, guided, max_tokens=max_tokens), strict=True
             ):
                 if continue_steps:
                     texts = (*(own.text for own in cut[n].steps[:-1]), result.steered or "")
