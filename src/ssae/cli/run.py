@@ -34,8 +34,8 @@ class Run(TrainingCommand):
 
 def main(args: list[str]) -> None:
     command = parse(Run, "run", args)
-    own = {"model": command.model, "explain_minutes": command.explain_minutes}
-    if summary := ssae.run(command.data, command.out, **own, **command.settings(args)):
+    settings = command.settings(args) | {"model": command.model, "explain_minutes": command.explain_minutes}
+    if summary := ssae.run(command.data, command.out, **settings):
         headline = {name: getattr(summary.evaluation, name) for name in _HEADLINE}
         scores = summary.explanation.scores
         patterns = scores and {
