@@ -3,10 +3,16 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 
 from ssae.errors import SSAEError, first_line
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -43,6 +49,27 @@ def _cpu_has_bfloat16() -> bool:
     return (
         in_hardware and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
+
+
+def side_by_side(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` on each item without gradients, two at a time, each on half of the CPU's threads.
+
+    Threads that share one small matrix product spend much of their time waiting for each other.
+    """
+    threads = torch.get_num_threads()
+    if threads % 2 or len(items) < 4:
+        return [torch.no_grad()(work)(item) for item in items]
+
+    def take_half() -> None:
+        torch.get_num_threads()  # A thread's first call resets its count.
+        torch.set_num_threads(threads // 2)
+
+    pool = ThreadPoolExecutor(2, initializer=take_half)
+    try:
+        return list(pool.map(torch.no_grad()(work), items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def release_memory() -> None:

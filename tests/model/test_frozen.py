@@ -56,3 +56,17 @@ def test_active_features_are_capped_and_codes_have_unit_norm():
     codes = model.encode(tiny.TRACES[0]).codes
     assert (codes > 0).sum(1).tolist() == [5] * len(codes)
     assert_close(codes.norm(dim=1), torch.ones(len(codes)))
+
+
+def test_two_threads_read_the_states_that_one_does():
+    model = tiny.model()
+    model.backbone.batch_tokens = 256
+    windows = tiny.windows(model, tiny.TRACES)
+    alone = model.read_states(windows)
+    torch.set_num_threads(2)
+    try:
+        together = model.read_states(windows)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    torch.testing.assert_close(together, alone, atol=0, rtol=0)

@@ -1,8 +1,6 @@
 """Real processes, over gloo on loopback."""
 
-import os
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -14,6 +12,7 @@ from safetensors.torch import load_file
 
 import ssae
 import tiny
+from ranks import start, statuses
 from ssae.model.checkpoint import checkpoints
 from ssae.traces.planted import planted_traces, write_planted
 
@@ -21,7 +20,7 @@ SETTINGS = {
     "frozen": tiny.TRAINING | {"epochs": 3, "idle_steps": 50},
     "paper": tiny.TRAINING | {"recipe": "paper", "width": 192, "epochs": 3, "learning_rate": 1e-3},
 }
-SHARDED = [str(Path(__file__).with_name("sharded_on_cpu.py"))]
+SHARDED = str(Path(__file__).with_name("sharded_on_cpu.py"))
 
 
 @pytest.fixture
@@ -29,7 +28,7 @@ def launch():
     """Starts `ssae` on some ranks with the variables that torchrun sets."""
     started = []
 
-    def start(ranks, args, program=("-m", "ssae")):
+    def start_all(ranks, args, program="ssae"):
         with socket.create_server(("127.0.0.1", 0)) as free:
             group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
         group |= {"WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
@@ -37,38 +36,30 @@ def launch():
         group["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         for rank in map(str, range(ranks)):
             own = group | {"RANK": rank, "LOCAL_RANK": rank} if ranks > 1 else {}
-            started.append(
-                subprocess.Popen([sys.executable, *program, *map(str, args)], env=os.environ | own)
-            )
+            started.append(start(program, args, own))
         return started[-ranks:]
 
-    yield start
+    yield start_all
     for process in started:
         process.kill()
-        process.wait()
+    statuses(started)
 
 
 def kill_after_checkpoint(processes, folder):
     deadline = time.monotonic() + 200
     while not any(int(path.name) >= 4 for path in checkpoints(folder)):
         assert time.monotonic() < deadline
-        assert all(process.poll() is None for process in processes)
+        assert all(process.is_alive() for process in processes)
         time.sleep(0.005)
     for process in processes:
         process.kill()
-    for process in processes:
-        process.wait()
+    statuses(processes)
     assert not (folder / "config.json").exists()
 
 
 @pytest.mark.parametrize(
     ("recipe", "ranks", "program"),
-    [
-        ("frozen", 1, ["-m", "ssae"]),
-        ("frozen", 2, ["-m", "ssae"]),
-        ("paper", 2, ["-m", "ssae"]),
-        ("paper", 2, SHARDED),
-    ],
+    [("frozen", 1, "ssae"), ("frozen", 2, "ssae"), ("paper", 2, "ssae"), ("paper", 2, SHARDED)],
     ids=["one process", "frozen under DDP", "paper under DDP", "paper under FSDP"],
 )
 def test_a_killed_and_resumed_job_matches_one_unbroken_process(
@@ -77,11 +68,12 @@ def test_a_killed_and_resumed_job_matches_one_unbroken_process(
     settings = SETTINGS[recipe] | {
         "backbone": tiny.backbone(tie_word_embeddings=True),
         "micro_batch_tokens": 400,
+        "explain_minutes": 0,
     }
     many, one = tmp_path / "many", tmp_path / "one"
     args = ["run", data, "-o", many, "--checkpoint-seconds=0", *tiny.flags(settings)]
     kill_after_checkpoint(launch(ranks, args, program), many / "model")
-    assert [process.wait(300) for process in launch(ranks, args, program)] == [0] * ranks
+    assert statuses(launch(ranks, args, program)) == [0] * ranks
     ssae.run(data, one, **settings)
 
     tolerance = 0 if ranks == 1 else 2e-4
@@ -98,9 +90,7 @@ def test_a_killed_and_resumed_job_matches_one_unbroken_process(
 def test_ranks_share_the_caching_with_no_step_lost_or_doubled(tmp_path, launch):
     write_planted(tmp_path / "data.jsonl", 700)
     args = ["train", tmp_path / "data.jsonl", "-o", tmp_path / "out", "--backbone", tiny.backbone()]
-    assert [
-        process.wait(300) for process in launch(2, [*args, *tiny.flags(tiny.TRAINING | {"epochs": 0.01})])
-    ] == [0, 0]
+    assert statuses(launch(2, [*args, *tiny.flags(tiny.TRAINING | {"epochs": 0.01})])) == [0, 0]
     shards = [load_file(path)["keys"] for path in (tmp_path / "cache").rglob("*.safetensors")]
     assert len(shards) > 2
     keys = torch.cat(shards)

@@ -2,23 +2,28 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
 
+from ssae.device import side_by_side
 from ssae.errors import SSAEError, first_line
 from ssae.files import digest, file_digest
 from ssae.model.batch import END, Batch, States
 from ssae.model.head import Head
 from ssae.model.layout import SEPARATOR, Window, by_length
-from ssae.model.sharing import SHAREABLE
+from ssae.model.sharing import SHAREABLE, obstacle
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @contextmanager
@@ -153,16 +158,24 @@ class Backbone:
         # batch, a window's states do not depend on what else is read. GPU kernels vary with the batch anyway.
         return by_length(lengths, self.batch_tokens, equal=self.device.type == "cpu")
 
-    @torch.no_grad()
     def read(self, windows: Sequence[Window], layer: int, newline: int, logprobs: bool = True) -> States:
         """The states of all rows of `windows`, in order and on the CPU. Skipped log-probabilities are NaN."""
-        found: dict[int, States] = {}
-        for chosen in self.batches(windows):
+
+        def read(chosen: list[int]) -> list[States]:
             batch = Batch([windows[index] for index in chosen], self.device)
-            with torch.autocast(self.device.type, enabled=False):
-                states = self._read(batch, layer, newline, logprobs)
-            found.update(zip(chosen, states.split([window.rows for window in batch.windows]), strict=True))
+            return self.read_batch(batch, layer, newline, logprobs).split([own.rows for own in batch.windows])
+
+        batches = sorted(self.batches(windows), key=lambda own: -len(own) * len(windows[own[-1]].ids))
+        found = dict(zip(chain(*batches), chain(*self.each(read, batches)), strict=True))
         return States.join([found[index] for index in range(len(windows))])
+
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """`work`, which makes passes, on each item."""
+        # Some architectures change their own buffers in a pass, and 16-bit kernels are kept per thread.
+        if self.device.type != "cpu" or self.dtype != torch.float32 or obstacle(self.config, 1):
+            return list(map(work, items))
+        self.head  # noqa: B018 - Loaded here, or each thread would load a copy.
+        return side_by_side(work, items)
 
     @torch.no_grad()
     def read_to(self, layer: int, ids: Tensor, **attention: Any) -> Tensor:
@@ -183,9 +196,13 @@ class Backbone:
                 return _compact(reached.args[0])
         raise AssertionError(f"Layer {layer} was never called.")
 
-    def _read(self, batch: Batch, layer: int, newline: int, logprobs: bool) -> States:
+    def read_batch(self, batch: Batch, layer: int, newline: int, logprobs: bool, **attention: Any) -> States:
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            return self._read(batch, layer, newline, logprobs, attention or {"use_cache": False})
+
+    def _read(self, batch: Batch, layer: int, newline: int, logprobs: bool, attention: Any) -> States:
         ids = batch.ids.masked_fill(batch.ids == SEPARATOR, newline)
-        read = self.lm.base_model(input_ids=ids, output_hidden_states=True, use_cache=False)
+        read = self.lm.base_model(input_ids=ids, output_hidden_states=True, **attention)
         middle = _compact(read.hidden_states[layer].flatten(0, 1)[batch.place])
         final = read.last_hidden_state.flatten(0, 1)[batch.place].half()
         if not (middle.sum(dtype=torch.float32) + final.sum(dtype=torch.float32)).isfinite():
