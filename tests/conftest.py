@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 
 import pytest
 
@@ -45,3 +46,31 @@ def cli(capsys):
         return status, json.loads(out) if "--json" in args and status == 0 else out, err
 
     return run
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """An OpenAI-compatible server on the loopback interface."""
+    from mock_server import Mock
+
+    monkeypatch.setattr("ssae.llm.server._FIRST_WAIT", 0.001)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with Mock() as mock:
+        threading.Thread(target=mock.serve_forever, args=[0.005], daemon=True).start()
+        yield mock
+        mock.over.set()
+        mock.shutdown()
+
+
+@pytest.fixture(scope="session")
+def probed(trained, tmp_path_factory):
+    """A copy of `trained`, with a checker that has learned from `tiny.sums(60)`."""
+    import shutil
+
+    import ssae
+    import tiny
+
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("probed") / "model")
+    settings = {"targets": ["correctness"], "inputs": ["naive", "code"], "probes": ["linear"], "cache": False}
+    ssae.probe(tiny.sums(60), folder, **settings)
+    return folder

@@ -20,7 +20,7 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, data, trained, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    ssae.run(data, "runs/demo", model=trained, limit=3)
+    ssae.run(data, "runs/demo", model=trained, limit=3, explain_minutes=0)
     shutil.copy(data, "runs/planted.jsonl")
     resolve, small = job.resolve, tiny.TRAINING | {"backbone": tiny.backbone()}
     monkeypatch.setattr(job, "resolve", lambda given, initial: resolve(given | small, initial))

@@ -1,6 +1,7 @@
 """Tiny random backbones and models, built on the spot."""
 
 import functools
+import random
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from ssae import SSAE
+from ssae import SSAE, Step, Trace
 from ssae.model.batch import Batch
 from ssae.model.layout import Window
 from ssae.traces.planted import planted_traces
@@ -111,6 +112,27 @@ def batch_of_ids(model, context, step):
     ends = [len(context), len(context) + len(step), 0, 0]
     own = [Window(np.array([*context, *step], np.int32), np.array([ends], np.int32))]
     return Batch(own, model.device, model.read_states(own))
+
+
+def sums(count, seed=0, wrong_share=0.5):
+    """Labelled traces that spell every calculation out. The questions do not depend on `wrong_share`."""
+    rng, traces = random.Random(seed), []
+    for number in range(count):
+        total, *more = (rng.randint(2, 99) for _ in range(4))
+        question, gold = (
+            f"Ana has {total} pens. She gets {more[0]}, {more[1]} and {more[2]}.",
+            total + sum(more),
+        )
+        slip = rng.randrange(3) + 3 * (rng.random() >= wrong_share)
+        steps = []
+        for at, amount in enumerate(more):
+            total, before = total + amount + (at == slip), total
+            steps.append(
+                Step(f"She has {before} + {amount} = {total}.", label=None if at > slip else at < slip)
+            )
+        text = "\n".join(step.text for step in steps)
+        traces.append(Trace(str(number), question, tuple(steps), text, str(total), str(gold), total == gold))
+    return traces
 
 
 def figures(folder):

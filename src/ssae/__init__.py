@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ssae._version import __version__
 
 if TYPE_CHECKING:
-    from ssae.analyses import explain
+    from ssae.analyses import explain, probe, vote
     from ssae.codes.evaluation import Evaluation, evaluate
     from ssae.codes.store import CodeStore
     from ssae.codes.writing import encode
@@ -20,13 +20,17 @@ if TYPE_CHECKING:
     from ssae.model.base import SSAE
     from ssae.model.encoded import Context, EncodedTrace
     from ssae.pipeline import run
+    from ssae.probing.checking import Checked, check, first_errors
+    from ssae.probing.results import Probing
     from ssae.steering.editor import StepEditor
     from ssae.steering.job import Steered, steer
     from ssae.traces import Step, Trace, make_trace, read_traces
     from ssae.training.job import train
+    from ssae.voting.results import Vote, Voting
 
 __all__ = [
     "SSAE",
+    "Checked",
     "CodeStore",
     "Comparison",
     "Context",
@@ -34,27 +38,34 @@ __all__ = [
     "Evaluation",
     "Explanation",
     "Feature",
+    "Probing",
     "SSAEError",
     "SampleSummary",
     "Steered",
     "Step",
     "StepEditor",
     "Trace",
+    "Vote",
+    "Voting",
     "__version__",
+    "check",
     "compare",
     "encode",
     "evaluate",
     "explain",
+    "first_errors",
     "make_trace",
+    "probe",
     "read_traces",
     "run",
     "sample",
     "steer",
     "train",
+    "vote",
 ]
 
 _HOMES = {
-    "analyses": ("explain",),
+    "analyses": ("explain", "probe", "vote"),
     "codes.evaluation": ("Evaluation", "evaluate"),
     "codes.store": ("CodeStore",),
     "codes.writing": ("encode",),
@@ -65,10 +76,13 @@ _HOMES = {
     "model.base": ("SSAE",),
     "model.encoded": ("Context", "EncodedTrace"),
     "pipeline": ("run",),
+    "probing.checking": ("Checked", "check", "first_errors"),
+    "probing.results": ("Probing",),
     "steering.editor": ("StepEditor",),
     "steering.job": ("Steered", "steer"),
     "traces": ("Step", "Trace", "make_trace", "read_traces"),
     "training.job": ("train",),
+    "voting.results": ("Vote", "Voting"),
 }
 
 

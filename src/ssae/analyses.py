@@ -1,26 +1,58 @@
 """Analyses as a user calls them: settings in, and a folder with the result and its figures out."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from ssae.codes.inputs import Inputs
+from ssae.codes.inputs import Inputs, open_model
 from ssae.console import log
 from ssae.errors import SSAEError
+from ssae.explaining import results as explanations
 from ssae.explaining.config import ExplainConfig
-from ssae.explaining.job import usual_folder, write_explanation
+from ssae.explaining.job import write_explanation
 from ssae.explaining.results import Explanation
-from ssae.explorer.figures import taxonomy_figure
-from ssae.files import PathLike, atomic
+from ssae.explorer.figures import probe_figure, taxonomy_figure, voting_figure
+from ssae.files import PathLike, atomic, require_free, set_aside
 from ssae.llm import LLM, LLMConfig, open_llm
+from ssae.llm.config import SampleConfig
+from ssae.llm.questions import read_questions
 from ssae.model.base import SSAE
 from ssae.model.config import Runtime
+from ssae.probing import results as probings
+from ssae.probing.checker import require_checker
+from ssae.probing.config import ProbeConfig
+from ssae.probing.job import Material, write_probes
+from ssae.probing.labels import require_labels
+from ssae.probing.results import Probing
 from ssae.traces import ReadOptions
-from ssae.training.corpus import Data
-from ssae.training.settings import resolve_use
-from ssae.training.states import cache_root
+from ssae.training.corpus import Data, open_traces
+from ssae.training.settings import flag, resolve_use
+from ssae.training.states import StateSource, cache_root
 from ssae.validation import field_names, require_known, take
+from ssae.voting import results as votings
+from ssae.voting.config import StepwiseConfig, VoteConfig
+from ssae.voting.job import Scorer, vote_on
+from ssae.voting.results import Voting
+from ssae.voting.stepwise import vote_stepwise
+
+
+def _require_among(settings: dict[str, Any], *groups: type) -> None:
+    names = [name for group in (*groups, LLMConfig, ReadOptions, Runtime) for name in field_names(group)]
+    require_known(settings, ["backbone", *names], "Settings")
+
+
+def _folder(model: SSAE, out: PathLike | None, name: str) -> Path:
+    folder = model.beside(name) if out is None else Path(out)
+    if folder is None or (out is None and folder.is_relative_to(HF_HUB_CACHE)):
+        raise SSAEError(f"The model has no folder of its own to keep the {name} in. Give one with -o.")
+    return folder
+
+
+def _draw(path: Path, figure: bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(figure)
 
 
 def explain(
@@ -36,16 +68,11 @@ def explain(
     Patterns are scored on `test`, or else on some questions of `data` that they are not fitted to. `settings`
     are the flags of `ssae explain`, with underscores.
     """
-    groups = (ExplainConfig, LLMConfig, ReadOptions, Runtime)
-    require_known(
-        settings, ["backbone", *(name for group in groups for name in field_names(group))], "Settings"
-    )
+    _require_among(settings, ExplainConfig)
     config, labelling = take(ExplainConfig, settings), take(LLMConfig, settings)
     llm = _llm(labelling, resolve_use(settings)[1])
     inputs = Inputs.open(data, model, settings)
-    folder = usual_folder(inputs.model) if out is None else Path(out)
-    if folder is None or (out is None and folder.is_relative_to(HF_HUB_CACHE)):
-        raise SSAEError("The model has no folder of its own to keep the explanation in. Give one with -o.")
+    folder = _folder(inputs.model, out, explanations.FOLDER)
     held_out = None if test is None else Inputs.open(test, inputs.model, settings)
     return explain_into(folder, inputs, config, held_out, llm)
 
@@ -60,9 +87,102 @@ def explain_into(
     folder: Path, inputs: Inputs, config: ExplainConfig, test: Inputs | None = None, llm: LLM | None = None
 ) -> Explanation:
     explanation = write_explanation(inputs, folder, config, test, llm)
-    with atomic(folder / "taxonomy.svg") as draft:
-        draft.write_bytes(
-            taxonomy_figure({Path(inputs.model.config.backbone).name: explanation.summary.taxonomy})
-        )
+    shares = {Path(inputs.model.config.backbone).name: explanation.summary.taxonomy}
+    _draw(folder / "taxonomy.svg", taxonomy_figure(shares))
     log.info("The explanation is in %s.", folder)
     return explanation
+
+
+def probe(
+    data: Data,
+    model: SSAE | PathLike,
+    out: PathLike | None = None,
+    *,
+    test: Data | None = None,
+    also_train: Data | None = None,
+    **settings: Any,
+) -> Probing:
+    """Probe the codes and their baselines, and train the probe of `check`, into `out` or beside the model.
+
+    Probes are scored on `test`, or else on each fold of `data` in turn. `also_train` is learned from and not
+    scored. `settings` are the flags of `ssae probe`, with underscores.
+    """
+    _require_among(settings, ProbeConfig)
+    config, judging = take(ProbeConfig, settings), take(LLMConfig, settings)
+    reading, runtime = resolve_use(settings)
+    llm = _llm(judging, runtime)
+    tested, more = (None if own is None else open_traces(own, reading) for own in (test, also_train))
+    material = Material.of(open_traces(data, reading), tested, more or [], config)
+    require_labels(material.traces, config, llm is not None)
+    model = open_model(model, settings)
+    states = StateSource(model, runtime, pooled=True)
+    return probe_into(_folder(model, out, probings.FOLDER), model, material, states, config, llm)
+
+
+def probe_into(
+    folder: Path,
+    model: SSAE,
+    material: Material,
+    states: StateSource,
+    config: ProbeConfig,
+    llm: LLM | None = None,
+) -> Probing:
+    probing = write_probes(model, material, states, folder, config, llm)
+    _draw(folder / "probes.svg", probe_figure(probing.tables))
+    log.info("The probes are in %s.", folder)
+    return probing
+
+
+def _scorer(model: SSAE | PathLike | None, probe: PathLike | None, settings: dict[str, Any]) -> Scorer:
+    if model is None:
+        raise SSAEError("Some votes depend on the scores of steps. Give a model with -m, or --tau 0.")
+    model = open_model(model, settings)
+    return Scorer(
+        model, require_checker(model, probe), StateSource(model, resolve_use(settings)[1], pooled=True)
+    )
+
+
+def vote(
+    data: Data,
+    model: SSAE | PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    probe: PathLike | None = None,
+    **settings: Any,
+) -> Voting:
+    """Choose an answer for each question, among its solutions in `data`, or step by step with `llm`.
+
+    With `out`, the result and its plot are also written there. `settings` are the flags of `ssae vote`.
+    """
+    _require_among(settings, VoteConfig, StepwiseConfig, SampleConfig)
+    is_stepwise = settings.get("llm") is not None or settings.get("llm_url") is not None
+    unfit = (
+        field_names(VoteConfig) if is_stepwise else field_names(StepwiseConfig) + field_names(SampleConfig)
+    )
+    if name := next((name for name in ("max_tokens", *unfit) if name in settings and name != "tau"), None):
+        raise SSAEError(
+            f"{flag(name)} does not apply to voting {'with' if is_stepwise else 'without'} --llm."
+        )
+    config, stepping = take(VoteConfig, settings), take(StepwiseConfig, settings)
+    sampling, language = take(SampleConfig, settings), take(LLMConfig, settings)
+    reading, runtime = resolve_use(settings)
+    if out is not None:
+        require_free(Path(out), votings.RECORD, "votes")
+    scorer = partial(_scorer, model, probe, settings)
+    if llm := _llm(language, runtime):
+        voting = vote_stepwise(read_questions(data, reading), llm, sampling, stepping, config.tau, scorer)
+    else:
+        voting = vote_on(open_traces(data, reading), config, scorer)
+    if out is not None:
+        keep_votes(Path(out), voting)
+    return voting
+
+
+def keep_votes(folder: Path, voting: Voting) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / votings.RECORD).exists():
+        set_aside(folder / votings.RECORD)
+    voting.save(folder)
+    (folder / "accuracy.svg").unlink(missing_ok=True)
+    if voting.accuracy:
+        _draw(folder / "accuracy.svg", voting_figure(voting.accuracy))

@@ -1,6 +1,7 @@
 """Writing that a crash cannot tear, versioned JSON records, and output folders."""
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ssae.console import log
 from ssae.errors import SSAEError, first_line
 
 PathLike = str | os.PathLike[str]
@@ -48,6 +50,15 @@ def drafts(folder: Path) -> list[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def set_aside(path: Path) -> None:
+    """Move an outdated result under replaced/. It may have cost hours, so it is for the user to delete."""
+    names = (path.parent / "replaced" / f"{path.stem}-{number}{path.suffix}" for number in itertools.count(1))
+    target = next(name for name in names if not name.exists())
+    target.parent.mkdir(exist_ok=True)
+    path.rename(target)
+    log.info("The inputs of %s have changed. What it held is now in %s.", path, target)
 
 
 def file_digest(path: Path) -> str:

@@ -1,7 +1,6 @@
 """`run`: the stages in order. A finished stage is skipped; one whose inputs changed is done again."""
 
 import heapq
-import itertools
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +23,7 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary
 from ssae.explorer.report import Report
-from ssae.files import Format, PathLike, atomic, digest, file_digest, require_free, write_text
+from ssae.files import Format, PathLike, atomic, digest, file_digest, require_free, set_aside, write_text
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
 from ssae.traces import ReadOptions
@@ -128,15 +127,6 @@ def _opened(folder: Path, group: Group) -> Iterator[dict[str, Any]]:
         raise
 
 
-def _set_aside(path: Path) -> None:
-    """Move an outdated result under replaced/. It may have cost hours, so it is for the user to delete."""
-    names = (path.parent / "replaced" / f"{path.stem}-{number}{path.suffix}" for number in itertools.count(1))
-    target = next(name for name in names if not name.exists())
-    target.parent.mkdir(exist_ok=True)
-    path.rename(target)
-    log.info("The inputs of %s have changed. What it held is now in %s.", path, target)
-
-
 def _keep_copy(model: SSAE, path: Path) -> None:
     """A given model is copied in, so that a run's folder always holds the model of its codes."""
     if model.folder and model.folder.resolve().is_relative_to(path.resolve()):
@@ -144,7 +134,7 @@ def _keep_copy(model: SSAE, path: Path) -> None:
     if (path / CONFIG).exists() and model.equals_saved(SavedModel.read(path)):
         return
     if path.exists():
-        _set_aside(path)
+        set_aside(path)
     with atomic(path) as draft:
         model.save_pretrained(draft)
         if model.folder and (model.folder / METRICS).exists():
@@ -154,14 +144,14 @@ def _keep_copy(model: SSAE, path: Path) -> None:
 def _drop_copy(path: Path) -> None:
     """Make room for training where a given model was copied in."""
     if (path / CONFIG).exists() and not (path / INPUTS).exists():
-        _set_aside(path)
+        set_aside(path)
 
 
 def _redone(path: Path, group: Group, stage: Callable[[Path], T]) -> T:
     try:
         return stage(path)
     except OutdatedError:
-        group.on_main(lambda: _set_aside(path))
+        group.on_main(lambda: set_aside(path))
     return stage(path)
 
 
@@ -179,7 +169,7 @@ def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Eva
         return checked(Evaluation, saved, str(path))
     evaluation = measure(inputs, chosen)
     if path.exists():
-        _set_aside(path)
+        set_aside(path)
     EVALUATION_FORMAT.write(path, {"inputs": key} | asdict(evaluation))
     return evaluation
 
@@ -189,7 +179,7 @@ def _explanation(inputs: Inputs, path: Path, config: ExplainConfig) -> Explanati
     if (path / RECORD).exists():
         saved = Explanation.load(path)
         if (saved.model, saved.data) != (inputs.model.identity(), inputs.corpus.digest):
-            _set_aside(path)
+            set_aside(path)
         elif saved.settings["minutes"] >= config.minutes or saved.summary.labeller or saved.settings["test"]:
             return saved
         else:

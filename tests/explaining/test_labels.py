@@ -1,11 +1,12 @@
 import pytest
 
 from ssae import SSAEError
-from ssae.explaining.model_labels import read_label, read_verdict
+from ssae.explaining.model_labels import read_label
 from ssae.explaining.patterns import Pattern
 from ssae.explaining.results import Example, Feature
 from ssae.explaining.rule_labels import rule_label
 from ssae.explaining.taxonomy import classify_by_rule, cluster, read_taxonomy, taxonomy_for
+from ssae.llm.asking import read_verdict
 
 
 @pytest.mark.parametrize(

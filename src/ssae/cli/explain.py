@@ -8,7 +8,7 @@ from typing import Annotated
 import tyro
 
 import ssae
-from ssae.cli.options import ModelCommand
+from ssae.cli.options import ModelCommand, MoreData
 from ssae.cli.parsing import parse
 from ssae.cli.printing import show, show_table
 from ssae.explaining.config import ExplainConfig
@@ -23,7 +23,7 @@ class Explain(ModelCommand):
 
     out: Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="DIR")] = None
     """The output folder. By default beside the model, where `steer` and `compare` look for labels."""
-    test: Annotated[list[str] | None, tyro.conf.arg(metavar="DATA [DATA ...]")] = None
+    test: MoreData = None
     """Score on these traces, and fit the patterns to all of the data."""
     explaining: ExplainConfig = field(default_factory=ExplainConfig)
     labelling: LLMConfig = field(default_factory=LLMConfig)

@@ -18,7 +18,10 @@ COMMANDS = {
     "explain": "Find each feature's patterns, label and category",
     "compare": "Find the features that separate two sets of traces",
     "steer": "Edit a step's code and decode it",
+    "probe": "Probe the codes beside baselines, and train the checker",
+    "check": "Score each step, and find the first wrong one",
     "sample": "Sample solutions to questions from a language model",
+    "vote": "Choose an answer among each question's solutions",
 }
 
 

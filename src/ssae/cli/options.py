@@ -12,6 +12,7 @@ from ssae.traces import ReadOptions
 from ssae.training.config import TrainConfig
 
 Out = Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="DIR")]
+MoreData = Annotated[list[str] | None, tyro.conf.arg(metavar="DATA [DATA ...]")]
 ModelFlag = tyro.conf.arg(aliases=["-m"], metavar="MODEL")
 
 

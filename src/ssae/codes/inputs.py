@@ -31,4 +31,8 @@ class Inputs:
         reading, runtime = resolve_use(settings)
         traces = open_traces(data, reading, answers)
         model = open_model(model, settings)
-        return Inputs(model, traces, Corpus(traces, model.layout), StateSource(model, runtime))
+        return Inputs.of(model, traces, StateSource(model, runtime))
+
+    @staticmethod
+    def of(model: SSAE, traces: Iterable[Trace], states: StateSource) -> "Inputs":
+        return Inputs(model, traces, Corpus(traces, model.layout), states)

@@ -32,18 +32,10 @@ _INPUTS = "explaining.json"
 _SEARCH_VERSION = 1
 
 
-def usual_folder(model: SSAE) -> Path | None:
-    """Where a model's explanation is kept: in its run's folder, or else in its own."""
-    if model.folder is None:
-        return None
-    in_run = model.folder.name == "model" and (model.folder.parent / "run.json").exists()
-    return (model.folder.parent if in_run else model.folder) / FOLDER
-
-
 def explanation_of(model: SSAE, given: Any = None) -> Explanation | None:
     """The explanation or the folder that is `given`, or else the one beside `model`, if there is one."""
     if given is None:
-        given = usual_folder(model)
+        given = model.beside(FOLDER)
         if given is None or not (given / RECORD).exists():
             return None
         return found if (found := Explanation.load(given)).model == model.identity() else None

@@ -1,6 +1,5 @@
 """Labels that a language model writes, and the test of whether they pick out a feature's steps."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +9,7 @@ from ssae.explaining.results import Example, Feature, LabelScore
 from ssae.explaining.rule_labels import WORDS
 from ssae.explaining.steps import Steps
 from ssae.llm import LLM
+from ssae.llm.asking import as_data, first_line_of, read_verdict
 
 _SHOWN_PATTERNS = 5
 _SHOWN_EXAMPLES = 6
@@ -30,28 +30,10 @@ Step: {step}
 Does the step contain what is described? Reply with yes or no."""
 
 
-def as_data(text: str) -> str:
-    """Users' text cannot end its string, and so cannot pass for a part of the prompt."""
-    return json.dumps(text, ensure_ascii=False)
-
-
-def first_line_of(reply: str) -> str:
-    """The reply's first line after any thinking, without its markup."""
-    answer = "" if "<think>" in reply.rpartition("</think>")[2] else reply.rpartition("</think>")[2]
-    line = next(iter(answer.strip().splitlines()), "").strip("*_`# ")
-    line = re.sub(r"^(label|answer|category)\W*:[\s*]*", "", line, flags=re.I).rstrip(". ")
-    return line[1:-1].rstrip(".") if re.fullmatch(r"[\"“'][^\"“”]*[\"”']", line) else line
-
-
 def read_label(reply: str) -> str | None:
     label = " ".join(first_line_of(reply).split())
     refuses = re.match(r"(sorry|i (am|can|cannot|do)|i['’]m|as an)\b", label, re.I) or label.endswith(":")
     return label if len(label.split()) in WORDS and label.isprintable() and not refuses else None
-
-
-def read_verdict(reply: str) -> bool | None:
-    verdict = re.match(r"\W*(yes|no)\b(?!\s*(or|/)\s*(yes|no)\b)", first_line_of(reply), re.I)
-    return verdict[1].lower() == "yes" if verdict else None
 
 
 def _shown(example: Example) -> str:

@@ -23,7 +23,7 @@ def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
 
 
 def words_of(steps: Steps, on: np.ndarray) -> tuple[str | None, float, list[str]]:
-    """The word that best predicts the steps where `on`, its F1, and the words that correlate with them most."""
+    """The word that best predicts the steps where `on`, its F1, and the most correlated words."""
     words, matrix = steps.index.words
     hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
     counts, named = steps.index.word_counts, np.array([bool(word) for word in words])

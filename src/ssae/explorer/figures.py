@@ -7,6 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ssae.explaining.results import CategoryShare
+from ssae.probing.results import LOWER_IS_BETTER, Table
+from ssae.voting.results import Accuracy
 
 _CURVES = {
     "nll": "NLL (nats per token)",
@@ -56,6 +58,50 @@ def taxonomy_figure(taxonomies: Mapping[str, Sequence[CategoryShare]]) -> bytes:
         axes.set_title(title, fontsize=11, parse_math=False)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8, loc="upper right")
+    return _svg(figure)
+
+
+def probe_figure(tables: Sequence[Table]) -> bytes:
+    """Figure 1 as SVG: a panel for each target, with each input's figure and its interval."""
+    columns = max(min(len(tables), 2), 1)
+    figure = Figure((5.2 * columns, 3.3 * max(-(-len(tables) // columns), 1)), layout="constrained")
+    for number, table in enumerate(tables, 1):
+        axes = figure.add_subplot(-(-len(tables) // columns), columns, number)
+        inputs = list(dict.fromkeys(row.input for row in table.rows))
+        for kind, shift, colour in (("none", 0, "grey"), ("linear", -0.17, "C0"), ("mlp", 0.17, "C1")):
+            if rows := [row for row in table.rows if row.probe == kind]:
+                places = [inputs.index(row.input) + shift for row in rows]
+                found = [row.metrics[table.headline] for row in rows]
+                axes.hlines(places, [own.low for own in found], [own.high for own in found], colour)
+                label = None if kind == "none" else kind
+                axes.plot([own.value for own in found], places, "o", color=colour, markersize=4, label=label)
+        if "code" in inputs:
+            axes.axhspan(inputs.index("code") - 0.5, inputs.index("code") + 0.5, color="0.93", zorder=0)
+        axes.set_yticks(range(len(inputs)), [name.replace("_", " ") for name in inputs], fontsize=9)
+        better = "lower" if table.headline in LOWER_IS_BETTER else "higher"
+        axes.set(ylim=(len(inputs) - 0.5, -0.5), xscale="log" if table.headline == "perplexity" else "linear")
+        axes.set_xlabel(f"{table.headline.replace('_', ' ')} ({better} is better)", fontsize=9)
+        axes.set_title(
+            f"{table.target.replace('_', ' ')}\nfrom {table.labels}", fontsize=10, parse_math=False
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+        if any(row.probe != "none" for row in table.rows):
+            axes.legend(frameon=False, fontsize=8)
+    return _svg(figure)
+
+
+def voting_figure(accuracy: Accuracy) -> bytes:
+    """Accuracy against the number of samples, as SVG."""
+    figure = Figure((7, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for own in accuracy.methods:
+        is_bound, is_main = own.name in ("average", "any correct"), own.name in ("majority", "probe-guided")
+        style = {"color": "grey", "linestyle": ":" if own.name == "average" else "--"} if is_bound else {}
+        axes.plot(accuracy.ks, own.by_k, marker=".", linewidth=2.4 if is_main else 1, label=own.name, **style)
+    axes.set(xlabel="samples for each question", ylabel="accuracy, %")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, fontsize=8, loc="outside right center")
     return _svg(figure)
 
 

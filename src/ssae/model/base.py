@@ -36,6 +36,7 @@ from ssae.model.encoding import encode_traces
 from ssae.model.guidance import Guide
 from ssae.model.head import Candidates, Scores
 from ssae.model.layout import SEPARATOR, Layout, Window
+from ssae.model.pooled import read_pooled
 from ssae.model.sampling import Predict, Sampler
 from ssae.model.sharing import obstacle
 from ssae.traces import Trace
@@ -128,8 +129,17 @@ class SSAE(nn.Module, ABC):
         enabled = wanted and self.backbone.dtype == torch.bfloat16
         return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
 
-    def read_states(self, windows: Sequence[Window], logprobs: bool = True) -> States:
-        return self.backbone.read(windows, self.layer, self.layout.separator, logprobs)
+    def read_states(self, windows: Sequence[Window], logprobs: bool = True, pooled: bool = False) -> States:
+        """If `pooled`, a question that several windows share is read once."""
+        read = partial(read_pooled, self.backbone) if pooled else self.backbone.read
+        return read(windows, self.layer, self.layout.separator, logprobs)
+
+    def beside(self, name: str) -> Path | None:
+        """Where an analysis of the model is kept: in its run's folder, or else in its own."""
+        if self.folder is None:
+            return None
+        in_run = self.folder.name == "model" and (self.folder.parent / "run.json").exists()
+        return (self.folder.parent if in_run else self.folder) / name
 
     def forward(
         self, batch: Batch, noise: Tensor | None = None, candidates: Candidates | None = None

@@ -53,7 +53,7 @@ class Guide:
         norms = unedited.norm(dim=1, keepdim=True).clamp_min(1e-6)
         lowered = (1 - codes / unedited).where(unedited > 0, 0).clamp(0, 1)
         ruled_out = _RULED_OUT * self._by_token(lowered**2, self._certainty)
-        # A raised feature is owed one of its tokens. The decoder sees no more of it than it knows from training.
+        # A raised feature is owed one of its tokens. The decoder sees it no stronger than in training.
         owed = ((codes - unedited) / norms / _STRONG).clamp(0, _MOST_OWED) * self._spelled
         codes.copy_(codes.where(owed == 0, codes.minimum(unedited.maximum(_STRONG * norms))))
         paid = codes.where(owed == 0, codes.minimum(unedited.maximum(_USUAL * norms)))

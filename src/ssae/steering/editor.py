@@ -100,7 +100,7 @@ class StepEditor:
         return edits.interpolated(self.code, self._code_of(other), share)
 
     def decode(self, code: Tensor, *, guided: bool = True, **options: Any) -> str:
-        """`options` are those of `SSAE.decode`. Only edits to some features are guided, not mixes of two codes."""
+        """`options` are those of `SSAE.decode`. A code in which every feature has changed is not guided."""
         code = torch.as_tensor(code).to(self.code)
         if guided and code.shape == self.code.shape and (code == self.code)[self.code > 0].any():
             options.setdefault("edited_from", self.code)

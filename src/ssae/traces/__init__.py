@@ -3,7 +3,7 @@
 from ssae.traces.equivalence import group_answers, same_answer
 from ssae.traces.extraction import extract_answer
 from ssae.traces.options import ReadOptions
-from ssae.traces.questions import question_hash
+from ssae.traces.questions import FOLDS, question_fold, question_hash
 from ssae.traces.reader import TraceReader, make_trace, read_traces
 from ssae.traces.sources import Source
 from ssae.traces.splitting import split_steps
@@ -11,6 +11,7 @@ from ssae.traces.summary import ReadSummary
 from ssae.traces.trace import Step, Trace
 
 __all__ = [
+    "FOLDS",
     "ReadOptions",
     "ReadSummary",
     "Source",
@@ -20,6 +21,7 @@ __all__ = [
     "extract_answer",
     "group_answers",
     "make_trace",
+    "question_fold",
     "question_hash",
     "read_traces",
     "same_answer",

@@ -4,6 +4,8 @@ import hashlib
 import re
 import unicodedata
 
+FOLDS = 5
+
 # Files differ in spacing, quotes, sentence punctuation and maths delimiters. Signs and decimal points count.
 _IGNORED = re.compile(r"[\s'\"‘’“”`$?,\u200b\ufeff]+|\.(?!\d)|\\[()\[\]]")
 _LABEL = re.compile(r"\s*(?:question|problem|q)\s*:")
@@ -16,3 +18,8 @@ def question_hash(question: str) -> int:
         text = text[label.end() :]
     digest = hashlib.blake2b(_IGNORED.sub("", text).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest)
+
+
+def question_fold(question: str) -> int:
+    """From 0 to FOLDS - 1. Probes and votes are cross-fitted on these folds."""
+    return question_hash(question) % FOLDS

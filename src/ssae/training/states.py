@@ -26,8 +26,8 @@ def cache_root(runtime: Runtime) -> Path:
 
 
 class StateSource:
-    def __init__(self, model: SSAE, runtime: Runtime) -> None:
-        self._model = model
+    def __init__(self, model: SSAE, runtime: Runtime, pooled: bool = False) -> None:
+        self._model, self._pooled = model, pooled
         self.cache: StateCache | None = None
         self.keeping = False
         """Whether newly computed states are written to the cache."""
@@ -78,7 +78,7 @@ class StateSource:
         missing = [window for window, states in zip(windows, found, strict=True) if states is None]
         if not missing:
             return States.join([states for states in found if states])
-        computed = self._model.read_states(missing, logprobs)
+        computed = self._model.read_states(missing, logprobs, self._pooled)
         if keep and self.cache:
             try:
                 self.cache.put(missing, computed)

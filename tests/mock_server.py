@@ -1,9 +1,9 @@
+"""An OpenAI-compatible server that says what a test tells it to."""
+
 import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import pytest
 
 from ssae.llm import LLMConfig, open_llm
 
@@ -55,15 +55,3 @@ class Mock(ThreadingHTTPServer):
 
     def llm(self, cache_dir=None, **settings):
         return open_llm(LLMConfig(**{"llm": "mock", "llm_url": self.url} | settings), cache_dir=cache_dir)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """An OpenAI-compatible server on the loopback interface."""
-    monkeypatch.setattr("ssae.llm.server._FIRST_WAIT", 0.001)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    with Mock() as mock:
-        threading.Thread(target=mock.serve_forever, args=[0.005], daemon=True).start()
-        yield mock
-        mock.over.set()
-        mock.shutdown()

@@ -1,0 +1,1 @@
+"""Probes of the codes beside their baselines, and scores for steps."""

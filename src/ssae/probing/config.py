@@ -1,0 +1,42 @@
+"""What is probed, and how. Free of torch, so that `--help` is quick."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from ssae.validation import Count
+
+Source = Literal["data", "arithmetic", "answer", "corruptions", "judge"]
+Input = Literal[
+    "naive",
+    "position",
+    "words",
+    "logprobs",
+    "context",
+    "dense",
+    "token_sae_last",
+    "token_sae_pooled",
+    "code",
+    "code_shuffled",
+]
+Kind = Literal["linear", "mlp"]
+
+
+@dataclass(frozen=True)
+class ProbeConfig:
+    """Probing."""
+
+    targets: tuple[str, ...] = ("length", "first_token", "correctness")
+    """Any of these, logicality (needs --llm), reconstructed, and the data's own per-step columns."""
+    labels: tuple[Source, ...] = ()
+    """Where labels of correctness come from. By default the data's own, else final answers if some are
+    wrong, else corruptions."""
+    inputs: tuple[Input, ...] = get_args(Input)
+    """The rows of the table."""
+    probes: tuple[Kind, ...] = get_args(Kind)
+    """The kinds of probe. mlp is the paper's, and takes most of the time."""
+    max_steps: Count = 20_000
+    """Of more steps than this, a sample of questions is used."""
+    judge_steps: Count = 200
+    """With --llm: how many steps are judged."""
+    seed: int = 0
+    """Of corruptions, samples and probes. Folds never change."""

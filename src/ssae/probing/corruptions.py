@@ -1,0 +1,127 @@
+"""Wrong steps made from right ones, which look as the right ones do."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+from ssae.probing.arithmetic import NUMBER, Calculation, Token, calculations, value_of, verify
+from ssae.traces import Step, Trace, question_fold
+
+_CHANCE = 1 / 3
+"""Each step has the same, so that its position says nothing."""
+_TRIES = 24
+_OTHERS = 100
+_OPERATORS = {"+": "-*", "-": "+/", "*": "/+", "/": "*-"}
+_LATEX = {"*": "\\times", "/": "\\div"}
+
+
+def _like(value: Fraction, model: str) -> str | None:
+    """`value` spelled as `model` is, if it has as many places, about as many digits, and no sign."""
+    places = len(model.partition(".")[2])
+    if value <= 0 or value > 10**15 or (value * 10**places).denominator > 1:
+        return None
+    comma = "{,}" if "{,}" in model else ","
+    text = f"{float(value):{',' if comma in model else ''}.{places}f}".replace(",", comma)
+    is_alike = abs(len(text) - len(model)) <= 1 and (text[-1] == "0") == (model[-1] == "0")
+    return text if is_alike else None
+
+
+def _with_result(text: str, result: Token, value: Fraction) -> str | None:
+    """The step says its result again in words, so all later mentions change too."""
+    if value == value_of(result.text) or not (new := _like(value, result.text)):
+        return None
+    rest = NUMBER.sub(lambda own: new if own[0] == result.text else own[0], text[result.start :])
+    return text[: result.start] + rest
+
+
+def _recomputed(text: str) -> str | None:
+    """`text` with its last calculation made to hold."""
+    found = calculations(text)
+    changed = found and len(found[-1].right) == 1 and _with_result(text, found[-1].right[0], found[-1].value)
+    return changed if changed and verify(changed) else None
+
+
+def _wrong_result(text: str, last: Calculation, known: Sequence[str], rng: random.Random) -> str | None:
+    result = last.right[0].text
+    at = rng.choice([at for at, digit in enumerate(result.rstrip("0") or "0") if digit.isdigit()])
+    slipped = result[:at] + str((int(result[at]) + rng.choice((-2, -1, 1, 2))) % 10) + result[at + 1 :]
+    changed = _with_result(text, last.right[0], value_of(slipped))
+    return changed if changed and len(changed) == len(text) and verify(changed) is False else None
+
+
+def _wrong_operand(text: str, last: Calculation, known: Sequence[str], rng: random.Random) -> str | None:
+    operands = [token for token in last.left if token.kind == "number"]
+    operand, taken = rng.choice(operands), {value_of(token.text) for token in operands}
+    alike = [own for own in known if value_of(own) not in taken and _like(value_of(own), operand.text) == own]
+    return _recomputed(text[: operand.start] + rng.choice(alike) + text[operand.end :]) if alike else None
+
+
+def _wrong_operation(text: str, last: Calculation, known: Sequence[str], rng: random.Random) -> str | None:
+    if not (operators := [token for token in last.left[1:] if token.symbol in _OPERATORS]):
+        return None
+    old = rng.choice(operators)
+    new = rng.choice(_OPERATORS[old.symbol])
+    new = f"{_LATEX[new]} " if new in _LATEX and "\\" in text else new
+    return _recomputed(text[: old.start] + new + text[old.end + (new[-1] == text[old.end] == " ") :])
+
+
+_EDITS: dict[str, Callable[..., str | None]] = {
+    "wrong result": _wrong_result,
+    "wrong operand": _wrong_operand,
+    "wrong operation": _wrong_operation,
+}
+ELSEWHERE = "a step from elsewhere"
+
+
+def _from_elsewhere(text: str, others: Sequence[str]) -> str | None:
+    """Of the steps that are about as long and as much of a calculation, the one nearest in its words."""
+    words = set(re.findall(r"[^\W\d]+", text))
+    alike = [
+        other
+        for other in others
+        if 0.8 * len(text) <= len(other) <= 1.25 * len(text)
+        and ("=" in other) == ("=" in text)
+        and NUMBER.findall(other) != NUMBER.findall(text)  # A step without numbers may be right anywhere.
+    ]
+    return max(alike, key=lambda other: len(words & set(re.findall(r"[^\W\d]+", other))), default=None)
+
+
+def _corrupted(text: str, context: str, others: Sequence[str], rng: random.Random) -> tuple[str, str] | None:
+    found, known = calculations(text), NUMBER.findall(context)
+    is_plain = found and [token.kind for token in found[-1].right] == ["number"]
+    kinds = [*_EDITS, ELSEWHERE] if is_plain else [ELSEWHERE]
+    for kind in rng.sample(kinds, len(kinds)):
+        tries = (_EDITS[kind](text, found[-1], known, rng) for _ in range(_TRIES))
+        changed = _from_elsewhere(text, others) if kind == ELSEWHERE else next(filter(None, tries), None)
+        if changed:
+            return kind, changed
+    return None
+
+
+def is_sound(trace: Trace) -> bool:
+    """Whether nothing is known against any of its steps."""
+    is_marked = trace.correct is False or trace.cut_off or any(step.label is False for step in trace.steps)
+    return not is_marked and all(verify(step.text) is not False for step in trace.steps)
+
+
+def corruptions(traces: Sequence[Trace], seed: int = 0) -> list[Trace]:
+    """Copies of `traces` that end in a wrong step. Its kind is in `Step.metadata["corruption"]`."""
+    places = defaultdict(list)  # A borrowed step comes from the same fold, or it would be learned by heart.
+    for trace in traces:
+        for number, step in enumerate(trace.steps):
+            places[question_fold(trace.question), min(number, 3)].append((trace.question, step.text))
+    made = []
+    for trace in traces:
+        rng, texts = random.Random(f"{seed} {trace.question} {trace.id}"), [own.text for own in trace.steps]
+        for number in (number for number in range(len(texts)) if rng.random() < _CHANCE):
+            near = places[question_fold(trace.question), min(number, 3)]
+            near = rng.sample(near, min(len(near), _OTHERS))
+            others = [text for question, text in near if question != trace.question]
+            if found := _corrupted(texts[number], "\n".join([trace.question, *texts[:number]]), others, rng):
+                wrong = Step(found[1], label=False, metadata={"corruption": found[0]})
+                made.append(
+                    Trace(f"{trace.id}~{number}", trace.question, (*map(Step, texts[:number]), wrong))
+                )
+    return made

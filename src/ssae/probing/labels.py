@@ -1,0 +1,169 @@
+"""Each step's value for each target, and where it comes from."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ssae.console import progress
+from ssae.errors import SSAEError
+from ssae.llm import LLM
+from ssae.model.base import SSAE
+from ssae.model.encoded import Context
+from ssae.probing import judge
+from ssae.probing.arithmetic import NUMBER, value_of, verify
+from ssae.probing.config import ProbeConfig, Source
+from ssae.probing.corruptions import is_sound
+from ssae.probing.readings import Steps
+from ssae.probing.results import Agreement
+from ssae.probing.targets import Amount, Choice, FirstToken, Target, Verdict
+from ssae.traces import Trace
+
+BUILT_IN = ("length", "first_token", "correctness", "logicality", "reconstructed")
+_SOURCES = {
+    "data": "the data's own labels",
+    "arithmetic": "the arithmetic check",
+    "answer": "each trace's final answer",
+    "corruptions": "corruptions of right steps",
+}
+_MOST_CLASSES = 100
+_DECODED_AT_ONCE = 512
+
+
+def sources_for(traces: Sequence[Trace], config: ProbeConfig) -> tuple[Source, ...]:
+    """Those of correctness; none if it is no target."""
+    if "correctness" not in config.targets:
+        return ()
+    if config.labels:
+        return tuple(dict.fromkeys(config.labels))
+    if any(step.label is False for trace in traces for step in trace.steps):
+        return ("data",)
+    wrong = sum(trace.correct is False for trace in traces)
+    # A few among reference solutions are more likely slips in reading their answers.
+    is_mixed = wrong > 0.02 * len(traces) and any(trace.correct for trace in traces)
+    return ("answer",) if is_mixed else ("corruptions",)
+
+
+def require_labels(traces: Sequence[Trace], config: ProbeConfig, has_judge: bool) -> None:
+    """Refuse what cannot be labelled, before any costly work."""
+    if not has_judge and ("logicality" in config.targets or "judge" in config.labels):
+        raise SSAEError("Logicality and --labels judge need a language model. Give one with --llm.")
+    if config.labels and "correctness" not in config.targets:
+        raise SSAEError("--labels is for correctness. Add it to --targets.")
+    if "data" in config.labels and all(step.label is None for trace in traces for step in trace.steps):
+        raise SSAEError("--labels is data, but no step has a label. Name their field with --labels-field.")
+    if "answer" in config.labels and all(trace.correct is None for trace in traces):
+        raise SSAEError("--labels is answer, but no trace has a gold answer. Name it with --gold-field.")
+    columns = sorted({name for trace in traces for step in trace.steps for name in step.metadata})
+    for name in config.targets:
+        if name not in (*BUILT_IN, *columns):
+            raise SSAEError(f"There is no target {name!r}. Choose from {', '.join((*BUILT_IN, *columns))}.")
+        if name not in BUILT_IN:
+            _column(name, [step.metadata.get(name) for trace in traces for step in trace.steps])
+
+
+def _column(name: str, cells: Sequence[Any]) -> Target:
+    """A list, such as of tags, counts as one value."""
+    source, filled = f"the column {name}", [cell for cell in cells if cell is not None and cell == cell]
+    if all(isinstance(cell, int | float) for cell in filled):
+        values = np.array(cells, float)
+        values[np.isinf(values)] = np.nan
+        return (Verdict if set(filled) <= {0, 1} else Amount)(name, source, values)
+    names = sorted({json.dumps(cell, default=str) for cell in filled})
+    if len(names) > _MOST_CLASSES:
+        raise SSAEError(f"The column {name} has {len(names)} values. A probe takes up to {_MOST_CLASSES}.")
+    numbers = {own: number for number, own in enumerate(names)}
+    return Choice(name, source, np.array([numbers.get(json.dumps(own, default=str)) for own in cells], float))
+
+
+def _last_number(text: str) -> Any:
+    return value_of(numbers[-1]) if (numbers := NUMBER.findall(text)) else None
+
+
+class Labels:
+    """The first `given` steps are the user's. The others belong to corrupted copies of traces."""
+
+    def __init__(self, model: SSAE, steps: Steps, given: int, config: ProbeConfig, llm: LLM | None) -> None:
+        self._model, self._steps, self._config, self._llm = model, steps, config, llm
+        self._places = steps.places[:given]
+        self._verdicts: dict[str, np.ndarray] = {}
+
+    def _of_given(self, values: Sequence[Any]) -> np.ndarray:
+        return np.append(np.array(values, float), np.full(len(self._steps) - len(values), np.nan))
+
+    @cached_property
+    def _own(self) -> np.ndarray:
+        return self._of_given([trace.steps[number].label for trace, number in self._places])
+
+    def _judged(self, criterion: str) -> Verdict:
+        assert self._llm is not None
+        if criterion not in self._verdicts:
+            rows = judge.choose_steps(
+                self._own[: len(self._places)], self._config.judge_steps, self._config.seed
+            )
+            self._verdicts[criterion] = values = self._of_given([])
+            values[rows] = judge.judge(self._llm, [self._places[row] for row in rows], criterion)
+        return Verdict(criterion, f"model-labelled by {self._llm.name}", self._verdicts[criterion])
+
+    def agreement(self) -> Agreement | None:
+        if not self._llm or "correctness" not in self._verdicts:
+            return None
+        return judge.agreement(self._llm.name, self._verdicts["correctness"], self._own)
+
+    def correctness(self, source: Source) -> Verdict:
+        match source:
+            case "judge":
+                return self._judged("correctness")
+            case "data":
+                values = self._own
+            case "arithmetic":
+                values = self._of_given([verify(trace.steps[number].text) for trace, number in self._places])
+            case "answer":
+                values = self._of_given([trace.correct for trace, _ in self._places])
+            case "corruptions":
+                sound = np.repeat([is_sound(own.trace) for own in self._steps.readings], self._steps.counts)
+                values = np.where(sound, 1.0, np.nan)
+                made = self._steps.places[len(self._places) :]
+                values[len(self._places) :] = np.array([trace.steps[n].label for trace, n in made], float)
+        return Verdict("correctness", _SOURCES[source], values)
+
+    def _reconstructed(self) -> list[bool | None]:
+        """The paper's label: whether the step's reconstruction ends in the same number."""
+        texts = [trace.steps[number].text for trace, number in self._places]
+        rows, found = [row for row, text in enumerate(texts) if NUMBER.search(text)], {}
+        with progress("Decoding", len(rows)) as advance:
+            for first in range(0, len(rows), _DECODED_AT_ONCE):
+                chosen = rows[first : first + _DECODED_AT_ONCE]
+                contexts = [
+                    Context(trace.question, [step.text for step in trace.steps[:number]])
+                    for trace, number in (self._places[row] for row in chosen)
+                ]
+                longest = max(len(self._steps.tokens[row]) for row in chosen)
+                codes = torch.from_numpy(self._steps.codes[chosen].toarray())
+                for row, text in zip(
+                    chosen, self._model.decode(contexts, codes, max_tokens=2 * longest), strict=True
+                ):
+                    found[row] = _last_number(text) == _last_number(texts[row])
+                advance(len(chosen))
+        return [found.get(row) for row in range(len(texts))]
+
+    def target(self, name: str) -> Target:
+        """Any but correctness."""
+        tokens = self._steps.tokens[: len(self._places)]
+        match name:
+            case "length":
+                return Amount(name, "the step's tokens", self._of_given([len(own) for own in tokens]))
+            case "first_token":
+                firsts = self._of_given([own[0] if len(own) else None for own in tokens])
+                return FirstToken(
+                    name, "the step's tokens", firsts, partial(self._steps.backbone_openings, self._model)
+                )
+            case "logicality":
+                return self._judged(name)
+            case "reconstructed":
+                return Verdict(name, "the model's reconstructions", self._of_given(self._reconstructed()))
+        cells = [trace.steps[number].metadata.get(name) for trace, number in self._places]
+        return _column(name, cells + [None] * (len(self._steps) - len(cells)))

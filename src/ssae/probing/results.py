@@ -1,0 +1,122 @@
+"""What `probe` finds, and how it is stored."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ssae.errors import SSAEError
+from ssae.files import Format, PathLike
+from ssae.validation import checked
+
+FORMAT = Format("ssae-probing", 1)
+FOLDER = "probe"
+RECORD = "probing.json"
+
+LOWER_IS_BETTER = ("rmse", "perplexity")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% interval, from resampling questions."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+@dataclass(frozen=True)
+class Row:
+    input: str
+    probe: str
+    """linear or mlp; none for the naive baseline."""
+    metrics: dict[str, Estimate]
+    code_lead: Estimate | None
+    """How much better the code is in the table's headline metric, with this kind of probe. Paired."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """One target under one source of labels, probed from each input."""
+
+    target: str
+    labels: str
+    """Where the labels come from."""
+    steps: int
+    questions: int
+    """That were scored."""
+    headline: str
+    """The metric that rows are compared by."""
+    rows: tuple[Row, ...]
+
+    def better_than_code(self) -> list[Row]:
+        """The baselines that beat the code, with an interval that leaves out zero."""
+        return [row for row in self.rows if row.code_lead and row.code_lead.high < 0]
+
+
+@dataclass(frozen=True)
+class FirstErrors:
+    """ProcessBench's figures, in percent."""
+
+    f1: Estimate
+    """The harmonic mean of the next two."""
+    wrong_accuracy: float
+    """Of the solutions with a wrong step, those where exactly the first one is named."""
+    right_accuracy: float
+    """Of the other solutions, those where no step is named."""
+    wrong: int
+    right: int
+
+
+@dataclass(frozen=True)
+class CheckerScore:
+    """The checker, or the same fitted to other inputs."""
+
+    input: str
+    auroc: Estimate
+    brier: float
+    calibration_error: float
+    """The mean gap between P(correct) and the share of right steps, in ten bins of equal size."""
+    first_errors: FirstErrors | None
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of a judge's verdicts on correctness with the data's own labels."""
+
+    judge: str
+    steps: int
+    called_right: float
+    accuracy: float
+    majority_accuracy: float
+    balanced_accuracy: float
+    kappa: float
+
+
+@dataclass(frozen=True)
+class Probing:
+    model: str
+    """The model's identity."""
+    data: str
+    """A digest of all the traces."""
+    settings: dict[str, Any]
+    ssae_version: str
+    scored_on: str
+    tables: tuple[Table, ...]
+    checker_labels: str | None
+    checkers: tuple[CheckerScore, ...]
+    """The last is the one that was saved."""
+    agreement: Agreement | None
+
+    def save(self, folder: Path) -> None:
+        FORMAT.write(folder / RECORD, asdict(self))
+
+    @staticmethod
+    def load(folder: PathLike) -> "Probing":
+        """Open the folder that `probe` wrote, or a model's or a run's folder that holds it."""
+        for path in (Path(folder) / RECORD, Path(folder) / FOLDER / RECORD):
+            if path.is_file():
+                return checked(Probing, FORMAT.read(path), str(path))
+        raise SSAEError(f"{folder} holds no probes. Run `ssae probe`, and give the folder it wrote.")

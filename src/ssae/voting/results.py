@@ -1,0 +1,87 @@
+"""What `vote` finds, and how it is stored."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ssae.errors import SSAEError
+from ssae.files import Format, PathLike
+from ssae.probing.results import Estimate
+from ssae.validation import checked
+
+FORMAT = Format("ssae-voting", 1)
+FOLDER = "voting"
+RECORD = "voting.json"
+
+
+@dataclass(frozen=True)
+class Vote:
+    question: str
+    answer: str | None
+    """None if no sample has one."""
+    majority_answer: str | None
+    gold: str | None
+    correct: bool | None
+    majority_correct: bool | None
+    steps: tuple[str, ...] | None = None
+    """The solution that voting step by step wrote."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """Figures are percentages of the questions that have a gold answer."""
+
+    name: str
+    accuracy: Estimate
+    gain: Estimate
+    """Over the majority vote, on the same resampled questions."""
+    settings: tuple[str, ...]
+    """Those that were used on each fold, or on all."""
+    by_k: tuple[float, ...]
+    """The accuracy with each of `Accuracy.ks` samples, drawn at random."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    questions: int
+    ks: tuple[int, ...]
+    """The last is the size of the largest pool."""
+    methods: tuple[Method, ...]
+
+    def __getitem__(self, name: str) -> Method:
+        return {own.name: own for own in self.methods}[name]
+
+
+@dataclass(frozen=True, repr=False)
+class Voting:
+    """A vote for each question, in the order of the data."""
+
+    model: str | None
+    """The model's identity. None if no vote needed one."""
+    settings: dict[str, Any]
+    ssae_version: str
+    scored: int
+    """The samples that the model read."""
+    accuracy: Accuracy | None
+    votes: tuple[Vote, ...]
+
+    def __repr__(self) -> str:
+        return f"Voting({len(self)} questions)"
+
+    def __len__(self) -> int:
+        return len(self.votes)
+
+    def __iter__(self) -> Iterator[Vote]:
+        return iter(self.votes)
+
+    def save(self, folder: Path) -> None:
+        FORMAT.write(folder / RECORD, asdict(self), indent=None)
+
+    @staticmethod
+    def load(folder: PathLike) -> "Voting":
+        """Open the folder that `vote` wrote, or a run's folder that holds it."""
+        for path in (Path(folder) / RECORD, Path(folder) / FOLDER / RECORD):
+            if path.is_file():
+                return checked(Voting, FORMAT.read(path), str(path))
+        raise SSAEError(f"{folder} holds no votes. Give the folder that `ssae vote -o` wrote.")

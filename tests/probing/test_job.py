@@ -1,0 +1,153 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ssae
+import tiny
+from ssae.codes.inputs import Inputs
+from ssae.probing.checker import require_checker
+from ssae.probing.readings import read_traces
+from ssae.traces import question_fold
+from ssae.traces.planted import write_planted
+
+QUICK = {"inputs": ["naive", "code"], "probes": ["linear"]}
+
+
+def figures(table):
+    return {row.input: row.metrics[table.headline].value for row in table.rows}
+
+
+def test_every_input_is_probed_and_a_winning_baseline_is_named(trained, data, tmp_path, cli):
+    write_planted(test := tmp_path / "test.jsonl", 20, seed=1)
+    args = ["--test", test, "--targets", "length", "first_token", "kind", "--probes", "linear"]
+    status, out, _ = cli("probe", data, "-m", trained, "-o", tmp_path / "out", *args)
+    length, first, kind = ssae.Probing.load(tmp_path / "out").tables
+    assert status == 0
+    assert [len(table.rows) for table in (length, first, kind)] == [9, 10, 10]
+    assert figures(length)["words"] < 0.6 * figures(length)["naive"] < figures(length)["code_shuffled"]
+    assert figures(first)["words"] < 0.85 * figures(first)["naive"]
+    assert figures(kind)["code"] > 2 * figures(kind)["code_shuffled"]
+    assert "words" in [row.input for row in kind.better_than_code()]
+    assert "Better than the code: " in out
+    assert kind.labels == "the column kind"
+    assert (tmp_path / "out/probes.svg").read_text().count("is better") >= 3
+
+
+def test_each_source_of_labels_gets_its_own_table(trained, tmp_path, server):
+    def answer(body):  # It calls a step wrong if it has a minus sign, and cannot tell if it has a plus.
+        step = body["messages"][0]["content"].split("Next step: ")[1]
+        return server.says("Hard to say" if "+" in step else "No." if " - " in step else "Yes")
+
+    server.answer = answer
+    sources = ["data", "arithmetic", "answer", "corruptions", "judge"]
+    settings = QUICK | {"llm": "mock", "llm_url": server.url, "judge_steps": 60, "labels": sources}
+    found = ssae.probe(
+        tiny.TRACES[:24], trained, tmp_path / "out", targets=["correctness", "logicality"], **settings
+    )
+    steps = [step for trace in tiny.TRACES[:24] for step in trace.steps]
+    assert len({table.labels for table in found.tables[:5]}) == 5
+    assert found.tables[0].steps == sum(step.label is not None for step in steps)
+    assert found.tables[2].steps == len(steps)
+    assert found.tables[4].labels == found.tables[5].labels == "model-labelled by mock"
+    assert found.agreement.steps == found.tables[4].steps < 60 == len(server.bodies) / 2
+    assert {figures(table)["naive"] for table in found.tables} == {0.5}
+
+
+def test_the_papers_label_is_whether_the_reconstruction_ends_in_the_same_number(
+    trained, tmp_path, monkeypatch
+):
+    def decode(self, contexts, codes, max_tokens):  # Exact at even places, and far off at odd ones.
+        own = ((texts[c.question][len(c.steps)], len(c.steps)) for c in contexts)
+        return [f"{text} 98765" if number % 2 else text for text, number in own]
+
+    texts = {trace.question: [step.text for step in trace.steps] for trace in tiny.TRACES}
+    monkeypatch.setattr(ssae.SSAE, "decode", decode)
+    (table,) = ssae.probe(tiny.TRACES, trained, tmp_path / "out", targets=["reconstructed"], **QUICK).tables
+    places = [n for own in texts.values() for n, text in enumerate(own) if any(map(str.isdigit, text))]
+    assert table.steps == len(places)
+    assert table.rows[0].metrics["accuracy"].value == pytest.approx(0.5, abs=0.12)
+
+
+def test_the_checker_finds_planted_slips_and_says_why(probed, tmp_path, cli):
+    traces = tiny.sums(30, seed=2)
+    results = ssae.check([*traces, ssae.Trace("empty", "Why?", ())], probed)
+    assert ssae.first_errors(results).f1.value > 80
+    assert (results[-1].step_scores, results[-1].first_error) == ((), -1)
+    found = next(
+        own for own in results if own.first_error >= 0 and own.steps[own.first_error].false_calculations
+    )
+    assert found.steps[found.first_error].signals[0].label == "false calculation"
+    scores = [
+        score for own in results for score, s in zip(own.step_scores, own.trace.steps, strict=True) if s.label
+    ]
+    assert np.mean(scores) > 0.85 > 0.5 > found.step_scores[found.first_error]
+
+    row = {"question": "[red]Q\x1b[2J", "steps": ["[/b] 3 * 4 = 13", "So 13."]}
+    (path := tmp_path / "one.jsonl").write_text(json.dumps(row))
+    assert set(cli("check", path, "-m", probed, "--json")[1]) == {"id", "step_scores", "first_error"}
+    out = cli("check", path, "-m", probed)[1]
+    assert all(text in out for text in ("[red]Q\\x1b[2J", "[/b] 3 * 4 = 13", "false: 3 * 4 = 13"))
+
+
+def test_check_repeats_the_cross_fitted_figure_on_the_training_data(probed):
+    results = ssae.check(tiny.sums(60), probed)
+    scores = {own.input: own for own in ssae.Probing.load(probed).checkers}
+    assert ssae.first_errors(results) == scores["code and signals"].first_errors
+    assert scores["naive"].auroc.value == 0.5 < scores["signals"].auroc.low
+
+
+def test_a_questions_probe_owes_nothing_to_the_labels_of_its_fold(probed, tmp_path):
+    def flipped(trace):
+        steps = tuple(replace(step, label=step.label is False) for step in trace.steps)
+        return replace(trace, steps=steps) if question_fold(trace.question) == 0 else trace
+
+    model, traces = ssae.SSAE.from_pretrained(probed), tiny.sums(60)
+    ssae.probe(map(flipped, traces), model, tmp_path / "out", targets=["correctness"], **QUICK)
+    before, after = require_checker(model), require_checker(model, tmp_path / "out")
+    is_same = [before.probe_for(trace.question) == after.probe_for(trace.question) for trace in traces]
+    assert is_same == [question_fold(trace.question) == 0 for trace in traces]
+
+
+def test_a_step_that_is_empty_or_read_in_parts_gets_one_reading():
+    model = tiny.model(step_tokens=8)
+    trace = ssae.Trace("", "Why?", tuple(map(ssae.Step, ["She has 3 * 4 = 12 pens. " * 3, "", "So 12."])))
+    (reading,) = read_traces(Inputs.open([trace], model, {}))
+    assert [model.layout.text(own) for own in reading.tokens] == [step.text for step in trace.steps]
+    np.testing.assert_allclose(reading.logprobs, model.encode(trace, logprobs=True).logprobs, atol=1e-4)
+    assert all(np.isfinite(own).all() for own in (reading.signals, reading.dense))
+    assert len(reading.context) == len(reading.dense) == 3
+
+
+def test_earlier_probes_are_kept_and_few_labels_get_a_warning(probed, tmp_path, caplog):
+    folder = shutil.copytree(probed, tmp_path / "model")
+    found = ssae.probe(tiny.TRACES[:1], folder, **QUICK)
+    assert not found.tables
+    assert "too few questions" in caplog.text
+    assert (folder / "probe/replaced/probing-1.json").read_text() == (
+        probed / "probe/probing.json"
+    ).read_text()
+    assert (folder / "probe/checker.json").read_text() == (probed / "probe/checker.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["check"], "no probe of correctness"),
+        (["check", "--probe", "."], "holds no checker.json"),
+        (["probe", "--targets", "kinds"], "no target 'kinds'. Choose from length"),
+        (["probe", "--targets", "logicality"], "Give one with --llm"),
+        (["probe", "--labels", "data", "--labels-field", "none"], "no step has a label"),
+    ],
+)
+def test_bad_input_gets_one_message(trained, data, cli, args, message):
+    status, _, err = cli(args[0], data, "-m", trained, *args[1:])
+    assert status == 2
+    assert message in err
+
+
+def test_another_models_probe_is_refused(probed):
+    with pytest.raises(ssae.SSAEError, match="is for model"):
+        ssae.check(tiny.TRACES[:1], tiny.model(), probe=probed)

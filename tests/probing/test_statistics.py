@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from scipy import special
+from sklearn import metrics
+
+from ssae.probing import probes, resampling
+from ssae.probing.first_errors import NONE, best_threshold, labelled_error, score_errors, suspect
+from ssae.probing.splits import Sides
+from ssae.probing.targets import FirstToken, Verdict
+
+
+def test_weighted_metrics_are_those_of_scikit_learn():
+    random = np.random.default_rng(0)
+    truth, scores, counts = (
+        random.integers(2, size=60),
+        random.integers(5, size=60),
+        random.integers(3, size=(1, 60)),
+    )
+    expected = metrics.roc_auc_score(truth, scores, sample_weight=counts[0])
+    assert resampling.auroc(truth, scores)(counts) == pytest.approx([expected])
+    expected = metrics.balanced_accuracy_score(truth, scores > 2, sample_weight=counts[0])
+    assert resampling.balanced_accuracy(truth, scores > 2)(counts) == pytest.approx([expected])
+
+
+def test_copies_of_a_questions_steps_do_not_narrow_the_interval():
+    values, questions = np.random.default_rng(0).normal(size=100), np.arange(100)
+    once, tenfold = (
+        resampling.estimate(
+            resampling.Resampling(questions.repeat(n)).draws(resampling.mean(values.repeat(n)))
+        )
+        for n in (1, 10)
+    )
+    assert once.high - once.low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
+    assert (tenfold.low, tenfold.high) == pytest.approx((once.low, once.high))
+
+
+def test_no_question_is_on_two_sides_and_each_step_is_scored_once():
+    questions = np.random.default_rng(0).integers(2**64, size=80, dtype=np.uint64).repeat(3)
+    is_scored, is_labelled = np.arange(240) < 150, np.arange(240) % 3 > 0
+    for may_train, count in ((np.ones(240, bool), 5), (~is_scored, 1)):
+        splits = Sides(questions, may_train, is_scored).splits(is_labelled)
+        assert len(splits) == count
+        assert sorted(np.concatenate([own.scored for own in splits])) == list(
+            np.flatnonzero(is_scored & is_labelled)
+        )
+        for split in splits:
+            sides = [set(questions[rows]) for rows in split]
+            assert all(sides)
+            assert len(set.union(*sides)) == sum(map(len, sides))
+
+
+def test_first_token_chances_sum_to_one_over_the_whole_vocabulary():
+    values = np.array([3, 3, 3, 4, 4, 5, 6, *range(20)], float)
+    task = FirstToken("", "", values, lambda rows: np.arange(20) / 190).task(np.arange(7))
+    chances = np.exp(task.predictions(torch.tensor([[0.3, -1, 2]]).expand(20, -1), np.arange(7, 27))[:, 0])
+    assert chances.sum() == pytest.approx(1)
+    assert chances.min() > 0
+
+
+def test_the_mlp_learns_what_the_linear_probe_cannot():
+    inputs = np.random.default_rng(0).normal(size=(400, 2))
+    truth, rows = (inputs.prod(1) > 0).astype(float), np.split(np.arange(400), [120, 160])
+    task, values = Verdict("", "", truth).task(rows[0]), probes.standardised(inputs, rows[0])
+    linear, mlp = (
+        probes.fit(kind, values, task, *rows[:2], 0)(values[rows[2]])[:, 0] for kind in ("linear", "mlp")
+    )
+    assert metrics.roc_auc_score(truth[rows[2]], linear) < 0.65
+    assert metrics.roc_auc_score(truth[rows[2]], mlp) > 0.95
+
+
+def test_the_suspect_is_the_likeliest_first_wrong_step_not_the_lowest_score():
+    step, odds = suspect(special.logit([0.9, 0.4, 0.3]))
+    assert (step, np.exp(odds)) == (1, pytest.approx(0.9 * 0.6 / (0.9 * 0.4 * 0.3)))
+
+
+def test_f1_is_the_harmonic_mean_and_leaves_out_unlabelled_traces():
+    labels = ([1, 0, np.nan], [0], [1, 1], [1], [1], [1], [1, np.nan])
+    truths = np.array([labelled_error(np.array(own)) for own in labels])
+    found = score_errors(np.array([1, NONE, NONE, NONE, NONE, 0, 0]), truths, np.arange(7))
+    assert (found.wrong_accuracy, found.right_accuracy, found.f1.value) == pytest.approx((50, 75, 60))
+    assert 1 < best_threshold([(0, 5), (0, 6), (0, 0), (0, 1)], np.array([0, 0, NONE, NONE])) < 5

@@ -1,0 +1,157 @@
+import json
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import ssae
+import tiny
+from ssae.traces import question_fold
+from ssae.voting.config import VoteConfig
+from ssae.voting.job import vote_on
+from ssae.voting.scores import AGGREGATES
+from ssae.voting.stepwise import elect, merged
+
+
+def sample(question, answer, score=0.5, gold=None, **metadata):
+    steps = (ssae.Step(f"{score} {answer}"),)
+    return ssae.Trace("", question, steps, answer=answer, gold=gold, metadata=metadata)
+
+
+class Scorer:
+    """A sample's score is the first word of its text."""
+
+    checker = SimpleNamespace(model="made up")
+
+    def __call__(self, traces):
+        self.read = traces
+        logs = np.log([float(trace.steps[0].text.split()[0]) for trace in traces])
+        return dict.fromkeys((*AGGREGATES, "logprob"), logs)
+
+
+def vote(traces, scorer=None, **settings):
+    return vote_on(traces, VoteConfig(**settings), lambda: scorer or Scorer())
+
+
+def noisy_pools(count, score):
+    rng, traces = random.Random(0), []
+    for question, author in ((f"Question {n}", author) for n in range(count) for author in "abcdef"):
+        is_right = rng.random() < (0.9 if author == "a" else 0.3)
+        answer = "1" if is_right else rng.choice(["2", "2", "2", "3", None])
+        traces.append(
+            sample(question, answer, score(is_right, author) + 0.1 * rng.random(), "1", model=author)
+        )
+    return traces
+
+
+def test_equal_answers_share_a_vote_and_answerless_samples_abstain():
+    traces = [sample("Q", answer) for answer in ("0.5", r"\frac{1}{2}", "1/2", "3", "3", *[None] * 4)]
+    (found,) = vote(traces)
+    assert found == ssae.Vote("Q", "0.5", "0.5", None, None, None)
+    assert vote([sample("Q", None, gold="1")]).votes == (ssae.Vote("Q", None, None, "1", False, False),)
+
+
+@pytest.mark.parametrize(("tau", "answer"), [(0, "1"), (0.5, "1"), (1, "2"), (1e6, "2")])
+def test_a_weight_is_the_score_to_the_power_of_tau(tau, answer):
+    (found,) = vote([sample("Q", "1", 0.3), sample("Q", "1", 0.3), sample("Q", "2", 0.9)], tau=tau)
+    assert (found.answer, found.majority_answer) == (answer, "1")
+
+
+def test_the_order_of_samples_never_matters():
+    traces = noisy_pools(60, lambda is_right, author: 0.4 + 0.05 * is_right)
+    first, second = (
+        vote(own, author=("model",)) for own in (traces, random.Random(1).sample(traces, len(traces)))
+    )
+    assert set(first) == set(second)
+    for ours, theirs in zip(first.accuracy.methods, second.accuracy.methods, strict=True):
+        assert (*ours.by_k, ours.gain.low) == pytest.approx((*theirs.by_k, theirs.gain.low))
+
+
+def test_only_samples_that_could_change_a_vote_are_read():
+    scorer, settled = Scorer(), [sample("A", "1"), sample("A", "1.0"), sample("A", None)]
+    vote([*settled, sample("B", "1"), sample("B", "2"), sample("B", None)], scorer)
+    assert sorted((trace.question, trace.answer) for trace in scorer.read) == [("B", "1"), ("B", "2")]
+    assert [own.answer for own in ssae.vote(settled, "no/such/model")] == ["1"]
+    assert ssae.vote(noisy_pools(3, lambda *_: 0.5), tau=0).scored == 0
+
+
+def test_knowing_the_author_earns_nothing_once_scores_are_standardised():
+    traces = noisy_pools(200, lambda is_right, author: 0.8 if author == "a" else 0.2)
+    found = vote(traces, author=("model",), standardise=True).accuracy
+    assert min(found[name].gain.low for name in ("probe-guided, raw scores", "by author")) > 10
+    assert found["probe-guided"].gain.high < 10
+    assert found["majority"].by_k[0] == found["any correct"].by_k[0] == found["average"].by_k[0]
+    assert found["average"].accuracy.value == pytest.approx(
+        100 * np.mean([own.answer == "1" for own in traces])
+    )
+
+
+def test_a_questions_gold_answer_never_reaches_its_own_vote():
+    traces = noisy_pools(100, lambda is_right, author: 0.4 + 0.05 * is_right)
+    changed = [replace(own, gold="2") if question_fold(own.question) == 0 else own for own in traces]
+    before, after = (
+        [own.answer for own in vote(t) if question_fold(own.question) == 0] for t in (traces, changed)
+    )
+    assert before == after
+    assert vote(traces).accuracy["probe-guided"].gain.low > 0
+
+
+def test_the_command_outvotes_a_majority_that_slips(probed, tmp_path, cli):
+    pairs = zip(tiny.sums(30, 3, wrong_share=0), tiny.sums(30, 3, wrong_share=1), strict=True)
+    rows = [
+        {"question": right.question, "gold": right.gold, "samples": [wrong.text, right.text, wrong.text]}
+        for right, wrong in pairs
+    ]
+    (path := tmp_path / "pools.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    status, out, _ = cli("vote", path, "-m", probed, "-o", tmp_path / "out")
+    found = ssae.Voting.load(tmp_path / "out")
+    assert (status, found.accuracy["majority"].accuracy.value) == (0, 0)
+    assert found.accuracy["probe-guided"].accuracy.value > 80
+    assert "is better than the majority" in out
+    assert (tmp_path / "out/accuracy.svg").exists()
+    line = cli("vote", path, "-m", probed, "--limit", 3, "--json")[1]
+    assert list(line) == ["question", "answer", "majority_answer", "gold", "correct", "majority_correct"]
+    for flags, message in (
+        ([], "with -m"),
+        (["--author", "who"], "no sample has"),
+        (["--samples", 2], "--llm"),
+    ):
+        assert message in cli("vote", path, *flags)[2]
+
+
+def test_steps_merge_by_answer_then_result_then_words():
+    steps = [
+        "3 * 4 = 12 pens",
+        "So 4 + 8 = 12.",
+        "3 + 4 = 7",
+        "Count them.",
+        "count them",
+        "The answer is 12.",
+    ]
+    groups = merged(steps)
+    assert [groups.index(own) for own in groups] == [0, 0, 2, 3, 3, 5]
+    assert elect(steps[:3], np.log([0.3, 0.4, 0.6]), 1) == steps[1]
+    assert elect(steps[:3], np.log([0.3, 0.4, 0.6]), 4) == steps[2]
+
+
+def test_voting_step_by_step_goes_on_from_the_winner(probed, server):
+    def answer(body):
+        last = body["prompt"].rpartition("\nAnswer:")[2]
+        if not last:
+            return server.says(
+                " She has 3 * 4 = 13 pens.", " That is 3 * 4 = 13.", " She has 3 * 4 = 12 pens."
+            )
+        return server.says(
+            *[f"The answer is {12 if '12' in last else 13}." if last.endswith("\n\n") else ""] * 3
+        )
+
+    server.answer = answer
+    question = ssae.Trace("", "Ana has 3 bags of 4 pens. How many pens?", (), gold="12")
+    (found,) = ssae.vote(
+        [question], probed, llm="mock", llm_url=server.url, llm_style="plain", samples=3, tau=4
+    )
+    assert (found.answer, found.majority_answer, found.correct) == ("12", "13", True)
+    assert found.steps == ("She has 3 * 4 = 12 pens.", "The answer is 12.")
+    assert len(server.bodies) == 5
