@@ -7,10 +7,10 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	mkdir -p runs
 	$(BIN)/python -m ssae.traces.planted runs/planted.jsonl --count 600
-	$(BIN)/ssae run runs/planted.jsonl -o runs/demo --minutes 7
+	$(BIN)/ssae run runs/planted.jsonl -o runs/demo --minutes 5 --explain-minutes 1 --probe-steps 500
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

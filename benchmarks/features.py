@@ -12,10 +12,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 import ssae
-from ssae.explorer.figures import taxonomy_figure
+from ssae.explorer.figures import save_figure, taxonomy_figure
+from ssae.traces import question_hash
 
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
-MINUTES = 4
+MINUTES = 2
 RUNS = {
     "l1-3": ("gsm8k", {"l1_target": 3}),
     "l1-4.5": ("gsm8k", {}),
@@ -27,7 +28,7 @@ RUNS = {
 PANELS = {
     "l1-4.5": "GSM8K, SmolLM2-135M",
     "gpt2": "GSM8K, GPT-2",
-    "maths": "MATH-500, SmolLM2-135M",
+    "maths": "Competition maths, SmolLM2-135M",
     "mbpp": "MBPP, SmolLM2-135M",
 }
 
@@ -36,11 +37,27 @@ def traces_of(name: str) -> tuple[list[ssae.Trace], list[ssae.Trace]]:
     if name == "gsm8k":
         train, test = DATA / "gsm8k/train.jsonl", DATA / "gsm8k/test.jsonl"
         return ssae.read_traces(train, limit=800), ssae.read_traces(test, limit=250)
-    path, fitted, held_out = {"maths": ("math500/test.json", 200, 60), "mbpp": ("code/mbpp.jsonl", 500, 150)}[
-        name
+    if name == "mbpp":
+        traces = ssae.read_traces(DATA / "code/mbpp.jsonl", limit=650)
+        return traces[:500], traces[500:]
+    return olympiad_traces(), ssae.read_traces(DATA / "math500/test.json", limit=150)
+
+
+def olympiad_traces() -> list[ssae.Trace]:
+    """Of different questions, none in MATH. Half keep their long steps, and half are split again."""
+    reported = ssae.read_traces(DATA / "math500/test.json") + ssae.read_traces(
+        DATA / "errors/processbench_math_half.json"
+    )
+    traces = {
+        question_hash(t.question): t
+        for t in ssae.read_traces(DATA / "errors/processbench_olympiadbench.json")
+    }
+    kept = [
+        traces[own] for own in sorted(traces.keys() - {question_hash(t.question) for t in reported})[:160]
     ]
-    traces = ssae.read_traces(DATA / path, limit=fitted + held_out)
-    return traces[:fitted], traces[fitted:]
+    return kept[::2] + [
+        ssae.make_trace(t.question, "\n\n".join(s.text for s in t.steps), t.id) for t in kept[1::2]
+    ]
 
 
 for name in sys.argv[3:] or RUNS:
@@ -55,4 +72,4 @@ for name in sys.argv[3:] or RUNS:
     print(name, result.read_text(), flush=True)
 if not sys.argv[3:]:
     shares = {title: ssae.Explanation.load(OUT / name).summary.taxonomy for name, title in PANELS.items()}
-    (OUT / "taxonomy.svg").write_bytes(taxonomy_figure(shares))
+    save_figure(taxonomy_figure(shares), OUT / "taxonomy.svg")

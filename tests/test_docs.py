@@ -13,14 +13,24 @@ from ssae.training import job
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / "docs" / f"{name}.md" for name in ("models", "training", "results", "features", "steering")),
+    *(
+        ROOT / "docs" / f"{name}.md"
+        for name in ("models", "training", "results", "features", "steering", "probing", "voting", "explorer")
+    ),
 ]
 
 
+@pytest.fixture(scope="module")
+def demo(data, probed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    ssae.run(data, folder, model=probed, limit=3, explain_minutes=0, cache=False)
+    return folder
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, data, trained, tmp_path, monkeypatch, capsys):
+def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    ssae.run(data, "runs/demo", model=trained, limit=3, explain_minutes=0)
+    shutil.copytree(demo, "runs/demo")
     shutil.copy(data, "runs/planted.jsonl")
     resolve, small = job.resolve, tiny.TRAINING | {"backbone": tiny.backbone()}
     monkeypatch.setattr(job, "resolve", lambda given, initial: resolve(given | small, initial))

@@ -1,10 +1,10 @@
-from html.parser import HTMLParser
+from functools import partial
 
 import pytest
 
 import ssae
 import tiny
-from ssae import make_trace
+from ssae.probing.config import ProbeConfig
 
 STAGES = (
     "model/model.safetensors",
@@ -50,32 +50,31 @@ def test_a_larger_budget_takes_the_search_for_patterns_further(trained, tmp_path
     assert not list(tmp_path.glob("explanation/codes*"))
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_a_given_model_is_used_as_it_is_and_text_stays_text_in_the_report(trained, tmp_path):
-    hostile = "<script>alert(1)</script> {{ 7 * 7 }} &amp;"
-    summary = ssae.run([make_trace(hostile, [hostile], id="<iframe>")], tmp_path / "run", model=trained)
-    page = Page(tmp_path / "run/report.html")
+def test_a_given_model_is_used_as_it_is_with_its_checker(probed, tmp_path):
+    summary = ssae.run(tiny.TRACES[:1], tmp_path, model=probed, explain_minutes=0)
     assert summary.evaluated_on == "the given data"
-    assert ssae.SSAE.from_pretrained(tmp_path / "run").identity() == summary.codes.model
-    assert not {"script", "iframe"} & set(page.tags)
-    assert page.text.count(hostile) > 2
-    assert page.tags.count("img") == 5
-    assert "mark" in page.tags
-    assert "Dead features" in page.text
+    assert ssae.SSAE.from_pretrained(tmp_path).identity() == summary.codes.model
+    assert ssae.Probing.load(tmp_path) == ssae.Probing.load(probed)
     with pytest.raises(ssae.SSAEError, match="--epochs applies to training"):
-        ssae.run(tiny.TRACES, tmp_path / "run", model=trained, epochs=2)
+        ssae.run(tiny.TRACES, tmp_path, model=probed, epochs=2)
+
+
+def test_a_run_probes_and_votes_and_keeps_a_probe_that_the_user_made(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("ssae.pipeline._LEAST_QUESTIONS_TO_PROBE", 1)
+    monkeypatch.setattr("ssae.pipeline.write_report", lambda *_: None)
+    quick = {"targets": ("correctness",), "inputs": ("code",)}
+    monkeypatch.setattr("ssae.pipeline.ProbeConfig", partial(ProbeConfig, **quick))
+    traces = tiny.sums(20, wrong_share=0) + tiny.sums(20, wrong_share=1)
+
+    def probed_steps(steps):
+        ssae.run(traces, tmp_path, model=trained, explain_minutes=0, probe_steps=steps)
+        return ssae.Probing.load(tmp_path).settings["max_steps"]
+
+    assert [probed_steps(200), probed_steps(200), probed_steps(300)] == [200, 200, 300]
+    assert sorted(own.name for own in tmp_path.glob("replaced/*")) == ["probe-1", "voting-1"]
+    assert len(ssae.Voting.load(tmp_path)) == 20
+    ssae.probe(traces, tmp_path, probes=["linear"], max_steps=400, **quick)
+    assert probed_steps(200) == 400
 
 
 def test_a_folder_may_change_between_a_given_and_a_trained_model(trained, tmp_path):

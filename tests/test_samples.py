@@ -44,6 +44,23 @@ def test_a_stored_explanation_opens_whole(sample):
         assert {name: own[name] for name in saved} == saved
 
 
+@pytest.mark.parametrize(
+    ("kind", "name"), [(ssae.Probing, "frozen/probe/probing"), (ssae.Voting, "voting/voting")]
+)
+def test_stored_probes_and_votes_open_whole(sample, kind, name):
+    stored = json.loads((path := sample / f"{name}.json").read_text())
+    del stored["format"], stored["format_version"]
+    opened = json.loads(json.dumps(asdict(kind.load(path.parent))))
+    assert {name: opened[name] for name in stored} == stored
+
+
+def test_a_stored_checker_gives_the_stored_votes(sample):
+    pools = tiny.sums(15, wrong_share=0) + tiny.sums(15, wrong_share=1)
+    stored = ssae.Voting.load(sample / "voting")
+    assert any(own.answer != own.majority_answer for own in stored)
+    assert ssae.vote(pools, load(sample, "frozen")).votes == stored.votes
+
+
 def test_a_stored_run_is_not_done_again(sample):
     ssae.run(
         sample / "data.jsonl",

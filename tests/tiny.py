@@ -18,6 +18,7 @@ from ssae.training.folder import read_metrics
 from ssae.training.settings import resolve
 
 TRACES = planted_traces(40)
+HOSTILE = "</script><img src=x onerror=alert(1)> {{ 7 * 7 }} &amp; \u2028 😀"
 TRAINING = {
     "width": 16,
     "epochs": 2,

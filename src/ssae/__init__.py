@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ssae.errors import SSAEError
     from ssae.explaining.comparison import Comparison, compare
     from ssae.explaining.results import Explanation, Feature
+    from ssae.explorer.report import report
+    from ssae.explorer.serving import serve
     from ssae.llm.sampling import SampleSummary, sample
     from ssae.model.base import SSAE
     from ssae.model.encoded import Context, EncodedTrace
@@ -57,8 +59,10 @@ __all__ = [
     "make_trace",
     "probe",
     "read_traces",
+    "report",
     "run",
     "sample",
+    "serve",
     "steer",
     "train",
     "vote",
@@ -72,6 +76,8 @@ _HOMES = {
     "errors": ("SSAEError",),
     "explaining.comparison": ("Comparison", "compare"),
     "explaining.results": ("Explanation", "Feature"),
+    "explorer.report": ("report",),
+    "explorer.serving": ("serve",),
     "llm.sampling": ("SampleSummary", "sample"),
     "model.base": ("SSAE",),
     "model.encoded": ("Context", "EncodedTrace"),

@@ -13,8 +13,8 @@ from ssae.explaining import results as explanations
 from ssae.explaining.config import ExplainConfig
 from ssae.explaining.job import write_explanation
 from ssae.explaining.results import Explanation
-from ssae.explorer.figures import probe_figure, taxonomy_figure, voting_figure
-from ssae.files import PathLike, atomic, require_free, set_aside
+from ssae.explorer.figures import probe_figure, save_figure, taxonomy_figure, voting_figure
+from ssae.files import PathLike, require_free, set_aside
 from ssae.llm import LLM, LLMConfig, open_llm
 from ssae.llm.config import SampleConfig
 from ssae.llm.questions import read_questions
@@ -50,11 +50,6 @@ def _folder(model: SSAE, out: PathLike | None, name: str) -> Path:
     return folder
 
 
-def _draw(path: Path, figure: bytes) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(figure)
-
-
 def explain(
     data: Data,
     model: SSAE | PathLike,
@@ -88,7 +83,7 @@ def explain_into(
 ) -> Explanation:
     explanation = write_explanation(inputs, folder, config, test, llm)
     shares = {Path(inputs.model.config.backbone).name: explanation.summary.taxonomy}
-    _draw(folder / "taxonomy.svg", taxonomy_figure(shares))
+    save_figure(taxonomy_figure(shares), folder / "taxonomy.svg")
     log.info("The explanation is in %s.", folder)
     return explanation
 
@@ -128,7 +123,7 @@ def probe_into(
     llm: LLM | None = None,
 ) -> Probing:
     probing = write_probes(model, material, states, folder, config, llm)
-    _draw(folder / "probes.svg", probe_figure(probing.tables))
+    save_figure(probe_figure(probing.tables), folder / "probes.svg")
     log.info("The probes are in %s.", folder)
     return probing
 
@@ -185,4 +180,4 @@ def keep_votes(folder: Path, voting: Voting) -> None:
     voting.save(folder)
     (folder / "accuracy.svg").unlink(missing_ok=True)
     if voting.accuracy:
-        _draw(folder / "accuracy.svg", voting_figure(voting.accuracy))
+        save_figure(voting_figure(voting.accuracy), folder / "accuracy.svg")

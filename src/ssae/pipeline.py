@@ -1,6 +1,5 @@
 """`run`: the stages in order. A finished stage is skipped; one whose inputs changed is done again."""
 
-import heapq
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,35 +10,38 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssae._version import __version__
-from ssae.analyses import explain_into
+from ssae.analyses import explain_into, keep_votes, probe_into
+from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation, measure
-from ssae.codes.examples import reconstruct
 from ssae.codes.inputs import Inputs
-from ssae.codes.store import CodeStore, StoreInfo
+from ssae.codes.store import StoreInfo
 from ssae.codes.writing import write_store
-from ssae.console import log
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary
-from ssae.explorer.report import Report
-from ssae.files import Format, PathLike, atomic, digest, file_digest, require_free, set_aside, write_text
+from ssae.explorer.report import REPORT, write_report
+from ssae.explorer.results import RUN, RUN_FORMAT, RunResults, evaluated_questions
+from ssae.files import PathLike, atomic, digest, file_digest, require_free, set_aside
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
-from ssae.traces import ReadOptions
-from ssae.training.corpus import Data, open_traces, question_rank
-from ssae.training.folder import INPUTS, METRICS, read_metrics
+from ssae.probing import results as probings
+from ssae.probing.checker import find_checker
+from ssae.probing.config import RUN_STEPS, ProbeConfig
+from ssae.probing.job import Material
+from ssae.training.corpus import Data, open_traces
+from ssae.training.folder import INPUTS, METRICS
 from ssae.training.job import train
 from ssae.training.parallel import Group
 from ssae.training.settings import given_settings, resolve_use
 from ssae.validation import checked
+from ssae.voting import results as votings
+from ssae.voting.config import VoteConfig
+from ssae.voting.job import Scorer, vote_on
 
 T = TypeVar("T")
 
-RUN_FORMAT = Format("ssae-run", 1)
-EVALUATION_FORMAT = Format("ssae-evaluation", 1)
-_RUN = "run.json"
-_RECONSTRUCTIONS = 12
+_LEAST_QUESTIONS_TO_PROBE = 50
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,14 @@ def run(
     preset: str | None = None,
     config: PathLike | None = None,
     explain_minutes: float = RUN_MINUTES,
+    probe_steps: int = RUN_STEPS,
     **settings: Any,
 ) -> RunSummary | None:
-    """Train (unless `model` is given), encode, evaluate, explain, and write `out`/report.html.
+    """Train (unless given a `model`), encode, evaluate, explain, probe, vote, and write `out`/report.html.
 
-    `explain_minutes` is the time budget of the search for patterns. The other arguments are those of `train`.
-    Under a launcher, all but the main process return None.
+    `explain_minutes` is the time budget of the search for patterns, and `probe_steps` the size of the sample
+    that is probed. The other arguments are those of `train`. Under a launcher, all but the main process
+    return None.
     """
     folder, given = Path(out), given_settings(preset, config, settings)
     if model is not None and init:
@@ -78,7 +82,9 @@ def run(
         )
     reading, runtime = resolve_use(given, training=model is None)
     explaining = checked(ExplainConfig, {"minutes": explain_minutes}, "--explain-minutes")
-    require_free(folder, _RUN, "the output of `ssae run`")
+    if probe_steps < 0:
+        raise SSAEError(f"--probe-steps is {probe_steps}. It must be 0 or more.")
+    require_free(folder, RUN, "the output of `ssae run`")
     traces = open_traces(data, reading)
     group = Group(choose_device(runtime.device))
 
@@ -92,20 +98,20 @@ def run(
         if not group.is_main:
             return None
 
-        bound, evaluated_on = _held_out(inputs)
+        bound, evaluated_on = evaluated_questions(inputs.model.provenance, inputs.corpus.text_digest)
         key = digest([store.info.model, inputs.corpus.text_digest, store.info.dtype])
-        evaluation = _evaluation(inputs, inputs.corpus.ranks < bound, folder / "evaluation.json", key)
+        evaluation = _evaluation(inputs, inputs.corpus.ranks < bound, folder / evaluations.RECORD, key)
         explanation = _explanation(inputs, folder / FOLDER, explaining)
-        key = digest(
-            [asdict(store.info), asdict(evaluation), file_digest(folder / FOLDER / RECORD), __version__]
+        stages = _Stages(folder, done | {"evaluated_on": evaluated_on}, inputs)
+        probes = stages.probe(probe_steps)
+        votes = stages.vote(probes)
+        stages.report(
+            [asdict(store.info), asdict(evaluation), file_digest(folder / FOLDER / RECORD), probes, votes]
         )
-        report = folder / "report.html"
-        if done.get("report") != key or not report.exists():
-            log.info("Writing the report.")
-            write_text(report, _report(inputs, store, evaluation, explanation, bound, evaluated_on).html())
-            RUN_FORMAT.write(folder / _RUN, done | {"report": key})
     training = inputs.model.provenance.get("summary")
-    return RunSummary(str(report), training, evaluated_on, evaluation, store.info, explanation.summary)
+    return RunSummary(
+        str(folder / REPORT), training, evaluated_on, evaluation, store.info, explanation.summary
+    )
 
 
 @contextmanager
@@ -114,15 +120,15 @@ def _opened(folder: Path, group: Group) -> Iterator[dict[str, Any]]:
     new = not folder.exists()
 
     def read() -> dict[str, Any]:
-        if not (folder / _RUN).exists():
+        if not (folder / RUN).exists():
             folder.mkdir(parents=True, exist_ok=True)
-            RUN_FORMAT.write(folder / _RUN, {})
-        return RUN_FORMAT.read(folder / _RUN)
+            RUN_FORMAT.write(folder / RUN, {})
+        return RUN_FORMAT.read(folder / RUN)
 
     try:
         yield group.on_main(read)
     except SSAEError:
-        if new and group.is_main and list(folder.iterdir()) == [folder / _RUN]:
+        if new and group.is_main and list(folder.iterdir()) == [folder / RUN]:
             shutil.rmtree(folder)
         raise
 
@@ -155,22 +161,13 @@ def _redone(path: Path, group: Group, stage: Callable[[Path], T]) -> T:
     return stage(path)
 
 
-def _held_out(inputs: Inputs) -> tuple[float, str]:
-    """The rank below which questions are evaluated, and what to call those questions."""
-    provenance = inputs.model.provenance
-    if provenance.get("inputs", {}).get("data") != inputs.corpus.text_digest:
-        return 1.0, "the given data"
-    bound = provenance["validation_bound"]
-    return (bound, "the validation questions") if bound else (1.0, "the training questions")
-
-
 def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Evaluation:
-    if path.exists() and (saved := EVALUATION_FORMAT.read(path)).pop("inputs", None) == key:
+    if path.exists() and (saved := evaluations.FORMAT.read(path)).pop("inputs", None) == key:
         return checked(Evaluation, saved, str(path))
     evaluation = measure(inputs, chosen)
     if path.exists():
         set_aside(path)
-    EVALUATION_FORMAT.write(path, {"inputs": key} | asdict(evaluation))
+    evaluations.FORMAT.write(path, {"inputs": key} | asdict(evaluation))
     return evaluation
 
 
@@ -189,21 +186,72 @@ def _explanation(inputs: Inputs, path: Path, config: ExplainConfig) -> Explanati
     return explain_into(path, inputs, config)
 
 
-def _report(
-    inputs: Inputs,
-    store: CodeStore,
-    evaluation: Evaluation,
-    explanation: Explanation,
-    bound: float,
-    evaluated_on: str,
-) -> Report:
-    model = inputs.model
-    eligible = (
-        trace
-        for trace in open_traces(inputs.traces, ReadOptions(), answers=False)
-        if trace.steps and question_rank(trace.question) < bound
-    )
-    drawn = heapq.nsmallest(_RECONSTRUCTIONS, eligible, key=lambda trace: digest(trace.id))
-    metrics = read_metrics(model.folder) if model.folder else []
-    examples = reconstruct(model, drawn), explanation
-    return Report(model.config, model.provenance, metrics, store.info, evaluation, evaluated_on, *examples)
+@dataclass
+class _Stages:
+    """The stages whose results do not say what they were made from. The run's record says it for them."""
+
+    folder: Path
+    done: dict[str, Any]
+    inputs: Inputs
+
+    def _note(self, name: str, value: Any) -> None:
+        self.done[name] = value
+        RUN_FORMAT.write(self.folder / RUN, self.done)
+
+    def _made(self, record: Path, model: str | None, key: Any, make: Callable[[], object]) -> str | None:
+        """The digest of the stage's record, if it has one. `model` is that of the record that is there.
+
+        One that the user made for this model is kept: it may have had more to go on.
+        """
+        name, key = record.parent.name, digest([self.inputs.model.identity(), self.inputs.corpus.digest, key])
+        if record.exists():
+            old_key, old_record = self.done.get(name, (key, None))
+            is_outdated = old_key != key and old_record == file_digest(record)
+            if not is_outdated and model in (None, self.inputs.model.identity()):
+                return file_digest(record)
+            set_aside(record.parent)
+        make()
+        if not record.exists():
+            return None
+        self._note(name, [key, file_digest(record)])
+        return file_digest(record)
+
+    def probe(self, steps: int) -> str | None:
+        """A model that comes with a checker keeps it."""
+        inputs, path = self.inputs, self.folder / probings.FOLDER
+        given = inputs.model.beside(probings.FOLDER)
+
+        def make() -> None:
+            if given and given.resolve() != path.resolve() and find_checker(inputs.model):
+                with atomic(path) as draft:
+                    shutil.copytree(given, draft, ignore=shutil.ignore_patterns("replaced"))
+            elif steps and len(np.unique(inputs.corpus.ranks)) >= _LEAST_QUESTIONS_TO_PROBE:
+                config = ProbeConfig(probes=("linear",), max_steps=steps)
+                probe_into(
+                    path, inputs.model, Material.of(inputs.traces, None, [], config), inputs.states, config
+                )
+
+        model = probings.Probing.load(path).model if (path / probings.RECORD).exists() else None
+        return self._made(path / probings.RECORD, model, steps, make)
+
+    def vote(self, probes: str | None) -> str | None:
+        """If there are at least two traces to a question, on average."""
+        inputs, path = self.inputs, self.folder / votings.FOLDER
+
+        def make() -> None:
+            traces = np.count_nonzero(inputs.corpus.windows_per_trace)
+            if traces >= 2 * len(np.unique(inputs.corpus.ranks)) and (checker := self._results().checker):
+                scorer = Scorer(inputs.model, checker, inputs.states)
+                keep_votes(path, vote_on(inputs.traces, VoteConfig(), lambda: scorer))
+
+        model = votings.Voting.load(path).model if (path / votings.RECORD).exists() else None
+        return self._made(path / votings.RECORD, model, probes, make)
+
+    def _results(self) -> RunResults:
+        return RunResults(self.folder, self.inputs.model, self.inputs.states, self.done["evaluated_on"])
+
+    def report(self, key: Any) -> None:
+        key = digest([key, __version__])
+        if self.done.get("report") != key or not (self.folder / REPORT).exists():
+            write_report(self._results(), self.folder / REPORT)
+            self._note("report", key)

@@ -33,6 +33,9 @@ with tempfile.TemporaryDirectory(prefix="ssae-") as name:
     ssae.run(
         data, folder / "paper", recipe="paper", lora_rank=1, code_mlp=True, explain_minutes=0, **settings
     )
+    pools = tiny.sums(15, wrong_share=0) + tiny.sums(15, wrong_share=1)
+    ssae.probe(pools, folder / "frozen", targets=["correctness"], inputs=["naive", "code"], cache=False)
+    ssae.vote(pools, folder / "frozen", folder / "voting", cache=False)
     with (
         patch.object(Trainer, "_record", lambda *_: signal.raise_signal(signal.SIGINT)),
         suppress(KeyboardInterrupt),

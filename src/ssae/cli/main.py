@@ -22,6 +22,8 @@ COMMANDS = {
     "check": "Score each step, and find the first wrong one",
     "sample": "Sample solutions to questions from a language model",
     "vote": "Choose an answer among each question's solutions",
+    "report": "Write a run's explorer as one HTML file",
+    "serve": "Explore a run live: paste traces, and steer steps",
 }
 
 

@@ -58,3 +58,15 @@ class TrainingCommand(Command):
 
     def settings(self, args: list[str]) -> dict[str, Any]:
         return super().settings(args) | {"init": self.init, "preset": self.preset, "config": self.config}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunCommand:
+    folder: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DIR")]
+    """The folder that `ssae run` wrote."""
+    backbone: str | None = None
+    """Where the model's backbone is now, if it has moved."""
+    runtime: Runtime = field(default_factory=Runtime)
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.runtime) | {"backbone": self.backbone}

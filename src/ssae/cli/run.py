@@ -8,6 +8,7 @@ from ssae.cli.options import ModelFlag, TrainingCommand
 from ssae.cli.parsing import parse
 from ssae.cli.printing import show
 from ssae.explaining.config import RUN_MINUTES
+from ssae.probing.config import RUN_STEPS
 
 _HEADLINE = (
     "nll",
@@ -24,17 +25,21 @@ _HEADLINE = (
 
 @dataclass(frozen=True, kw_only=True)
 class Run(TrainingCommand):
-    """Train, encode, evaluate, explain, and write DIR/report.html. Finished stages are skipped."""
+    """Train, encode, evaluate, explain, probe, vote, and write DIR/report.html. Skips finished stages."""
 
     model: Annotated[str | None, ModelFlag] = None
     """Use this model instead of training one."""
     explain_minutes: float = RUN_MINUTES
     """The time budget of the search for the features' patterns; with 0, labels come from examples alone."""
+    probe_steps: int = RUN_STEPS
+    """Probe a sample of about this many steps, and train the checker on it; 0 for neither."""
 
 
 def main(args: list[str]) -> None:
     command = parse(Run, "run", args)
-    settings = command.settings(args) | {"model": command.model, "explain_minutes": command.explain_minutes}
+    settings = command.settings(args) | {
+        name: getattr(command, name) for name in ("model", "explain_minutes", "probe_steps")
+    }
     if summary := ssae.run(command.data, command.out, **settings):
         headline = {name: getattr(summary.evaluation, name) for name in _HEADLINE}
         scores = summary.explanation.scores

@@ -14,13 +14,16 @@ from ssae._version import __version__
 from ssae.codes.inputs import Inputs
 from ssae.codes.statistics import CodeStatistics, Sparsity
 from ssae.console import progress
-from ssae.files import PathLike
+from ssae.files import Format, PathLike
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import bandwidth_bits, to_codes
 from ssae.model.encoding import chunks, merge_parts, sorted_batches, step_numbers
 from ssae.model.layout import Window
 from ssae.training.corpus import Data
+
+FORMAT = Format("ssae-evaluation", 1)
+RECORD = "evaluation.json"
 
 
 @dataclass(frozen=True)

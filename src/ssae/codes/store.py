@@ -7,6 +7,7 @@ file in the folder.
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from scipy import sparse
 
 from ssae.errors import SSAEError, first_line
 from ssae.files import Format, PathLike, atomic
+from ssae.traces import Step, Trace
 from ssae.validation import checked
 
 FORMAT = Format("ssae-codes", 1)
@@ -87,6 +89,21 @@ def as_json(metadata: dict[str, Any]) -> str | None:
     return json.dumps(metadata, default=str) if metadata else None
 
 
+def _trace_of(rows: Sequence[dict[str, Any]]) -> Trace:
+    steps = (
+        Step(row["text"], None, None, row["thinking"], row["label"], json.loads(row["step_metadata"] or "{}"))
+        for row in rows
+    )
+    first = rows[0]
+    return Trace(
+        first["trace_id"],
+        first["question"],
+        tuple(steps),
+        **{name: first[name] for name in ("answer", "gold", "correct")},
+        metadata=json.loads(first["trace_metadata"] or "{}"),
+    )
+
+
 class CodeStore:
     """Reads the folder that `encode` wrote, or the store in a run's folder."""
 
@@ -117,6 +134,14 @@ class CodeStore:
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
         """All rows, in the order of the data."""
         return pa.concat_tables(self.tables(columns))
+
+    def traces(self) -> Iterator[tuple[int, Trace]]:
+        """Each trace that has steps, with its number. The store does not keep the text between steps."""
+        for table in self.tables(
+            [name for name in SCHEMA.names if not pa.types.is_list(SCHEMA.field(name).type)]
+        ):
+            for number, rows in groupby(table.to_pylist(), lambda row: row["trace"]):
+                yield number, _trace_of(list(rows))
 
     def matrix(self) -> sparse.csr_array:
         """The codes as [steps, features], in the order of the rows."""

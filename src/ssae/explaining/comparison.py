@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ssae._version import __version__
 from ssae.codes.inputs import Inputs
+from ssae.codes.store import CodeStore
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.explaining.differences import Counts, Difference, differences
@@ -23,6 +24,9 @@ from ssae.traces import Trace, question_hash
 from ssae.training.corpus import Data
 
 _OWN_FIELDS = ("correct", "cut_off")
+
+_Row = tuple[sparse.csr_array, int, int, bool]
+"""A trace: the steps in which each feature is active, all its steps, its question, and its set."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def _sides(traces: Iterable[Trace], field: str, groups: Sequence[Any] | None) ->
     return names, [value == names[0] if value in names else None for value in values]
 
 
-def _rows(inputs: Inputs, sides: Sequence[bool | None]) -> Iterator[tuple[sparse.csr_array, int, int, bool]]:
+def _rows(inputs: Inputs, sides: Sequence[bool | None]) -> Iterator[_Row]:
     corpus, model = inputs.corpus, inputs.model
     spans = [
         own if side is not None else range(0) for own, side in zip(corpus.by_trace(), sides, strict=True)
@@ -126,6 +130,30 @@ def compare(
         names = [_name(data, "the first set"), _name(against, "the second set")]
         both = {True: inputs, False: Inputs.open(against, inputs.model, settings, answers=False)}
         rows = [row for side, own in both.items() for row in _rows(own, [side] * len(own.corpus.by_trace()))]
+    return _compared(rows, names, fdr, explained, inputs.model.identity())
+
+
+def compare_stored(
+    store: CodeStore, by: str, groups: Sequence[Any] | None, explanation: Explanation, fdr: float = 0.05
+) -> Comparison:
+    """As `compare` with `by`, on codes that are stored."""
+    names, sides = _sides((trace for _, trace in store.traces()), by, groups)
+
+    def rows() -> Iterator[tuple[sparse.csr_array, int, int]]:
+        for table in store.tables(["trace", "question", "features", "values"]):
+            active = store.codes_of(table).sign()
+            _, starts, counts = np.unique(table["trace"].to_numpy(), return_index=True, return_counts=True)
+            for start, count in zip(starts.tolist(), counts.tolist(), strict=True):
+                summed = sparse.csr_array(active[start : start + count].sum(0)[None])
+                yield summed, count, question_hash(table["question"][start].as_py())
+
+    sided = [(*row, side) for row, side in zip(rows(), sides, strict=True) if side is not None]
+    return _compared(sided, names, fdr, explanation, store.info.model)
+
+
+def _compared(
+    rows: Sequence[_Row], names: Sequence[str], fdr: float, explained: Explanation | None, model: str
+) -> Comparison:
     active, steps, hashes, in_a = zip(*rows, strict=True)
     questions = np.unique(np.array(hashes, np.uint64), return_inverse=True)[1]
     counts = Counts(sparse.vstack(active, "csr"), np.array(steps, float), questions, np.array(in_a))
@@ -135,7 +163,7 @@ def compare(
         for name, own in zip(names, (counts.in_a, ~counts.in_a), strict=True)
     )
     discoveries = sum(own.significant for own in found)
-    return Comparison(a, b, fdr, discoveries, tuple(found), inputs.model.identity(), __version__)
+    return Comparison(a, b, fdr, discoveries, tuple(found), model, __version__)
 
 
 def _name(data: Data, otherwise: str) -> str:

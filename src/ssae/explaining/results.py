@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from ssae import notebook
 from ssae.errors import SSAEError
 from ssae.explaining.patterns import Pattern
 from ssae.files import Format, PathLike
@@ -104,6 +105,16 @@ class Feature:
     companions: tuple[Related, ...] = ()
     successors: tuple[Related, ...] = ()
     """Features that tend to be on in the next step."""
+
+    def _repr_html_(self) -> str:
+        about = [f"{self.number}: {self.label}" if self.label else str(self.number), self.label_source]
+        about.append(f"active in {self.rate:.1%} of steps")
+        if self.score and self.score.firings:
+            about.append(f"pattern F1 {self.score.f1:.2f}, always on {self.score.always_on_f1:.2f}")
+        rows = [["patterns", "   ".join(map(str, self.patterns[:8]))]] if self.patterns else []
+        for own in self.examples:
+            rows.append([f"{own.activation:.1f}", notebook.marked([own.before, own.trigger, own.after], [1])])
+        return notebook.table(" · ".join(about), ["activation", "step"], rows)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from ssae.explaining.results import CategoryShare
+from ssae.files import atomic
 from ssae.probing.results import LOWER_IS_BETTER, Table
 from ssae.voting.results import Accuracy
 
@@ -18,8 +20,8 @@ _CURVES = {
 }
 
 
-def training_curves(metrics: Sequence[Mapping[str, Any]], l1_target: float | None) -> dict[str, bytes]:
-    """An SVG for each curve of the metrics log, by its title."""
+def training_curves(metrics: Sequence[Mapping[str, Any]], l1_target: float | None) -> dict[str, Figure]:
+    """A figure for each curve of the metrics log, by its key there."""
     drawn = {}
     for name, title in _CURVES.items():
         figure = Figure((3.6, 2.5), layout="constrained")
@@ -34,12 +36,12 @@ def training_curves(metrics: Sequence[Mapping[str, Any]], l1_target: float | Non
         axes.set_title(title, fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)
-        drawn[title] = _svg(figure)
+        drawn[name] = figure
     return drawn
 
 
-def taxonomy_figure(taxonomies: Mapping[str, Sequence[CategoryShare]]) -> bytes:
-    """Figure 3 as SVG: a panel for each named taxonomy, with each category's share."""
+def taxonomy_figure(taxonomies: Mapping[str, Sequence[CategoryShare]]) -> Figure:
+    """Figure 3: a panel for each named taxonomy, with each category's share."""
     rows = max(map(len, taxonomies.values()))
     columns = min(len(taxonomies), 2)
     figure = Figure(
@@ -58,11 +60,11 @@ def taxonomy_figure(taxonomies: Mapping[str, Sequence[CategoryShare]]) -> bytes:
         axes.set_title(title, fontsize=11, parse_math=False)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8, loc="upper right")
-    return _svg(figure)
+    return figure
 
 
-def probe_figure(tables: Sequence[Table]) -> bytes:
-    """Figure 1 as SVG: a panel for each target, with each input's figure and its interval."""
+def probe_figure(tables: Sequence[Table]) -> Figure:
+    """Figure 1: a panel for each target, with each input's figure and its interval."""
     columns = max(min(len(tables), 2), 1)
     figure = Figure((5.2 * columns, 3.3 * max(-(-len(tables) // columns), 1)), layout="constrained")
     for number, table in enumerate(tables, 1):
@@ -87,11 +89,11 @@ def probe_figure(tables: Sequence[Table]) -> bytes:
         axes.spines[["top", "right"]].set_visible(False)
         if any(row.probe != "none" for row in table.rows):
             axes.legend(frameon=False, fontsize=8)
-    return _svg(figure)
+    return figure
 
 
-def voting_figure(accuracy: Accuracy) -> bytes:
-    """Accuracy against the number of samples, as SVG."""
+def voting_figure(accuracy: Accuracy) -> Figure:
+    """Accuracy against the number of samples."""
     figure = Figure((7, 3.8), layout="constrained")
     axes = figure.subplots()
     for own in accuracy.methods:
@@ -102,9 +104,15 @@ def voting_figure(accuracy: Accuracy) -> bytes:
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, fontsize=8, loc="outside right center")
-    return _svg(figure)
+    return figure
 
 
-def _svg(figure: Figure) -> bytes:
-    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    return svg.getvalue()
+def rendered(figure: Figure, kind: str = "svg") -> bytes:
+    """`kind` is svg or pdf."""
+    figure.savefig(file := io.BytesIO(), format=kind, metadata={"Date": None} if kind == "svg" else None)
+    return file.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(rendered(figure, path.suffix[1:]))

@@ -1,47 +1,57 @@
-"""The report: one HTML file that needs no network and runs no script."""
+"""`report`: the explorer as a file that needs no network."""
 
-import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.explorer.config import ReportConfig
+from ssae.explorer.contents import contents
+from ssae.explorer.figures import save_figure
+from ssae.explorer.html import page
+from ssae.explorer.results import RunResults
+from ssae.explorer.traces import sample, shown_traces
+from ssae.files import PathLike, write_text
+from ssae.validation import take
 
-from ssae.codes.evaluation import Evaluation
-from ssae.codes.examples import Reconstruction
-from ssae.codes.store import StoreInfo
-from ssae.explaining.results import Explanation
-from ssae.explorer.figures import taxonomy_figure, training_curves
-from ssae.model.config import ModelConfig
+REPORT = "report.html"
+MOST_BYTES = 15_000_000
 
 
-@dataclass(frozen=True)
-class Report:
-    config: ModelConfig
-    provenance: Mapping[str, Any]
-    metrics: Sequence[Mapping[str, Any]]
-    store: StoreInfo
-    evaluation: Evaluation
-    evaluated_on: str
-    reconstructions: Sequence[Reconstruction]
-    explanation: Explanation
+def _fitted(data: dict[str, Any]) -> str:
+    """The page, with fewer traces and fewer examples of each feature until it is small enough to mail."""
+    while len((html := page(data)).encode()) > MOST_BYTES:
+        most = max(len(own["examples"]) for own in data["features"])
+        if len(data["traces"]) == 1 and most <= 1:
+            log.warning("The report has %.0f MB, though it shows only one trace.", len(html) / 1e6)
+            break
+        data["traces"] = data["traces"][: max(2 * len(data["traces"]) // 3, 1)]
+        data["most_examples"] = max(2 * most // 3, 1)
+        for own in data["features"]:
+            del own["examples"][data["most_examples"] :]
+    return html
 
-    def html(self) -> str:
-        templates = Environment(
-            loader=PackageLoader("ssae.explorer"), autoescape=True, undefined=StrictUndefined
-        )
-        templates.filters["number"] = lambda value, spec=".3f": (
-            "n/a" if value is None else format(value, spec)
-        )
-        target = self.provenance.get("inputs", {}).get("l1_target")
-        curves = training_curves(self.metrics, target) if self.metrics else {}
-        return templates.get_template("report.html").render(
-            vars(self),
-            curves={title: base64.b64encode(svg).decode() for title, svg in curves.items()},
-            summary=self.explanation.summary,
-            taxonomy=base64.b64encode(taxonomy_figure({"": self.explanation.summary.taxonomy})).decode(),
-            live=sorted(
-                (own for own in self.explanation if not own.dead), key=lambda own: (not own.role, -own.rate)
-            ),
-            dead=[own.number for own in self.explanation if own.dead],
-        )
+
+def write_report(results: RunResults, path: Path, config: ReportConfig | None = None) -> None:
+    config = config or ReportConfig()
+    log.info("Writing the report.")
+    data, chosen = contents(results, config.by, config.groups), sample(results, config.max_steps)
+    shown = shown_traces(results, list(chosen.values()), config.reconstructions)
+    data["traces"] = [own | {"number": number} for number, own in zip(chosen, shown, strict=True)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, _fitted(data))
+    for name, figure in results.figures.items() if config.figures else ():
+        (folder := results.folder / "figures").mkdir(exist_ok=True)
+        save_figure(figure, folder / f"{name}.{config.figures}")
+
+
+def report(folder: PathLike, out: PathLike | None = None, **settings: Any) -> Path:
+    """Write the explorer of a run to the file `out`, by default its report.html, and return the path.
+
+    `settings` are the flags of `ssae report`, with underscores.
+    """
+    config, path = take(ReportConfig, settings), Path(folder) / REPORT if out is None else Path(out)
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise SSAEError(f"-o is {path}. Give the name of a file that ends in .html.")
+    write_report(RunResults.open(folder, settings), path, config)
+    return path

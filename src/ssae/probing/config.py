@@ -20,6 +20,9 @@ Input = Literal[
 ]
 Kind = Literal["linear", "mlp"]
 
+RUN_STEPS = 2000
+"""How many steps `run` probes."""
+
 
 @dataclass(frozen=True)
 class ProbeConfig:

@@ -13,6 +13,7 @@ from ssae.codes.inputs import Inputs
 from ssae.console import progress
 from ssae.model.base import SSAE
 from ssae.model.batch import States
+from ssae.model.encoded import EncodedTrace
 from ssae.model.encoding import chunks, encode_chunk
 from ssae.model.layout import Window
 from ssae.probing import signals
@@ -82,7 +83,7 @@ def _reading(model: SSAE, trace: Trace, windows: Sequence[Window], codes: Tensor
     )
 
 
-def read_traces(inputs: Inputs) -> Iterator[Reading]:
+def encode_and_read(inputs: Inputs) -> Iterator[tuple[EncodedTrace, Reading]]:
     """Of each trace that has steps, in order."""
     corpus, model = inputs.corpus, inputs.model
     inputs.states.reserve(corpus.take(range(len(corpus))))
@@ -94,8 +95,12 @@ def read_traces(inputs: Inputs) -> Iterator[Reading]:
             encoded = encode_chunk(model, laid_out, lambda _: states)  # noqa: B023
             pieces = states.split([sum(window.rows for window in own) for _, own in laid_out])
             for (trace, windows), own, piece in zip(laid_out, encoded, pieces, strict=True):
-                yield _reading(model, trace, windows, own.codes, piece)
+                yield own, _reading(model, trace, windows, own.codes, piece)
             advance(sum(corpus.tokens[own].sum() for _, own in chunk))
+
+
+def read_traces(inputs: Inputs) -> Iterator[Reading]:
+    return (reading for _, reading in encode_and_read(inputs))
 
 
 class Steps:

@@ -1,0 +1,24 @@
+"""Table 1, and finding the first wrong step. Each part is one `ssae probe` command.
+
+python benchmarks/probing.py DATA_FOLDER MODEL OUT PART [more flags of `ssae probe`]
+"""
+
+import sys
+from pathlib import Path
+
+from ssae.cli.main import main
+
+data, model, out, part = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), sys.argv[4]
+train, test = data / "gsm8k/train.jsonl", data / "gsm8k/test.jsonl"
+bench, mr = data / "errors/processbench_gsm8k.json", data / "errors/mr_gsm8k.json"
+recall, errors = ["--targets", "length", "first_token"], ["--targets", "correctness"]
+PARTS = {
+    "recall": [train, "--test", test, *recall, "--max-steps", 12_000],
+    "errors": [bench, "--also-train", mr, *errors],
+    "transfer": [mr, "--test", bench, *errors, "--probes", "linear"],
+    "reconstructed": [test, "--targets", "reconstructed", "--max-steps", 400, "--probes", "linear"],
+    "judge": [mr, *errors, "logicality", "--labels", "judge", "--max-steps", 800, "--probes", "linear"],
+    "math-recall": [data / "math500/test.json", *recall, "--probes", "linear"],
+    "math-errors": [data / "errors/processbench_math_half.json", *errors, "--probes", "linear"],
+}
+sys.exit(main(["probe", *map(str, [*PARTS[part], "-m", model, "-o", out / part, *sys.argv[5:]])]))

@@ -1,0 +1,43 @@
+"""What the explorer shows. Free of torch, so that `--help` is quick."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Interval
+
+from ssae.errors import SSAEError
+from ssae.validation import Count, Whole
+
+
+@dataclass(frozen=True)
+class PageConfig:
+    """The pages."""
+
+    max_steps: Count = 4000
+    """Of a run with more steps than this, a sample of traces is listed."""
+    by: str | None = None
+    """Compare the traces by this field. By default right and wrong ones, if there are both."""
+    groups: tuple[str, ...] | None = None
+    """The field's two values to compare, if it has more; or one, to set against the rest."""
+
+    def __post_init__(self) -> None:
+        if self.groups is not None and self.by is None:
+            raise SSAEError("--groups needs --by, the field whose values they are.")
+
+
+@dataclass(frozen=True)
+class ReportConfig(PageConfig):
+    """The report."""
+
+    reconstructions: Whole = 48
+    """How many steps come with their reconstruction."""
+    figures: Literal["svg", "pdf"] | None = None
+    """Also write each figure in this format, to figures/ in the run's folder."""
+
+
+@dataclass(frozen=True)
+class ServeConfig(PageConfig):
+    """The server."""
+
+    port: Annotated[int, Interval(ge=0, le=65535)] = 8765
+    """On the loopback interface; 0 takes a free one."""

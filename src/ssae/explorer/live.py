@@ -1,0 +1,76 @@
+"""What the live pages ask of the model. Calls must not overlap."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ssae.errors import SSAEError
+from ssae.explorer.results import RunResults
+from ssae.explorer.text import rich
+from ssae.explorer.traces import Shown, shown_traces
+from ssae.model.config import Runtime
+from ssae.steering.editor import StepEditor
+from ssae.traces import Step, Trace, make_trace
+from ssae.training.states import StateSource
+
+_SIMILAR = 10
+_KEPT_CONTEXTS = 4
+
+
+class Live:
+    def __init__(self, results: RunResults) -> None:
+        self._results = results
+        self._editor = lru_cache(_KEPT_CONTEXTS)(self._new_editor)
+
+    def _new_editor(self, question: str, *steps: str) -> StepEditor:
+        trace = Trace("pasted", question, tuple(map(Step, steps)))
+        return StepEditor(self._results.model, trace, -1, explanation=self._results.explanation)
+
+    @cached_property
+    def _codes(self) -> tuple[sparse.csr_array, np.ndarray]:
+        codes = self._results.store.matrix()
+        return codes, np.sqrt((codes * codes).sum(1))
+
+    @cached_property
+    def _places(self) -> Any:
+        return self._results.store.table(["trace", "trace_id", "step", "question", "text"])
+
+    def stored(self, number: int) -> Shown:
+        for own, trace in self._results.store.traces():
+            if own == number:
+                return shown_traces(self._results, [trace], 0)[0] | {"number": number}
+        raise SSAEError(f"The run has no trace number {number}.")
+
+    def analyse(self, question: str, solution: str) -> Shown:
+        """Nothing of a pasted trace is written to disk."""
+        if (
+            not question.strip()
+            or not solution.strip()
+            or not (trace := make_trace(question, solution, "pasted")).steps
+        ):
+            raise SSAEError("Give a question, and a solution with at least one step.")
+        states = StateSource(self._results.model, Runtime(cache=False))
+        return shown_traces(self._results, [trace], 0, states)[0]
+
+    def decode(self, question: str, steps: Sequence[str], values: Mapping[int, float]) -> Shown:
+        """The last of `steps`, with some features set to `values`."""
+        editor = self._editor(question, *steps)
+        text = editor.decode(editor.edit(set={**values}) if values else editor.code)
+        return {"text": text, "rich": rich(text)}
+
+    def similar(self, question: str, steps: Sequence[str]) -> list[Shown]:
+        """The stored steps whose codes are nearest to that of the last of `steps`, by cosine."""
+        code, (codes, norms) = self._editor(question, *steps).code.numpy(), self._codes
+        cosines = codes @ code / (norms * np.linalg.norm(code)).clip(1e-12)
+        nearest = np.argsort(-cosines, kind="stable")[: _SIMILAR + 1]
+        found = [
+            {"trace": row["trace"], "id": row["trace_id"], "step": row["step"], "text": rich(row["text"])}
+            | {"similarity": float(cosines[at])}
+            for at, row in zip(nearest, self._places.take(nearest).to_pylist(), strict=True)
+            if cosines[at] > 0
+            and (row["question"], row["step"], row["text"]) != (question, len(steps) - 1, steps[-1])
+        ]
+        return found[:_SIMILAR]

@@ -1,0 +1,107 @@
+"""Everything that a run's folder holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from ssae.codes import evaluation as evaluations
+from ssae.codes.evaluation import Evaluation
+from ssae.codes.inputs import open_model
+from ssae.codes.store import CodeStore
+from ssae.errors import SSAEError
+from ssae.explaining.results import Explanation
+from ssae.explorer import figures
+from ssae.files import Format, PathLike
+from ssae.model.base import SSAE
+from ssae.model.config import Runtime
+from ssae.probing import checker as checkers
+from ssae.probing import results as probings
+from ssae.training.folder import read_metrics
+from ssae.training.settings import resolve_use
+from ssae.training.states import StateSource
+from ssae.validation import checked, field_names, require_known
+from ssae.voting import results as votings
+
+RUN_FORMAT = Format("ssae-run", 1)
+RUN = "run.json"
+
+
+def evaluated_questions(provenance: Mapping[str, Any], text_digest: str) -> tuple[float, str]:
+    """The rank below which a run evaluates questions, and what to call those questions."""
+    if provenance.get("inputs", {}).get("data") != text_digest:
+        return 1.0, "the given data"
+    bound = provenance["validation_bound"]
+    return (bound, "the validation questions") if bound else (1.0, "the training questions")
+
+
+@dataclass(frozen=True)
+class RunResults:
+    """Each part is read when it is first used."""
+
+    folder: Path
+    model: SSAE
+    states: StateSource
+    evaluated_on: str
+
+    @staticmethod
+    def open(folder: PathLike, settings: dict[str, Any]) -> "RunResults":
+        require_known(settings, ["backbone", *field_names(Runtime)], "Settings")
+        if not (path := Path(folder) / RUN).is_file():
+            raise SSAEError(f"{folder} is no run's folder: it has no {RUN}. Make one with `ssae run`.")
+        if not (evaluated_on := RUN_FORMAT.read(path).get("evaluated_on")):
+            raise SSAEError(f"The run in {folder} has not finished. Give the same `ssae run` again.")
+        model = open_model(Path(folder), settings)
+        results = RunResults(Path(folder), model, StateSource(model, resolve_use(settings)[1]), evaluated_on)
+        if {results.store.info.model, results.explanation.model} != {model.identity()}:
+            raise SSAEError(
+                f"The results in {folder} are of another model than its own. Give `ssae run` again."
+            )
+        return results
+
+    @cached_property
+    def store(self) -> CodeStore:
+        return CodeStore(self.folder)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        path = self.folder / evaluations.RECORD
+        return checked(
+            Evaluation, {k: v for k, v in evaluations.FORMAT.read(path).items() if k != "inputs"}, str(path)
+        )
+
+    @cached_property
+    def explanation(self) -> Explanation:
+        return Explanation.load(self.folder)
+
+    @cached_property
+    def probing(self) -> probings.Probing | None:
+        exists = (self.folder / probings.FOLDER / probings.RECORD).exists()
+        return probings.Probing.load(self.folder) if exists else None
+
+    @cached_property
+    def checker(self) -> checkers.Checker | None:
+        exists = (self.folder / probings.FOLDER / checkers.RECORD).exists()
+        return checkers.find_checker(self.model, self.folder) if exists else None
+
+    @cached_property
+    def voting(self) -> votings.Voting | None:
+        exists = (self.folder / votings.FOLDER / votings.RECORD).exists()
+        return votings.Voting.load(self.folder) if exists else None
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        """By the stem of the file that each is exported to."""
+        metrics = read_metrics(self.folder / "model")
+        target = self.model.provenance.get("inputs", {}).get("l1_target")
+        curves = figures.training_curves(metrics, target) if metrics else {}
+        drawn = {f"training-{name}": figure for name, figure in curves.items()}
+        drawn["taxonomy"] = figures.taxonomy_figure({"": self.explanation.summary.taxonomy})
+        if self.probing and self.probing.tables:
+            drawn["probes"] = figures.probe_figure(self.probing.tables)
+        if self.voting and self.voting.accuracy:
+            drawn["voting"] = figures.voting_figure(self.voting.accuracy)
+        return drawn

@@ -1,0 +1,49 @@
+"""`serve`: the explorer with the model behind it."""
+
+import socket
+from typing import Any
+
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.explorer.config import ServeConfig
+from ssae.explorer.contents import contents
+from ssae.explorer.html import page
+from ssae.explorer.live import Live
+from ssae.explorer.results import RunResults
+from ssae.explorer.traces import heading, sample
+from ssae.files import PathLike
+from ssae.validation import take
+
+
+def make_server(results: RunResults, config: ServeConfig) -> Any:
+    """A uvicorn server that has not started."""
+    import uvicorn
+
+    from ssae.explorer.server import application
+
+    data = contents(results, config.by, config.groups)
+    data["traces"] = [heading(own) | {"number": n} for n, own in sample(results, config.max_steps).items()]
+    app = application(page(data, live=True), Live(results))
+    return uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=1)
+    )
+
+
+def serve(folder: PathLike, **settings: Any) -> None:
+    """Serve a run's explorer on loopback until interrupted. `settings` are the flags of `ssae serve`."""
+    config = take(ServeConfig, settings)
+    try:
+        import starlette  # noqa: F401
+        import uvicorn  # noqa: F401
+    except ImportError:
+        raise SSAEError('Serving needs an extra. In the ssae checkout, run: pip install ".[serve]"') from None
+    try:
+        listening = socket.create_server(("127.0.0.1", config.port))
+    except OSError as error:
+        raise SSAEError(
+            f"Port {config.port} cannot be used ({error.strerror}). Give another with --port."
+        ) from None
+    with listening:
+        server = make_server(RunResults.open(folder, settings), config)
+        log.info("The explorer is at http://127.0.0.1:%d/. Ctrl-C stops it.", listening.getsockname()[1])
+        server.run([listening])

@@ -1,0 +1,43 @@
+"""A user's text as the page takes it: pieces that it shows as text, as maths, or marked."""
+
+import re
+from typing import Any
+
+from ssae.traces.maths import unbreakable_spans
+
+Rich = str | list[Any]
+"""A string, or a list of strings, {"tex", "source", "display"} and {"mark"}."""
+
+_DELIMITED = re.compile(r"\$\$(.*)\$\$|\$(.*)\$|\\\[(.*)\\\]|\\\((.*)\\\)|(\\(?:begin|boxed)\{.*)", re.S)
+
+
+def _pieces(text: str, marked: range) -> list[Any]:
+    """Maths that holds the mark stays source text, so that the mark can be seen."""
+    special: list[tuple[int, int, Any]] = []
+    for start, end, display in unbreakable_spans(text):
+        is_marked = bool(marked) and start < marked.stop and marked.start < end
+        found = _DELIMITED.fullmatch(source := text[start:end])
+        if found and not is_marked:
+            tex = next(group for group in found.groups() if group is not None)
+            special.append((start, end, {"tex": tex, "source": source, "display": display}))
+    if marked:
+        special.append((marked.start, marked.stop, {"mark": text[marked.start : marked.stop]}))
+    pieces, position = [], 0
+    for start, end, piece in sorted(special, key=lambda own: own[0]):
+        pieces += [text[position:start], piece]
+        position = end
+    return [piece for piece in (*pieces, text[position:]) if piece]
+
+
+def rich(text: str, most: int | None = None) -> Rich:
+    """Of the first `most` letters."""
+    text = text if most is None or len(text) <= most else text[:most] + "…"
+    pieces = _pieces(text, range(0))
+    return pieces if any(not isinstance(piece, str) for piece in pieces) else text
+
+
+def with_mark(before: str, mark: str, after: str, most: int) -> Rich:
+    """With at most `most` letters on either side."""
+    before = before if len(before) <= most else "…" + before[-most:]
+    after = after if len(after) <= most else after[:most] + "…"
+    return _pieces(before + mark + after, range(len(before), len(before) + len(mark)))

@@ -1,0 +1,103 @@
+"""The pages, in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+import ssae
+import tiny
+
+expect.set_options(timeout=30_000)
+
+
+def visit(page, run, view=""):
+    page.goto(f"{(run / 'report.html').as_uri()}#/{view}")
+    expect(page.locator("h1")).to_be_visible()
+
+
+def test_the_overview_has_every_stage_and_asks_for_nothing(page, run):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url.split(":")[0]))
+    visit(page, run)
+    for text in ("Training", "Finding wrong steps", "probe-guided", "From its code"):
+        expect(page.locator("main")).to_contain_text(text)
+    assert page.eval_on_selector_all("img", "all => all.map(own => own.naturalWidth > 0)") == [True] * 7
+    assert set(asked) <= {"file", "data"}
+
+
+def test_the_keyboard_leads_from_a_search_to_a_feature_to_its_step_and_back(page, run):
+    feature = next(own for own in ssae.Explanation.load(run) if own.patterns and own.examples[0].trigger)
+    visit(page, run, "features?sort=number")
+    page.keyboard.press("/")
+    page.keyboard.type(feature.label)
+    assert "q=" in page.url
+    page.get_by_role("link", name=f"{feature.number} {feature.label}", exact=True).press("Enter")
+    expect(page.locator("h1")).to_contain_text(feature.label)
+    assert page.locator(".trie .last").count() == len(feature.patterns)
+    assert page.locator(".example mark").first.text_content() == feature.examples[0].trigger
+    page.locator(".example a").first.press("Enter")
+    expect(page.locator(".chosen")).to_be_focused()
+    assert page.locator(".chosen mark").text_content() in feature.examples[0].trigger
+    page.go_back()
+    page.go_back()
+    expect(page.get_by_label("Search")).to_have_value(feature.label)
+
+
+def test_a_trace_shows_the_checkers_scores(page, run):
+    number, trace = next(own for own in ssae.CodeStore(run).traces() if own[1].steps[-1].label is False)
+    (checked,) = ssae.check(trace, run)
+    visit(page, run, f"trace/{number}")
+    shown = list(map(float, page.locator(".score").all_text_contents()))
+    assert shown == pytest.approx(checked.step_scores, abs=0.006)
+    expect(page.locator(".suspect .step")).to_contain_text(trace.steps[checked.first_error].text)
+
+
+def test_text_stays_text_and_maths_is_rendered(page, run):
+    visit(page, run, "trace/0")
+    expect(page.locator("h1")).to_have_text("Trace <iframe>")
+    assert page.locator("main").text_content().count(tiny.HOSTILE) >= 3
+    assert not page.locator("main :is(script, iframe, img, b)").count()
+    visit(page, run, "trace/1")
+    expect(page.locator(".step math mfrac")).to_have_count(1)
+    expect(page.locator("main")).to_contain_text("It costs $3 or $4.")
+    assert not page.locator(".step [href]").count()
+
+
+def test_a_click_on_the_heat_map_of_a_long_trace_finds_the_step(page, run):
+    visit(page, run, "trace/2")
+    strip = page.locator(".heat svg").last
+    width = strip.bounding_box()["width"]
+    assert width < page.viewport_size["width"]
+    strip.click(position={"x": width * 200.5 / 300, "y": 5})
+    expect(page.locator(".chosen .step")).to_have_text("So 200")
+    page.keyboard.press("j")
+    assert page.url.endswith("step=201")
+
+
+def test_no_view_is_wider_than_a_phone_and_dark_mode_is_followed(page, run):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    views = {"": "run", "features": "Features", "feature/3": "3 ", "traces": "Traces", "trace/2": "long"}
+    for view, title in (views | {"compare?kind=all": "Comparison", "feature/__proto__": "Not here"}).items():
+        visit(page, run, view)
+        expect(page.locator("h1")).to_contain_text(title)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+
+
+def test_a_pasted_trace_is_analysed_steered_and_matched(page, run, served):
+    known = tiny.sums(1, wrong_share=0)[0]
+    page.goto(f"{served}/#/analyse")
+    page.get_by_label("Question").fill("How many?")
+    page.get_by_label("Solution").fill(known.text)
+    page.get_by_role("button", name="Analyse").click()
+    expect(page.locator(".timeline > li")).to_have_count(3)
+    with page.expect_response("**/decode"):
+        page.locator(".timeline summary").first.click()
+    with page.expect_response("**/decode") as moved:
+        page.get_by_role("slider").first.fill("0")
+    editor = ssae.StepEditor(ssae.SSAE.from_pretrained(run), ssae.make_trace("How many?", known.text), 0)
+    assert moved.value.request.post_data_json["set"] == {str(int(editor.code.argmax())): 0}
+    expect(page.locator("output")).to_have_text(editor.decode(editor.edit(off=editor.code.argmax())))
+    page.get_by_role("button", name="Find similar steps").click()
+    page.locator(".similar a").first.click()
+    expect(page.locator(".chosen")).to_contain_text("She has")

@@ -1,0 +1,61 @@
+import base64
+import gzip
+import json
+import re
+import shutil
+from dataclasses import asdict, replace
+
+import pytest
+
+import ssae
+import tiny
+from ssae.explorer import report
+from ssae.explorer.text import rich, with_mark
+
+
+def data_of(path):
+    packed = re.search(r'type="application/gzip">([^<]*)<', path.read_text(encoding="utf-8"))[1]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
+def test_a_sample_is_shown_a_field_is_compared_and_figures_are_exported(cli, run, tmp_path):
+    copy, out = shutil.copytree(run, tmp_path / "run"), tmp_path / "small.html"
+    flags = ["--max-steps=30", "--reconstructions=2", "--by=share", "--groups", "0", "1", "--figures=pdf"]
+    assert cli("report", copy, "-o", out, *flags)[:2] == (0, f"{out}\n")
+    steps = [step for trace in data_of(out)["traces"] for step in trace["steps"]]
+    assert 20 < len(steps) <= 30
+    assert sum("reconstruction" in step for step in steps) == 2
+    traces = [trace for _, trace in ssae.CodeStore(run).traces()]
+    direct = ssae.compare(traces, run, by="share", groups=[0, 1])
+    assert data_of(out)["comparison"] == json.loads(json.dumps(asdict(direct))) | {"by": "share"}
+    assert (copy / "figures/voting.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_report_is_cut_down_to_its_size_limit(run, monkeypatch):
+    whole = data_of(run / "report.html")
+    monkeypatch.setattr(report, "MOST_BYTES", (run / "report.html").stat().st_size - 5000)
+    traces = len(whole["traces"])
+    assert len(report._fitted(whole).encode()) <= report.MOST_BYTES
+    assert 1 < len(whole["traces"]) < traces
+
+
+def test_only_a_run_is_reported_and_only_to_an_html_file(run, probed):
+    with pytest.raises(ssae.SSAEError, match="no run's folder"):
+        ssae.report(probed)
+    with pytest.raises(ssae.SSAEError, match=r"ends in \.html"):
+        ssae.report(run, run / "run.json")
+
+
+def test_prices_are_no_maths_and_a_mark_inside_maths_is_seen():
+    assert rich("It is $3 and $4.") == "It is $3 and $4."
+    maths = {"tex": "y", "source": "$y$", "display": False}
+    assert with_mark("$x+", "1", "$ or $y$", 99) == ["$x+", {"mark": "1"}, "$ or ", maths]
+
+
+def test_codes_and_features_display_themselves_in_a_notebook(run):
+    encoded = ssae.SSAE.from_pretrained(run).encode(ssae.make_trace(tiny.HOSTILE, [tiny.HOSTILE]))
+    feature = next(own for own in ssae.Explanation.load(run) if own.examples and own.examples[0].trigger)
+    for shown in (encoded, replace(feature, label=tiny.HOSTILE)):
+        tags = set(re.findall(r"<(\w+)", html := shown._repr_html_()))
+        assert tags == {"div", "p", "table", "tr", "th", "td", "mark"}
+        assert "&lt;/script&gt;" in html
