@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	$(BIN)/ssae run runs/planted.jsonl -o runs/demo --minutes 5 --explain-minutes 1 --probe-steps 500
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

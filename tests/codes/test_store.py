@@ -12,7 +12,6 @@ import ssae
 import tiny
 from ssae import CodeStore, SSAEError, Trace
 from ssae.codes import writing
-from ssae.codes.examples import top_steps
 
 TRACES = [
     *tiny.TRACES[:20],
@@ -89,10 +88,9 @@ def test_traces_without_steps_may_fill_whole_files(model, tmp_path):
     assert store.matrix().shape[0] == len(store) == len(pd.read_parquet(store.folder))
 
 
-def test_top_steps_are_each_features_strongest(store):
-    codes, texts = store.matrix().toarray(), store.table(["text"])["text"].to_pylist()
-    for found, column in zip(top_steps(store, 3), codes.T, strict=True):
-        assert [example.value for example in found.examples] == sorted(column[column > 0], reverse=True)[:3]
-        assert found.rate == (column > 0).mean()
-        for example in found.examples[:1]:
-            assert example.before + example.trigger + example.after == texts[column.argmax()]
+def test_the_traces_come_back_with_their_numbers(store):
+    assert dict(store.traces()) == {
+        number: replace(own, text="", steps=tuple(replace(step, start=None, end=None) for step in own.steps))
+        for number, own in enumerate(TRACES)
+        if own.steps
+    }

@@ -12,6 +12,11 @@ TRACES = {trace.id: trace for trace in planted_traces(200, wrong_share=0)}
 MADE = corruptions(list(TRACES.values()))
 
 
+def words(text):
+    """An operator that was spelled out must be so still."""
+    return re.findall("[a-z]{2,}", re.sub("plus|minus|times|(multiplied|divided) by", "operator", text))
+
+
 def test_each_kind_changes_what_it_says_and_nothing_else():
     kinds, growth = Counter(), []
     for made in MADE:
@@ -31,7 +36,7 @@ def test_each_kind_changes_what_it_says_and_nothing_else():
             assert question_fold(source.question) in map(question_fold, lenders - {source.question})
         else:
             assert verify(wrong) is (kind != "wrong result")
-            assert re.findall("[a-z]{2,}", wrong) == re.findall("[a-z]{2,}", right)
+            assert words(wrong) == words(right)
     assert len(kinds) == 4
     assert abs(np.mean(growth)) < 1
 

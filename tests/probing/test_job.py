@@ -37,9 +37,9 @@ def test_every_input_is_probed_and_a_winning_baseline_is_named(trained, data, tm
 
 
 def test_each_source_of_labels_gets_its_own_table(trained, tmp_path, server):
-    def answer(body):  # It calls a step wrong if it has a minus sign, and cannot tell if it has a plus.
+    def answer(body):  # It cannot tell if a step has a 1, and calls it wrong if it has a 2.
         step = body["messages"][0]["content"].split("Next step: ")[1]
-        return server.says("Hard to say" if "+" in step else "No." if " - " in step else "Yes")
+        return server.says("Hard to say" if "1" in step else "No." if "2" in step else "Yes")
 
     server.answer = answer
     sources = ["data", "arithmetic", "answer", "corruptions", "judge"]
@@ -85,11 +85,11 @@ def test_the_checker_finds_planted_slips_and_says_why(probed, tmp_path, cli):
     ]
     assert np.mean(scores) > 0.85 > 0.5 > found.step_scores[found.first_error]
 
-    row = {"question": "[red]Q\x1b[2J", "steps": ["[/b] 3 * 4 = 13", "So 13."]}
+    row = {"question": "[red]Q\x1b[2J", "steps": ["[/b] So 3 * 4 = 13", "So 13."]}
     (path := tmp_path / "one.jsonl").write_text(json.dumps(row))
     assert set(cli("check", path, "-m", probed, "--json")[1]) == {"id", "step_scores", "first_error"}
     out = cli("check", path, "-m", probed)[1]
-    assert all(text in out for text in ("[red]Q\\x1b[2J", "[/b] 3 * 4 = 13", "false: 3 * 4 = 13"))
+    assert all(text in out for text in ("[red]Q\\x1b[2J", "[/b] So 3 * 4 = 13", "false: 3 * 4 = 13"))
 
 
 def test_check_repeats_the_cross_fitted_figure_on_the_training_data(probed):

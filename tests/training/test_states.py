@@ -63,7 +63,7 @@ def test_the_size_is_said_before_it_is_written(model, windows, caplog):
 def test_only_what_is_missing_is_computed(model, windows, monkeypatch):
     expected, asked, read = model.read_states(windows), [], model.read_states
     filled(model, windows[::2])
-    monkeypatch.setattr(model, "read_states", lambda own, logprobs: asked.extend(own) or read(own))
+    monkeypatch.setattr(model, "read_states", lambda own, *_: asked.extend(own) or read(own))
     assert_close(filled(model, windows).read(windows), expected, atol=1e-2, rtol=0)
     assert len(asked) == 5
 

@@ -4,7 +4,7 @@ import json
 import textwrap
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
@@ -55,7 +55,7 @@ def main(args: list[str]) -> None:
             print(json.dumps({k: v for k, v in asdict(own).items() if k != "steps" or v is not None}))
         return log.info("%s", _verdict(voting.accuracy)) if voting.accuracy else None
     changed = [own for own in voting if own.answer != own.majority_answer]
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "question": textwrap.shorten(own.question, 60),
             "answer": own.answer,

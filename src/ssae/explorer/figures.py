@@ -98,10 +98,12 @@ def voting_figure(accuracy: Accuracy) -> Figure:
     axes = figure.subplots()
     for own in accuracy.methods:
         is_bound, is_main = own.name in ("average", "any correct"), own.name in ("majority", "probe-guided")
-        style = {"color": "grey", "linestyle": ":" if own.name == "average" else "--"} if is_bound else {}
+        style: dict[str, Any] = (
+            {"color": "grey", "linestyle": ":" if own.name == "average" else "--"} if is_bound else {}
+        )
         axes.plot(accuracy.ks, own.by_k, marker=".", linewidth=2.4 if is_main else 1, label=own.name, **style)
     axes.set(xlabel="samples for each question", ylabel="accuracy, %")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.locator_params("x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, fontsize=8, loc="outside right center")
     return figure

@@ -55,10 +55,10 @@ class Live:
         states = StateSource(self._results.model, Runtime(cache=False))
         return shown_traces(self._results, [trace], 0, states)[0]
 
-    def decode(self, question: str, steps: Sequence[str], values: Mapping[int, float]) -> Shown:
+    def decode(self, question: str, steps: Sequence[str], values: Mapping[Any, float]) -> Shown:
         """The last of `steps`, with some features set to `values`."""
         editor = self._editor(question, *steps)
-        text = editor.decode(editor.edit(set={**values}) if values else editor.code)
+        text = editor.decode(editor.edit(set=values) if values else editor.code)
         return {"text": text, "rich": rich(text)}
 
     def similar(self, question: str, steps: Sequence[str]) -> list[Shown]:

@@ -30,22 +30,25 @@ def sample(results: RunResults, most_steps: int) -> dict[int, Trace]:
     strongest steps of features, so that those link to a trace."""
     strongest = {own.examples[0].trace_id: own.rate for own in results.explanation if own.examples}
     lowest: list[tuple[float, int, Trace]] = []
-    holding, steps = [], 0
+    holding, too_long, steps = [], dict[int, Trace](), 0
     for number, trace in results.store.traces():
+        if len(trace.steps) > most_steps:
+            too_long = too_long or {number: trace}
+            continue
         if trace.id in strongest:
             holding.append((number, trace))
         heapq.heappush(lowest, (-question_rank(trace.question), -number, trace))
         steps += len(trace.steps)
-        while steps > most_steps and len(lowest) > 1:
+        while steps > most_steps:
             steps -= len(heapq.heappop(lowest)[2].steps)
     drawn = [(-number, trace) for _, number, trace in sorted(lowest, reverse=True)]
     holding.sort(key=lambda own: -strongest[own[1].id])
     half = (len(drawn) + 1) // 2
     chosen, steps = dict[int, Trace](), 0
     for number, trace in (*drawn[:half], *holding, *drawn[half:]):
-        if number not in chosen and (not chosen or steps + len(trace.steps) <= most_steps):
+        if number not in chosen and steps + len(trace.steps) <= most_steps:
             chosen[number], steps = trace, steps + len(trace.steps)
-    return chosen
+    return chosen or too_long
 
 
 def heading(trace: Trace) -> Shown:
@@ -86,7 +89,7 @@ def shown_traces(
     """The first `decoded_steps` steps come with their reconstructions."""
     shown, wanted = [], list[tuple[Shown, Context, torch.Tensor]]()
     for encoded, reading in encode_and_read(Inputs.of(results.model, traces, states or results.states)):
-        checked = results.checker and checked_reading(reading, results.checker, results.explanation)
+        checked = checked_reading(reading, results.checker, results.explanation) if results.checker else None
         steps = list(_steps(encoded, checked))
         shown.append(
             heading(encoded.trace) | {"steps": steps, "first_error": checked and checked.first_error}

@@ -126,14 +126,11 @@ class _Fits:
         threshold = best_threshold(data.suspects(slope * logits + shift, traces), data.truths[traces])
         weights, split = slope * self._fitted(without, penalty), self._wide.shape[1]
         weights[-1] += shift
-        probe = Linear(
-            *(
-                tuple(float(f"{value:.6g}") for value in own)
-                for own in (weights[:split] * self._scale, weights[split:-1] / self._spreads, self._means)
-            ),
-            bias=float(weights[-1]),
-            threshold=threshold,
+        wide, narrow, means = (
+            tuple(float(f"{value:.6g}") for value in own)
+            for own in (weights[:split] * self._scale, weights[split:-1] / self._spreads, self._means)
         )
+        probe = Linear(wide, narrow, means, float(weights[-1]), threshold)
         return probe, self._logits(weights)
 
 

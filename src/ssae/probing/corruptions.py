@@ -14,6 +14,7 @@ _CHANCE = 1 / 3
 _TRIES = 24
 _OTHERS = 100
 _OPERATORS = {"+": "-*", "-": "+/", "*": "/+", "/": "*-"}
+_SPOKEN = {"+": "plus", "-": "minus", "*": "times", "/": "divided by"}
 _LATEX = {"*": "\\times", "/": "\\div"}
 
 
@@ -63,7 +64,10 @@ def _wrong_operation(text: str, last: Calculation, known: Sequence[str], rng: ra
         return None
     old = rng.choice(operators)
     new = rng.choice(_OPERATORS[old.symbol])
-    new = f"{_LATEX[new]} " if new in _LATEX and "\\" in text else new
+    if old.text[0].isalpha() and old.text != "x":
+        new = _SPOKEN[new]
+    elif new in _LATEX and "\\" in text:
+        new = f"{_LATEX[new]} "
     return _recomputed(text[: old.start] + new + text[old.end + (new[-1] == text[old.end] == " ") :])
 
 

@@ -20,7 +20,7 @@ from ssae.probing.config import ProbeConfig
 from ssae.probing.corruptions import corruptions, is_sound
 from ssae.probing.labels import Labels, sources_for
 from ssae.probing.readings import Steps, read_traces
-from ssae.probing.results import RECORD, Probing
+from ssae.probing.results import RECORD, CheckerScore, Probing
 from ssae.probing.splits import Sides
 from ssae.probing.table import probe_target
 from ssae.probing.targets import Verdict
@@ -111,7 +111,7 @@ def write_probes(
             for target in (verdicts if name == "correctness" else [labels.target(name)])
         ]
         tables = [probe_target(target, sides, views, config, model.device) for target in targets]
-        found, scores = None, ()
+        found, scores = None, tuple[CheckerScore, ...]()
         if verdicts:
             found, scores = train_checker(
                 model.identity(), _joined(verdicts), steps, sides, views, config.inputs

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ from ssae.codes.token_sae import TokenCodes, token_codes, train_token_sae
 from ssae.probing.readings import Steps
 from ssae.probing.signals import LOGPROBS, POSITION
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 """[steps, n]."""
 
 _WORDS = 2048

@@ -41,7 +41,8 @@ def can_tune(ballots: Ballots) -> bool:
 
 def tuned(ballots: Ballots, scores: Mapping[str, np.ndarray], taus: Sequence[float] | None) -> Rule:
     """For each fold, the scores and tau that do best on the other folds. A tie goes to the lower tau."""
-    options = [(name, tau) for tau in taus or [None] for name in scores]
+    powers: Sequence[float | None] = taus or [None]
+    options = [(name, tau) for tau in powers for name in scores]
     rules = [
         Rule(scores[name], None if tau is None else np.full(len(ballots.pools), tau)) for name, tau in options
     ]
@@ -49,7 +50,7 @@ def tuned(ballots: Ballots, scores: Mapping[str, np.ndarray], taus: Sequence[flo
     best = [int(hits[:, ballots.folds != fold].sum(1).argmax()) for fold in range(FOLDS)]
     chosen = [options[best[fold]] for fold in ballots.folds]
     named = [
-        ", ".join(filter(None, [name, tau is not None and f"tau {tau:g}"]))
+        ", ".join(filter(None, [name, None if tau is None else f"tau {tau:g}"]))
         for name, tau in (options[n] for n in best)
     ]
     return Rule(

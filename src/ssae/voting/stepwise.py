@@ -83,11 +83,11 @@ def _log_scores(
         for step in steps
         if step.strip()
     }
-    found = dict(zip(traces, scorer()(list(traces.values()))["last"], strict=True)) if traces else {}
+    found = dict(zip(traces, scorer()(list(traces.values()))["last"].tolist(), strict=True)) if traces else {}
     scores = []
     for number, steps in enumerate(choices):
-        usual = np.mean([found[number, step] for step in steps if (number, step) in found] or [0])
-        scores.append([float(found.get((number, step), usual)) for step in steps])
+        usual = float(np.mean([found[number, step] for step in steps if (number, step) in found] or [0]))
+        scores.append([found.get((number, step), usual) for step in steps])
     return scores
 
 
