@@ -16,7 +16,7 @@ from ssae.explorer.figures import save_figure, taxonomy_figure
 from ssae.traces import question_hash
 
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
-MINUTES = 2
+MINUTES = 4
 RUNS = {
     "l1-3": ("gsm8k", {"l1_target": 3}),
     "l1-4.5": ("gsm8k", {}),
@@ -36,11 +36,11 @@ PANELS = {
 def traces_of(name: str) -> tuple[list[ssae.Trace], list[ssae.Trace]]:
     if name == "gsm8k":
         train, test = DATA / "gsm8k/train.jsonl", DATA / "gsm8k/test.jsonl"
-        return ssae.read_traces(train, limit=800), ssae.read_traces(test, limit=250)
+        return ssae.read_traces(train, limit=600), ssae.read_traces(test, limit=200)
     if name == "mbpp":
-        traces = ssae.read_traces(DATA / "code/mbpp.jsonl", limit=650)
-        return traces[:500], traces[500:]
-    return olympiad_traces(), ssae.read_traces(DATA / "math500/test.json", limit=150)
+        traces = ssae.read_traces(DATA / "code/mbpp.jsonl", limit=520)
+        return traces[:400], traces[400:]
+    return olympiad_traces(), ssae.read_traces(DATA / "math500/test.json", limit=120)
 
 
 def olympiad_traces() -> list[ssae.Trace]:
@@ -53,7 +53,7 @@ def olympiad_traces() -> list[ssae.Trace]:
         for t in ssae.read_traces(DATA / "errors/processbench_olympiadbench.json")
     }
     kept = [
-        traces[own] for own in sorted(traces.keys() - {question_hash(t.question) for t in reported})[:160]
+        traces[own] for own in sorted(traces.keys() - {question_hash(t.question) for t in reported})[:140]
     ]
     return kept[::2] + [
         ssae.make_trace(t.question, "\n\n".join(s.text for s in t.steps), t.id) for t in kept[1::2]

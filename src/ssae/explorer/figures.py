@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from ssae.explaining.results import CategoryShare
 from ssae.files import atomic
@@ -87,8 +88,12 @@ def probe_figure(tables: Sequence[Table]) -> Figure:
             f"{table.target.replace('_', ' ')}\nfrom {table.labels}", fontsize=10, parse_math=False
         )
         axes.spines[["top", "right"]].set_visible(False)
-        if any(row.probe != "none" for row in table.rows):
-            axes.legend(frameon=False, fontsize=8)
+        if table.headline == "perplexity":
+            axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+            axes.xaxis.set_major_formatter("{x:g}")
+        # Inside a panel, a legend's dots look like results.
+        if number == 1 and any(row.probe != "none" for row in table.rows):
+            figure.legend(frameon=False, fontsize=8, loc="outside upper right", ncols=2)
     return figure
 
 

@@ -35,7 +35,7 @@ function featuresView(_, query) {
         })],
       },
       columns: ["Feature|left", "Strongest step|left prose optional", "Category|left optional", "Active in", "Pattern F1"],
-      row: (own) => [[featureLink(own.number), own.role && h("small", " role")], glimpse(own), own.category ?? "",
+      row: (own) => [featureLink(own.number), glimpse(own), h("small", own.category),
         percent(own.rate), isScored(own) ? fixed(own.score.f1) : "–"],
     }),
   ];

@@ -71,8 +71,8 @@ function probeTable(own) {
 function probeSection() {
   const own = data.probing;
   return [h("h2", "What can be read off a code?"), !own ? h("p.soft", "This run has no probes. ", code("ssae probe"), " adds them.") : [
-    h("p", `A small classifier predicts a property of the step from its code, and from each baseline, scored on ${own.scored_on} `,
-      "of the data that was probed. The code tells something only where it beats the baselines; intervals are 95%."),
+    h("p", `A small classifier predicts a property of the step from its code, and from each baseline. It is scored on ${own.scored_on}. `,
+      "The code tells something only where it beats the baselines; intervals are 95%."),
     figure("probes", "Each input's score on each target"),
     h("details", h("summary", "The same as tables"), h("div.columns", own.tables.map(probeTable))),
     own.checkers.length > 0 && [
