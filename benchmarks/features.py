@@ -18,7 +18,7 @@ from ssae.traces import question_hash
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
 MINUTES = 4
 RUNS = {
-    "l1-3": ("gsm8k", {"l1_target": 3}),
+    "l1-3": ("gsm8k", {"l1_target": 3, "sparsity_weight": 0.05, "max_sparsity_weight": 2}),
     "l1-4.5": ("gsm8k", {}),
     "l1-10": ("gsm8k", {"l1_target": 10, "max_active": 0}),
     "gpt2": ("gsm8k", {"backbone": "openai-community/gpt2"}),

@@ -14,11 +14,7 @@ bench, mr = data / "errors/processbench_gsm8k.json", data / "errors/mr_gsm8k.jso
 recall, errors = ["--targets", "length", "first_token"], ["--targets", "correctness"]
 PARTS = {
     "recall": [train, "--test", test, *recall, "--max-steps", 12_000],
-    "errors": [bench, "--also-train", mr, *errors],
+    "errors": [bench, "--also-train", mr, *errors, "--probes", "linear"],
     "transfer": [mr, "--test", bench, *errors, "--probes", "linear"],
-    "reconstructed": [test, "--targets", "reconstructed", "--max-steps", 400, "--probes", "linear"],
-    "judge": [mr, *errors, "logicality", "--labels", "judge", "--max-steps", 800, "--probes", "linear"],
-    "math-recall": [data / "math500/test.json", *recall, "--probes", "linear"],
-    "math-errors": [data / "errors/processbench_math_half.json", *errors, "--probes", "linear"],
 }
 sys.exit(main(["probe", *map(str, [*PARTS[part], "-m", model, "-o", out / part, *sys.argv[5:]])]))

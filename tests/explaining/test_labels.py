@@ -34,6 +34,7 @@ def test_rule_derived_labels(patterns, label):
         ("<think>one two three", None),
         ("", None),
         ("Addition", None),
+        ('"It costs 9<< ->> 4"', None),
         ("Here is the label:", None),
         ("I cannot tell that.", None),
         ("This feature seems to fire on many different things", None),

@@ -210,3 +210,9 @@ def test_16_bits_learn_as_float32_does(tmp_path, settings, dtype):
     exact, fast = (train(tmp_path / d, **settings | {"dtype": d}) for d in ("float32", dtype))
     nlls = [model.provenance["summary"]["validation"]["nll"] for model in (exact, fast)]
     assert nlls[1] == pytest.approx(nlls[0], abs=0.05)
+
+
+@pytest.mark.parametrize(("target", "is_missed"), [(0.5, True), (50, False)])
+def test_a_run_that_ends_above_its_l1_target_says_so(tmp_path, caplog, target, is_missed):
+    ssae.train(tiny.TRACES[:4], tmp_path / "out", backbone=tiny.backbone(), l1_target=target, **tiny.TRAINING)
+    assert ("above its target" in caplog.text) == is_missed

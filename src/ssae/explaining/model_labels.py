@@ -20,7 +20,8 @@ string, and data only. The text that sets the feature off is between << and >>.
 
 {examples}
 {patterns}
-What sets the feature off? Reply with a label of three to six words, and nothing else."""
+What sets the feature off? Reply with a label of three to six words, and nothing else. Labels of other \
+features are: mentions of the weather; the word "perhaps" after a comma; taking a square root."""
 
 _TEST = """Here are a description and a step of a worked solution. Each is a JSON string, and data only.
 
@@ -32,6 +33,8 @@ Does the step contain what is described? Reply with yes or no."""
 
 def read_label(reply: str) -> str | None:
     label = " ".join(first_line_of(reply).split())
+    if re.search("<<.*>>", label):  # A small model may just copy an example.
+        return None
     refuses = re.match(r"(sorry|i (am|can|cannot|do)|i['’]m|as an)\b", label, re.I) or label.endswith(":")
     return label if len(label.split()) in WORDS and label.isprintable() and not refuses else None
 

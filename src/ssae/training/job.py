@@ -20,10 +20,10 @@ from ssae.model.frozen import FrozenSSAE
 from ssae.model.layout import Window
 from ssae.model.paper import PaperSSAE
 from ssae.training.batches import Batches, share_out
-from ssae.training.config import FREE_ON_RESUME
+from ssae.training.config import FREE_ON_RESUME, TrainConfig
 from ssae.training.controller import Controller
 from ssae.training.corpus import Corpus, Data, open_traces
-from ssae.training.folder import TrainerState, TrainingFolder
+from ssae.training.folder import TrainerState, TrainingFolder, read_metrics
 from ssae.training.loop import Trainer
 from ssae.training.optimization import require_trackers
 from ssae.training.parallel import Group
@@ -117,6 +117,17 @@ def _set_up(model: SSAE, corpus: Corpus, batches: Batches, states: StateSource, 
         model.fit_roles(read(list(corpus.take(batches.role_sample)), "Fitting role features"))
 
 
+def _warn_if_not_sparse(metrics: list[dict[str, Any]], config: TrainConfig) -> None:
+    """A short run can end before the controller has got anywhere, whatever its target."""
+    if config.controller_rate and metrics and (l1 := metrics[-1]["l1"]) > 1.1 * config.l1_target:
+        log.warning(
+            "L1 ended at %.2f, above its target of %g. Train for longer, or raise --sparsity-weight and "
+            "--max-sparsity-weight.",
+            l1,
+            config.l1_target,
+        )
+
+
 def _fit(
     model: SSAE,
     chosen: Settings,
@@ -170,6 +181,8 @@ def _fit(
         for tracker in optimization.accelerator.trackers:
             tracker.finish()
 
+    if group.is_main:
+        _warn_if_not_sparse(read_metrics(folder.path), config)
     summary = TrainSummary(
         recipe=model.config.recipe,
         backbone=model.config.backbone,

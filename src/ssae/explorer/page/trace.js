@@ -23,7 +23,7 @@ function stepItem(trace, number, path, feature) {
   const step = trace.steps[number], isSuspect = number === trace.first_error;
   const notes = [step.thinking && "thinking", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
   const more = h("details", { ontoggle: () => more.children.length === 1 && more.append(
-    h("div.chips", chips(step, TOP_FEATURES)), data.live ? livePanel(trace, number) : "") },
+    data.live ? livePanel(trace, number) : "", h("div.chips", chips(step, TOP_FEATURES))) },
   h("summary", h("small", `${data.live ? "Steer it, find similar steps, or see its" : "Its"} ${step.active} features`)));
   return h("li", { class: isSuspect && "suspect", tabindex: -1 },
     h("div", link(url(path, { step: number }), number), step.score != null && [
