@@ -15,6 +15,18 @@ recall, errors = ["--targets", "length", "first_token"], ["--targets", "correctn
 PARTS = {
     "recall": [train, "--test", test, *recall, "--max-steps", 12_000],
     "errors": [bench, "--also-train", mr, *errors, "--probes", "linear"],
-    "transfer": [mr, "--test", bench, *errors, "--probes", "linear"],
+    "transfer": [
+        mr,
+        "--test",
+        bench,
+        *errors,
+        "--probes",
+        "linear",
+        "--inputs",
+        "naive",
+        "position",
+        "dense",
+        "code",
+    ],
 }
 sys.exit(main(["probe", *map(str, [*PARTS[part], "-m", model, "-o", out / part, *sys.argv[5:]])]))

@@ -8,6 +8,11 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest go first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_parallel.py", "test_default_backbone.py"))
+
+
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SSAE_CACHE", str(tmp_path / "cache"))
