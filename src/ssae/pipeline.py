@@ -21,7 +21,7 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary
 from ssae.explorer.report import REPORT, write_report
-from ssae.explorer.results import RUN, RUN_FORMAT, RunResults, evaluated_questions
+from ssae.explorer.results import RUN, RUN_FORMAT, RunResults
 from ssae.files import PathLike, atomic, digest, file_digest, require_free, set_aside
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
@@ -98,7 +98,7 @@ def run(
         if not group.is_main:
             return None
 
-        bound, evaluated_on = evaluated_questions(inputs.model.provenance, inputs.corpus.text_digest)
+        bound, evaluated_on = _held_out(inputs)
         key = digest([store.info.model, inputs.corpus.text_digest, store.info.dtype])
         evaluation = _evaluation(inputs, inputs.corpus.ranks < bound, folder / evaluations.RECORD, key)
         explanation = _explanation(inputs, folder / FOLDER, explaining)
@@ -161,6 +161,15 @@ def _redone(path: Path, group: Group, stage: Callable[[Path], T]) -> T:
     return stage(path)
 
 
+def _held_out(inputs: Inputs) -> tuple[float, str]:
+    """The rank below which questions are evaluated, and what to call those questions."""
+    provenance = inputs.model.provenance
+    if provenance.get("inputs", {}).get("data") != inputs.corpus.text_digest:
+        return 1.0, "the given data"
+    bound = provenance["validation_bound"]
+    return (bound, "the validation questions") if bound else (1.0, "the training questions")
+
+
 def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Evaluation:
     if path.exists() and (saved := evaluations.FORMAT.read(path)).pop("inputs", None) == key:
         return checked(Evaluation, saved, str(path))
@@ -203,11 +212,12 @@ class _Stages:
 
         One that the user made for this model is kept: it may have had more to go on.
         """
-        name, key = record.parent.name, digest([self.inputs.model.identity(), self.inputs.corpus.digest, key])
+        name, identity = record.parent.name, self.inputs.model.identity()
+        key = digest([identity, self.inputs.corpus.digest, key])
         if record.exists():
             old_key, old_record = self.done.get(name, (key, None))
             is_outdated = old_key != key and old_record == file_digest(record)
-            if not is_outdated and model in (None, self.inputs.model.identity()):
+            if not is_outdated and model in (None, identity):
                 return file_digest(record)
             set_aside(record.parent)
         make()

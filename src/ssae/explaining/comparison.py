@@ -24,6 +24,7 @@ from ssae.traces import Trace, question_hash
 from ssae.training.corpus import Data
 
 _OWN_FIELDS = ("correct", "cut_off")
+_USUAL_FDR = 0.05
 
 _Row = tuple[sparse.csr_array, int, int, bool]
 """A trace: the steps in which each feature is active, all its steps, its question, and its set."""
@@ -110,7 +111,7 @@ def compare(
     against: Data | None = None,
     by: str | None = None,
     groups: Sequence[Any] | None = None,
-    fdr: float = 0.05,
+    fdr: float = _USUAL_FDR,
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
 ) -> Comparison:
@@ -134,7 +135,7 @@ def compare(
 
 
 def compare_stored(
-    store: CodeStore, by: str, groups: Sequence[Any] | None, explanation: Explanation, fdr: float = 0.05
+    store: CodeStore, by: str, groups: Sequence[Any] | None, explanation: Explanation
 ) -> Comparison:
     """As `compare` with `by`, on codes that are stored."""
     names, sides = _sides((trace for _, trace in store.traces()), by, groups)
@@ -148,7 +149,7 @@ def compare_stored(
                 yield summed, count, question_hash(table["question"][start].as_py())
 
     sided = [(*row, side) for row, side in zip(rows(), sides, strict=True) if side is not None]
-    return _compared(sided, names, fdr, explanation, store.info.model)
+    return _compared(sided, names, _USUAL_FDR, explanation, store.info.model)
 
 
 def _compared(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ssae import notebook
 from ssae.errors import SSAEError
 from ssae.explaining.patterns import Pattern
-from ssae.files import Format, PathLike
+from ssae.files import Format, PathLike, find_record
 from ssae.validation import checked
 
 FORMAT = Format("ssae-explanation", 1)
@@ -248,9 +248,8 @@ class Explanation:
     @staticmethod
     def load(folder: PathLike) -> "Explanation":
         """Open the folder that `explain` wrote, or a model's or a run's folder that holds it."""
-        for path in (Path(folder) / RECORD, Path(folder) / FOLDER / RECORD):
-            if path.is_file():
-                return checked(Explanation, FORMAT.read(path), str(path))
+        if path := find_record(folder, FOLDER, RECORD):
+            return checked(Explanation, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no explanation. Run `ssae explain`, and give the folder it wrote.")
 
 

@@ -58,7 +58,7 @@ class Live:
     def decode(self, question: str, steps: Sequence[str], values: Mapping[Any, float]) -> Shown:
         """The last of `steps`, with some features set to `values`."""
         editor = self._editor(question, *steps)
-        text = editor.decode(editor.edit(set=values) if values else editor.code)
+        text = editor.decode(editor.edit(set=values))
         return {"text": text, "rich": rich(text)}
 
     def similar(self, question: str, steps: Sequence[str]) -> list[Shown]:

@@ -1,6 +1,5 @@
 """Everything that a run's folder holds."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,14 +27,6 @@ from ssae.voting import results as votings
 
 RUN_FORMAT = Format("ssae-run", 1)
 RUN = "run.json"
-
-
-def evaluated_questions(provenance: Mapping[str, Any], text_digest: str) -> tuple[float, str]:
-    """The rank below which a run evaluates questions, and what to call those questions."""
-    if provenance.get("inputs", {}).get("data") != text_digest:
-        return 1.0, "the given data"
-    bound = provenance["validation_bound"]
-    return (bound, "the validation questions") if bound else (1.0, "the training questions")
 
 
 @dataclass(frozen=True)

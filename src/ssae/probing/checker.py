@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.files import Format, PathLike, find_record
 from ssae.model.base import SSAE
 from ssae.probing.results import FOLDER
 from ssae.probing.signals import ARITHMETIC, LOGPROBS, POSITION
@@ -71,8 +71,8 @@ class Checker:
 
 def find_checker(model: SSAE, given: PathLike | None = None) -> Checker | None:
     """The one in the folder that is `given`, or else the one beside `model`, if there is one."""
-    folders = [model.beside(FOLDER)] if given is None else [Path(given), Path(given) / FOLDER]
-    if not (path := next((own / RECORD for own in folders if own and (own / RECORD).is_file()), None)):
+    folder = model.beside(FOLDER) if given is None else given
+    if folder is None or not (path := find_record(folder, FOLDER, RECORD)):
         if given is not None:
             raise SSAEError(f"{given} holds no {RECORD}. Give the folder that `ssae probe` wrote.")
         return None

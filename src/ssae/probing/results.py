@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.files import Format, PathLike, find_record
 from ssae.validation import checked
 
 FORMAT = Format("ssae-probing", 1)
@@ -116,7 +116,6 @@ class Probing:
     @staticmethod
     def load(folder: PathLike) -> "Probing":
         """Open the folder that `probe` wrote, or a model's or a run's folder that holds it."""
-        for path in (Path(folder) / RECORD, Path(folder) / FOLDER / RECORD):
-            if path.is_file():
-                return checked(Probing, FORMAT.read(path), str(path))
+        if path := find_record(folder, FOLDER, RECORD):
+            return checked(Probing, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no probes. Run `ssae probe`, and give the folder it wrote.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.files import Format, PathLike, find_record
 from ssae.probing.results import Estimate
 from ssae.validation import checked
 
@@ -81,7 +81,6 @@ class Voting:
     @staticmethod
     def load(folder: PathLike) -> "Voting":
         """Open the folder that `vote` wrote, or a run's folder that holds it."""
-        for path in (Path(folder) / RECORD, Path(folder) / FOLDER / RECORD):
-            if path.is_file():
-                return checked(Voting, FORMAT.read(path), str(path))
+        if path := find_record(folder, FOLDER, RECORD):
+            return checked(Voting, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no votes. Give the folder that `ssae vote -o` wrote.")
