@@ -1,6 +1,6 @@
 """The `paper` recipe against plain_paper.py: a pass per step, padded batches of 8 in file order, no KV cache.
 
-python benchmarks/paper_speed.py DATA_FOLDER [training] [encoding] [long] [decoding]
+python benchmarks/paper_speed.py DATA_FOLDER [training] [encoding] [long] [decoding] [checkpointing]
 """
 
 import sys
@@ -45,6 +45,12 @@ def training() -> None:
             speeds.append(steps / float(Path(folder, "seconds").read_text()))
         print(f"{'Plain' if flags else 'Our'} training takes {cost.gigabytes:.2f} GB", flush=True)
     compare("Training on GSM8K", "steps", speeds[1], speeds[0])
+
+
+def checkpointing() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        cost = cost_of(__file__, DATA, "--train", folder, "--gradient-checkpointing")
+    print(f"With --gradient-checkpointing, our training takes {cost.gigabytes:.2f} GB", flush=True)
 
 
 def train_plainly(folder: str) -> None:
@@ -120,7 +126,7 @@ def decoding() -> None:
     compare("Decoding GSM8K", "tokens", 24 * len(codes) / ours, 24 * len(codes) / theirs)
 
 
-PARTS = {part.__name__: part for part in (training, encoding, long, decoding)}
+PARTS = {part.__name__: part for part in (training, encoding, long, decoding, checkpointing)}
 if "--plain" in sys.argv:
     train_plainly(sys.argv[3])
 elif "--train" in sys.argv:
