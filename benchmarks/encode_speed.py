@@ -46,7 +46,7 @@ def ours() -> None:
         ssae.encode(path, model, Path(folder, "codes"), cache_dir=folder, limit=count)
 
 
-bare(range(12))
+bare(range(min(12, len(lines))))
 # In the order ABBA, so that a drift in the machine's speed favours neither.
 first, *encodes, last = map(
     seconds_of, (lambda: bare(range(len(lines))), ours, ours, lambda: bare(range(len(lines))))

@@ -11,12 +11,13 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import sets
 import ssae
+from scale import TRAINING, sized
 from ssae.explorer.figures import save_figure, taxonomy_figure
-from ssae.traces import question_hash
 
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
-MINUTES = 4
+MINUTES = sized(4, 0)
 RUNS = {
     "l1-3": ("gsm8k", {"l1_target": 3, "sparsity_weight": 0.05, "max_sparsity_weight": 2}),
     "l1-4.5": ("gsm8k", {}),
@@ -39,32 +40,15 @@ def traces_of(name: str) -> tuple[list[ssae.Trace], list[ssae.Trace]]:
         return ssae.read_traces(train, limit=600), ssae.read_traces(test, limit=200)
     if name == "mbpp":
         traces = ssae.read_traces(DATA / "code/mbpp.jsonl", limit=520)
-        return traces[:400], traces[400:]
-    return olympiad_traces(), ssae.read_traces(DATA / "math500/test.json", limit=120)
-
-
-def olympiad_traces() -> list[ssae.Trace]:
-    """Of different questions, none in MATH. Half keep their long steps, and half are split again."""
-    reported = ssae.read_traces(DATA / "math500/test.json") + ssae.read_traces(
-        DATA / "errors/processbench_math_half.json"
-    )
-    traces = {
-        question_hash(t.question): t
-        for t in ssae.read_traces(DATA / "errors/processbench_olympiadbench.json")
-    }
-    kept = [
-        traces[own] for own in sorted(traces.keys() - {question_hash(t.question) for t in reported})[:140]
-    ]
-    return kept[::2] + [
-        ssae.make_trace(t.question, "\n\n".join(s.text for s in t.steps), t.id) for t in kept[1::2]
-    ]
+        return traces[: sized(400, 10)], traces[sized(400, 10) :]
+    return sets.split_again(sets.olympiad(DATA, 140)), ssae.read_traces(DATA / "math500/test.json", limit=120)
 
 
 for name in sys.argv[3:] or RUNS:
     (data, settings), result = RUNS[name], OUT / name / "figures.json"
     if not result.exists():
         fitted, held_out = traces_of(data)
-        model = ssae.train(fitted, OUT / name, validation_share=0, **settings)
+        model = ssae.train(fitted, OUT / name, validation_share=0, **settings | TRAINING)
         evaluation = asdict(ssae.evaluate(held_out, model))
         summary = asdict(ssae.explain(fitted, model, test=held_out, minutes=MINUTES).summary)
         shown = ("nll", "nll_backbone", "l0", "l1", "activation_ratio", "jaccard")

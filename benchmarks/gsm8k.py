@@ -10,7 +10,7 @@ from measuring import cost_of
 
 data, out, flags = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
 if out.exists():
-    sys.exit(f"{out} exists. Give a new folder, so that the cache is empty.")
+    print(f"{out} exists, so the run resumes, and its time is not that of a whole one.")
 cache = ["--cache-dir", out / "cache"]
 cost = cost_of("-m", "ssae", "run", data / "gsm8k/train.jsonl", "-o", out / "run", *cache, *flags)
 print(f"ssae run: {cost.seconds / 60:.1f} minutes, {cost.gigabytes:.2f} GB besides mapped files", flush=True)

@@ -14,6 +14,7 @@ import torch
 import plain_paper as plain
 import ssae
 from measuring import cost_of, seconds_of
+from scale import BACKBONE, sized
 from ssae.cli.main import main
 from ssae.training.loop import Trainer
 from ssae.training.settings import resolve
@@ -25,7 +26,7 @@ TRAINING_TRACES = 16
 
 def untrained() -> ssae.SSAE:
     torch.manual_seed(0)
-    return ssae.SSAE.create(resolve({"recipe": "paper", "context_tokens": 4096}).model)
+    return ssae.SSAE.create(resolve({"recipe": "paper", "context_tokens": 4096, "backbone": BACKBONE}).model)
 
 
 def in_eights(items):
@@ -83,7 +84,7 @@ def train_in_this_process(folder: str, *flags: str) -> None:
     Trainer._update = timed
     two_updates = ["--epochs=2", "--min-updates=0", "--validation-share=0", "--batch-steps=1000"]
     command = ["train", str(GSM8K), "-o", f"{folder}/out", "--recipe=paper", f"--limit={TRAINING_TRACES}"]
-    if status := main([*command, *two_updates, "--json", *flags]):
+    if status := main([*command, *two_updates, f"--backbone={BACKBONE}", "--json", *flags]):
         sys.exit(status)
 
 
@@ -107,7 +108,10 @@ def long() -> None:
     model, traces = untrained(), []
     for trace in ssae.read_traces(DATA / "long/r1_traces.jsonl", limit=2):
         texts = [trace.question, *(step.text for step in trace.steps)]
-        fitting = sum(end <= 2000 for end in accumulate(len(ids) + 1 for ids in model.layout.tokenize(texts)))
+        fitting = sum(
+            end <= sized(2000, 400)
+            for end in accumulate(len(ids) + 1 for ids in model.layout.tokenize(texts))
+        )
         traces.append(replace(trace, steps=trace.steps[: fitting - 1]))
     _encoding("Encoding the first 2,000 tokens of two R1 traces", model, traces)
 

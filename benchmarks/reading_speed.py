@@ -14,9 +14,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from scale import sized
 from ssae.traces import TraceReader, extract_answer, read_traces, split_steps
 
-SIZE = 15_000
+SIZE = sized(15_000, 1000)
 FACTOR = 8
 AWKWARD = {
     "unbalanced $": "It costs $5 and $x ",
@@ -104,7 +105,7 @@ def start_up(data: Path, scratch: Path) -> None:
     print("\nStart-up, the best of 3")
     oversized = scratch / "oversized.jsonl"
     with oversized.open("w") as file:
-        file.writelines(['{"question": "Q?", "response": "', *["x" * 1_000_000] * 200, '"}\n'])
+        file.writelines(['{"question": "Q?", "response": "', *["x" * 1_000_000] * sized(200, 1), '"}\n'])
     commands = {
         "baseline: python -c pass": ("-c", "pass"),
         "ssae --help": ("-m", "ssae", "--help"),

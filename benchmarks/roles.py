@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 import ssae
+from scale import TRAINING, sized
 from ssae.explaining.scoring import f1_of
 from ssae.traces.planted import planted_traces
 
@@ -22,7 +23,7 @@ def score(folds: list[tuple[list, list]], column: str, out: Path) -> None:
     """Counts are pooled over the folds."""
     counts, steps = defaultdict(Counter), 0
     for number, (fitted, held_out) in enumerate(folds):
-        model = ssae.train(fitted, out / f"fold-{number}", epochs=2, validation_share=0)
+        model = ssae.train(fitted, out / f"fold-{number}", validation_share=0, **{"epochs": 2} | TRAINING)
         summary = ssae.explain(fitted, model, test=held_out, tags=column, minutes=0).summary
         steps += summary.held_out_steps
         for own in summary.tags:
@@ -44,7 +45,9 @@ def score(folds: list[tuple[list, list]], column: str, out: Path) -> None:
 
 
 if sys.argv[1] == "planted":
-    score([(planted_traces(900), planted_traces(150, seed=1))], "kind", Path(sys.argv[2]))
+    score(
+        [(planted_traces(sized(900, 30)), planted_traces(sized(150, 10), seed=1))], "kind", Path(sys.argv[2])
+    )
 else:
     traces = ssae.read_traces(Path(sys.argv[3]) / "long/r1_traces.jsonl")
     scored = list(dict.fromkeys(trace.question for trace in traces))[DESIGN_QUESTIONS:]

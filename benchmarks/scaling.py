@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from measuring import cost_of
+from scale import sized
 from ssae.traces.planted import write_planted
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -23,6 +24,7 @@ for size in (count, 10 * count):
             tiny.backbone(),
             "--width=16",
             "--epochs=1",
+            *sized([], ["--explain-minutes=0"]),
             "--min-updates=0",
             "--cache-dir",
             folder,

@@ -6,6 +6,7 @@ from typing import Any
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
+from ssae import bundled
 from ssae.codes.inputs import Inputs, open_model
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -45,7 +46,9 @@ def _require_among(settings: dict[str, Any], *groups: type) -> None:
 
 def _folder(model: SSAE, out: PathLike | None, name: str) -> Path:
     folder = model.beside(name) if out is None else Path(out)
-    if folder is None or (out is None and folder.is_relative_to(HF_HUB_CACHE)):
+    if folder is None or (
+        out is None and (folder.is_relative_to(HF_HUB_CACHE) or folder.is_relative_to(bundled.MODEL))
+    ):
         raise SSAEError(f"The model has no folder of its own to keep the {name} in. Give one with -o.")
     return folder
 
@@ -129,9 +132,7 @@ def probe_into(
 
 
 def _scorer(model: SSAE | PathLike | None, probe: PathLike | None, settings: dict[str, Any]) -> Scorer:
-    if model is None:
-        raise SSAEError("Some votes depend on the scores of steps. Give a model with -m, or --tau 0.")
-    model = open_model(model, settings)
+    model = open_model(model or bundled.MODEL, settings)
     return Scorer(
         model, require_checker(model, probe), StateSource(model, resolve_use(settings)[1], pooled=True)
     )
@@ -147,7 +148,8 @@ def vote(
 ) -> Voting:
     """Choose an answer for each question, among its solutions in `data`, or step by step with `llm`.
 
-    With `out`, the result and its plot are also written there. `settings` are the flags of `ssae vote`.
+    `model` is `math-small` by default. With `out`, the result and its plot are also written there.
+    `settings` are the flags of `ssae vote`.
     """
     _require_among(settings, VoteConfig, StepwiseConfig, SampleConfig)
     is_stepwise = settings.get("llm") is not None or settings.get("llm_url") is not None

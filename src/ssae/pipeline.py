@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,9 @@ from ssae.codes.store import StoreInfo
 from ssae.codes.writing import write_store
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
+from ssae.explaining.carrying import carry_over
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
+from ssae.explaining.job import explanation_of
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import RUN, RUN_FORMAT, RunResults
@@ -171,8 +173,8 @@ def _held_out(inputs: Inputs) -> tuple[float, str]:
 
 
 def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Evaluation:
-    if path.exists() and (saved := evaluations.FORMAT.read(path)).pop("inputs", None) == key:
-        return checked(Evaluation, saved, str(path))
+    if path.exists() and (saved := evaluations.read_evaluation(path))[1] == key:
+        return saved[0]
     evaluation = measure(inputs, chosen)
     if path.exists():
         set_aside(path)
@@ -181,17 +183,24 @@ def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Eva
 
 
 def _explanation(inputs: Inputs, path: Path, config: ExplainConfig) -> Explanation:
-    """One that `ssae explain` made here for this model and data is kept: it may have had more to go on."""
+    """One that `ssae explain` made here is kept, and so are the labels that a model comes with."""
     if (path / RECORD).exists():
         saved = Explanation.load(path)
         if (saved.model, saved.data) != (inputs.model.identity(), inputs.corpus.digest):
             set_aside(path)
-        elif saved.settings["minutes"] >= config.minutes or saved.summary.labeller or saved.settings["test"]:
+        elif (
+            saved.settings["minutes"] >= config.minutes
+            or saved.summary.labeller
+            or saved.settings["test"]
+            or "made_from" in saved.settings
+        ):
             return saved
         else:
             config = checked(
                 ExplainConfig, {k: saved.settings[k] for k in asdict(config)} | {"minutes": config.minutes}
             )
+    if not path.exists() and (known := explanation_of(inputs.model)):
+        return carry_over(known, inputs, path)
     return explain_into(path, inputs, config)
 
 
@@ -235,6 +244,8 @@ class _Stages:
             if given and given.resolve() != path.resolve() and find_checker(inputs.model):
                 with atomic(path) as draft:
                     shutil.copytree(given, draft, ignore=shutil.ignore_patterns("replaced"))
+                    tables = probings.Probing.load(draft)
+                    replace(tables, scored_on="the data that the model came with").save(draft)
             elif steps and len(np.unique(inputs.corpus.ranks)) >= _LEAST_QUESTIONS_TO_PROBE:
                 config = ProbeConfig(probes=("linear",), max_steps=steps)
                 probe_into(

@@ -4,7 +4,7 @@ import operator
 from fractions import Fraction
 
 import ssae
-from ssae.corpus import QUESTIONS
+from ssae.bundled import QUESTIONS
 from ssae.traces import question_hash
 
 ROWS = [json.loads(line) for line in QUESTIONS.read_text(encoding="utf-8").splitlines()]

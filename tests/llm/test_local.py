@@ -8,6 +8,7 @@ import ssae
 import tiny
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
+from ssae.llm.int8 import Int8Linear
 from ssae.llm.tokens import Codec
 from ssae.llm.writer import choose
 
@@ -47,6 +48,40 @@ def test_a_batch_writes_what_transformers_writes_for_each_prompt_alone(kind):
     written = llm.generate(PROMPTS, Decoding(6, stop=(stop,)))
     assert [reply.text for (reply,) in written] == [text.partition(stop)[0] for text in texts]
     assert any(reply.cut_off for (reply,) in written)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "shares"),
+    [
+        ("llama", {}, True),
+        ("gpt2", {}, True),
+        ("mistral", {"sliding_window": 8}, False),
+        ("mamba", {}, False),
+    ],
+)
+def test_a_common_opening_is_read_once_where_that_is_exact(kind, changes, shares):
+    folder, prompts = tiny.backbone(kind, **changes), [f"{tiny.TRACES[1].text}\n{own}" for own in PROMPTS]
+    llm, decoding = local(folder), Decoding(40, 1.0, 0.9)
+    shapes = passes(llm)
+    assert llm.generate(prompts, decoding, 2) == local(folder, llm_batch_size=1).generate(
+        prompts, decoding, 2
+    )
+    longest = max(len(llm._tokenizer(own).input_ids) for own in prompts)
+    assert (max(tokens for _, tokens in shapes) < longest) == shares
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs an x86 CPU")
+def test_8_bit_products_stay_close_despite_an_outlying_column():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(64, 32), torch.randn(2, 5, 64)
+    layer.weight.data[:, 7] = 0
+    inputs[..., 7] *= 1000
+    assert (Int8Linear(layer)(inputs) - layer(inputs)).norm() < 0.03 * layer(inputs).norm()
+    ids = torch.arange(2, 22)[None]
+    rounded, exact = (local(llm_int8=own)._model(ids).logits for own in (True, False))
+    assert 0 < (rounded - exact).norm() < 0.15 * exact.norm()
+    with pytest.raises(SSAEError, match="cannot run in 8 bits"):
+        local(tiny.backbone("gpt2"), llm_int8=True).ask(["a"], max_tokens=1)
 
 
 def test_a_sample_depends_on_its_seed_and_number_and_not_on_its_batch():

@@ -92,6 +92,13 @@ def test_the_checker_finds_planted_slips_and_says_why(probed, tmp_path, cli):
     assert all(text in out for text in ("[red]Q\\x1b[2J", "[/b] So 3 * 4 = 13", "false: 3 * 4 = 13"))
 
 
+def test_final_answers_alone_teach_the_checker_which_step_is_wrong(trained, tmp_path):
+    found = ssae.probe(tiny.sums(60), trained, tmp_path, targets=["correctness"], labels=["answer"], **QUICK)
+    assert found.checkers[-1].auroc.value > 0.9
+    assert found.checkers[-1].first_errors is None
+    assert ssae.first_errors(ssae.check(tiny.sums(30, seed=2), trained, probe=tmp_path)).f1.value > 70
+
+
 def test_check_repeats_the_cross_fitted_figure_on_the_training_data(probed):
     results = ssae.check(tiny.sums(60), probed)
     scores = {own.input: own for own in ssae.Probing.load(probed).checkers}

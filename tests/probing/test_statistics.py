@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from scipy import special
+from scipy import optimize, special
 from sklearn import metrics
 
 from ssae.probing import probes, resampling
-from ssae.probing.first_errors import NONE, best_threshold, labelled_error, score_errors, suspect
+from ssae.probing.evidence import Evidence
+from ssae.probing.first_errors import NONE, SOMEWHERE, best_threshold, labelled_error, score_errors, suspect
 from ssae.probing.splits import Sides
 from ssae.probing.targets import FirstToken, Verdict
 
@@ -70,8 +71,9 @@ def test_the_mlp_learns_what_the_linear_probe_cannot():
 
 
 def test_the_suspect_is_the_likeliest_first_wrong_step_not_the_lowest_score():
-    step, odds = suspect(special.logit([0.9, 0.4, 0.3]))
+    step, odds, share = suspect(special.logit([0.9, 0.4, 0.3]))
     assert (step, np.exp(odds)) == (1, pytest.approx(0.9 * 0.6 / (0.9 * 0.4 * 0.3)))
+    assert share == pytest.approx(0.9 * 0.6 / (1 - 0.9 * 0.4 * 0.3))
 
 
 def test_f1_is_the_harmonic_mean_and_leaves_out_unlabelled_traces():
@@ -79,4 +81,16 @@ def test_f1_is_the_harmonic_mean_and_leaves_out_unlabelled_traces():
     truths = np.array([labelled_error(np.array(own)) for own in labels])
     found = score_errors(np.array([1, NONE, NONE, NONE, NONE, 0, 0]), truths, np.arange(7))
     assert (found.wrong_accuracy, found.right_accuracy, found.f1.value) == pytest.approx((50, 75, 60))
-    assert 1 < best_threshold([(0, 5), (0, 6), (0, 0), (0, 1)], np.array([0, 0, NONE, NONE])) < 5
+    suspects = [(0, odds, 0.5) for odds in (5, 6, 0, 1)]
+    for wrong in (0, SOMEWHERE):
+        assert 1 < best_threshold(suspects, np.array([wrong, wrong, NONE, NONE])) < 5
+
+
+def test_a_wrong_answer_blames_some_step_unless_one_is_known():
+    own = Verdict("", "", np.array([1, 0, np.nan, np.nan, np.nan, np.nan, np.nan]))
+    by_answer = Verdict("", "", np.array([1, 1, 1, 0, 0, 1, 1.0]))
+    evidence = Evidence.of([own], by_answer, np.array([3, 2, 2]))
+    assert evidence.is_known.tolist() == [True, True, False, True, True, True, True]
+    known, logits = evidence[evidence.is_known], special.logit([0.9, 0.2, 0.7, 0.6, 0.8, 0.5])
+    assert np.exp(-known.loss(logits)[0]) == pytest.approx(0.9 * 0.8 * (1 - 0.7 * 0.6) * 0.8 * 0.5)
+    assert optimize.check_grad(lambda x: known.loss(x)[0], lambda x: known.loss(x)[1], logits) < 1e-5

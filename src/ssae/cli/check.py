@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ssae.cli.options import ModelCommand
+from ssae.cli.options import CheckerCommand
 from ssae.cli.parsing import parse
 from ssae.console import printable
 
@@ -21,11 +21,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check(ModelCommand):
+class Check(CheckerCommand):
     """Give each step its chance of being right, and find the first wrong step of each trace."""
 
-    probe: Path | None = None
-    """The folder with the probe, if `ssae probe` was given one."""
     explanation: Path | None = None
     """The folder with the labels, if `ssae explain` was given one."""
     reasons: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -64,9 +62,9 @@ def main(args: list[str]) -> None:
     command = parse(Check, "check", args)
     from ssae.probing.checking import check_each, first_errors
 
-    folders = {"probe": command.probe, "explanation": command.explanation}
+    settings = command.settings(args) | {"explanation": command.explanation}
     console, labelled = Console(), []
-    for result in check_each(command.data, command.model, **folders, **command.settings(args)):
+    for result in check_each(command.data, command.model, **settings):
         if command.json:
             line = {
                 "id": result.trace.id,

@@ -19,7 +19,7 @@ ModelFlag = tyro.conf.arg(aliases=["-m"], metavar="MODEL")
 @dataclass(frozen=True, kw_only=True)
 class Command:
     data: Data
-    """Files, a folder or a Hub data set."""
+    """Files, a folder, a Hub data set, or word-problems."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print the result as JSON."""
     reading: ReadOptions = field(default_factory=ReadOptions)
@@ -35,12 +35,25 @@ class Command:
 @dataclass(frozen=True, kw_only=True)
 class ModelCommand(Command):
     model: Annotated[str, ModelFlag]
-    """A model's or a run's folder, or a Hub id."""
+    """A model's or a run's folder, a Hub id, or math-small."""
     backbone: str | None = None
     """Where the model's backbone is now, if it has moved."""
 
     def settings(self, args: list[str]) -> dict[str, Any]:
         return super().settings(args) | {"backbone": self.backbone}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckerCommand(Command):
+    model: Annotated[str | None, ModelFlag] = None
+    """A model's or a run's folder, or a Hub id. By default math-small, which comes with ssae."""
+    backbone: str | None = None
+    """Where the model's backbone is now, if it has moved."""
+    probe: Path | None = None
+    """The folder with the probe, if `ssae probe` was given one."""
+
+    def settings(self, args: list[str]) -> dict[str, Any]:
+        return super().settings(args) | {"backbone": self.backbone, "probe": self.probe}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 import ssae
-from ssae.cli.options import Command, ModelFlag
+from ssae.cli.options import CheckerCommand
 from ssae.cli.parsing import parse
 from ssae.cli.printing import show_table
 from ssae.console import log
@@ -23,15 +23,9 @@ _SHOWN = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Vote(Command):
+class Vote(CheckerCommand):
     """Choose an answer among each question's solutions. With --llm, vote on each next step instead."""
 
-    model: Annotated[str | None, ModelFlag] = None
-    """A model's or a run's folder, or a Hub id."""
-    backbone: str | None = None
-    """Where the model's backbone is now, if it has moved."""
-    probe: Path | None = None
-    """The folder with the probe, if `ssae probe` was given one."""
     out: Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="DIR")] = None
     """Also write the votes here, and a plot of accuracy against the number of samples."""
     voting: VoteConfig = field(default_factory=VoteConfig)
@@ -48,8 +42,7 @@ def _verdict(accuracy: "Accuracy") -> str:
 
 def main(args: list[str]) -> None:
     command = parse(Vote, "vote", args)
-    settings = command.settings(args) | {"backbone": command.backbone, "probe": command.probe}
-    voting = ssae.vote(command.data, command.model, command.out, **settings)
+    voting = ssae.vote(command.data, command.model, command.out, **command.settings(args))
     if command.json:
         for own in voting:
             print(json.dumps({k: v for k, v in asdict(own).items() if k != "steps" or v is not None}))

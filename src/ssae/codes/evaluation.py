@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ssae.model.bottleneck import bandwidth_bits, to_codes
 from ssae.model.encoding import chunks, merge_parts, sorted_batches, step_numbers
 from ssae.model.layout import Window
 from ssae.training.corpus import Data
+from ssae.validation import checked
 
 FORMAT = Format("ssae-evaluation", 1)
 RECORD = "evaluation.json"
@@ -62,6 +64,13 @@ class Evaluation(Sparsity):
     """The model's identity."""
     dtype: str
     ssae_version: str
+
+
+def read_evaluation(path: Path) -> tuple[Evaluation, str | None]:
+    """A run's record, and the digest of what it was made from."""
+    record = FORMAT.read(path)
+    inputs = record.pop("inputs", None)
+    return checked(Evaluation, record, str(path)), inputs
 
 
 def evaluate(data: Data, model: SSAE | PathLike, **settings: Any) -> Evaluation:

@@ -57,7 +57,7 @@ class _Side:
         return np.unique(self.steps.traces).tolist()
 
 
-def _store(inputs: Inputs, folder: Path) -> CodeStore:
+def store_for(inputs: Inputs, folder: Path) -> CodeStore:
     """The codes of `inputs`. In a run's folder they may be there already."""
     wanted = (inputs.model.identity(), inputs.corpus.digest, inputs.model.backbone.precision)
     try:
@@ -86,10 +86,10 @@ def _among(questions: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
 def _split(inputs: Inputs, test: Inputs | None, folder: Path, config: ExplainConfig) -> tuple[_Side, _Side]:
     """The lowest hashes are held out, so the model's own validation questions are among them."""
-    store = other = _store(inputs, folder)
+    store = other = store_for(inputs, folder)
     fitted = _questions(store, config.max_steps)
     if test:
-        held_out = _questions(other := _store(test, folder), config.max_steps)
+        held_out = _questions(other := store_for(test, folder), config.max_steps)
         if (shared := np.isin(fitted, held_out)).all():
             raise SSAEError("Every question of the data is also in --test. Give other questions to test on.")
         if shared.any():
@@ -114,7 +114,7 @@ def _score_tags(fitted: _Side, held_out: _Side, column: str) -> tuple[TagScore, 
     return tags.score_tags(here, there, features, words, tags.Columns(pooled, others, names))
 
 
-def _begin(inputs: Inputs, folder: Path) -> None:
+def begin_explanation(inputs: Inputs, folder: Path) -> None:
     now = {"model": inputs.model.identity(), "data": inputs.corpus.digest}
     if (folder / RECORD).exists():
         before = _INPUTS_FORMAT.read(folder / _INPUTS)
@@ -135,7 +135,7 @@ def write_explanation(
     for own in (inputs, test or inputs) if config.tags else ():
         tags.read_tags([step.metadata for trace in own.traces for step in trace.steps], config.tags or "")
     with exclusive(folder):
-        _begin(inputs, folder)
+        begin_explanation(inputs, folder)
         sides = _split(inputs, test, folder, config)
         fitted, held_out = (side.steps for side in sides)
         if config.tags and not len(held_out):

@@ -28,12 +28,12 @@ class Profile:
         self._matches = [(index.matches(index.shape_of(own)) + own.at_start, own) for own in patterns]
 
     def histogram(self) -> tuple[int, ...]:
-        return tuple(np.histogram(self._shares, 10, (0, 1))[0].tolist())
+        return tuple(np.histogram(self._shares.clip(max=1), 10, (0, 1))[0].tolist())
 
     def across_range(self) -> tuple[Example, ...]:
         order = np.argsort(-self._shares, kind="stable")
         chosen, rest = order[:_STRONGEST].tolist(), order[_STRONGEST:]
-        bands = np.ceil(self._shares[rest] * _BANDS)
+        bands = np.ceil(self._shares[rest].clip(max=1) * _BANDS)
         chosen += [self._random.choice(rest[bands == band]) for band in np.unique(bands)[::-1]]
         return tuple(map(self._example, chosen))
 

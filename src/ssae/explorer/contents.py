@@ -63,6 +63,7 @@ def contents(results: RunResults, by: str | None, groups: Sequence[Any] | None) 
         "evaluation": asdict(results.evaluation),
         "evaluated_on": results.evaluated_on,
         "summary": asdict(results.explanation.summary),
+        "labels_came_with_model": "made_from" in results.explanation.settings,
         "features": [_feature(own, places) for own in results.explanation],
         "probing": results.probing and asdict(results.probing),
         "checker": results.checker and results.checker.labels,

@@ -22,7 +22,7 @@ from ssae.probing import results as probings
 from ssae.training.folder import read_metrics
 from ssae.training.settings import resolve_use
 from ssae.training.states import StateSource
-from ssae.validation import checked, field_names, require_known
+from ssae.validation import field_names, require_known
 from ssae.voting import results as votings
 
 RUN_FORMAT = Format("ssae-run", 1)
@@ -59,10 +59,7 @@ class RunResults:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        path = self.folder / evaluations.RECORD
-        return checked(
-            Evaluation, {k: v for k, v in evaluations.FORMAT.read(path).items() if k != "inputs"}, str(path)
-        )
+        return evaluations.read_evaluation(self.folder / evaluations.RECORD)[0]
 
     @cached_property
     def explanation(self) -> Explanation:

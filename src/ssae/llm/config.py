@@ -31,6 +31,8 @@ class LLMConfig:
     """URL: how often to repeat a request that timed out, was rate-limited or met a server error."""
     llm_batch_size: Count = 32
     """Local: most replies written at once."""
+    llm_int8: bool = False
+    """Local: multiply in 8 bits, on the CPU. It saves memory and time, and moves the logits a little."""
 
 
 @dataclass(frozen=True)

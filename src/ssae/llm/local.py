@@ -77,7 +77,7 @@ class LocalLLM(LLM):
             return Path(hf_hub_download(self.name, "config.json")).parent.name
 
     def _identity(self) -> Any:
-        return [self._source, self.revision]
+        return [self._source, self.revision, *["int8"] * self._config.llm_int8]
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -99,9 +99,11 @@ class LocalLLM(LLM):
         import transformers
 
         from ssae.device import choose_device, choose_dtype
+        from ssae.llm.int8 import in_8_bits
 
-        device = choose_device(self._device)
-        dtype, commit = choose_dtype(self._dtype, device), None if self._folder else self.revision
+        device = choose_device("cpu" if self._config.llm_int8 else self._device)
+        dtype = "auto" if self._config.llm_int8 else choose_dtype(self._dtype, device)
+        commit = None if self._folder else self.revision
         hidden = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
         if hidden:
             transformers.logging.disable_progress_bar()
@@ -116,7 +118,7 @@ class LocalLLM(LLM):
                 transformers.logging.enable_progress_bar()
         if missing := sorted(loaded[1]["missing_keys"]):
             raise SSAEError(f"{self.name!r} is no whole causal language model: it lacks {missing[0]}.")
-        return model
+        return in_8_bits(model) if self._config.llm_int8 else model
 
     def _ends(self) -> set[int]:
         """A chat model may end its turn with another token than its tokenizer's EOS."""

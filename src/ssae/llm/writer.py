@@ -1,6 +1,5 @@
 """The token-by-token loop of a local model, over one batch."""
 
-import inspect
 import random
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from ssae.errors import SSAEError
 from ssae.llm.base import Decoding, Reply
+from ssae.llm.batch import Batch
 from ssae.llm.tokens import Codec
 
 # Sorting a whole vocabulary costs as much as a small model's pass, and most nuclei are tiny.
@@ -41,52 +41,6 @@ def choose(logits: Tensor, draws: Tensor, temperature: float, top_p: float) -> T
     return tokens
 
 
-class _Batch:
-    """Sequences padded on the left, with the model's cache of them."""
-
-    def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
-        self._model = model
-        self._takes = inspect.signature(model.forward).parameters
-        self._cache_name = next((n for n in ("cache", "cache_params") if n in self._takes), "past_key_values")
-        self._cache: Any = None
-        longest = max(map(len, prompts))
-        padded = [[-1] * (longest - len(own)) + list(own) for own in prompts]
-        ids = torch.tensor(padded, device=model.device)
-        self._mask = (ids >= 0).long()
-        self.logits = self._read(ids.clamp(min=0))
-        """Of each sequence's next token: [sequences, vocabulary]."""
-
-    @torch.inference_mode()
-    def _read(self, ids: Tensor) -> Tensor:
-        positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        offered = {"position_ids": positions, "logits_to_keep": 1}
-        given = {name: value for name, value in offered.items() if name in self._takes}
-        # A model without attention has no use for the mask once its prompt is read.
-        if self._cache is None or not all(getattr(self._cache, "is_linear", [False])):
-            given["attention_mask"] = self._mask
-        read = self._model(input_ids=ids, use_cache=True, **given, **{self._cache_name: self._cache})
-        self._cache = read.get(self._cache_name)
-        if not hasattr(self._cache, "reorder_cache"):
-            raise SSAEError(
-                f"A {self._model.config.model_type} model has no cache that ssae can write with. "
-                "Give another causal language model, or serve this one and give --llm-url."
-            )
-        return read.logits[:, -1].float()
-
-    @torch.inference_mode()
-    def select(self, rows: list[int]) -> None:
-        """Go on with these sequences. One that is named twice is copied."""
-        if rows != list(range(len(self._mask))):
-            index = torch.tensor(rows, device=self._mask.device)
-            self._cache.reorder_cache(index)
-            self._mask, self.logits = self._mask[index], self.logits[index]
-
-    def append(self, tokens: list[int]) -> None:
-        ids = torch.tensor(tokens, device=self._mask.device)[:, None]
-        self._mask = torch.cat([self._mask, torch.ones_like(ids)], 1)
-        self.logits = self._read(ids)
-
-
 class Writer:
     """Reads each distinct prompt of a batch once, and drops each line from the batch as it ends."""
 
@@ -106,7 +60,7 @@ class Writer:
 
     def _write(self, lines: Sequence[Line]) -> Iterator[tuple[int, Reply]]:
         prompts = list(dict.fromkeys(tuple(line.prompt) for line in lines))
-        batch = _Batch(self._model, prompts)
+        batch = Batch(self._model, prompts)
         batch.select([prompts.index(tuple(line.prompt)) for line in lines])
         generators = [random.Random(line.seed) for line in lines]
         written: list[list[int]] = [[] for _ in lines]
@@ -121,6 +75,9 @@ class Writer:
                     going.append(row)
             if not going:
                 return
+            # The last lines take the places of those that ended, so that the others' caches stay put.
+            stay, late = set(going), [row for row in going if row >= len(going)]
+            going = [row if row in stay else late.pop() for row in range(len(going))]
             live = [live[row] for row in going]
             batch.select(going)
             batch.append([tokens[row] for row in going])

@@ -252,7 +252,7 @@ class SSAE(nn.Module, ABC):
         backbone: PathLike | None = None,
         revision: str | None = None,
     ) -> "SSAE":
-        """Load a model's or a run's folder, or a Hub id at `revision`.
+        """Load a model's or a run's folder, a Hub id at `revision`, or `math-small`.
 
         `backbone` says where the backbone is now, if it has moved. It must be the same model.
         """
@@ -295,7 +295,7 @@ class SSAE(nn.Module, ABC):
         if saved.config != self.config:
             return False
         theirs = saved.weights()
-        return all(torch.equal(tensor.cpu(), theirs[name]) for name, tensor in self.weights().items())
+        return all(torch.equal(own.cpu(), theirs[name].to(own.dtype)) for name, own in self.weights().items())
 
     def identity(self) -> str:
         """A name for what the model computes now. It survives saving, copying and a moved backbone."""

@@ -11,12 +11,20 @@ from scipy import optimize, sparse, special
 from ssae.console import log, progress
 from ssae.probing import resampling
 from ssae.probing.checker import SIGNALS, Checker, Linear
-from ssae.probing.first_errors import NONE, best_threshold, labelled_error, score_errors, suspect
+from ssae.probing.evidence import Evidence
+from ssae.probing.first_errors import (
+    NONE,
+    SOMEWHERE,
+    Suspect,
+    best_threshold,
+    labelled_error,
+    score_errors,
+    suspect,
+)
 from ssae.probing.readings import Steps
 from ssae.probing.results import CheckerScore
 from ssae.probing.signals import POSITION
 from ssae.probing.splits import Sides
-from ssae.probing.targets import Verdict
 from ssae.probing.views import Matrix, Views
 from ssae.traces import FOLDS
 
@@ -38,15 +46,14 @@ _VARIANTS = {
 
 
 def _logistic(
-    wide: Matrix, narrow: np.ndarray, labels: np.ndarray, penalties: np.ndarray, start: np.ndarray
+    wide: Matrix, narrow: np.ndarray, evidence: Evidence, penalties: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
     """Weights on `wide`, then on `narrow`. scikit-learn has no penalty for each weight."""
     split = wide.shape[1]
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = wide @ weights[:split].astype(np.float32) + narrow @ weights[split:]
-        errors = special.expit(logits) - labels
-        value = np.logaddexp(0, logits).sum() - logits @ labels + penalties @ weights**2 / 2
+        value, errors = evidence.loss(wide @ weights[:split].astype(np.float32) + narrow @ weights[split:])
+        value += penalties @ weights**2 / 2
         return value, np.append(errors.astype(np.float32) @ wide, errors @ narrow) + penalties * weights
 
     options = {"maxiter": 300, "ftol": 1e-6}
@@ -57,21 +64,34 @@ def _logistic(
 class _Labelled:
     """Steps, and their traces."""
 
-    labels: np.ndarray
+    evidence: Evidence
     sides: Sides
     starts: np.ndarray
     truths: np.ndarray
 
-    def suspects(self, logits: np.ndarray, traces: np.ndarray) -> list[tuple[int, float]]:
+    def suspects(self, logits: np.ndarray, traces: np.ndarray) -> list[Suspect]:
         ends = np.append(self.starts[1:], len(logits))
         return [suspect(logits[self.starts[trace] : ends[trace]]) for trace in np.flatnonzero(traces)]
+
+    @property
+    def is_by_trace(self) -> bool:
+        """Where no wrong step is known, whole traces are scored, by the product of their steps' chances."""
+        return not (self.evidence.labels[self.sides.is_scored] == 0).any()
+
+    def scored(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and their labels. A whole trace goes by its first row."""
+        if self.is_by_trace:
+            traces = self.sides.is_scored[self.starts] & ~np.isnan(self.truths)
+            return self.starts[traces], (self.truths[traces] == NONE).astype(float)
+        rows = np.flatnonzero(self.sides.is_scored & ~np.isnan(self.evidence.labels))
+        return rows, self.evidence.labels[rows]
 
 
 class _Fits:
     """Logistic regressions on one input, each without some of the folds."""
 
     def __init__(self, wide: Matrix, signals: np.ndarray, data: _Labelled) -> None:
-        self._data, self._rows = data, ~np.isnan(data.labels) & data.sides.may_train
+        self._data, self._rows = data, data.evidence.is_known & data.sides.may_train
         rows = np.flatnonzero(data.sides.may_train)  # Labelled or not, so that the scales owe labels nothing.
         if isinstance(wide, np.ndarray):
             wide = wide.astype(np.float32) - wide[rows].mean(0, np.float32)
@@ -89,7 +109,9 @@ class _Fits:
             penalties = np.repeat([penalty, _SIGNAL_PENALTY, 0.01], sizes)
             place = _PENALTIES.index(penalty)
             start = self._fitted(without, _PENALTIES[place - 1]) if place else np.zeros(sum(sizes))
-            found = _logistic(self._wide[rows], self._narrow[rows], self._data.labels[rows], penalties, start)
+            found = _logistic(
+                self._wide[rows], self._narrow[rows], self._data.evidence[rows], penalties, start
+            )
             self._weights[without, penalty] = found
         return self._weights[without, penalty]
 
@@ -108,18 +130,16 @@ class _Fits:
         data, without = self._data, frozenset(folds)
         seen = data.sides.may_train & ~np.isin(data.sides.folds, folds)
         rows, lowest = self._rows & seen, np.inf
+        evidence = data.evidence[rows]
         for candidate in self._penalties:
             own = self._held_out(without, candidate)
-            if (loss := np.logaddexp(0, own[rows]).sum() - own[rows] @ data.labels[rows]) >= lowest:
+            if (loss := evidence.loss(own[rows])[0]) >= lowest:
                 break
             lowest, penalty, logits = loss, candidate, own
 
         # Platt's scaling, drawn toward leaving the log-odds as they are.
         def platt(line: np.ndarray) -> float:
-            own = line[0] * logits[rows] + line[1]
-            return (
-                np.logaddexp(0, own).sum() - own @ data.labels[rows] + 10 * (line[0] - 1) ** 2 + line[1] ** 2
-            )
+            return evidence.loss(line[0] * logits[rows] + line[1])[0] + 10 * (line[0] - 1) ** 2 + line[1] ** 2
 
         slope, shift = optimize.minimize(platt, [1.0, 0.0], bounds=[(0.1, 3), (None, None)]).x
         traces = seen[data.starts] & ~np.isnan(data.truths)
@@ -141,18 +161,23 @@ def _calibration_error(chances: np.ndarray, labels: np.ndarray) -> float:
 
 def _score(name: str, fits: _Fits, data: _Labelled) -> CheckerScore:
     sides = data.sides
-    logits, thresholds = np.zeros(len(data.labels)), np.zeros(len(data.labels))
+    logits, thresholds = np.zeros(len(sides.questions)), np.zeros(len(sides.questions))
     for folds in combinations(range(FOLDS), sides.is_cross_fitted):
         probe, own = fits.probe(*folds)
         rows = np.isin(sides.folds, folds) if folds else sides.is_scored
         logits[rows], thresholds[rows] = own[rows], probe.threshold
     traces = sides.is_scored[data.starts]
-    steps, odds = np.array(data.suspects(logits, traces)).T
+    steps, odds, _ = np.array(data.suspects(logits, traces)).T
     named = np.where(odds > thresholds[data.starts][traces], steps, NONE)
-    rows = sides.is_scored & ~np.isnan(data.labels)
-    chances, labels = special.expit(logits[rows]), data.labels[rows]
+    rows, labels = data.scored()
+    if data.is_by_trace:
+        chances = np.exp(np.add.reduceat(special.log_expit(logits), data.starts))[
+            np.searchsorted(data.starts, rows)
+        ]
+    else:
+        chances = special.expit(logits[rows])
     # A constant differs between folds, which would rank the naive baseline below chance.
-    ranked = np.zeros(len(labels)) if name == "naive" else logits[rows]
+    ranked = np.zeros(len(labels)) if name == "naive" else chances
     return CheckerScore(
         name,
         resampling.estimate(
@@ -170,26 +195,32 @@ def _variants(inputs: tuple[str, ...]) -> Iterator[str]:
 
 
 def train_checker(
-    model: str, target: Verdict, steps: Steps, sides: Sides, views: Views, inputs: tuple[str, ...]
+    model: str,
+    evidence: Evidence,
+    source: str,
+    steps: Steps,
+    sides: Sides,
+    views: Views,
+    inputs: tuple[str, ...],
 ) -> tuple[Checker | None, tuple[CheckerScore, ...]]:
-    """`model` is the model's identity. With too few labels there is no checker, and a warning."""
-    labels, starts = target.values, np.cumsum(steps.counts) - steps.counts
-    if min(len(np.unique(sides.folds[sides.may_train & (labels == own)])) for own in (0, 1)) < _LEAST_OF_EACH:
-        log.warning(
-            "No checker is trained: too few questions have right steps and wrong ones (%s).", target.labels
-        )
+    """`model` is the model's identity, and `source` names the labels. Too few of them give a warning."""
+    labels, starts = evidence.labels, np.cumsum(steps.counts) - steps.counts
+    kinds = (labels == 1, (labels == 0) | evidence.is_suspect)
+    if min(len(np.unique(sides.folds[sides.may_train & own])) for own in kinds) < _LEAST_OF_EACH:
+        log.warning("No checker is trained: too few questions have right steps and wrong ones (%s).", source)
         return None, ()
     truths = np.array([labelled_error(own) for own in np.split(labels, starts[1:])], float)
-    data, signals, scores = _Labelled(labels, sides, starts, truths), steps.column("signals"), []
+    truths[np.logical_or.reduceat(evidence.is_suspect, starts)] = SOMEWHERE
+    data, signals, scores = _Labelled(evidence, sides, starts, truths), steps.column("signals"), []
     names = list(_variants(inputs))
     with progress("Training the checker", len(names)) as advance:
         for name in names:
             wide, columns = _VARIANTS[name]
             matrix = views[wide] if wide else sparse.csr_array((len(steps), 0), dtype=np.float32)
             fits = _Fits(matrix, signals[:, columns], data)
-            if len(np.unique(labels[sides.is_scored & ~np.isnan(labels)])) == 2:
+            if len(np.unique(data.scored()[1])) == 2:
                 scores.append(_score(name, fits, data))
             advance(1, name)
     probe, *by_fold = (fits.probe(*folds)[0] for folds in [(), *combinations(range(FOLDS), 1)])
     seen = tuple(f"{own:016x}" for own in np.unique(sides.questions[sides.may_train]).tolist())
-    return Checker(model, target.labels, SIGNALS, probe, tuple(by_fold), seen), tuple(scores)
+    return Checker(model, source, SIGNALS, probe, tuple(by_fold), seen), tuple(scores)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ssae import bundled
 from ssae.codes.inputs import Inputs, open_model
 from ssae.explaining.job import explanation_of
 from ssae.explaining.results import Explanation
@@ -60,7 +61,7 @@ def checked_reading(reading: Reading, checker: Checker, explanation: Explanation
     trace = reading.trace
     probe = checker.probe_for(trace.question)
     logits = probe.logits(reading.codes, reading.signals)
-    step, odds = suspect(logits)
+    step, odds, _ = suspect(logits)
     steps = [
         CheckedStep(
             tuple(
@@ -81,7 +82,7 @@ def checked_reading(reading: Reading, checker: Checker, explanation: Explanation
 
 def check_each(
     data: Data,
-    model: SSAE | PathLike,
+    model: SSAE | PathLike | None = None,
     *,
     probe: PathLike | None = None,
     explanation: Explanation | PathLike | None = None,
@@ -89,7 +90,7 @@ def check_each(
 ) -> Iterator[Checked]:
     reading, runtime = resolve_use(settings)
     traces = open_traces(data, reading, answers=False)
-    model = open_model(model, settings)
+    model = open_model(model or bundled.MODEL, settings)
     checker, labels = require_checker(model, probe), explanation_of(model, explanation)
     readings = read_traces(Inputs.of(model, traces, StateSource(model, runtime, pooled=True)))
     for trace in traces:
@@ -101,7 +102,7 @@ def check_each(
 
 def check(
     data: Data,
-    model: SSAE | PathLike,
+    model: SSAE | PathLike | None = None,
     *,
     probe: PathLike | None = None,
     explanation: Explanation | PathLike | None = None,
@@ -109,7 +110,7 @@ def check(
 ) -> list[Checked]:
     """Score the steps of each trace with the probe beside the model, or with that in the folder `probe`.
 
-    `settings` are the flags of `ssae check`, with underscores.
+    `model` is `math-small` by default. `settings` are the flags of `ssae check`, with underscores.
     """
     return list(check_each(data, model, probe=probe, explanation=explanation, **settings))
 

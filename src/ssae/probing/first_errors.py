@@ -1,6 +1,7 @@
 """From the scores of a trace's steps to its first wrong step, and how often that is the labelled one."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,17 +9,26 @@ from ssae.probing import resampling
 from ssae.probing.results import FirstErrors
 
 NONE = -1
+SOMEWHERE = np.inf
+"""The first wrong step of a trace that is known to be wrong, and no more."""
 
 
-def suspect(logits: np.ndarray) -> tuple[int, float]:
-    """The likeliest first wrong step, and the log-odds of that against there being none.
+class Suspect(NamedTuple):
+    """The likeliest first wrong step."""
 
-    A probe learns from steps whose forerunners are right, so P(step k is the first wrong one) is the product
-    of their scores and of 1 - its own.
-    """
+    step: int
+    odds: float
+    """The log-odds of that against there being none."""
+    share: float
+    """Its chance, if some step is wrong."""
+
+
+def suspect(logits: np.ndarray) -> Suspect:
+    """A probe learns from steps whose forerunners are right, so P(step k is the first wrong one) is the
+    product of their scores and of 1 - its own."""
     right, wrong = -np.logaddexp(0, -logits), -np.logaddexp(0, logits)
     odds = wrong - np.cumsum(right[::-1])[::-1]
-    return int(odds.argmax()), float(odds.max())
+    return Suspect(int(odds.argmax()), float(odds.max()), float(1 / np.exp(odds - odds.max()).sum()))
 
 
 def labelled_error(labels: np.ndarray) -> float:
@@ -30,22 +40,23 @@ def _f1(wrong_accuracy: np.ndarray, right_accuracy: np.ndarray) -> np.ndarray:
     return 2 * wrong_accuracy * right_accuracy / np.maximum(wrong_accuracy + right_accuracy, 1e-12)
 
 
-def best_threshold(suspects: Sequence[tuple[int, float]], truths: np.ndarray) -> float:
+def best_threshold(suspects: Sequence[Suspect], truths: np.ndarray) -> float:
     """The odds above which naming the suspect gives the best F1. The curve is smoothed, since it is noisy."""
-    steps, odds = np.array(suspects, float).reshape(-1, 2).T
+    steps, odds, shares = np.array(suspects, float).reshape(-1, 3).T
     is_wrong, is_right = truths >= 0, truths == NONE
     if not is_wrong.any() or not is_right.any():
         return 0.0
     known = odds[is_wrong | is_right]
     bounds = np.quantile(known, np.linspace(0, 1, 201))
     named = (1 + np.tanh((odds - bounds[:, None]) / (0.1 * known.std() + 1e-9))) / 2
-    f1 = _f1((named * (steps == truths))[:, is_wrong].mean(1), 1 - named[:, is_right].mean(1))
+    hits = np.where(truths == SOMEWHERE, shares, steps == truths)
+    f1 = _f1((named * hits)[:, is_wrong].mean(1), 1 - named[:, is_right].mean(1))
     return float(bounds[f1.argmax()])
 
 
 def score_errors(named: np.ndarray, truths: np.ndarray, questions: np.ndarray) -> FirstErrors | None:
     """An entry per trace. None unless there are traces known to be wrong, and to be right."""
-    known = ~np.isnan(truths)
+    known = np.isfinite(truths)
     hits, is_wrong = (named == truths)[known], truths[known] >= 0
     if is_wrong.all() or not is_wrong.any():
         return None

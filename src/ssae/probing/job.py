@@ -1,7 +1,7 @@
 """`probe`: from traces and a model to tables of probes, and to the checker."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -18,12 +18,12 @@ from ssae.probing import checker
 from ssae.probing.checker_training import train_checker
 from ssae.probing.config import ProbeConfig
 from ssae.probing.corruptions import corruptions, is_sound
+from ssae.probing.evidence import Evidence
 from ssae.probing.labels import Labels, sources_for
 from ssae.probing.readings import Steps, read_traces
 from ssae.probing.results import RECORD, CheckerScore, Probing
 from ssae.probing.splits import Sides
 from ssae.probing.table import probe_target
-from ssae.probing.targets import Verdict
 from ssae.probing.views import Views
 from ssae.traces import FOLDS, Trace, question_hash
 from ssae.training.states import StateSource
@@ -84,13 +84,6 @@ class Material:
         return np.repeat([0, 1, 2], [len(self.trained), len(self.crossed), len(self.tested)])
 
 
-def _joined(verdicts: Sequence[Verdict]) -> Verdict:
-    """A step takes its label from the first source that has one."""
-    values = np.stack([own.values for own in verdicts])
-    first = np.isnan(values).argmin(0)
-    return Verdict("correctness", " and ".join(own.labels for own in verdicts), first.choose(values))
-
-
 def write_probes(
     model: SSAE, material: Material, states: StateSource, folder: Path, config: ProbeConfig, llm: LLM | None
 ) -> Probing:
@@ -113,8 +106,12 @@ def write_probes(
         tables = [probe_target(target, sides, views, config, model.device) for target in targets]
         found, scores = None, tuple[CheckerScore, ...]()
         if verdicts:
+            of_steps = dict(zip(sources, verdicts, strict=True))
+            by_answer = of_steps.pop("answer", None)
+            evidence = Evidence.of(list(of_steps.values()), by_answer, steps.counts)
+            source = " and ".join(own.labels for own in verdicts)
             found, scores = train_checker(
-                model.identity(), _joined(verdicts), steps, sides, views, config.inputs
+                model.identity(), evidence, source, steps, sides, views, config.inputs
             )
         probing = Probing(
             model=model.identity(),

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from ssae.probing.arithmetic import NUMBER, calculations, value_of
+from ssae.traces.extraction import marked_answer
 
 POSITION = ("position", "first step", "length", "length of the steps before", "length of the question")
 LOGPROBS = (
@@ -33,6 +34,10 @@ ARITHMETIC = (
     "question's numbers unused",
     "result unused",
     "numbers in the question",
+    "final answer",
+    "answer that ignores numbers of the question",
+    "answer that is not the last result",
+    "repeated calculation",
 )
 
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -84,6 +89,7 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
     given = numbers_in(question)
     known, unused, used = _kin(given) | _COMMON, set(given), set[Fraction]()
     is_whole, went_wrong, waiting = all(n.denominator == 1 for n in given), False, set[Fraction]()
+    made, mentioned, last = set[str](), set[Fraction](), None
     for step in steps:
         found = calculations(step)
         operands = {value_of(t.text) for own in found for t in own.left if t.kind == "number"}
@@ -92,6 +98,9 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
         taken = {n for n in unused if _kin({n}) & operands}
         unused, waiting = unused - taken, waiting - operands
         is_false = not all(own.holds for own in found)
+        mentioned |= _kin(numbers_in(step))
+        answered = numbers_in(marked_answer(step) or "")
+        last, written = found[-1].value if found else last, {step[own.span] for own in found}
         yield [
             is_false,
             went_wrong,
@@ -107,7 +116,12 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
             len(unused) / max(len(given), 1),
             bool(found and waiting),
             math.log1p(len(given)),
+            bool(answered),
+            bool(answered) * min(len(given - mentioned), 2),
+            bool(answered) and last is not None and last not in answered,
+            bool(written & made),
         ]
+        made |= written
         known |= _kin(new)
         used |= operands
         waiting |= {own.value for own in found[-1:]}

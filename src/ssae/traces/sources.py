@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from ssae import bundled
 from ssae.errors import SSAEError
 from ssae.traces.rows import Notice
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub data set's id, or a sequence of them."""
+"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, `word-problems`, or a sequence of them."""
 
 _DATA_FILE = re.compile(r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt)(?:\.(?:gz|bz2|xz))?$", re.I)
 _NOT_DATA = re.compile(r"readme|licen[cs]e|dataset_infos?\.json|dataset_dict\.json|state\.json", re.I)
@@ -45,6 +46,8 @@ def _expand(entry: str | os.PathLike[str], notice: Notice) -> Sequence[Path | st
         return _files_in(path, notice)
     if path.exists():
         return [path]
+    if entry == bundled.CORPUS.stem:
+        return [bundled.CORPUS]
     if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207  (the pattern may be absolute)
         return [file for match in matches for file in _expand(match, notice)]
     # A mistyped path should get its own message at once, not a trip to the Hub.

@@ -45,6 +45,7 @@ function patternSection() {
     h("h2", "Can the features be read?"),
     h("p", `F1 says how well a feature's token patterns predict it, on ${count(own.held_out_steps)} steps of questions that they `,
       "were not fitted to. Compare it with always saying “on”. One word explains a lexical feature.",
+      data.labels_came_with_model && " Labels, patterns and these scores came with the model; rates and the first examples are this run's.",
       own.unsearched > 0 && ` The time budget left ${own.unsearched} features without a search for patterns.`),
     rows.length ? table(["Features|left", "Scored", "Of all activation", "Pattern F1", "Best word", "Always on"], rows)
       : h("p.soft", "No feature is on in 10 held-out steps, so there are no scores."),

@@ -1,0 +1,127 @@
+"""Every table and figure of the docs, into OUT/results.md and OUT/figures. Run it again to resume.
+
+python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--only JOB ...]
+
+It takes many hours on 2 cores. --quick runs the same jobs in minutes, on a few rows of each file and a tiny
+random backbone, so its figures mean nothing.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from scale import TINY_BACKBONE
+
+HERE = Path(__file__).parent
+QUICK_ROWS = {"gsm8k/train.jsonl": 80, "long/r1_traces.jsonl": 5, "errors/processbench_olympiadbench.json": 8}
+FIGURES = {
+    "taxonomy.svg": "features/taxonomy.svg",
+    "probes.svg": "probing/recall/probes.svg",
+    "voting.svg": "voting/gsm8k-8/votes/accuracy.svg",
+    "explorer.png": "screenshot/explorer.png",
+}
+
+
+def jobs(data: Path, out: Path, tiny: str | None) -> dict[str, list]:
+    """In an order that makes each model before it is used."""
+    model, train, test = out / "gsm8k/run", data / "gsm8k/train.jsonl", data / "gsm8k/test.jsonl"
+    small = [f"--backbone={tiny}", "--epochs=1", "--min-updates=0"] if tiny else []
+    brief = ["--minutes=0.05"] if tiny else []
+    paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
+    labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
+    return {
+        "reading_quality": ["reading_quality.py", data],
+        "reading_speed": ["reading_speed.py", data],
+        "preset_costs": ["preset_costs.py", data],
+        "gsm8k": ["gsm8k.py", data, out / "gsm8k", *small, *["--explain-minutes=0"] * bool(tiny)],
+        "explain": ["ssae", "explain", train, "-m", model, "--test", test, *brief],
+        "labels": ["ssae", "explain", train, "-m", model, "--test", test, "-o", out / "labelled", *brief,
+                   "--llm", labeller, f"--llm-features={1 if tiny else 12}"],
+        "ten_features": ["ten_features.py", model],
+        "planted": ["roles.py", "planted", out / "planted"],
+        "r1": ["roles.py", "r1", out / "r1", data],
+        "features": ["features.py", data, out / "features"],
+        "halves": ["halves.py", model, test],
+        "switching": ["steering.py", "switching", model, test],
+        "pairs": ["steering.py", "pairs", model, data / "pools/gsm8k_12.jsonl"],
+        "latency": ["steering.py", "latency", model, test],
+        "corpus": ["corpus.py", out / "corpus"],
+        "math_small": ["math_small.py", data, out / "math_small"],
+        "probing": ["probing.py", data, model, out / "probing"],
+        "voting": ["voting.py", data, model, out / "voting"],
+        "report_size": ["report_size.py", out / "report_size", 1000 if tiny else 100_000],
+        "screenshot": ["screenshot.py", out / "screenshot"],
+        "encode_speed": ["encode_speed.py", data, model, 220],
+        "scaling": ["scaling.py", 4 if tiny else 1000],
+        "paper_speed": ["paper_speed.py", data],
+        "paper_training": ["ssae", "train", train, "-o", out / "paper", *paper],
+        "paper_figures": ["ssae", "evaluate", test, "-m", out / "paper", "--limit=250"],
+        "frozen_training": ["ssae", "train", train, "-o", out / "frozen", "--role-clusters=0", *small],
+        "frozen_figures": ["ssae", "evaluate", test, "-m", out / "frozen", "--limit=250"],
+    }  # fmt: skip
+
+
+def shrink(data: Path, out: Path) -> tuple[Path, str]:
+    """A folder with a few evenly spaced rows of each file, and a tiny backbone."""
+    small, backbone = out / "data", out / "backbone"
+    if not backbone.exists():
+        for path in data.glob("*/*"):
+            name, text = path.relative_to(data), path.read_text(encoding="utf-8")
+            rows = json.loads(text) if path.suffix == ".json" else text.removesuffix("\n").split("\n")
+            rows = rows[:: max(len(rows) // QUICK_ROWS.get(name.as_posix(), 16), 1)]
+            (small / name).parent.mkdir(parents=True, exist_ok=True)
+            text = json.dumps(rows) if path.suffix == ".json" else "\n".join(rows) + "\n"
+            (small / name).write_text(text, encoding="utf-8")
+        sys.path.insert(0, str(HERE.parent / "tests"))
+        import tiny
+
+        shutil.copytree(tiny.backbone(max_position_embeddings=4096), backbone)
+    return small, str(backbone)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=jobs(HERE, HERE, None), metavar="JOB")
+    given = parser.parse_args()
+    if not (given.data / "gsm8k/train.jsonl").is_file():
+        parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/measurements.md lists what it must hold.")
+    out = given.out.resolve() / "quick" if given.quick else given.out.resolve()
+    data, tiny = shrink(given.data, out) if given.quick else (given.data, None)
+    # Later jobs read the states that the first one cached.
+    environment = (
+        os.environ | {"SSAE_CACHE": str(out / "gsm8k/cache")} | ({TINY_BACKBONE: tiny} if tiny else {})
+    )
+    (out / "results").mkdir(parents=True, exist_ok=True)
+    (out / "figures").mkdir(exist_ok=True)
+
+    sections, failed = [], []
+    for name, (program, *args) in jobs(data, out, tiny).items():
+        result = out / "results" / f"{name}.txt"
+        if not result.exists() and name in (given.only or [name]):
+            print(f"== {name}", file=sys.stderr, flush=True)
+            command = [sys.executable, *(["-m", "ssae"] if program == "ssae" else [HERE / program]), *args]
+            ended = subprocess.run(
+                list(map(str, command)), env=environment, stdout=subprocess.PIPE, text=True
+            )
+            if ended.returncode:
+                failed.append(name)
+            else:
+                result.write_text(ended.stdout, encoding="utf-8")
+        if result.exists():
+            sections.append(f"## {name}\n\n```\n{result.read_text(encoding='utf-8')}```\n")
+    (out / "results.md").write_text("\n".join(sections), encoding="utf-8")
+    for name, source in FIGURES.items():
+        if (out / source).exists():
+            shutil.copy(out / source, out / "figures" / name)
+    print(f"{len(sections)} jobs are in {out / 'results.md'}.")
+    sys.exit(f"These failed: {', '.join(failed)}." if failed else None)
+
+
+main()

@@ -1,0 +1,80 @@
+"""Table 4. A pool's checker learns from its final answers, and no fold is scored by one that saw it.
+
+python benchmarks/voting.py DATA_FOLDER MODEL OUT [POOL ...]
+
+With no pool named, all are run. Finished work is not done again.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import sets
+import ssae
+from scale import BACKBONE, sized
+from ssae.voting.ballots import pools_of
+
+DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
+BY_AUTHOR = {"author": ["model", "prompt"], "standardise": True}
+
+
+def public(name: str, questions: int | None = None) -> list[ssae.Trace]:
+    return sets.first_questions(sets.read(DATA / f"pools/{name}.jsonl"), questions)
+
+
+def corpus() -> list[ssae.Trace]:
+    traces = ssae.read_traces("word-problems", limit=sized(None, 160))
+    return [trace for trace in traces if trace.metadata["sampling"]["samples"] > 1]
+
+
+def own_samples() -> list[ssae.Trace]:
+    asked, out = DATA / "questions/multiarith.jsonl", OUT / "backbone.jsonl"
+    OUT.mkdir(parents=True, exist_ok=True)
+    sizes = {"samples": sized(16, 2), "max_tokens": sized(128, 8), "llm_batch_size": 64}
+    ssae.sample(asked, out, llm=BACKBONE, limit=50, **sizes)
+    return ssae.read_traces(out)
+
+
+POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], dict]] = {
+    "gsm8k-8": (lambda: sets.weak(public("gsm8k_12")), BY_AUTHOR),
+    "gsm8k": (lambda: public("gsm8k_12", 300), BY_AUTHOR),
+    "svamp": (lambda: public("svamp_12_half", 250), BY_AUTHOR),
+    "multiarith": (lambda: public("multiarith_12", 250), BY_AUTHOR),
+    "math": (lambda: public("math_8"), {"reward": "pred_score"}),
+    "corpus": (corpus, {}),
+    "backbone": (own_samples, {}),
+}
+UNSEEN_BY_THE_BUNDLED_MODEL = ("svamp", "math")
+
+
+def show(name: str, voting: ssae.Voting) -> None:
+    print(f"{name}: {voting.accuracy.questions} questions, k = {voting.accuracy.ks[-1]}")
+    for own in voting.accuracy.methods:
+        settings = "; ".join(dict.fromkeys(own.settings))
+        print(f"  {own.name} | {own.accuracy.value:.1f} | {own.gain:+.1f} | {settings}", flush=True)
+
+
+def voted(folder: Path, vote: Callable[[], ssae.Voting]) -> ssae.Voting:
+    return ssae.Voting.load(folder) if (folder / "voting.json").exists() else vote()
+
+
+def run(name: str) -> None:
+    make, settings = POOLS[name]
+    traces, probe, votes, bundled = make(), *(OUT / name / part for part in ("probe", "votes", "bundled"))
+    if not (probe / "probing.json").exists():
+        # A pool with one answer is never read for a vote, and is not read for the probe.
+        contested = [own for pool in pools_of(traces) if len(pool.answers) > 1 for own in pool.samples]
+        learning = {"targets": ["correctness"], "labels": ["answer"], "inputs": ["naive"], "max_steps": 10**6}
+        ssae.probe([own for own in contested if own.answer] or traces, MODEL, probe, **learning)
+    if (probe / "checker.json").exists():
+        for own in ssae.Probing.load(probe).checkers:
+            print(f"{name}: AUROC of whole solutions from {own.input}: {own.auroc:.3f}")
+        show(name, voted(votes, lambda: ssae.vote(traces, MODEL, votes, probe=probe, **settings)))
+    else:
+        print(f"{name}: too few right and wrong answers to train a checker")
+    if name in UNSEEN_BY_THE_BUNDLED_MODEL and sized(True, False):
+        show(f"{name}, math-small", voted(bundled, lambda: ssae.vote(traces, None, bundled, **settings)))
+
+
+for name in sys.argv[4:] or POOLS:
+    run(name)
