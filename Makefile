@@ -5,9 +5,8 @@ INSTALLED := .venv/.installed
 .PHONY: demo test lint install
 
 demo: $(INSTALLED)
-	mkdir -p runs
-	$(BIN)/python -m ssae.traces.planted runs/planted.jsonl --count 600
-	$(BIN)/ssae run runs/planted.jsonl -o runs/demo --minutes 5 --explain-minutes 1 --probe-steps 500
+	$(BIN)/ssae run word-problems --limit 300 -o runs/demo --init math-small \
+		--minutes 4 --learning-rate 5e-4 --sparsity-weight 0.03 --explain-minutes 1 --probe-steps 1500
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal

@@ -2,7 +2,7 @@
 
 python benchmarks/corpus.py OUT
 
-Left to itself the model is chatty. Most pools are sampled after two worked examples, which makes them terse.
+The model is wordy, even after worked examples. For most pools it is asked to be brief.
 """
 
 import json
@@ -13,17 +13,19 @@ from scale import WRITER, sized
 from ssae import bundled
 from ssae.cli.main import main
 
-CHATTY_POOLS = ("q064", "q114", "q134")
+POOL = [f"--samples={sized(16, 2)}", "--llm-batch-size=48"]
 PARTS = {
-    "pools": [f"--samples={sized(16, 2)}", "--llm-batch-size=48"],
-    "terse-pools": [f"--samples={sized(16, 2)}", "--llm-batch-size=48", "--shots=2"],
+    "pools": POOL,
+    "guided-pools": [*POOL, "--shots=2"],
+    "terse-pools": [*POOL, "--instruction=Solve it in a few short sentences, showing each calculation."],
     "singles": ["--samples=1", "--llm-batch-size=54"],
 }
+CHATTY = dict.fromkeys((64, 114, 134), "pools") | dict.fromkeys((69, 74, 89), "guided-pools")
 
 
 def part_of(line: str) -> str:
-    name = json.loads(line)["id"]
-    return "singles" if int(name[1:]) % 5 < 4 else "pools" if name in CHATTY_POOLS else "terse-pools"
+    number = int(json.loads(line)["id"][1:])
+    return "singles" if number % 5 < 4 else CHATTY.get(number, "terse-pools")
 
 
 out, written = Path(sys.argv[1]), []

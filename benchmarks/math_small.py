@@ -44,7 +44,7 @@ if not (BUNDLE / "config.json").exists():
 model = ssae.SSAE.from_pretrained(BUNDLE)
 
 if not (BUNDLE / "explanation").exists():
-    found = ssae.explain(traces, model, OUT / "explanation", minutes=sized(7, 0.02))
+    found = ssae.explain(traces, model, OUT / "explanation", minutes=sized(6, 0.02))
     # The examples are steps of the public data, so those of the built-in corpus take their place.
     bare = replace(found, features=tuple(replace(own, examples=()) for own in found))
     shown = carry_over(bare, Inputs.open(corpus, model, {}), OUT / "examples")
@@ -55,7 +55,7 @@ if not (BUNDLE / "explanation").exists():
     replace(bare, features=features).save(BUNDLE / "explanation")
 
 if not (BUNDLE / "probe").exists():
-    labelled = school + corpus + [trace for trace in competition if trace.steps[0].label is not None]
+    labelled = school + sets.corpus_errors() + [own for own in competition if own.steps[0].label is not None]
     settings = {"labels": ["data", "answer"], "inputs": ["naive", "position", "code"], "probes": ["linear"]}
     ssae.probe(labelled, model, OUT / "probe", targets=["correctness"], max_steps=10**6, **settings)
     shutil.copytree(OUT / "probe", BUNDLE / "probe", ignore=shutil.ignore_patterns("*.svg", "replaced"))

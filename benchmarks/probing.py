@@ -58,7 +58,7 @@ def errors() -> None:
 
 
 def transfer() -> None:
-    traces = sets.school_errors(DATA) + ssae.read_traces("word-problems", limit=sized(None, 40))
+    traces = sets.school_errors(DATA) + sets.corpus_errors()
     probe("transfer", traces, test=BENCH, labels=["data", "answer"], inputs=CHEAP_INPUTS, **ERRORS)
 
 

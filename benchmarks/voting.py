@@ -38,8 +38,8 @@ def own_samples() -> list[ssae.Trace]:
 POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], dict]] = {
     "gsm8k-8": (lambda: sets.weak(public("gsm8k_12")), BY_AUTHOR),
     "gsm8k": (lambda: public("gsm8k_12", 300), BY_AUTHOR),
-    "svamp": (lambda: public("svamp_12_half", 250), BY_AUTHOR),
-    "multiarith": (lambda: public("multiarith_12", 250), BY_AUTHOR),
+    "svamp": (lambda: public("svamp_12_half", 200), BY_AUTHOR),
+    "multiarith": (lambda: public("multiarith_12", 200), BY_AUTHOR),
     "math": (lambda: public("math_8"), {"reward": "pred_score"}),
     "corpus": (corpus, {}),
     "backbone": (own_samples, {}),

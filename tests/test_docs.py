@@ -1,4 +1,4 @@
-"""The Python examples in the README and the docs run, on a tiny model in place of the demo's."""
+"""The Python examples in the README and the docs run, on tiny models in place of the real ones."""
 
 import re
 import shutil
@@ -8,15 +8,14 @@ import pytest
 
 import ssae
 import tiny
+from ssae import bundled
 from ssae.training import job
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    ROOT / "README.md",
-    *(
-        ROOT / "docs" / f"{name}.md"
-        for name in ("models", "training", "results", "features", "steering", "probing", "voting", "explorer")
-    ),
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```python" in page.read_text(encoding="utf-8")
 ]
 
 
@@ -31,7 +30,12 @@ def demo(data, probed, tmp_path_factory):
 def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo, "runs/demo")
-    shutil.copy(data, "runs/planted.jsonl")
+    shutil.copytree(demo, "math-small")
+    shutil.copytree(tiny.backbone(max_position_embeddings=640), "HuggingFaceTB/SmolLM2-135M-Instruct")
+    for name in ("word-problems", "traces.jsonl"):
+        shutil.copy(data, name)
+    Path("questions.jsonl").write_text('{"question": "What is 3 + 4?"}')
+    monkeypatch.setattr(bundled, "MODEL", demo)
     resolve, small = job.resolve, tiny.TRAINING | {"backbone": tiny.backbone()}
     monkeypatch.setattr(job, "resolve", lambda given, initial: resolve(given | small, initial))
     for example in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S):

@@ -54,7 +54,9 @@ def test_a_given_model_is_used_as_it_is_with_its_checker(probed, tmp_path):
     summary = ssae.run(tiny.TRACES[:1], tmp_path, model=probed, explain_minutes=0)
     assert summary.evaluated_on == "the given data"
     assert ssae.SSAE.from_pretrained(tmp_path).identity() == summary.codes.model
-    assert ssae.Probing.load(tmp_path) == ssae.Probing.load(probed)
+    copied = ssae.Probing.load(tmp_path)
+    assert copied.tables == ssae.Probing.load(probed).tables
+    assert copied.scored_on == "the data that the model came with"
     with pytest.raises(ssae.SSAEError, match="--epochs applies to training"):
         ssae.run(tiny.TRACES, tmp_path, model=probed, epochs=2)
 
@@ -86,3 +88,19 @@ def test_a_folder_may_change_between_a_given_and_a_trained_model(trained, tmp_pa
     assert ssae.SSAE.from_pretrained(folder).identity() == own.codes.model != given.codes.model
     with pytest.raises(ssae.SSAEError, match="lies in the output folder"):
         ssae.run(traces, folder, init=folder)
+
+
+def test_a_models_labels_carry_over_to_other_traces_with_their_rates(trained, data, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    ssae.run(data, first, model=trained, limit=10, explain_minutes=0.01)
+    ssae.run(tiny.sums(3), second, model=first)
+    known, carried = map(ssae.Explanation.load, (first, second))
+    assert [(own.label, own.patterns, own.score) for own in carried] == [
+        (own.label, own.patterns, own.score) for own in known
+    ]
+    rates = (ssae.CodeStore(second).matrix() > 0).mean(0)
+    live = [own for own in carried if not own.dead]
+    assert [own.rate for own in live] == pytest.approx([rates[own.number] for own in live])
+    assert all(own.examples[0].trace_id.isdigit() == (own.rate > 0) for own in live)
+    ssae.run(tiny.sums(3), second, model=first)
+    assert not (second / "replaced").exists() and ssae.Explanation.load(second) == carried

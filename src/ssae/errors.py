@@ -1,5 +1,7 @@
 """The errors that bad input raises."""
 
+import sys
+
 
 class SSAEError(Exception):
     """Something the user can mend. The message names the cause and the mend."""
@@ -7,6 +9,15 @@ class SSAEError(Exception):
 
 class OutdatedError(SSAEError):
     """An output folder holds the result of other inputs."""
+
+
+def missing_extra(extra: str, need: str) -> SSAEError:
+    """The command names the extra's packages, so that it works however ssae itself was installed."""
+    from importlib.metadata import requires
+
+    own = [line.partition(";")[0] for line in requires("ssae") or () if line.rstrip("'\"").endswith(extra)]
+    packages = " ".join(f'"{name.strip()}"' for name in own)
+    return SSAEError(f"{need} needs the extra `{extra}`. Run: {sys.executable} -m pip install {packages}")
 
 
 def first_line(error: BaseException) -> str:

@@ -74,5 +74,5 @@ def test_a_taken_port_and_a_missing_extra_name_the_mend(run, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ssae.SSAEError, match="--port"):
         ssae.serve(run, port=taken.getsockname()[1])
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(ssae.SSAEError, match=r"pip install .*\[serve\]"):
+    with pytest.raises(ssae.SSAEError, match=r'pip install "starlette>=.*" "uvicorn>=[0-9.]*"$'):
         ssae.serve(run)

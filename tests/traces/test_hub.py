@@ -61,5 +61,5 @@ def test_splits_and_configs_are_chosen_or_listed(jsonl, tmp_path):
 def test_without_datasets_the_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "datasets", None)
-    with pytest.raises(SSAEError, match=r"owner/sums: .*pip install '\.\[hub\]'"):
+    with pytest.raises(SSAEError, match=r'owner/sums: .*pip install "datasets>=[0-9.]*"$'):
         read_traces("owner/sums")

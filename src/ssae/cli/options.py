@@ -44,16 +44,14 @@ class ModelCommand(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckerCommand(Command):
-    model: Annotated[str | None, ModelFlag] = None
+class CheckerCommand(ModelCommand):
+    model: Annotated[str | None, ModelFlag] = None  # type: ignore[assignment]
     """A model's or a run's folder, or a Hub id. By default math-small, which comes with ssae."""
-    backbone: str | None = None
-    """Where the model's backbone is now, if it has moved."""
     probe: Path | None = None
     """The folder with the probe, if `ssae probe` was given one."""
 
     def settings(self, args: list[str]) -> dict[str, Any]:
-        return super().settings(args) | {"backbone": self.backbone, "probe": self.probe}
+        return super().settings(args) | {"probe": self.probe}
 
 
 @dataclass(frozen=True, kw_only=True)

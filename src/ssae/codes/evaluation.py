@@ -19,7 +19,7 @@ from ssae.files import Format, PathLike
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import bandwidth_bits, to_codes
-from ssae.model.encoding import chunks, merge_parts, sorted_batches, step_numbers
+from ssae.model.encoding import merge_parts, sorted_batches, step_numbers
 from ssae.model.layout import Window
 from ssae.training.corpus import Data
 from ssae.validation import checked
@@ -132,8 +132,8 @@ def measure(inputs: Inputs, chosen: np.ndarray) -> Evaluation:
     earlier = torch.empty(0, model.features)
 
     with progress("Evaluating", corpus.tokens[chosen].sum()) as advance:
-        for chunk in chunks(traces, lambda own: corpus.tokens[own].sum(), model):
-            laid_out = [list(corpus.take(own)) for own in chunk]
+        for chunk in inputs.chunks(enumerate(traces), advance):
+            laid_out = [own for _, own in chunk]
             windows = [window for own in laid_out for window in own]
             steps = step_numbers(laid_out)
             batches = list(sorted_batches(model, windows, inputs.states.read(windows)))
@@ -150,12 +150,10 @@ def measure(inputs: Inputs, chosen: np.ndarray) -> Evaluation:
             for _, batch in batches:
                 parts = slice(first, first := first + len(batch.sizes))
                 missed.append(_tally_batch(model, batch, {k: v[parts] for k, v in sources.items()}, tally))
-                advance(sum(len(window.ids) for window in batch.windows))
             for source in sources:
                 misses = merge_parts(torch.cat([own[source] for own in missed])[:, None], step)
-                tally.add(
-                    "exact", source, (misses[:, 0] == 0) & (step.bincount() == 1)
-                )  # `decode` writes one part.
+                # `decode` writes one part.
+                tally.add("exact", source, (misses[:, 0] == 0) & (step.bincount() == 1))
 
     sparsity = statistics.result()
     return Evaluation(

@@ -46,6 +46,7 @@ SCHEMA = pa.schema(
         "trace_metadata": pa.string(),
     }
 )
+_OF_TRACES = [name for name in SCHEMA.names if not pa.types.is_list(SCHEMA.field(name).type)]
 
 
 @dataclass(frozen=True)
@@ -137,11 +138,17 @@ class CodeStore:
 
     def traces(self) -> Iterator[tuple[int, Trace]]:
         """Each trace that has steps, with its number. The store does not keep the text between steps."""
-        for table in self.tables(
-            [name for name in SCHEMA.names if not pa.types.is_list(SCHEMA.field(name).type)]
-        ):
+        for table in self.tables(_OF_TRACES):
             for number, rows in groupby(table.to_pylist(), lambda row: row["trace"]):
                 yield number, _trace_of(list(rows))
+
+    def trace(self, number: int) -> Trace:
+        """One of `traces`, by its number."""
+        if 0 <= number < self.info.traces:
+            part = self._parts[number // self.info.traces_per_part]
+            if rows := pq.read_table(part, columns=_OF_TRACES, filters=[("trace", "=", number)]).to_pylist():
+                return _trace_of(rows)
+        raise SSAEError(f"The store has no trace number {number}.")
 
     def matrix(self) -> sparse.csr_array:
         """The codes as [steps, features], in the order of the rows."""

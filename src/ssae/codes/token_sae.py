@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ssae.codes.inputs import Inputs
 from ssae.console import log, progress
 from ssae.model.blocks import Standardiser
-from ssae.model.encoding import chunks, step_numbers
+from ssae.model.encoding import step_numbers
 
 _ACTIVE = 32
 _BATCH = 512
@@ -66,10 +66,8 @@ def _token_states(inputs: Inputs, traces: Sequence[int]) -> Iterator[tuple[Tenso
     """A chunk at a time: the states [tokens, d] in order, the step of each, and the number of steps."""
     corpus, spans = inputs.corpus, inputs.corpus.by_trace()
     inputs.states.reserve(window for trace in traces for window in corpus.take(spans[trace]))
-    for chunk in chunks(
-        (spans[trace] for trace in traces), lambda own: corpus.tokens[own].sum(), inputs.model
-    ):
-        laid_out = [list(corpus.take(own)) for own in chunk]
+    for chunk in inputs.chunks((trace, spans[trace]) for trace in traces):
+        laid_out = [own for _, own in chunk]
         windows = [window for own in laid_out for window in own]
         sizes = np.concatenate([window.lengths for window in windows]).astype(np.int64) + 1
         steps = np.concatenate(step_numbers(laid_out))

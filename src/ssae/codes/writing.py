@@ -18,7 +18,7 @@ from ssae.errors import OutdatedError
 from ssae.files import PathLike, require_free
 from ssae.model.base import SSAE
 from ssae.model.encoded import EncodedTrace
-from ssae.model.encoding import chunks, encode_chunk
+from ssae.model.encoding import encode_chunk
 from ssae.traces import Trace
 from ssae.training.corpus import Data
 from ssae.training.parallel import Group
@@ -95,12 +95,9 @@ def _plan(inputs: Inputs, folder: Path, ranks: int) -> tuple[StoreInfo, list[int
 def _tables(
     inputs: Inputs, traces: Iterable[tuple[Trace, range]], first: int, advance: Advance
 ) -> Iterator[pa.Table]:
-    corpus = inputs.corpus
-    for chunk in chunks(traces, lambda item: corpus.tokens[item[1]].sum(), inputs.model):
-        laid_out = [(trace, list(corpus.take(own))) for trace, own in chunk]
-        yield _table(encode_chunk(inputs.model, laid_out, inputs.states.read), first)
+    for chunk in inputs.chunks(traces, advance):
+        yield _table(encode_chunk(inputs.model, chunk, inputs.states.read), first)
         first += len(chunk)
-        advance(sum(corpus.tokens[own].sum() for _, own in chunk))
 
 
 def _table(encoded: Sequence[EncodedTrace], first: int) -> pa.Table:

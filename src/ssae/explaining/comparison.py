@@ -19,7 +19,7 @@ from ssae.explaining.job import explanation_of
 from ssae.explaining.results import Explanation
 from ssae.files import PathLike
 from ssae.model.base import SSAE
-from ssae.model.encoding import chunks, encode_chunk
+from ssae.model.encoding import encode_chunk
 from ssae.traces import Trace, question_hash
 from ssae.training.corpus import Data
 
@@ -91,17 +91,14 @@ def _rows(inputs: Inputs, sides: Sequence[bool | None]) -> Iterator[_Row]:
         own if side is not None else range(0) for own, side in zip(corpus.by_trace(), sides, strict=True)
     ]
     inputs.states.reserve(window for own in spans for window in corpus.take(own))
-    wanted = (item for item in zip(inputs.traces, spans, sides, strict=True) if item[1])
+    traces = zip(zip(inputs.traces, sides, strict=True), spans, strict=True)
+    read = inputs.states.read if model.reads_states else lambda windows: None
     with progress("Encoding", sum(corpus.tokens[own].sum() for own in spans)) as advance:
-        for chunk in chunks(wanted, lambda item: corpus.tokens[item[1]].sum(), model):
-            laid_out = [(trace, list(corpus.take(own))) for trace, own, _ in chunk]
-            read = inputs.states.read if model.reads_states else lambda windows: None
-            for own, (trace, span, side) in zip(
-                encode_chunk(model, laid_out, read, False), chunk, strict=True
-            ):
+        for chunk in inputs.chunks((item for item in traces if item[1]), advance):
+            encoded = encode_chunk(model, [(trace, own) for (trace, _), own in chunk], read, False)
+            for own, ((trace, side), _) in zip(encoded, chunk, strict=True):
                 active = sparse.csr_array((own.codes > 0).sum(0, keepdim=True).float().numpy())
                 yield active, len(trace.steps), question_hash(trace.question), bool(side)
-                advance(corpus.tokens[span].sum())
 
 
 def compare(

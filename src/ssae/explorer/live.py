@@ -39,10 +39,7 @@ class Live:
         return self._results.store.table(["trace", "trace_id", "step", "question", "text"])
 
     def stored(self, number: int) -> Shown:
-        for own, trace in self._results.store.traces():
-            if own == number:
-                return shown_traces(self._results, [trace], 0)[0] | {"number": number}
-        raise SSAEError(f"The run has no trace number {number}.")
+        return shown_traces(self._results, [self._results.store.trace(number)], 0)[0] | {"number": number}
 
     def analyse(self, question: str, solution: str) -> Shown:
         """Nothing of a pasted trace is written to disk."""

@@ -4,7 +4,7 @@ import socket
 from typing import Any
 
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, missing_extra
 from ssae.explorer.config import ServeConfig
 from ssae.explorer.contents import contents
 from ssae.explorer.html import page
@@ -36,7 +36,7 @@ def serve(folder: PathLike, **settings: Any) -> None:
         import starlette  # noqa: F401
         import uvicorn  # noqa: F401
     except ImportError:
-        raise SSAEError('Serving needs an extra. In the ssae checkout, run: pip install ".[serve]"') from None
+        raise missing_extra("serve", "Serving") from None
     try:
         listening = socket.create_server(("127.0.0.1", config.port))
     except OSError as error:

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
 from ssae.errors import SSAEError
+from ssae.llm.loading import cache_name
 
 _ROOM = 32
 _WORTH_SHARING = 16
@@ -62,7 +63,7 @@ class Batch:
     def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
         self._model = model
         self._takes = inspect.signature(model.forward).parameters
-        self._cache_name = next((n for n in ("cache", "cache_params") if n in self._takes), "past_key_values")
+        self._cache_name = cache_name(model)
         self._forget()
         columns = zip(*(own[:-1] for own in prompts), strict=False)
         shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.base import LLM, Decoding, Job, Prompt, Written
 from ssae.llm.config import LLMConfig
@@ -57,15 +57,10 @@ class LocalLLM(LLM):
         self._source = str(self._folder or name)
         self._device, self._dtype = device, dtype
 
-    @contextmanager
-    def _loading(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # The Hub client, transformers and safetensors share no base class.
-            raise SSAEError(
-                f"The language model {self.name!r} cannot be loaded: {first_line(error).rstrip('.')}. "
-                "Give the Hub id or the folder of a causal language model, or a server with --llm-url."
-            ) from error
+    def _loading(self) -> AbstractContextManager[None]:
+        from ssae.llm.loading import loading
+
+        return loading(f"The language model {self.name!r}", ", or a server with --llm-url")
 
     @cached_property
     def revision(self) -> str:
@@ -96,28 +91,15 @@ class LocalLLM(LLM):
 
     @cached_property
     def _model(self) -> Any:
-        import transformers
-
         from ssae.device import choose_device, choose_dtype
         from ssae.llm.int8 import in_8_bits
+        from ssae.llm.loading import load_whole
 
         device = choose_device("cpu" if self._config.llm_int8 else self._device)
         dtype = "auto" if self._config.llm_int8 else choose_dtype(self._dtype, device)
         commit = None if self._folder else self.revision
-        hidden = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
-        if hidden:
-            transformers.logging.disable_progress_bar()
-        try:
-            with self._loading():
-                loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                    self._source, revision=commit, dtype=dtype, output_loading_info=True
-                )
-                model = loaded[0].to(device).eval()
-        finally:
-            if hidden:
-                transformers.logging.enable_progress_bar()
-        if missing := sorted(loaded[1]["missing_keys"]):
-            raise SSAEError(f"{self.name!r} is no whole causal language model: it lacks {missing[0]}.")
+        with self._loading():
+            model = load_whole(self._source, repr(self.name), revision=commit, dtype=dtype).to(device)
         return in_8_bits(model) if self._config.llm_int8 else model
 
     def _ends(self) -> set[int]:

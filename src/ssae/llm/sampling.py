@@ -1,8 +1,7 @@
 """`sample`: questions to pools of solutions, so that a stopped job goes on where it was."""
 
-import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,7 +16,7 @@ from ssae.llm.config import SampleConfig
 from ssae.llm.pools import PoolFile
 from ssae.llm.questions import STOP, Question, prompt_template, read_questions
 from ssae.traces import ReadOptions, Source, Trace, TraceReader
-from ssae.validation import checked, field_names, require_known
+from ssae.validation import field_names, require_known, take
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,10 @@ def sample(
     **settings: Any,
 ) -> SampleSummary:
     """Write solutions to each question of `data` to the file `out`. `settings` are `ssae sample`'s flags."""
-    language, config, reading = _resolve(settings)
+    groups = (LLMConfig, SampleConfig, ReadOptions)
+    require_known(settings, [name for group in groups for name in field_names(group)], "Settings")
+    language, config = take(LLMConfig, settings), take(SampleConfig, settings)
+    reading = take(ReadOptions, settings)
     path = Path(out).expanduser()
     if path.is_dir():
         raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'samples.jsonl'}.")
@@ -57,17 +59,6 @@ def sample(
         _fill(path, questions, llm, config)
         shutil.rmtree(waiting, ignore_errors=True)
     return _summarise(path, llm.name, config.samples)
-
-
-def _resolve(settings: Mapping[str, Any]) -> tuple[LLMConfig, SampleConfig, ReadOptions]:
-    given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}
-    groups = (LLMConfig, SampleConfig, ReadOptions)
-    require_known(given, [name for group in groups for name in field_names(group)], "Settings")
-
-    def own(group: Any) -> Any:
-        return checked(group, {name: given[name] for name in field_names(group) if name in given})
-
-    return own(LLMConfig), own(SampleConfig), own(ReadOptions)
 
 
 def _fill(path: Path, questions: Sequence[Question], llm: LLM, config: SampleConfig) -> None:

@@ -1,9 +1,7 @@
 """The backbone: a Hugging Face causal language model that is read and never trained."""
 
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -15,8 +13,9 @@ import transformers
 from torch import Tensor, nn
 
 from ssae.device import side_by_side
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError
 from ssae.files import digest, file_digest
+from ssae.llm.loading import load_whole, loading
 from ssae.model.batch import END, Batch, States
 from ssae.model.head import Head
 from ssae.model.layout import SEPARATOR, Window, by_length
@@ -24,36 +23,6 @@ from ssae.model.sharing import SHAREABLE, obstacle
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except SSAEError:
-        raise
-    except Exception as error:  # The Hub client, transformers and safetensors share no base class.
-        raise SSAEError(
-            f"The backbone {name!r} cannot be loaded: {first_line(error).rstrip('.')}. "
-            "Give the Hub id or the folder of a causal language model."
-        ) from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hide the report on layers that were dropped on purpose, and keep progress bars out of log files."""
-    logging = transformers.logging
-    verbosity = logging.get_verbosity()
-    hidden = logging.is_progress_bar_enabled() and not sys.stderr.isatty()
-    logging.set_verbosity_error()
-    if hidden:
-        logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if hidden:
-            logging.enable_progress_bar()
 
 
 def _weights_digest(folder: Path) -> list[str]:
@@ -84,7 +53,7 @@ class Backbone:
         self.name = str(folder.resolve()) if folder.is_dir() else name
         self.revision, self.device, self.dtype = revision, device, dtype
         self.precision = str(dtype).removeprefix("torch.")
-        with _loading(name):
+        with loading(f"The backbone {name!r}"):
             config_file = Path(
                 str(transformers.utils.cached_file(self.name, "config.json", revision=revision))
             )
@@ -118,22 +87,15 @@ class Backbone:
 
     def load_copy(self, dtype: torch.dtype, layers: int | None = None) -> Any:
         """A fresh copy of the language model, cut to its first `layers` layers."""
-        with _loading(self.name), _quiet():
+        with loading(what := f"The backbone {self.name!r}"):
             config = transformers.AutoConfig.from_pretrained(self.name, revision=self.revision)
             if layers:
                 text = config.get_text_config()
                 text.num_hidden_layers = layers
                 if kinds := vars(text).get("layer_types"):
                     text.layer_types = kinds[:layers]
-            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                self.name, revision=self.revision, config=config, dtype=dtype, output_loading_info=True
-            )
-        model, report = loaded
-        if missing := sorted(report["missing_keys"]):
-            raise SSAEError(
-                f"The backbone {self.name!r} is no whole causal language model: it lacks {missing[0]}."
-            )
-        return model.to(self.device).eval()
+            model = load_whole(self.name, what, revision=self.revision, config=config, dtype=dtype)
+        return model.to(self.device)
 
     @torch.no_grad()
     def _probe(self) -> None:

@@ -1,6 +1,5 @@
 """Many sequences continued token by token, with the keys and values of their contexts kept and shared."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
+from ssae.llm.loading import cache_name
 from ssae.model.layout import by_length
 from ssae.model.sharing import PADDING, TRUNK, branch_mask
 
@@ -38,12 +38,6 @@ def group_contexts(contexts: Sequence[np.ndarray], tokens: int, new_tokens: int)
             trunks.append(Trunk(ids, [index]))
     for chosen in by_length([len(t.ids) + new_tokens * len(t.members) for t in trunks], tokens):
         yield [trunks[index] for index in chosen]
-
-
-def cache_name(model: Any) -> str:
-    """transformers has three names for it, by version and architecture."""
-    known = inspect.signature(model.forward).parameters
-    return next((name for name in ("cache", "cache_params") if name in known), "past_key_values")
 
 
 class SharedContinuations:

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import create_selective_checkpoint_contexts
 
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, missing_extra
 from ssae.model.backbone import Backbone
 from ssae.model.base import SSAE, Activations
 from ssae.model.batch import Batch
@@ -31,7 +31,7 @@ def _add_lora(model: nn.Module, rank: int) -> None:
     try:
         from peft import LoraConfig, inject_adapter_in_model
     except ImportError:
-        raise SSAEError('LoRA needs peft. In the ssae checkout, run: pip install ".[lora]"') from None
+        raise missing_extra("lora", "LoRA") from None
     transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())  # GPT-2
     config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
     inject_adapter_in_model(config, model)

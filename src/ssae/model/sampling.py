@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ssae.errors import SSAEError
+from ssae.llm.nucleus import choose
 
 Predict = Callable[[Tensor | None, Tensor], tuple[Tensor, Tensor]]
 """(last tokens [live], or None at the start; which sequences are live) to (logits, logit of END)."""
@@ -29,11 +30,8 @@ class Sampler:
     def _choose(self, logits: Tensor) -> Tensor:
         if self.temperature == 0:
             return logits.argmax(1)
-        chances, order = (logits / self.temperature).softmax(1).sort(1, descending=True)
-        below = chances.cumsum(1)
-        nucleus = below.gather(1, (below[:, :-1] < self.top_p).sum(1, keepdim=True))
-        draw = torch.rand(len(logits), 1, generator=self.generator).to(logits.device) * nucleus
-        return order.gather(1, (below[:, :-1] < draw).sum(1, keepdim=True))[:, 0]
+        draws = torch.rand(len(logits), generator=self.generator).to(logits.device)
+        return choose(logits, draws, self.temperature, self.top_p)
 
     def generate(
         self, predict: Predict, count: int, max_tokens: int, device: torch.device

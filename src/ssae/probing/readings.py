@@ -14,7 +14,7 @@ from ssae.console import progress
 from ssae.model.base import SSAE
 from ssae.model.batch import States
 from ssae.model.encoded import EncodedTrace
-from ssae.model.encoding import chunks, encode_chunk
+from ssae.model.encoding import encode_chunk
 from ssae.model.layout import Window
 from ssae.probing import signals
 from ssae.traces import Trace, question_hash
@@ -89,14 +89,12 @@ def encode_and_read(inputs: Inputs) -> Iterator[tuple[EncodedTrace, Reading]]:
     inputs.states.reserve(corpus.take(range(len(corpus))))
     spans = (pair for pair in zip(inputs.traces, corpus.by_trace(), strict=True) if pair[1])
     with progress("Encoding", corpus.tokens.sum()) as advance:
-        for chunk in chunks(spans, lambda item: corpus.tokens[item[1]].sum(), model):
-            laid_out = [(trace, list(corpus.take(own))) for trace, own in chunk]
+        for laid_out in inputs.chunks(spans, advance):
             states = inputs.states.read([window for _, own in laid_out for window in own])
             encoded = encode_chunk(model, laid_out, lambda _: states)  # noqa: B023
             pieces = states.split([sum(window.rows for window in own) for _, own in laid_out])
             for (trace, windows), own, piece in zip(laid_out, encoded, pieces, strict=True):
                 yield own, _reading(model, trace, windows, own.codes, piece)
-            advance(sum(corpus.tokens[own].sum() for _, own in chunk))
 
 
 def read_traces(inputs: Inputs) -> Iterator[Reading]:

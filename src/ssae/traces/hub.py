@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, missing_extra
 from ssae.traces.names import listed
 from ssae.traces.options import ReadOptions
 from ssae.traces.rows import Row
@@ -13,9 +13,7 @@ def hub_rows(name: str, options: ReadOptions) -> Iterator[Row]:
     try:
         import datasets
     except ImportError:
-        raise SSAEError(
-            "There is no such file. To read it from the Hub, run in the ssae checkout: pip install '.[hub]'"
-        ) from None
+        raise missing_extra("hub", "There is no such file, and reading from the Hub") from None
     try:
         splits = datasets.load_dataset(name, options.hub_config, streaming=True)
         split = options.hub_split or (next(iter(splits)) if len(splits) == 1 else "train")

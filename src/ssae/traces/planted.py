@@ -10,8 +10,6 @@ from ssae.errors import SSAEError
 from ssae.traces.planted_wording import NAMES, OPENERS, STEPS, STORY, THINGS, UNITS
 from ssae.traces.trace import Step, Trace
 
-KINDS = tuple(STEPS)
-
 _OPERATIONS = {
     "add": operator.add,
     "subtract": operator.sub,

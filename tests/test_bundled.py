@@ -1,0 +1,87 @@
+import ast
+import json
+import operator
+import shutil
+from collections import Counter
+from fractions import Fraction
+
+import ssae
+from ssae import bundled
+from ssae.bundled import QUESTIONS
+from ssae.model.checkpoint import locate
+from ssae.traces import question_hash
+
+ROWS = [json.loads(line) for line in QUESTIONS.read_text(encoding="utf-8").splitlines()]
+OPERATIONS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+
+
+def value(node):
+    match node:
+        case ast.Constant(number):
+            return Fraction(str(number))
+        case ast.UnaryOp(ast.USub(), operand):
+            return -value(operand)
+        case ast.BinOp(left, operation, right):
+            return OPERATIONS[type(operation)](value(left), value(right))
+    raise ValueError(f"{ast.unparse(node)} is not arithmetic")
+
+
+def test_every_gold_answer_is_what_its_expression_computes():
+    computed = {row["id"]: value(ast.parse(row["expression"], mode="eval").body) for row in ROWS}
+    assert computed == {row["id"]: Fraction(row["gold"]) for row in ROWS}
+
+
+def test_the_corpus_is_read_as_distinct_questions_with_gold_answers():
+    traces = ssae.read_traces(QUESTIONS)
+    assert [(t.id, t.gold, t.steps) for t in traces] == [(row["id"], row["gold"], ()) for row in ROWS]
+    assert len({question_hash(trace.question) for trace in traces}) == len(ROWS) >= 120
+
+
+def test_the_corpus_has_solutions_to_every_question_and_pools_of_sixteen():
+    traces = ssae.read_traces("word-problems")
+    sizes = Counter(trace.question for trace in traces if trace.steps)
+    assert set(sizes) == {row["question"] for row in ROWS}
+    assert sizes.total() >= 500
+    assert list(sizes.values()).count(16) >= 20
+    assert {trace.metadata["model"] for trace in traces} == {"HuggingFaceTB/SmolLM2-1.7B-Instruct"}
+    assert {trace.correct for trace in traces} == {True, False}
+
+
+def test_a_file_or_folder_of_a_bundled_name_comes_first(data, trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert locate("math-small").folder == bundled.MODEL
+    shutil.copy(data, "word-problems")
+    shutil.copytree(trained, "math-small")
+    assert ssae.read_traces("word-problems")[0].id.startswith("planted")
+    assert locate("math-small").folder.resolve() == tmp_path.resolve() / "math-small"
+
+
+def test_the_model_is_small_and_quotes_only_the_corpus():
+    assert sum(path.stat().st_size for path in bundled.MODEL.rglob("*") if path.is_file()) < 15e6
+    steps = {step.text for trace in ssae.read_traces("word-problems") for step in trace.steps}
+    examples = [one for own in ssae.Explanation.load(bundled.MODEL) for one in own.examples]
+    assert examples and {own.before + own.trigger + own.after for own in examples} <= steps
+
+
+def test_the_model_checks_votes_and_steers_without_training(tmp_path, cli):
+    question = "A shelf holds 6 rows of 7 jars. Mira takes 5 jars. How many are left?"
+    right, wrong = (
+        f"The shelf holds 6 * 7 = {n} jars.\nThen {n} - 5 = {n - 5} jars are left.\nThe answer is {n - 5}."
+        for n in (42, 48)
+    )
+    (path := tmp_path / "pool.jsonl").write_text(
+        json.dumps({"question": question, "samples": [wrong, right]})
+    )
+    assert [own.first_error for own in ssae.check(path)] == [0, -1]
+    assert cli("vote", path, "--json")[1]["answer"] == "37"
+    (steered,) = ssae.steer(path, "math-small", step=1, on="total", limit=1)
+    assert "total" in steered.steered.lower() and "total" not in steered.reconstruction.lower()
+    status, _, err = cli("probe", path, "-m", "math-small")
+    assert status == 2 and "Give one with -o" in err
