@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 
 demo: $(INSTALLED)
 	$(BIN)/ssae run word-problems --limit 300 -o runs/demo --init math-small \
-		--minutes 4 --learning-rate 5e-4 --sparsity-weight 0.03 --explain-minutes 1 --probe-steps 1500
+		--minutes 4 --learning-rate 5e-4 --sparsity-weight 0.03 --probe-steps 1500
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
