@@ -6,7 +6,8 @@ INSTALLED := .venv/.installed
 
 demo: $(INSTALLED)
 	$(BIN)/ssae run word-problems --limit 300 -o runs/demo --init math-small \
-		--minutes 4 --learning-rate 5e-4 --sparsity-weight 0.03 --probe-steps 1500
+		--minutes 4 --epochs 2 --min-updates 0 --warmup-updates 10 --learning-rate 5e-4 \
+		--sparsity-weight 0.02 --probe-steps 1500
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal

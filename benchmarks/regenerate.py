@@ -80,6 +80,7 @@ def shrink(data: Path, out: Path) -> tuple[Path, str]:
         import tiny
 
         shutil.copytree(tiny.backbone(max_position_embeddings=4096), backbone)
+        (backbone / "chat_template.jinja").write_text("{{ messages[0].content }}\n")
     return small, str(backbone)
 
 

@@ -10,7 +10,7 @@ import pytest
 import ssae
 import tiny
 from ssae.explorer import report
-from ssae.explorer.text import rich, with_mark
+from ssae.explorer.text import rich, rich_answer, with_mark
 
 
 def data_of(path):
@@ -59,3 +59,8 @@ def test_codes_and_features_display_themselves_in_a_notebook(run):
         tags = set(re.findall(r"<(\w+)", html := shown._repr_html_()))
         assert tags == {"div", "p", "table", "tr", "th", "td", "mark"}
         assert "&lt;/script&gt;" in html
+
+
+def test_an_answer_in_tex_is_shown_as_maths_and_any_other_as_text():
+    assert [rich_answer(own) for own in (None, "$18", "3/4")] == [None, "$18", "3/4"]
+    assert rich_answer(r"-\frac{5}{12}")[0]["tex"] == r"-\frac{5}{12}"

@@ -21,6 +21,14 @@ _CURVES = {
 }
 
 
+def _make_logarithmic(axes: Any, which: str) -> None:
+    """With plain numbers at 1, 2 and 5."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+    axis.set_major_formatter("{x:g}")
+
+
 def training_curves(metrics: Sequence[Mapping[str, Any]], l1_target: float | None) -> dict[str, Figure]:
     """A figure for each curve of the metrics log, by its key there."""
     drawn = {}
@@ -33,7 +41,9 @@ def training_curves(metrics: Sequence[Mapping[str, Any]], l1_target: float | Non
                 axes.plot(updates, values, style, linewidth=1, markersize=3, label=split)
         if name == "l1" and l1_target:
             axes.axhline(l1_target, color="grey", linestyle=":", label="target")
-        axes.set(xlabel="update", yscale="log" if name in ("nll", "sparsity_weight") else "linear")
+        axes.set(xlabel="update")
+        if name in ("nll", "sparsity_weight"):
+            _make_logarithmic(axes, "y")
         axes.set_title(title, fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)
@@ -82,15 +92,14 @@ def probe_figure(tables: Sequence[Table]) -> Figure:
             axes.axhspan(inputs.index("code") - 0.5, inputs.index("code") + 0.5, color="0.93", zorder=0)
         axes.set_yticks(range(len(inputs)), [name.replace("_", " ") for name in inputs], fontsize=9)
         better = "lower" if table.headline in LOWER_IS_BETTER else "higher"
-        axes.set(ylim=(len(inputs) - 0.5, -0.5), xscale="log" if table.headline == "perplexity" else "linear")
+        axes.set(ylim=(len(inputs) - 0.5, -0.5))
         axes.set_xlabel(f"{table.headline.replace('_', ' ')} ({better} is better)", fontsize=9)
         axes.set_title(
             f"{table.target.replace('_', ' ')}\nfrom {table.labels}", fontsize=10, parse_math=False
         )
         axes.spines[["top", "right"]].set_visible(False)
         if table.headline == "perplexity":
-            axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
-            axes.xaxis.set_major_formatter("{x:g}")
+            _make_logarithmic(axes, "x")
         # Inside a panel, a legend's dots look like results.
         if number == 1 and any(row.probe != "none" for row in table.rows):
             figure.legend(frameon=False, fontsize=8, loc="outside upper right", ncols=2)

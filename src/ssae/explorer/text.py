@@ -36,6 +36,13 @@ def rich(text: str, most: int | None = None) -> Rich:
     return pieces if any(not isinstance(piece, str) for piece in pieces) else text
 
 
+def rich_answer(answer: str | None) -> Rich | None:
+    """An answer comes without the delimiters of maths."""
+    if answer is None or "\\" not in answer or not isinstance(rich(answer), str):
+        return answer and rich(answer)
+    return [{"tex": answer, "source": answer, "display": False}]
+
+
 def with_mark(before: str, mark: str, after: str, most: int) -> Rich:
     """With at most `most` letters on either side."""
     before = before if len(before) <= most else "…" + before[-most:]

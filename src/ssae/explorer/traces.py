@@ -10,7 +10,7 @@ import torch
 from ssae.codes.inputs import Inputs
 from ssae.console import progress
 from ssae.explorer.results import RunResults
-from ssae.explorer.text import rich
+from ssae.explorer.text import rich, rich_answer
 from ssae.model.encoded import Context, EncodedTrace
 from ssae.probing.checking import Checked, checked_reading
 from ssae.probing.readings import encode_and_read
@@ -59,6 +59,7 @@ def heading(trace: Trace) -> Shown:
         if isinstance(value, str | int | float)
     }
     shown = {name: getattr(trace, name) for name in ("id", "question", "answer", "gold", "correct")}
+    shown |= {"rich_answer": rich_answer(trace.answer), "rich_gold": rich_answer(trace.gold)}
     return shown | {"rich": rich(trace.question), "length": len(trace.steps), "fields": fields}
 
 

@@ -31,7 +31,7 @@ function heatMap(trace, chosen, choose) {
   return h("div.scroll", { tabindex: 0 }, h("div.heat",
     h("span.soft", "step"),
     svg("svg", { width, height: HEAT_ROW, class: "axis", "aria-hidden": true },
-      steps.map((_, at) => at % every === 0 && svg("text", { x: (at + 0.5) * cell, y: 12, "text-anchor": at || cell > 8 ? "middle" : "start" }, at))),
+      steps.map((_, at) => at % every === 0 && (!at || width - (at + 0.5) * cell >= 13) && svg("text", { x: (at + 0.5) * cell, y: 12, "text-anchor": at || cell > 8 ? "middle" : "start" }, at))),
     steps[0].score != null && [h("span.soft", "chance that it is wrong"), strip(steps.map((step) => 1 - step.score), 1, null, "doubt")],
     rows.map(({ feature, values }) => [h("span", { title: featureName(feature) }, featureLink(feature)), strip(values, most, feature)])));
 }

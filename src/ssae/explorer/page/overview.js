@@ -70,7 +70,7 @@ function probeTable(own) {
 }
 
 function probeSection() {
-  const own = data.probing;
+  const own = data.probing, located = own?.checkers[0]?.first_errors;
   return [h("h2", "What can be read off a code?"), !own ? h("p.soft", "This run has no probes. ", code("ssae probe"), " adds them.") : [
     h("p", `A small classifier predicts a property of the step from its code, and from each baseline. It is scored on ${own.scored_on}. `,
       "The code tells something only where it beats the baselines; intervals are 95%."),
@@ -80,8 +80,8 @@ function probeSection() {
       h("h3", "Finding wrong steps"),
       h("p", `The last row gives the P(correct) in the traces. It learned from ${own.checker_labels}, and may do worse on other `,
         "kinds of error. An AUROC of 0.5 is chance. Signals are position, log-probabilities and an arithmetic check."),
-      table(["Input|left", "AUROC", "First wrong step, F1"], own.checkers.map((row, at) => Object.assign(
-        [row.input, estimate(row.auroc, 2), estimate(row.first_errors?.f1, 1)], { own: at === own.checkers.length - 1 })))],
+      table(["Input|left", ...(located ? ["AUROC of steps", "First wrong step, F1"] : ["AUROC"])], own.checkers.map((row, at) => Object.assign(
+        [row.input, estimate(row.auroc, 2), ...(located ? [estimate(row.first_errors.f1, 1)] : [])], { own: at === own.checkers.length - 1 })))],
   ]];
 }
 

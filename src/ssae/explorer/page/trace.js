@@ -56,7 +56,7 @@ function traceBody(trace, path, query) {
   items[given("step")]?.classList.add("chosen");
   return [
     h("p", rich(trace.rich)),
-    terms(trace.answer != null && ["Answer", [trace.answer, " ", verdict(trace)]], trace.gold != null && ["Gold answer", trace.gold],
+    terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", verdict(trace)]], trace.gold != null && ["Gold answer", rich(trace.rich_gold)],
       trace.first_error != null && ["First suspected error",
         trace.first_error < 0 ? "none" : link(url(path, { step: trace.first_error }), `step ${trace.first_error}`)],
       ...Object.entries(trace.fields)),
