@@ -18,8 +18,8 @@ DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
 BY_AUTHOR = {"author": ["model", "prompt"], "standardise": True}
 
 
-def public(name: str, questions: int | None = None) -> list[ssae.Trace]:
-    return sets.first_questions(sets.read(DATA / f"pools/{name}.jsonl"), questions)
+def public(name: str) -> list[ssae.Trace]:
+    return sets.read(DATA / f"pools/{name}.jsonl")
 
 
 def corpus() -> list[ssae.Trace]:
@@ -37,9 +37,9 @@ def own_samples() -> list[ssae.Trace]:
 
 POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], dict]] = {
     "gsm8k-8": (lambda: sets.weak(public("gsm8k_12")), BY_AUTHOR),
-    "gsm8k": (lambda: public("gsm8k_12", 300), BY_AUTHOR),
-    "svamp": (lambda: public("svamp_12_half", 200), BY_AUTHOR),
-    "multiarith": (lambda: public("multiarith_12", 200), BY_AUTHOR),
+    "gsm8k": (lambda: public("gsm8k_12"), BY_AUTHOR),
+    "svamp": (lambda: public("svamp_12_half"), BY_AUTHOR),
+    "multiarith": (lambda: public("multiarith_12"), BY_AUTHOR),
     "math": (lambda: public("math_8"), {"reward": "pred_score"}),
     "corpus": (corpus, {}),
     "backbone": (own_samples, {}),

@@ -4,6 +4,7 @@ import operator
 import shutil
 from collections import Counter
 from fractions import Fraction
+from pathlib import Path
 
 import ssae
 from ssae import bundled
@@ -80,6 +81,7 @@ def test_the_model_checks_votes_and_steers_without_training(tmp_path, cli):
         json.dumps({"question": question, "samples": [wrong, right]})
     )
     assert [own.first_error for own in ssae.check(path)] == [0, -1]
+    assert ssae.check(Path(__file__).parents[1] / "examples/trace.json")[0].first_error == 1
     assert cli("vote", path, "--json")[1]["answer"] == "37"
     (steered,) = ssae.steer(path, "math-small", step=1, on="total", limit=1)
     assert "total" in steered.steered.lower() and "total" not in steered.reconstruction.lower()

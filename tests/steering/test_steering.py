@@ -58,7 +58,8 @@ def test_the_command_and_the_editor_agree(trained, data, cli):
     )
     assert status == 0
     assert "{+" in out
-    model = ssae.SSAE.from_pretrained(trained)
+    # In 16 bits, what shares a batch can tip a near tie between two tokens.
+    model = ssae.SSAE.from_pretrained(trained, dtype="float32")
     (result,) = ssae.steer(TRACE, model, step=-1, set={3: 9, 4: 9}, off=5)
     editor = StepEditor(model, TRACE, -1)
     assert result.original == TRACE.steps[-1].text

@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 from ssae.traces import read_traces, split_steps
-from ssae.traces.planted import KINDS, planted_traces, write_planted
+from ssae.traces.planted import planted_traces, write_planted
+from ssae.traces.planted_wording import STEPS
 
 
 @pytest.fixture(scope="module")
@@ -41,5 +42,5 @@ def test_no_word_gives_a_kind_away(traces):
     words = Counter()
     for (word, _), count in pairs.items():
         words[word] += count
-    assert set(kinds) == set(KINDS)
+    assert set(kinds) == set(STEPS)
     assert max(2 * count / (words[word] + kinds[kind]) for (word, kind), count in pairs.items()) < 0.65

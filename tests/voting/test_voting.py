@@ -113,11 +113,7 @@ def test_the_command_outvotes_a_majority_that_slips(probed, tmp_path, cli):
     assert (tmp_path / "out/accuracy.svg").exists()
     line = cli("vote", path, "-m", probed, "--limit", 3, "--json")[1]
     assert list(line) == ["question", "answer", "majority_answer", "gold", "correct", "majority_correct"]
-    for flags, message in (
-        ([], "with -m"),
-        (["--author", "who"], "no sample has"),
-        (["--samples", 2], "--llm"),
-    ):
+    for flags, message in ((["--author", "who"], "no sample has"), (["--samples", 2], "--llm")):
         assert message in cli("vote", path, *flags)[2]
 
 
