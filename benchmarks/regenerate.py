@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=jobs(HERE, HERE, None), metavar="JOB")
     given = parser.parse_args()
     if not (given.data / "gsm8k/train.jsonl").is_file():
-        parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/measurements.md lists what it must hold.")
+        parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/regenerating.md lists what it must hold.")
     out = given.out.resolve() / "quick" if given.quick else given.out.resolve()
     data, tiny = shrink(given.data, out) if given.quick else (given.data, None)
     # Later jobs read the states that the first one cached.
