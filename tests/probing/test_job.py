@@ -8,6 +8,7 @@ import pytest
 import ssae
 import tiny
 from ssae.codes.inputs import Inputs
+from ssae.probing import checker_training
 from ssae.probing.checker import require_checker
 from ssae.probing.readings import read_traces
 from ssae.traces import question_fold
@@ -69,6 +70,19 @@ def test_the_papers_label_is_whether_the_reconstruction_ends_in_the_same_number(
     places = [n for own in texts.values() for n, text in enumerate(own) if any(map(str.isdigit, text))]
     assert table.steps == len(places)
     assert table.rows[0].metrics["accuracy"].value == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize(("count", "deciding"), [(80, 80), (10, 40)])
+def test_added_traces_are_not_scored_and_set_the_threshold_only_if_the_data_is_too_small(
+    trained, tmp_path, monkeypatch, count, deciding
+):
+    sizes = []
+    monkeypatch.setattr(checker_training, "best_threshold", lambda own, _: sizes.append(len(own)) or 0.0)
+    traces = tiny.sums(count + 30)
+    settings = QUICK | {"targets": ["correctness"], "also_train": traces[count:]}
+    errors = ssae.probe(traces[:count], trained, tmp_path / "out", **settings).checkers[-1].first_errors
+    assert errors.wrong + errors.right == count
+    assert max(sizes) == deciding
 
 
 def test_the_checker_finds_planted_slips_and_says_why(probed, tmp_path, cli):

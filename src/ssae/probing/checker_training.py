@@ -32,6 +32,7 @@ _PENALTIES = (30.0, 6.0, 1.2, 0.25, 0.05)
 """On the wide input, whose rows have a mean square of 1. From the strongest."""
 _SIGNAL_PENALTY = 3.0
 _LEAST_OF_EACH = 3
+_LEAST_FOR_THRESHOLD = 20
 _ALL, _NO = slice(None), slice(0)
 _VARIANTS = {
     "naive": (None, _NO),
@@ -72,6 +73,16 @@ class _Labelled:
     def suspects(self, logits: np.ndarray, traces: np.ndarray) -> list[Suspect]:
         ends = np.append(self.starts[1:], len(logits))
         return [suspect(logits[self.starts[trace] : ends[trace]]) for trace in np.flatnonzero(traces)]
+
+    def for_threshold(self, seen: np.ndarray) -> np.ndarray:
+        """Of the traces whose steps are `seen`, those of the scored data if they are enough, else all.
+
+        A threshold suits one style of solution, and traces that are only learned from may have another.
+        """
+        traces = seen[self.starts] & ~np.isnan(self.truths)
+        own = traces & self.sides.is_scored[self.starts]
+        is_right = self.truths[own] == NONE
+        return own if min(is_right.sum(), (~is_right).sum()) >= _LEAST_FOR_THRESHOLD else traces
 
     @property
     def is_by_trace(self) -> bool:
@@ -142,7 +153,7 @@ class _Fits:
             return evidence.loss(line[0] * logits[rows] + line[1])[0] + 10 * (line[0] - 1) ** 2 + line[1] ** 2
 
         slope, shift = optimize.minimize(platt, [1.0, 0.0], bounds=[(0.1, 3), (None, None)]).x
-        traces = seen[data.starts] & ~np.isnan(data.truths)
+        traces = data.for_threshold(seen)
         threshold = best_threshold(data.suspects(slope * logits + shift, traces), data.truths[traces])
         weights, split = slope * self._fitted(without, penalty), self._wide.shape[1]
         weights[-1] += shift
