@@ -37,7 +37,7 @@ def own_samples() -> list[ssae.Trace]:
 
 POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], dict]] = {
     "gsm8k-8": (lambda: sets.weak(public("gsm8k_12")), BY_AUTHOR),
-    "gsm8k": (lambda: public("gsm8k_12"), BY_AUTHOR),
+    "gsm8k": (lambda: sets.first_questions(public("gsm8k_12"), 400), BY_AUTHOR),
     "svamp": (lambda: public("svamp_12_half"), BY_AUTHOR),
     "multiarith": (lambda: public("multiarith_12"), BY_AUTHOR),
     "math": (lambda: public("math_8"), {"reward": "pred_score"}),
