@@ -2,7 +2,7 @@
 
 python benchmarks/voting.py DATA_FOLDER MODEL OUT [POOL ...]
 
-With no pool named, all are run. Finished work is not done again.
+MODEL is the GSM8K run. With no pool named, all are run. Finished work is not done again.
 """
 
 import sys
@@ -15,11 +15,19 @@ from scale import BACKBONE, sized
 from ssae.voting.ballots import pools_of
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
+BUNDLED = sized("math-small", MODEL)
 BY_AUTHOR = {"author": ["model", "prompt"], "standardise": True}
 
 
 def public(name: str) -> list[ssae.Trace]:
     return sets.read(DATA / f"pools/{name}.jsonl")
+
+
+def unseen_gsm8k() -> list[ssae.Trace]:
+    """The questions of ProcessBench, which were kept from the bundled model."""
+    traces = public("gsm8k_12")
+    others = {trace.id for trace in sets.without(traces, DATA, sets.PROCESSBENCH_GSM8K)}
+    return sized([trace for trace in traces if trace.id not in others], traces)
 
 
 def corpus() -> list[ssae.Trace]:
@@ -35,14 +43,14 @@ def own_samples() -> list[ssae.Trace]:
     return ssae.read_traces(out)
 
 
-POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], dict]] = {
-    "gsm8k-8": (lambda: sets.weak(public("gsm8k_12")), BY_AUTHOR),
-    "gsm8k": (lambda: sets.first_questions(public("gsm8k_12"), 400), BY_AUTHOR),
-    "svamp": (lambda: public("svamp_12_half"), BY_AUTHOR),
-    "multiarith": (lambda: public("multiarith_12"), BY_AUTHOR),
-    "math": (lambda: public("math_8"), {"reward": "pred_score"}),
-    "corpus": (corpus, {}),
-    "backbone": (own_samples, {}),
+POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], str, dict]] = {
+    "gsm8k-8": (lambda: sets.weak(public("gsm8k_12")), MODEL, BY_AUTHOR),
+    "svamp": (lambda: public("svamp_12_half"), MODEL, BY_AUTHOR),
+    "gsm8k": (unseen_gsm8k, BUNDLED, BY_AUTHOR),
+    "multiarith": (lambda: public("multiarith_12"), BUNDLED, BY_AUTHOR),
+    "math": (lambda: public("math_8"), BUNDLED, {"reward": "pred_score"}),
+    "corpus": (corpus, BUNDLED, {}),
+    "backbone": (own_samples, BUNDLED, {}),
 }
 UNSEEN_BY_THE_BUNDLED_MODEL = ("svamp", "math")
 
@@ -59,17 +67,17 @@ def voted(folder: Path, vote: Callable[[], ssae.Voting]) -> ssae.Voting:
 
 
 def run(name: str) -> None:
-    make, settings = POOLS[name]
+    make, model, settings = POOLS[name]
     traces, probe, votes, bundled = make(), *(OUT / name / part for part in ("probe", "votes", "bundled"))
     if not (probe / "probing.json").exists():
         # A pool with one answer is never read for a vote, and is not read for the probe.
         contested = [own for pool in pools_of(traces) if len(pool.answers) > 1 for own in pool.samples]
         learning = {"targets": ["correctness"], "labels": ["answer"], "inputs": ["naive"], "max_steps": 10**6}
-        ssae.probe([own for own in contested if own.answer] or traces, MODEL, probe, **learning)
+        ssae.probe([own for own in contested if own.answer] or traces, model, probe, **learning)
     if (probe / "checker.json").exists():
         for own in ssae.Probing.load(probe).checkers:
             print(f"{name}: AUROC of whole solutions from {own.input}: {own.auroc:.3f}")
-        show(name, voted(votes, lambda: ssae.vote(traces, MODEL, votes, probe=probe, **settings)))
+        show(name, voted(votes, lambda: ssae.vote(traces, model, votes, probe=probe, **settings)))
     else:
         print(f"{name}: too few right and wrong answers to train a checker")
     if name in UNSEEN_BY_THE_BUNDLED_MODEL and sized(True, False):
