@@ -73,7 +73,6 @@ def bundled() -> None:
 
 
 def maths() -> None:
-    probe("maths-errors", DATA / sets.PROCESSBENCH_MATH, BUNDLED, inputs=CHEAP_INPUTS, **ERRORS)
     problems = sets.read(DATA / sets.MATH_500)[:300]
     cut = 3 * len(problems) // 5
     probe(
