@@ -62,6 +62,14 @@ def test_text_stays_text_and_maths_is_rendered(page, run):
     assert not page.locator(".step [href]").count()
 
 
+def test_the_datas_other_fields_are_folded_away(page, run):
+    visit(page, run, "trace/0")
+    expect(page.locator(".fields dd")).to_be_hidden()
+    page.click(".fields summary")
+    expect(page.locator(".fields dt")).to_have_text("<b>")
+    expect(page.locator(".fields dd")).to_be_visible()
+
+
 def test_a_click_on_the_heat_map_of_a_long_trace_finds_the_step(page, run):
     visit(page, run, "trace/2")
     strip = page.locator(".heat svg").last

@@ -54,12 +54,13 @@ function traceBody(trace, path, query) {
     if (items.includes(target) && items[step]) choose(step);
   };
   items[given("step")]?.classList.add("chosen");
+  const fields = Object.entries(trace.fields);
   return [
     h("p", rich(trace.rich)),
     terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", verdict(trace)]], trace.gold != null && ["Gold answer", rich(trace.rich_gold)],
       trace.first_error != null && ["First suspected error",
-        trace.first_error < 0 ? "none" : link(url(path, { step: trace.first_error }), `step ${trace.first_error}`)],
-      ...Object.entries(trace.fields)),
+        trace.first_error < 0 ? "none" : link(url(path, { step: trace.first_error }), `step ${trace.first_error}`)]),
+    fields.length > 0 && h("details.fields", h("summary", "Its other fields in the data"), terms(...fields)),
     h("h2", "Features by step"),
     h("p.soft", "Those that vary most in this trace, in the order in which they come up. Click a cell to see the token that set it off."),
     heatMap(trace, given("feature"), choose),
