@@ -20,8 +20,8 @@ HERE = Path(__file__).parent
 QUICK_ROWS = {"gsm8k/train.jsonl": 80, "long/r1_traces.jsonl": 5, "errors/processbench_olympiadbench.json": 8}
 FIGURES = {
     "taxonomy.svg": "features/taxonomy.svg",
-    "probes.svg": "probing/recall/probes.svg",
-    "voting.svg": "voting/gsm8k-8/votes/accuracy.svg",
+    "probes.svg": "probing/maths-recall/probes.svg",
+    "voting.svg": "voting/gsm8k/votes/accuracy.svg",
     "explorer.png": "screenshot/explorer.png",
 }
 
