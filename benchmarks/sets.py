@@ -19,9 +19,13 @@ def read(path: Path) -> list[ssae.Trace]:
     return ssae.read_traces(path)
 
 
+def questions_in(data: Path, *files: str) -> set[int]:
+    return {question_hash(trace.question) for name in files for trace in read(data / name)}
+
+
 def without(traces: list[ssae.Trace], data: Path, *files: str) -> list[ssae.Trace]:
     """Those whose question is in none of `files`."""
-    reported = {question_hash(trace.question) for name in files for trace in read(data / name)}
+    reported = questions_in(data, *files)
     return [trace for trace in traces if question_hash(trace.question) not in reported]
 
 

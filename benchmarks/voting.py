@@ -12,6 +12,7 @@ from pathlib import Path
 import sets
 import ssae
 from scale import BACKBONE, sized
+from ssae.traces import question_hash
 from ssae.voting.ballots import pools_of
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
@@ -25,9 +26,8 @@ def public(name: str) -> list[ssae.Trace]:
 
 def unseen_gsm8k() -> list[ssae.Trace]:
     """The questions of ProcessBench, which were kept from the bundled model."""
-    traces = public("gsm8k_12")
-    others = {trace.id for trace in sets.without(traces, DATA, sets.PROCESSBENCH_GSM8K)}
-    return sized([trace for trace in traces if trace.id not in others], traces)
+    traces, unseen = public("gsm8k_12"), sets.questions_in(DATA, sets.PROCESSBENCH_GSM8K)
+    return sized([trace for trace in traces if question_hash(trace.question) in unseen], traces)
 
 
 def corpus() -> list[ssae.Trace]:
