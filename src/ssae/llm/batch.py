@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
 from ssae.errors import SSAEError
-from ssae.llm.loading import cache_name
+from ssae.model.loading import cache_name
 
 _ROOM = 32
 _WORTH_SHARING = 16

@@ -58,7 +58,7 @@ class LocalLLM(LLM):
         self._device, self._dtype = device, dtype
 
     def _loading(self) -> AbstractContextManager[None]:
-        from ssae.llm.loading import loading
+        from ssae.model.loading import loading
 
         return loading(f"The language model {self.name!r}", ", or a server with --llm-url")
 
@@ -93,7 +93,7 @@ class LocalLLM(LLM):
     def _model(self) -> Any:
         from ssae.device import choose_device, choose_dtype
         from ssae.llm.int8 import in_8_bits
-        from ssae.llm.loading import load_whole
+        from ssae.model.loading import load_whole
 
         device = choose_device("cpu" if self._config.llm_int8 else self._device)
         dtype = "auto" if self._config.llm_int8 else choose_dtype(self._dtype, device)

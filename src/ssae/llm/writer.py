@@ -10,8 +10,8 @@ from torch import Tensor
 from ssae.errors import SSAEError
 from ssae.llm.base import Decoding, Reply
 from ssae.llm.batch import Batch
-from ssae.llm.nucleus import choose
 from ssae.llm.tokens import Codec
+from ssae.model.nucleus import choose
 
 
 class Line(NamedTuple):

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from ssae.device import side_by_side
 from ssae.errors import SSAEError
 from ssae.files import digest, file_digest
-from ssae.llm.loading import load_whole, loading
 from ssae.model.batch import END, Batch, States
 from ssae.model.head import Head
 from ssae.model.layout import SEPARATOR, Window, by_length
+from ssae.model.loading import load_whole, loading
 from ssae.model.sharing import SHAREABLE, obstacle
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from ssae.llm.loading import cache_name
 from ssae.model.layout import by_length
+from ssae.model.loading import cache_name
 from ssae.model.sharing import PADDING, TRUNK, branch_mask
 
 _BRANCHES_PER_TRUNK = 32

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from ssae.llm.loading import cache_name
 from ssae.model.backbone import Backbone
 from ssae.model.batch import Batch, States
 from ssae.model.layout import SEPARATOR, Window, by_length
+from ssae.model.loading import cache_name
 from ssae.model.sharing import obstacle
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ssae.errors import SSAEError
-from ssae.llm.nucleus import choose
+from ssae.model.nucleus import choose
 
 Predict = Callable[[Tensor | None, Tensor], tuple[Tensor, Tensor]]
 """(last tokens [live], or None at the start; which sequences are live) to (logits, logit of END)."""

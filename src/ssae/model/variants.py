@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from ssae.llm.loading import cache_name
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import to_codes
 from ssae.model.layout import Window
+from ssae.model.loading import cache_name
 from ssae.model.sharing import additive, obstacle
 
 
