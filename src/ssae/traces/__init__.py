@@ -3,7 +3,7 @@
 from ssae.traces.equivalence import group_answers, same_answer
 from ssae.traces.extraction import extract_answer
 from ssae.traces.options import ReadOptions
-from ssae.traces.questions import FOLDS, question_fold, question_hash
+from ssae.traces.questions import FOLDS, question_fold, question_hash, question_key
 from ssae.traces.reader import TraceReader, make_trace, read_traces
 from ssae.traces.sources import Source
 from ssae.traces.splitting import split_steps
@@ -23,6 +23,7 @@ __all__ = [
     "make_trace",
     "question_fold",
     "question_hash",
+    "question_key",
     "read_traces",
     "same_answer",
     "split_steps",

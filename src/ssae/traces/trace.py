@@ -34,4 +34,6 @@ class Trace:
     metadata: dict[str, Any] = field(default_factory=dict)
     """The row's other fields; in a pool, the sample's share of them."""
     cut_off: bool = False
-    """Whether sampling hit its length limit, or stopped inside the thinking."""
+    """Whether the solution stops before its end. Such a trace has no `answer`, and `correct` is None."""
+    loops: bool = False
+    """Whether the solution falls into repeating itself."""
