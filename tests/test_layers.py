@@ -7,7 +7,7 @@ import ssae
 
 SOURCE = Path(ssae.__file__).parent
 ROWS = [
-    "_version bundled console errors notebook",
+    "_version bundled console errors notebook resampling",
     "device files validation",
     "traces",
     "model",

@@ -4,36 +4,11 @@ import torch
 from scipy import optimize, special
 from sklearn import metrics
 
-from ssae.probing import probes, resampling
+from ssae.probing import probes
 from ssae.probing.evidence import Evidence
 from ssae.probing.first_errors import NONE, SOMEWHERE, best_threshold, labelled_error, score_errors, suspect
 from ssae.probing.splits import Sides
 from ssae.probing.targets import FirstToken, Verdict
-
-
-def test_weighted_metrics_are_those_of_scikit_learn():
-    random = np.random.default_rng(0)
-    truth, scores, counts = (
-        random.integers(2, size=60),
-        random.integers(5, size=60),
-        random.integers(3, size=(1, 60)),
-    )
-    expected = metrics.roc_auc_score(truth, scores, sample_weight=counts[0])
-    assert resampling.auroc(truth, scores)(counts) == pytest.approx([expected])
-    expected = metrics.balanced_accuracy_score(truth, scores > 2, sample_weight=counts[0])
-    assert resampling.balanced_accuracy(truth, scores > 2)(counts) == pytest.approx([expected])
-
-
-def test_copies_of_a_questions_steps_do_not_narrow_the_interval():
-    values, questions = np.random.default_rng(0).normal(size=100), np.arange(100)
-    once, tenfold = (
-        resampling.estimate(
-            resampling.Resampling(questions.repeat(n)).draws(resampling.mean(values.repeat(n)))
-        )
-        for n in (1, 10)
-    )
-    assert once.high - once.low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.1)
-    assert (tenfold.low, tenfold.high) == pytest.approx((once.low, once.high))
 
 
 def test_no_question_is_on_two_sides_and_each_step_is_scored_once():

@@ -8,8 +8,8 @@ from itertools import combinations
 import numpy as np
 from scipy import optimize, sparse, special
 
+from ssae import resampling
 from ssae.console import log, progress
-from ssae.probing import resampling
 from ssae.probing.checker import SIGNALS, Checker, Linear
 from ssae.probing.evidence import Evidence
 from ssae.probing.first_errors import (
@@ -191,9 +191,7 @@ def _score(name: str, fits: _Fits, data: _Labelled) -> CheckerScore:
     ranked = np.zeros(len(labels)) if name == "naive" else chances
     return CheckerScore(
         name,
-        resampling.estimate(
-            resampling.Resampling(sides.questions[rows]).draws(resampling.auroc(labels, ranked))
-        ),
+        resampling.estimate(resampling.bootstrap(sides.questions[rows], resampling.auroc(labels, ranked))),
         float(np.mean((chances - labels) ** 2)),
         _calibration_error(chances, labels),
         score_errors(named, data.truths[traces], sides.questions[data.starts][traces]),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssae.probing import resampling
+from ssae import resampling
 from ssae.probing.results import FirstErrors
 
 NONE = -1
@@ -61,7 +61,7 @@ def score_errors(named: np.ndarray, truths: np.ndarray, questions: np.ndarray) -
     if is_wrong.all() or not is_wrong.any():
         return None
     on_wrong, on_right = resampling.mean(hits, is_wrong), resampling.mean(hits, ~is_wrong)
-    draws = resampling.Resampling(questions[known]).draws(lambda own: 100 * _f1(on_wrong(own), on_right(own)))
+    draws = resampling.bootstrap(questions[known], lambda own: 100 * _f1(on_wrong(own), on_right(own)))
     return FirstErrors(
         f1=resampling.estimate(draws),
         wrong_accuracy=float(100 * hits[is_wrong].mean()),

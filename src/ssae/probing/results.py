@@ -6,6 +6,7 @@ from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.files import Format, PathLike, find_record
+from ssae.resampling import Estimate
 from ssae.validation import checked
 
 FORMAT = Format("ssae-probing", 1)
@@ -13,18 +14,6 @@ FOLDER = "probe"
 RECORD = "probing.json"
 
 LOWER_IS_BETTER = ("rmse", "perplexity")
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure with its 95% interval, from resampling questions."""
-
-    value: float
-    low: float
-    high: float
-
-    def __format__(self, spec: str) -> str:
-        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
 @dataclass(frozen=True)

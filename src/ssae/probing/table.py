@@ -8,11 +8,11 @@ import torch
 from ssae.console import log, progress
 from ssae.probing import probes
 from ssae.probing.config import ProbeConfig
-from ssae.probing.resampling import Resampling, estimate
 from ssae.probing.results import LOWER_IS_BETTER, Row, Table
 from ssae.probing.splits import Sides, Split
 from ssae.probing.targets import Amount, Target, Task
 from ssae.probing.views import Views
+from ssae.resampling import bootstrap_each, estimate
 
 
 def _shuffled(task: Task, split: Split, seed: int) -> Task:
@@ -60,9 +60,9 @@ def probe_target(
     if not isinstance(target, Amount) and len(np.unique(target.values[rows])) < 2:
         log.warning("%s (%s) is not probed: all scored steps have one label.", target.name, target.labels)
         return None
-    resampling = Resampling(sides.questions[rows])
+    questions = sides.questions[rows]
     draws = {
-        (name, kind): {key: resampling.draws(metric) for key, metric in target.metrics(rows, own).items()}
+        (name, kind): bootstrap_each(questions, target.metrics(rows, own))
         for name, kind, own in _predictions(target, splits, views, config, device)
     }
     sign, found = -1 if target.headline in LOWER_IS_BETTER else 1, []
@@ -70,4 +70,4 @@ def probe_target(
         code = draws.get(("code", config.probes[0] if kind == "none" else kind)) if name != "code" else None
         lead = estimate(sign * (code[target.headline] - own[target.headline])) if code else None
         found.append(Row(name, kind, {key: estimate(values) for key, values in own.items()}, lead))
-    return Table(target.name, target.labels, len(rows), resampling.questions, target.headline, tuple(found))
+    return Table(target.name, target.labels, len(rows), len(set(questions)), target.headline, tuple(found))

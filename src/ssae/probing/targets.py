@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ssae.probing import resampling
-from ssae.probing.resampling import Metric
+from ssae import resampling
+from ssae.resampling import Metric
 
 _PRIOR_STEPS = 512
 _UNIFORM_SHARE = 0.05

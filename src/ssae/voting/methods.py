@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssae.probing import resampling
+from ssae import resampling
 from ssae.traces import FOLDS
 from ssae.voting.ballots import Ballots
 from ssae.voting.results import Accuracy, Method
@@ -76,8 +76,8 @@ def compared(
     curves: Mapping[str, Sequence[float]],
 ) -> tuple[Method, ...]:
     """`outcomes` say how right each question's answer is. One of them is `majority`."""
-    draws = resampling.Resampling(questions).draws
-    found = {name: 100 * draws(resampling.mean(own.astype(float))) for name, own in outcomes.items()}
+    percentages = {name: resampling.mean(100.0 * hits) for name, hits in outcomes.items()}
+    found = resampling.bootstrap_each(questions, percentages)
     return tuple(
         Method(
             name,

@@ -7,7 +7,7 @@ from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.files import Format, PathLike, find_record
-from ssae.probing.results import Estimate
+from ssae.resampling import Estimate
 from ssae.validation import checked
 
 FORMAT = Format("ssae-voting", 1)
