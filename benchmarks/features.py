@@ -14,7 +14,8 @@ from pathlib import Path
 import sets
 import ssae
 from scale import TRAINING, sized
-from ssae.explorer.figures import save_figure, taxonomy_figure
+from ssae.explaining.figure import taxonomy_figure
+from ssae.figures import save_figure
 
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
 MINUTES = sized(4, 0)

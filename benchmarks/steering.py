@@ -18,8 +18,8 @@ import torch
 import ssae
 from measuring import seconds_of
 from ssae.codes.inputs import Inputs
-from ssae.explaining.job import explanation_of
 from ssae.explaining.patterns import predict
+from ssae.explaining.results import explanation_of
 from ssae.model.encoding import encode_chunk
 from ssae.steering import edits
 

@@ -9,7 +9,7 @@ SOURCE = Path(ssae.__file__).parent
 ROWS = [
     "_version bundled console errors notebook resampling",
     "device files validation",
-    "traces",
+    "figures traces",
     "model",
     "llm",
     "training",

@@ -12,9 +12,10 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explaining import results as explanations
 from ssae.explaining.config import ExplainConfig
+from ssae.explaining.figure import taxonomy_figure
 from ssae.explaining.job import write_explanation
 from ssae.explaining.results import Explanation
-from ssae.explorer.figures import probe_figure, save_figure, taxonomy_figure, voting_figure
+from ssae.figures import save_figure
 from ssae.files import PathLike, require_free, set_aside
 from ssae.llm import LLM, LLMConfig, open_llm
 from ssae.llm.config import SampleConfig
@@ -24,6 +25,7 @@ from ssae.model.config import Runtime
 from ssae.probing import results as probings
 from ssae.probing.checker import require_checker
 from ssae.probing.config import ProbeConfig
+from ssae.probing.figure import probe_figure
 from ssae.probing.job import Material, write_probes
 from ssae.probing.labels import require_labels
 from ssae.probing.results import Probing
@@ -34,6 +36,7 @@ from ssae.training.states import StateSource, cache_root
 from ssae.validation import field_names, require_known, take
 from ssae.voting import results as votings
 from ssae.voting.config import StepwiseConfig, VoteConfig
+from ssae.voting.figure import voting_figure
 from ssae.voting.job import Scorer, vote_on
 from ssae.voting.results import Voting
 from ssae.voting.stepwise import vote_stepwise

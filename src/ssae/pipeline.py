@@ -20,8 +20,7 @@ from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining.carrying import carry_over
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
-from ssae.explaining.job import explanation_of
-from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary
+from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary, explanation_of
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import RUN, RUN_FORMAT, RunResults
 from ssae.files import PathLike, atomic, digest, file_digest, require_free, set_aside

@@ -15,8 +15,7 @@ from ssae.codes.store import CodeStore
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.explaining.differences import Counts, Difference, differences
-from ssae.explaining.job import explanation_of
-from ssae.explaining.results import Explanation
+from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.encoding import encode_chunk

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,29 +19,15 @@ from ssae.explaining.config import ExplainConfig
 from ssae.explaining.describing import categorise, describe, relabel
 from ssae.explaining.mining import Miner
 from ssae.explaining.model_labels import mean_label_score
-from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary, TagScore
+from ssae.explaining.results import RECORD, Explanation, Summary, TagScore
 from ssae.explaining.scoring import mean_score, pooled_score
 from ssae.explaining.steps import Steps, question_hashes
 from ssae.files import Format, digest, exclusive, require_free
 from ssae.llm import LLM
-from ssae.model.base import SSAE
 
 _INPUTS_FORMAT = Format("ssae-explaining", 1)
 _INPUTS = "explaining.json"
 _SEARCH_VERSION = 1
-
-
-def explanation_of(model: SSAE, given: Any = None) -> Explanation | None:
-    """The explanation or the folder that is `given`, or else the one beside `model`, if there is one."""
-    if given is None:
-        given = model.beside(FOLDER)
-        if given is None or not (given / RECORD).exists():
-            return None
-        return found if (found := Explanation.load(given)).model == model.identity() else None
-    found = given if isinstance(given, Explanation) else Explanation.load(given)
-    if found.model != model.identity():
-        raise SSAEError(f"The explanation is of model {found.model}, but this model is {model.identity()}.")
-    return found
 
 
 @dataclass(frozen=True)

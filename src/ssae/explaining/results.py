@@ -4,13 +4,16 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ssae import notebook
 from ssae.errors import SSAEError
 from ssae.explaining.patterns import Pattern
 from ssae.files import Format, PathLike, find_record
 from ssae.validation import checked
+
+if TYPE_CHECKING:
+    from ssae.model.base import SSAE
 
 FORMAT = Format("ssae-explanation", 1)
 FOLDER = "explanation"
@@ -251,6 +254,24 @@ class Explanation:
         if path := find_record(folder, FOLDER, RECORD):
             return checked(Explanation, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no explanation. Run `ssae explain`, and give the folder it wrote.")
+
+
+def find_explanation(
+    identity: str, beside: Path | None, given: Explanation | PathLike | None
+) -> Explanation | None:
+    """The explanation that is `given`, or else the one in the folder `beside`, if it is of this model."""
+    if given is None:
+        found = Explanation.load(beside) if beside and (beside / RECORD).exists() else None
+        return found if found and found.model == identity else None
+    found = given if isinstance(given, Explanation) else Explanation.load(given)
+    if found.model != identity:
+        raise SSAEError(f"The explanation is of model {found.model}, but this model is {identity}.")
+    return found
+
+
+def explanation_of(model: "SSAE", given: Explanation | PathLike | None = None) -> Explanation | None:
+    """As `find_explanation`, for a model that is loaded."""
+    return find_explanation(model.identity(), model.beside(FOLDER), given)
 
 
 def _plain(label: str) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 from ssae._version import __version__
 from ssae.explaining.comparison import Comparison, compare_stored
 from ssae.explaining.results import Example, Feature
-from ssae.explorer.figures import rendered
 from ssae.explorer.results import RunResults
 from ssae.explorer.text import rich, with_mark
+from ssae.figures import rendered
 
 _LETTERS = 300
 _LEAST_TO_COMPARE = 10

@@ -7,10 +7,10 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explorer.config import ReportConfig
 from ssae.explorer.contents import contents
-from ssae.explorer.figures import save_figure
 from ssae.explorer.html import page
 from ssae.explorer.results import RunResults
 from ssae.explorer.traces import sample, shown_traces
+from ssae.figures import save_figure
 from ssae.files import PathLike, write_text
 from ssae.validation import take
 

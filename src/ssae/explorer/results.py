@@ -12,18 +12,21 @@ from ssae.codes.evaluation import Evaluation
 from ssae.codes.inputs import open_model
 from ssae.codes.store import CodeStore
 from ssae.errors import SSAEError
+from ssae.explaining.figure import taxonomy_figure
 from ssae.explaining.results import Explanation
-from ssae.explorer import figures
+from ssae.explorer.curves import training_curves
 from ssae.files import Format, PathLike
 from ssae.model.base import SSAE
 from ssae.model.config import Runtime
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
+from ssae.probing.figure import probe_figure
 from ssae.training.folder import read_metrics
 from ssae.training.settings import resolve_use
 from ssae.training.states import StateSource
 from ssae.validation import field_names, require_known
 from ssae.voting import results as votings
+from ssae.voting.figure import voting_figure
 
 RUN_FORMAT = Format("ssae-run", 1)
 RUN = "run.json"
@@ -85,11 +88,11 @@ class RunResults:
         """By the stem of the file that each is exported to."""
         metrics = read_metrics(self.folder / "model")
         target = self.model.provenance.get("inputs", {}).get("l1_target")
-        curves = figures.training_curves(metrics, target) if metrics else {}
+        curves = training_curves(metrics, target) if metrics else {}
         drawn = {f"training-{name}": figure for name, figure in curves.items()}
-        drawn["taxonomy"] = figures.taxonomy_figure({"": self.explanation.summary.taxonomy})
+        drawn["taxonomy"] = taxonomy_figure({"": self.explanation.summary.taxonomy})
         if self.probing and self.probing.tables:
-            drawn["probes"] = figures.probe_figure(self.probing.tables)
+            drawn["probes"] = probe_figure(self.probing.tables)
         if self.voting and self.voting.accuracy:
-            drawn["voting"] = figures.voting_figure(self.voting.accuracy)
+            drawn["voting"] = voting_figure(self.voting.accuracy)
         return drawn

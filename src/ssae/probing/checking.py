@@ -9,8 +9,7 @@ from scipy import special
 
 from ssae import bundled
 from ssae.codes.inputs import Inputs, open_model
-from ssae.explaining.job import explanation_of
-from ssae.explaining.results import Explanation
+from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.probing.arithmetic import calculations

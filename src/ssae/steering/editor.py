@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from ssae.errors import SSAEError
-from ssae.explaining.job import explanation_of
-from ssae.explaining.results import Explanation
+from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.continuations import ContextMemory

@@ -13,8 +13,7 @@ from torch import Tensor
 from ssae.codes.inputs import open_model
 from ssae.console import log, progress
 from ssae.errors import SSAEError
-from ssae.explaining.job import explanation_of
-from ssae.explaining.results import Explanation
+from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.encoded import Context

@@ -1,0 +1,30 @@
+"""What all figures share. Each analysis draws its figure in its `figure` module."""
+
+import io
+from pathlib import Path
+from typing import Any, Literal
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from ssae.files import atomic
+
+
+def make_logarithmic(axes: Any, which: Literal["x", "y"]) -> None:
+    """Give one axis a logarithmic scale, with plain numbers at 1, 2 and 5."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+    axis.set_major_formatter("{x:g}")
+
+
+def rendered(figure: Figure, kind: str = "svg") -> bytes:
+    """The bytes of the figure as a file of the `kind` svg or pdf."""
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
+    return file.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(rendered(figure, path.suffix[1:]))
