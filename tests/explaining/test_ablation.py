@@ -51,4 +51,4 @@ def test_a_lexical_feature_costs_one_rewriting():
 def test_only_substitutes_that_keep_the_activation_widen_a_pattern():
     found, _ = search("[dx][ey]", "abcdefg", "e", substitutes="xyz")
     assert {"de", "xe", "dy"} <= found
-    assert not any("z" in own or "dx" in own for own in found)
+    assert not any("z" in pattern or "dx" in pattern for pattern in found)

@@ -19,7 +19,7 @@ def counts(random, questions, in_a, lift=0.0):
 
 
 def discoveries(*args):
-    return [own for own in differences(counts(*args), 0.05, lambda _: None) if own.significant]
+    return [found for found in differences(counts(*args), 0.05) if found.significant]
 
 
 DESIGNS = {
@@ -41,10 +41,11 @@ def test_sets_that_do_not_differ_show_next_to_nothing(design):
 def test_planted_differences_are_found_with_their_size(design):
     random, questions = np.random.default_rng(1), np.arange(320) // 4
     found = discoveries(random, questions, DESIGNS[design](random, questions), 0.5)
-    assert {own.feature for own in found[:5]} == set(range(5))
+    assert {planted.feature for planted in found[:5]} == set(range(5))
     assert len(found) <= 6
     assert all(
-        0.15 < own.interval[0] < own.difference < own.interval[1] and own.effect_size > 0 for own in found[:5]
+        0.15 < planted.interval[0] < planted.difference < planted.interval[1] and planted.effect_size > 0
+        for planted in found[:5]
     )
 
 
@@ -57,8 +58,8 @@ def test_two_files_and_a_field_give_the_same(trained, tmp_path, cli):
         }
         for n, t in enumerate(tiny.TRACES)
     ]
-    for name, own in (("a", rows[::2]), ("b", rows[1::2]), ("both", rows[::2] + rows[1::2])):
-        (tmp_path / name).write_text("\n".join(map(json.dumps, own)))
+    for name, part in (("a", rows[::2]), ("b", rows[1::2]), ("both", rows[::2] + rows[1::2])):
+        (tmp_path / name).write_text("\n".join(map(json.dumps, part)))
     _, files, _ = cli("compare", tmp_path / "a", tmp_path / "b", "-m", trained, "--json")
     _, field, _ = cli("compare", tmp_path / "both", "--by", "by", "-m", trained, "--json")
     assert files["discoveries"] > 0

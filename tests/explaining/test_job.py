@@ -21,12 +21,12 @@ WORDS = [" the", " to", " is"]
 def lexical():
     """Feature n is set off by WORDS[n] alone, feature 3 by two tokens, and the rest are dead."""
     model = tiny.model(role_clusters=0)
-    ids = [own for (own,) in model.layout.tokenize([*WORDS, "3", "7"])]
+    ids = [token for (token,) in model.layout.tokenize([*WORDS, "3", "7"])]
 
     def by_rule(batch, states):
         values = torch.zeros(len(batch.sizes), model.features)
         triggers = values.long()
-        fires = torch.stack([batch.tokens == own for own in ids], 1) & (batch.position > 0)[:, None]
+        fires = torch.stack([batch.tokens == token for token in ids], 1) & (batch.position > 0)[:, None]
         fires = (
             batch.by_part(torch.cat([fires[:, :3], fires[:, 3:].any(1, keepdim=True)], 1))
             & batch.filled[..., None]
@@ -49,13 +49,16 @@ def test_known_features_get_their_patterns_labels_and_scores(explained):
     the, digits = explanation[0], explanation[3]
     assert the.patterns == (Pattern((" the",)),)
     assert (the.label, the.label_source, the.lexical) == ("the word “the”", "rule-derived", True)
-    assert {own.tokens for own in digits.patterns} == {("3",), ("7",)}
+    assert {pattern.tokens for pattern in digits.patterns} == {("3",), ("7",)}
     assert (digits.category, digits.lexical) == ("Calculation & Derivation", False)
     assert digits.score.f1 == 1 > digits.score.word_f1
     assert digits.score.always_on_f1 == pytest.approx(2 * digits.score.rate / (1 + digits.score.rate))
-    assert {own.trigger for own in digits.examples} <= {"3", "7"}
+    assert {example.trigger for example in digits.examples} <= {"3", "7"}
     steps = {(t.id, n): step.text for t in tiny.TRACES for n, step in enumerate(t.steps)}
-    assert all(own.before + own.trigger + own.after == steps[own.trace_id, own.step] for own in the.examples)
+    assert all(
+        example.before + example.trigger + example.after == steps[example.trace_id, example.step]
+        for example in the.examples
+    )
     assert (explanation.summary.scores.f1, explanation.summary.scores.activation_share) == (1, 1)
     assert ssae.Explanation.load(folder) == explanation
     assert (folder / "taxonomy.svg").exists()
@@ -91,7 +94,7 @@ def test_a_stopped_search_goes_on_where_it_was(trained, tmp_path, monkeypatch):
     again = ssae.explain(tiny.TRACES[:12], model, tmp_path, examples=2)
     assert not {tuple(job[:2]) for job in json.loads(first)[1]} & set(searched)
     assert len(searched) < len(jobs)
-    assert [own.searched > 0 for own in again] == [own.searched > 0 for own in whole]
+    assert [feature.searched > 0 for feature in again] == [feature.searched > 0 for feature in whole]
     with pytest.raises(ssae.SSAEError, match="holds another explanation"):
         ssae.explain(tiny.TRACES[:5], model, tmp_path)
 
@@ -109,10 +112,10 @@ def test_test_questions_are_never_fitted_to(lexical, tmp_path, caplog):
 def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
     odd = make_trace("Odd?", ["", "é → 猫 * _", "7"], id="odd")
     explanation = ssae.explain([*tiny.TRACES[:3], odd], tiny.model(**settings), tmp_path, examples=1)
-    live = [own for own in explanation if not own.dead]
-    assert all(own.searched == 1 for own in live)
-    assert any(own.patterns and own.examples[0].trigger for own in live)
-    assert all(3 <= len(own.label.split()) <= 6 for own in live if own.label)
+    live = [feature for feature in explanation if not feature.dead]
+    assert all(feature.searched == 1 for feature in live)
+    assert any(feature.patterns and feature.examples[0].trigger for feature in live)
+    assert all(3 <= len(feature.label.split()) <= 6 for feature in live if feature.label)
 
 
 class Oracle:
@@ -138,7 +141,7 @@ def test_a_language_models_labels_are_scored_against_shuffled_ones(lexical, expl
     explanation = ssae.explain(
         tiny.TRACES, lexical, folder, held_out_share=0.4, llm="m", llm_url=url, label_tests=10
     )
-    sources = [own.label_source for own in explanation][:4]
+    sources = [feature.label_source for feature in explanation][:4]
     assert sources == ["model-labelled"] * 2 + ["unlabelled"] * 2
     assert explanation[2].label is None
     assert explanation[0].category == "Syntax & Structure"
@@ -153,7 +156,7 @@ def test_the_command_scores_tags_and_keeps_its_result_beside_the_model(data, tra
     status, out, _ = cli("explain", data, "-m", folder, "--minutes", 0, "--tags", "kind")
     assert status == 0
     assert "five token features" in out
-    tags = {own.tag: own for own in ssae.Explanation.load(folder).summary.tags}
+    tags = {score.tag: score for score in ssae.Explanation.load(folder).summary.tags}
     assert tags["plan"].five_words.f1 > tags["plan"].always_on_f1
     assert tags["plan"].five_token_features.chosen
     status, _, err = cli("explain", data, "-m", folder, "--tags", "kinds")
@@ -165,5 +168,5 @@ def test_companions_and_successors_follow_the_data(lexical, tmp_path):
     steps = ["go the way to x", "x is x", "x", "x"]
     traces = [replace(make_trace(t.question, steps), id=t.id) for t in planted_traces(8)]
     the = ssae.explain(traces, lexical, tmp_path, minutes=0)[0]
-    assert [(own.feature, own.share) for own in the.companions] == [(1, 1)]
-    assert [(own.feature, own.share) for own in the.successors] == [(2, 1)]
+    assert [(related.feature, related.share) for related in the.companions] == [(1, 1)]
+    assert [(related.feature, related.share) for related in the.successors] == [(2, 1)]

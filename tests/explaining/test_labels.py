@@ -81,7 +81,7 @@ def test_code_is_told_from_maths():
 
 
 def test_a_users_taxonomy_is_checked(tmp_path):
-    path = tmp_path / "own.toml"
+    path = tmp_path / "fruit.toml"
     path.write_text('[Fruit]\ndescription = "fruit"\nwords = ["Apples", "plums"]\n')
     assert classify_by_rule(read_taxonomy(str(path)), examples(" apples")) == "Fruit"
     for text, message in [
@@ -104,5 +104,5 @@ def test_similar_labels_are_clustered_by_what_they_quote():
         "the digit “3”",
         "the number “41”",
     ]
-    features = [Feature(n, rate=n, label=own, label_source="rule-derived") for n, own in enumerate(labels)]
-    assert [[own.number for own in members] for members in cluster(features)] == [[4, 3], [2], [1, 0]]
+    features = [Feature(n, rate=n, label=text, label_source="rule-derived") for n, text in enumerate(labels)]
+    assert [[feature.number for feature in members] for members in cluster(features)] == [[4, 3], [2], [1, 0]]

@@ -24,7 +24,7 @@ def test_patterns_of_wildcards_alone_are_dropped():
 def plainly(pattern, step):
     size = len(pattern.tokens)
     return any(
-        all(own in (None, token) for own, token in zip(pattern.tokens, step[at:], strict=False))
+        all(wanted in (None, token) for wanted, token in zip(pattern.tokens, step[at:], strict=False))
         for at in range(len(step) - size + 1)
         if (at == 0 or not pattern.at_start) and (at + size == len(step) or not pattern.at_end)
     )
@@ -39,10 +39,13 @@ PATTERNS = st.builds(Pattern, TOKENS, st.booleans(), st.booleans(), st.floats(0.
     st.lists(PATTERNS, max_size=5, unique_by=str),
     st.lists(st.lists(st.sampled_from("abc"), max_size=5), min_size=1, max_size=5),
 )
-def test_the_trie_predicts_the_strongest_pattern_that_matches(patterns, steps):
-    expected = [max((own.activation for own in patterns if plainly(own, step)), default=0) for step in steps]
+def test_the_strongest_pattern_that_matches_predicts(patterns, steps):
+    expected = [
+        max((pattern.activation for pattern in patterns if plainly(pattern, step)), default=0)
+        for step in steps
+    ]
     assert predict(patterns, steps).tolist() == expected
     index = TokenIndex(steps)
-    for own in patterns:
-        found = np.unique(index.step_at[index.matches(index.shape_of(own))]).tolist()
-        assert found == [row for row, step in enumerate(steps) if plainly(own, step)]
+    for pattern in patterns:
+        found = np.unique(index.step_at[index.matches(index.shape_of(pattern))]).tolist()
+        assert found == [row for row, step in enumerate(steps) if plainly(pattern, step)]

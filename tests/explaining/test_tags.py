@@ -5,7 +5,7 @@ from ssae.explaining.tags import Columns, score_tags
 
 
 def columns(fitted, held_out):
-    return Columns(*(sparse.csc_array(np.array(own, np.float32).T) for own in (fitted, held_out)), "abc")
+    return Columns(*(sparse.csc_array(np.array(side, np.float32).T) for side in (fitted, held_out)), "abc")
 
 
 def test_rules_are_chosen_on_the_fitted_steps_and_scored_on_the_others():

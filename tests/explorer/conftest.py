@@ -24,8 +24,8 @@ def run(probed, tmp_path_factory):
         ssae.make_trace("Count.", [f"So {number}" for number in range(300)], "long"),
     ]
     for share in (0, 0.5, 1):
-        for own in tiny.sums(12, wrong_share=share):
-            traces.append(replace(own, id=f"{own.id}/{share}", metadata={"share": share}))
+        for trace in tiny.sums(12, wrong_share=share):
+            traces.append(replace(trace, id=f"{trace.id}/{share}", metadata={"share": share}))
     folder = tmp_path_factory.mktemp("explored") / "run"
     ssae.run(traces, folder, model=probed, explain_minutes=0.01, cache=False)
     return folder

@@ -20,12 +20,14 @@ def test_the_overview_has_every_stage_and_asks_for_nothing(page, run):
     visit(page, run)
     for text in ("Training", "Finding wrong steps", "probe-guided", "From its code"):
         expect(page.locator("main")).to_contain_text(text)
-    assert page.eval_on_selector_all("img", "all => all.map(own => own.naturalWidth > 0)") == [True] * 7
+    assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True] * 7
     assert set(asked) <= {"file", "data"}
 
 
 def test_the_keyboard_leads_from_a_search_to_a_feature_to_its_step_and_back(page, run):
-    feature = next(own for own in ssae.Explanation.load(run) if own.patterns and own.examples[0].trigger)
+    feature = next(
+        feature for feature in ssae.Explanation.load(run) if feature.patterns and feature.examples[0].trigger
+    )
     visit(page, run, "features?sort=number")
     page.keyboard.press("/")
     page.keyboard.type(feature.label)
@@ -43,7 +45,7 @@ def test_the_keyboard_leads_from_a_search_to_a_feature_to_its_step_and_back(page
 
 
 def test_a_trace_shows_the_checkers_scores(page, run):
-    number, trace = next(own for own in ssae.CodeStore(run).traces() if own[1].steps[-1].label is False)
+    number, trace = next(pair for pair in ssae.CodeStore(run).traces() if pair[1].steps[-1].label is False)
     (checked,) = ssae.check(trace, run)
     visit(page, run, f"trace/{number}")
     shown = list(map(float, page.locator(".score").all_text_contents()))

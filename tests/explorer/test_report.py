@@ -54,7 +54,9 @@ def test_prices_are_no_maths_and_a_mark_inside_maths_is_seen():
 
 def test_codes_and_features_display_themselves_in_a_notebook(run):
     encoded = ssae.SSAE.from_pretrained(run).encode(ssae.make_trace(tiny.HOSTILE, [tiny.HOSTILE]))
-    feature = next(own for own in ssae.Explanation.load(run) if own.examples and own.examples[0].trigger)
+    feature = next(
+        feature for feature in ssae.Explanation.load(run) if feature.examples and feature.examples[0].trigger
+    )
     for shown in (encoded, replace(feature, label=tiny.HOSTILE)):
         tags = set(re.findall(r"<(\w+)", html := shown._repr_html_()))
         assert tags == {"div", "p", "table", "tr", "th", "td", "mark"}
@@ -62,5 +64,5 @@ def test_codes_and_features_display_themselves_in_a_notebook(run):
 
 
 def test_an_answer_in_tex_is_shown_as_maths_and_any_other_as_text():
-    assert [rich_answer(own) for own in (None, "$18", "3/4")] == [None, "$18", "3/4"]
+    assert [rich_answer(feature) for feature in (None, "$18", "3/4")] == [None, "$18", "3/4"]
     assert rich_answer(r"-\frac{5}{12}")[0]["tex"] == r"-\frac{5}{12}"

@@ -55,7 +55,7 @@ def test_a_step_is_not_offered_as_similar_to_itself(client):
     asked = {"question": trace["question"], "steps": [trace["steps"][0]["text"]]}
     found = client.post("/api/similar", json=asked).json()
     assert len(found) == 10
-    assert all(own["trace"] != 1 and 0 < own["similarity"] < 1 for own in found)
+    assert all(step["trace"] != 1 and 0 < step["similarity"] < 1 for step in found)
 
 
 def test_pages_are_served_while_the_model_works_and_a_full_queue_says_so(client, monkeypatch):

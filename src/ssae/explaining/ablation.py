@@ -5,6 +5,7 @@ that the rewritings of many searches can share one pass.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,24 +13,25 @@ import numpy as np
 from ssae.explaining.patterns import ANY, END, START, Shape, trimmed
 
 T = TypeVar("T")
-Asking = Generator[list[tuple[int, ...]], np.ndarray, T]
+Queries = Generator[list[tuple[int, ...]], np.ndarray, T]
 
 KEPT = 0.5
 """A pruned or widened example must keep this share of the activation."""
 _MATTERS = 0.25
 """A token matters if ablating it costs this share."""
 _SPAN_LENGTHS = ((1,), (2,), (3,), (4, 5), (6, 8))
-_FURTHEST_RIGHT = 2
-_NEAR = (-5, 2)
+"""The lengths of span to try, one pass for each tuple. Most features need a token or two."""
+_FURTHEST_LEFT, _FURTHEST_RIGHT = 5, 2
+"""How far from the trigger tokens are ablated. A causal model depends mostly on those to its left."""
 _WIDENED_TOKENS = 2
 _TRIGGER_BLOCKS = 32
 
 
 class Token(NamedTuple):
     number: int
-    """In the `TokenIndex`: a token, START, END or ANY."""
+    """Its number in the `TokenIndex`, or START, END or ANY."""
     id: int | None
-    """For the model. The ends of a step have none."""
+    """Its id for the model. The ends of a step have none."""
 
 
 Propose = Callable[[Shape, int], Sequence[Token]]
@@ -45,27 +47,30 @@ def _with(tokens: Sequence[Token], place: int, token: Token) -> list[Token]:
 
 
 class Search:
-    """`step` runs from START to END, or is one part of a long step. `filler` stands for what is taken out."""
+    """The search on one example.
+
+    `step` runs from START to END, or is one part of a long step. `activation` is the feature's on the whole
+    of it, and `filler` is the id of the token that replaces what is taken out.
+    """
 
     def __init__(self, step: Sequence[Token], activation: float, filler: int, propose: Propose) -> None:
         self._step, self._activation, self._propose = step, activation, propose
         self._filler = Token(ANY, filler)
 
-    def run(self, trigger: int | None) -> Asking[set[Shape]]:
+    def run(self, trigger: int | None) -> Queries[set[Shape]]:
         """The patterns that the example suggests. `trigger` is the place that set the feature off."""
         if trigger is None:
             trigger = yield from self._find_trigger()
         first, stop, activation = yield from self._prune(trigger)
-        near = range(max(first, trigger + _NEAR[0]), min(stop, trigger + _NEAR[1] + 1))
+        near = range(max(first, trigger - _FURTHEST_LEFT), min(stop, trigger + _FURTHEST_RIGHT + 1))
         short = stop - first <= _SPAN_LENGTHS[-1][-1]
         places = list(range(first, stop) if short else near)
         losses = np.ones(1)
         if len(places) > 1:
             ablated = [self._span(_with(self._step, place, self._filler), first, stop) for place in places]
             losses = 1 - (yield ablated) / activation
-        ranked = [places[at] for at in np.argsort(-losses, kind="stable") if losses[at] >= _MATTERS] or [
-            trigger
-        ]
+        ranked = [places[at] for at in np.argsort(-losses, kind="stable") if losses[at] >= _MATTERS]
+        ranked = ranked or [trigger]
 
         # With fewer tokens a pattern is more general, and with a neighbour more exact. The data decides.
         choices = [ranked[:count] for count in range(1, len(ranked) + 1)]
@@ -85,7 +90,7 @@ class Search:
         between = range(max(min(places), 0), min(max(places) + 1, len(step)))
         return tuple(step[place].number if place in places else ANY for place in between)
 
-    def _find_trigger(self) -> Asking[int]:
+    def _find_trigger(self) -> Queries[int]:
         """The token that costs most to ablate. A long step is ablated in blocks."""
         places = [place for place, token in enumerate(self._step) if token.id is not None]
         blocks = np.array_split(places, min(len(places), _TRIGGER_BLOCKS))
@@ -97,7 +102,7 @@ class Search:
         ]
         return int(blocks[left.argmin()][-1])
 
-    def _prune(self, trigger: int) -> Asking[tuple[int, int, float]]:
+    def _prune(self, trigger: int) -> Queries[tuple[int, int, float]]:
         """The shortest span around the trigger that keeps the activation, or else the whole step."""
         for lengths in _SPAN_LENGTHS:
             spans = [
@@ -114,7 +119,7 @@ class Search:
                 return *spans[best], float(activations[best])
         return 0, len(self._step), self._activation
 
-    def _widen(self, ranked: Sequence[int], first: int, stop: int, activation: float) -> Asking[set[Shape]]:
+    def _widen(self, ranked: Sequence[int], first: int, stop: int, activation: float) -> Queries[set[Shape]]:
         shape = self._shape(self._step, ranked)
         literal = [place for place in ranked if self._step[place].number not in (START, END)]
         rewritten = [
@@ -125,5 +130,5 @@ class Search:
         if not rewritten:
             return set()
         activations = yield [self._span(step, first, stop) for step in rewritten]
-        kept = (step for step, own in zip(rewritten, activations, strict=True) if own >= KEPT * activation)
+        kept = compress(rewritten, activations >= KEPT * activation)
         return {self._shape(step, ranked) for step in kept}

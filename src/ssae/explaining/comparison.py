@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -154,7 +154,10 @@ def _compared(
     active, steps, hashes, in_a = zip(*rows, strict=True)
     questions = np.unique(np.array(hashes, np.uint64), return_inverse=True)[1]
     counts = Counts(sparse.vstack(active, "csr"), np.array(steps, float), questions, np.array(in_a))
-    found = differences(counts, fdr, lambda number: explained[number].label if explained else None)
+    found = [
+        replace(row, label=explained[row.feature].label if explained else None)
+        for row in differences(counts, fdr)
+    ]
     a, b = (
         TraceSet(name, int(own.sum()), int(counts.steps[own].sum()), len(set(questions[own])))
         for name, own in zip(names, (counts.in_a, ~counts.in_a), strict=True)

@@ -35,7 +35,7 @@ def describe(
         for number, (patterns, searched) in mined.items():
             activations, maximum = fitted.dense(number), float(fitted.maxima[number])
             on, rate = activations / maximum > threshold, float((activations > 0).mean())
-            strong = [own for own in patterns if own.activation > threshold]
+            strong = [pattern for pattern in patterns if pattern.activation > threshold]
             profile, (word, word_f1, words) = Profile(fitted, number, strong), words_of(fitted, on)
             label = rule_label(strong, words, features[number].role)
             samples[number] = profile.sample(threshold, _SAMPLE)
@@ -76,7 +76,7 @@ def relabel(
         log.warning("Features left unlabelled, since the reply was no label of 3 to 6 words: %d.", unreadable)
     labelled = [features[number] for number in chosen]
     scores = model_labels.score_labels(llm, labelled, held_out, config.threshold, config.label_tests)
-    return [replace(own, label_score=scores.get(own.number)) for own in features]
+    return [replace(feature, label_score=scores.get(feature.number)) for feature in features]
 
 
 def categorise(
@@ -84,15 +84,17 @@ def categorise(
 ) -> list[Feature]:
     """Labels are classified as they were made: by `llm` or by rule. The unlabelled are unclassified."""
     written, derived = (
-        taxonomy.cluster([own for own in features if own.label_source == source])
+        taxonomy.cluster([feature for feature in features if feature.label_source == source])
         for source in ("model-labelled", "rule-derived")
     )
     titles = taxonomy.classify_by_model(llm, categories, written) if llm else []
     for members in derived:
-        examples = [example for own in members for example in samples[own.number]]
+        examples = [example for feature in members for example in samples[feature.number]]
         titles.append(taxonomy.classify_by_rule(categories, examples))
-    features = [own if own.dead else replace(own, category=taxonomy.UNCLASSIFIED) for own in features]
+    features = [
+        feature if feature.dead else replace(feature, category=taxonomy.UNCLASSIFIED) for feature in features
+    ]
     for members, title in zip(written + derived, titles, strict=True):
-        for own in members:
-            features[own.number] = replace(own, cluster=members[0].number, category=title)
+        for feature in members:
+            features[feature.number] = replace(feature, cluster=members[0].number, category=title)
     return features

@@ -17,7 +17,7 @@ import numpy as np
 
 from ssae.console import log, progress
 from ssae.device import release_memory
-from ssae.explaining.ablation import Asking, Search, Token
+from ssae.explaining.ablation import Queries, Search, Token
 from ssae.explaining.patterns import ANY, END, START, Pattern, Shape
 from ssae.explaining.selection import Candidates
 from ssae.explaining.steps import Steps
@@ -32,6 +32,8 @@ _EXPLAINED = 0.97
 _PATIENCE = 3
 """A feature is done once its patterns match that share, or so many examples in a row have not helped."""
 _SUBSTITUTES = 24
+_QUESTION_TOKENS = 64
+"""A guess at a question's length, since the store does not hold its tokens."""
 
 
 class _Job(NamedTuple):
@@ -56,22 +58,22 @@ class _Progress:
 class Mined(NamedTuple):
     patterns: list[Pattern]
     examples: int
-    """How many were searched."""
+    """How many examples were searched."""
 
 
 class Miner:
-    """`journal` is a file that keeps each search's result, so that a stopped job goes on where it was."""
+    """Runs the searches. The file `journal` keeps their results, so that a stopped job can go on."""
 
     def __init__(self, model: SSAE, steps: Steps, threshold: float, journal: Path) -> None:
         self._model, self._steps, self._threshold, self._journal = model, steps, threshold, journal
         live = np.flatnonzero(steps.maxima).tolist()
-        self._features = {own: _Progress(Candidates(steps, own, threshold)) for own in live}
+        self._features = {number: _Progress(Candidates(steps, number, threshold)) for number in live}
         self._filler = model.layout.tokenize([_FILLER])[0][-1]
         self._ids = self._token_ids()
         tokens_before = np.cumsum(np.diff(steps.index.starts))
         first_rows = np.arange(len(steps)) - steps.numbers
-        self._costs = tokens_before - steps.index.starts[first_rows] + 64
-        """About how many tokens it takes to read each step's context; the question is a guess."""
+        self._costs = tokens_before - steps.index.starts[first_rows] + _QUESTION_TOKENS
+        """About how many tokens it takes to read each step's context."""
         self.seconds = self._replay()
 
     def _token_ids(self) -> np.ndarray:
@@ -110,23 +112,27 @@ class Miner:
                 searches = [[*job, sorted(shapes)] for job, shapes in zip(jobs, found, strict=True)]
                 with self._journal.open("a", encoding="utf-8") as file:
                     file.write(json.dumps([self.seconds, searches]) + "\n")
-                f1 = np.mean([own.candidates.f1 for own in self._features.values()])
+                f1 = np.mean([state.candidates.f1 for state in self._features.values()])
                 advance(self.seconds - before, f"F1 so far {f1:.3f}")
-        return {n: Mined(own.candidates.patterns(), len(own.tried)) for n, own in self._features.items()}
+        return {
+            n: Mined(state.candidates.patterns(), len(state.tried)) for n, state in self._features.items()
+        }
 
     def _top_examples(self, feature: int) -> np.ndarray:
-        own, (rows, activations, _) = self._features[feature], self._steps.firings(feature)
-        unexplained = own.candidates.unexplained()[rows]
+        """The rows of its strongest unexplained steps, or none if the feature is done."""
+        state, (rows, activations, _) = self._features[feature], self._steps.firings(feature)
+        unexplained = state.candidates.unexplained()[rows]
         firings = (activations > self._threshold * self._steps.maxima[feature]).sum()
-        if own.in_vain >= _PATIENCE or unexplained.sum() <= (1 - _EXPLAINED) * firings:
+        if state.in_vain >= _PATIENCE or unexplained.sum() <= (1 - _EXPLAINED) * firings:
             return rows[:0]
-        left = np.flatnonzero(unexplained & ~np.isin(rows, own.tried))
+        left = np.flatnonzero(unexplained & ~np.isin(rows, state.tried))
         count = max(_TOP_EXAMPLES, int(_TOP_SHARE * len(left)))
         return rows[left[np.argsort(-activations[left], kind="stable")[:count]]]
 
     def _round(self, number: int) -> list[_Job]:
+        """Choose an example for each feature, favouring traces that other features want or have paid for."""
         release_memory()
-        due = (feature for feature, own in self._features.items() if len(own.tried) <= number)
+        due = (feature for feature, state in self._features.items() if len(state.tried) <= number)
         choices = {feature: rows for feature in due if len(rows := self._top_examples(feature))}
         traces = np.unique(self._steps.traces, return_inverse=True)[1]
         wanted, paid = np.zeros(traces.max(initial=0) + 1), np.zeros(traces.max(initial=0) + 1)
@@ -147,9 +153,9 @@ class Miner:
         for job in jobs:
             by_trace[self._steps.traces[job.row]].append(job)
         group, tokens = [], 0
-        for own in sorted(by_trace.values(), key=len, reverse=True):
-            group += own
-            tokens += max(self._costs[job.row] for job in own)
+        for trace_jobs in sorted(by_trace.values(), key=len, reverse=True):
+            group += trace_jobs
+            tokens += max(self._costs[job.row] for job in trace_jobs)
             if tokens >= self._model.backbone.batch_tokens // 4:
                 yield group
                 group, tokens = [], 0
@@ -158,7 +164,7 @@ class Miner:
 
     def _start(
         self, job: _Job, parts: Sequence[tuple[np.ndarray, np.ndarray, int]]
-    ) -> tuple[np.ndarray, Asking]:
+    ) -> tuple[np.ndarray, Queries]:
         """A job's context and search. Of a step that is read in parts, the part with the trigger is taken."""
         rows, activations, triggers = self._steps.firings(job.feature)
         at = np.searchsorted(rows, job.row)
@@ -181,6 +187,7 @@ class Miner:
         ]
 
     def _search(self, jobs: Sequence[_Job]) -> list[set[Shape]]:
+        """Run the jobs' searches side by side, with one pass of the model for a query of each."""
         parts = {row: self._parts(row) for row in {job.row for job in jobs}}
         started = {
             n: self._start(job, parts[job.row]) for n, job in enumerate(jobs) if len(parts[job.row][0][1])
@@ -195,7 +202,7 @@ class Miner:
         while asked:
             owners = [(n, numbers[started[n][0].tobytes()]) for n in asked]
             read = reader.read([Variant(context, ids) for n, context in owners for ids in asked[n]]).numpy()
-            answers = np.split(read, np.cumsum([len(own) for own in asked.values()])[:-1])
+            answers = np.split(read, np.cumsum([len(variants) for variants in asked.values()])[:-1])
             for n, activations in zip(list(asked), answers, strict=True):
                 try:
                     asked[n] = started[n][1].send(activations[:, jobs[n].feature])
@@ -206,15 +213,17 @@ class Miner:
 
     def _substitutes(self, feature: int, shape: Shape, place: int) -> list[Token]:
         """What the data has at `place` of `shape` in steps that are still unexplained. Each is asked once."""
-        own, index = self._features[feature], self._steps.index
+        state, index = self._features[feature], self._steps.index
         opened = (*shape[:place], ANY, *shape[place + 1 :])
-        if opened in own.widened:
+        if opened in state.widened:
             return []
-        own.widened.add(opened)
+        state.widened.add(opened)
         places = index.matches(opened)
         tokens = index.flat[places + place]
         counts = np.bincount(tokens, minlength=len(index.texts))
-        hits = np.bincount(tokens[own.candidates.unexplained()[index.step_at[places]]], minlength=len(counts))
+        hits = np.bincount(
+            tokens[state.candidates.unexplained()[index.step_at[places]]], minlength=len(counts)
+        )
         hits[(hits < counts / 3) | (np.arange(len(hits)) == shape[place])] = 0
         best = np.argsort(-hits, kind="stable")[:_SUBSTITUTES]
         return [Token(int(number), int(self._ids[number])) for number in best if hits[number] > 1]

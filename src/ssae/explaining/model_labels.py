@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ssae.explaining.results import Example, Feature, LabelScore
-from ssae.explaining.rule_labels import WORDS
+from ssae.explaining.rule_labels import LABEL_WORDS
 from ssae.explaining.steps import Steps
 from ssae.llm import LLM
 from ssae.llm.asking import as_data, first_line_of, read_verdict
@@ -32,11 +32,12 @@ Does the step contain what is described? Reply with yes or no."""
 
 
 def read_label(reply: str) -> str | None:
+    """The label in a reply, or None if the reply is a refusal, a preamble or of the wrong length."""
     label = " ".join(first_line_of(reply).split())
     if re.search("<<.*>>", label):  # A small model may just copy an example.
         return None
     refuses = re.match(r"(sorry|i (am|can|cannot|do)|i['’]m|as an)\b", label, re.I) or label.endswith(":")
-    return label if len(label.split()) in WORDS and label.isprintable() and not refuses else None
+    return label if len(label.split()) in LABEL_WORDS and label.isprintable() and not refuses else None
 
 
 def _shown(example: Example) -> str:
@@ -47,38 +48,38 @@ def _shown(example: Example) -> str:
 def write_labels(
     llm: LLM, features: Sequence[Feature], samples: Mapping[int, Sequence[Example]]
 ) -> dict[int, str | None]:
-    """None where the reply is no label."""
+    """Ask `llm` for each feature's label. A feature gets None where the reply is no label."""
     prompts = []
-    for own in features:
-        patterns = "\n".join(map(str, own.patterns[:_SHOWN_PATTERNS]))
+    for feature in features:
+        patterns = "\n".join(map(str, feature.patterns[:_SHOWN_PATTERNS]))
         legend = "Token patterns that predict it (_ is any token, ^ the start of the step, $ its end):"
-        examples = "\n".join(map(_shown, samples[own.number][:_SHOWN_EXAMPLES]))
+        examples = "\n".join(map(_shown, samples[feature.number][:_SHOWN_EXAMPLES]))
         prompts.append(_LABEL.format(examples=examples, patterns=patterns and f"\n{legend}\n{patterns}\n"))
     replies = llm.ask(prompts, max_tokens=24, title="Writing labels")
-    return {own.number: read_label(reply) for own, reply in zip(features, replies, strict=True)}
+    return {feature.number: read_label(reply) for feature, reply in zip(features, replies, strict=True)}
 
 
-def _balanced(verdicts: Sequence[bool | None], truths: Sequence[bool]) -> float | None:
+def _balanced_accuracy(verdicts: Sequence[bool | None], truths: Sequence[bool]) -> float | None:
     pairs = [(verdict, truth) for verdict, truth in zip(verdicts, truths, strict=True) if verdict is not None]
     kinds = [[verdict == truth for verdict, truth in pairs if truth == kind] for kind in (True, False)]
-    return float(np.mean([np.mean(own) for own in kinds])) if all(kinds) else None
+    return float(np.mean([np.mean(hits) for hits in kinds])) if all(kinds) else None
 
 
 def score_labels(
     llm: LLM, features: Sequence[Feature], held_out: Steps, threshold: float, count: int
 ) -> dict[int, LabelScore]:
     """Test each feature's label, and another's, on `count` steps where it is on and as many where it is 0."""
-    labels = sorted({own.label for own in features if own.label})
+    labels = sorted({feature.label for feature in features if feature.label})
     truths, prompts = {}, []
-    for own in features:
-        random, activations = np.random.default_rng(own.number), held_out.dense(own.number)
-        kinds = [np.flatnonzero(activations > threshold * own.maximum), np.flatnonzero(activations == 0)]
-        if not own.label or len(labels) < 2 or not (size := min(count, *map(len, kinds))):
+    for feature in features:
+        random, activations = np.random.default_rng(feature.number), held_out.dense(feature.number)
+        kinds = [np.flatnonzero(activations > threshold * feature.maximum), np.flatnonzero(activations == 0)]
+        if not feature.label or len(labels) < 2 or not (size := min(count, *map(len, kinds))):
             continue
         steps = [held_out.cell("text", row) for rows in kinds for row in random.permutation(rows)[:size]]
-        other = labels[(labels.index(own.label) + random.integers(1, len(labels))) % len(labels)]
-        truths[own.number] = [True] * size + [False] * size
-        for label in (own.label, other):
+        other = labels[(labels.index(feature.label) + random.integers(1, len(labels))) % len(labels)]
+        truths[feature.number] = [True] * size + [False] * size
+        for label in (feature.label, other):
             prompts += [_TEST.format(label=as_data(label), step=as_data(step[:2000])) for step in steps]
     verdicts = map(read_verdict, llm.ask(prompts, max_tokens=4, title="Testing labels"))
     scores = {}
@@ -86,15 +87,15 @@ def score_labels(
         given, shuffled = ([next(verdicts) for _ in truth] for _ in range(2))
         unreadable = (given + shuffled).count(None)
         scores[number] = LabelScore(
-            _balanced(given, truth), _balanced(shuffled, truth), unreadable, 2 * len(truth)
+            _balanced_accuracy(given, truth), _balanced_accuracy(shuffled, truth), unreadable, 2 * len(truth)
         )
     return scores
 
 
 def mean_label_score(scores: Sequence[LabelScore]) -> LabelScore | None:
-    """Over the features that have both accuracies."""
-    pairs = [(own.accuracy, own.shuffled_accuracy) for own in scores]
+    """Average over the features that have both accuracies, and add up the counts of all."""
+    pairs = [(score.accuracy, score.shuffled_accuracy) for score in scores]
     whole = np.array([pair for pair in pairs if None not in pair], float)
     accuracy, shuffled = whole.mean(0).tolist() if len(whole) else (None, None)
-    counts = sum(own.unreadable for own in scores), sum(own.replies for own in scores)
+    counts = sum(score.unreadable for score in scores), sum(score.replies for score in scores)
     return LabelScore(accuracy, shuffled, *counts) if scores else None

@@ -1,8 +1,8 @@
-"""Token patterns, and the trie of them that predicts a feature's activation (Neuron to Graph)."""
+"""Token patterns, which predict a feature's activation (Neuron to Graph), and the index that finds them."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -64,11 +64,12 @@ class TokenIndex:
         return [self.texts[number] for number in self.step(row)[1:-1]]
 
     def places_of(self, token: int) -> np.ndarray:
+        """The places in `flat` that hold `token`."""
         if token == ANY:
             return self._order[self._bounds[-UNKNOWN] :]
         return self._order[self._bounds[token - UNKNOWN] : self._bounds[token - UNKNOWN + 1]]
 
-    def followed_by(self, places: np.ndarray, distance: int, token: int) -> np.ndarray:
+    def _followed_by(self, places: np.ndarray, distance: int, token: int) -> np.ndarray:
         """Those `places` that have `token` so far after them. No wildcard matches the end of a step."""
         found = self.flat.take(places + distance, mode="clip")
         return places[found >= 0 if token == ANY else found == token]
@@ -79,8 +80,20 @@ class TokenIndex:
         places = self.places_of(shape[rarest]) - rarest
         places = places[places >= 0]
         for distance, token in enumerate(shape):
-            places = places if distance == rarest else self.followed_by(places, distance, token)
+            places = places if distance == rarest else self._followed_by(places, distance, token)
         return places
+
+    def steps_with(self, shape: Shape) -> np.ndarray:
+        """[steps]: whether `shape` occurs in each."""
+        return np.bincount(self.step_at[self.matches(shape)], minlength=len(self)) > 0
+
+    def predict(self, patterns: Iterable[Pattern]) -> np.ndarray:
+        """[steps]: the largest activation that any matching pattern predicts, or 0."""
+        predicted = np.zeros(len(self))
+        for pattern in patterns:
+            rows = self.step_at[self.matches(self.shape_of(pattern))]
+            predicted[rows] = np.maximum(predicted[rows], pattern.activation)
+        return predicted
 
     def shape_of(self, pattern: Pattern) -> Shape:
         inner = [ANY if token is None else self.numbers.get(token, UNKNOWN) for token in pattern.tokens]
@@ -107,47 +120,9 @@ class TokenIndex:
     def with_word(self, word: str | None) -> np.ndarray:
         """[steps]: whether each has `word`."""
         words, matrix = self.words
-        return matrix @ np.array([own == word for own in words], np.float32) > 0
-
-
-@dataclass
-class _Node:
-    children: dict[int, "_Node"] = field(default_factory=dict)
-    pattern: Pattern | None = None
-
-
-class Trie:
-    """A feature's patterns, merged where they begin alike, over the steps of `index`."""
-
-    def __init__(self, patterns: Iterable[Pattern], index: TokenIndex) -> None:
-        self._index, self._root = index, _Node()
-        for pattern in patterns:
-            node = self._root
-            for token in index.shape_of(pattern):
-                node = node.children.setdefault(token, _Node())
-            node.pattern = pattern
-
-    def matches(self) -> Iterator[tuple[Pattern, np.ndarray]]:
-        """Each pattern that occurs, with the places where it begins."""
-        todo = [(child, self._index.places_of(token), 1) for token, child in self._root.children.items()]
-        while todo:
-            node, places, depth = todo.pop()
-            if not len(places):
-                continue
-            if node.pattern:
-                yield node.pattern, places
-            for token, child in node.children.items():
-                todo.append((child, self._index.followed_by(places, depth, token), depth + 1))
-
-    def predict(self) -> np.ndarray:
-        """[steps]: the largest activation that any matching pattern predicts, or 0."""
-        predicted = np.zeros(len(self._index))
-        for pattern, places in self.matches():
-            rows = self._index.step_at[places]
-            predicted[rows] = np.maximum(predicted[rows], pattern.activation)
-        return predicted
+        return matrix @ np.array([known == word for known in words], np.float32) > 0
 
 
 def predict(patterns: Iterable[Pattern], steps: Iterable[Sequence[str]]) -> np.ndarray:
-    """What `patterns` predict for steps that are cut into tokens."""
-    return Trie(patterns, TokenIndex(steps)).predict()
+    """[steps]: what `patterns` predict for steps that are cut into tokens."""
+    return TokenIndex(steps).predict(patterns)

@@ -15,6 +15,7 @@ _RELATED = 5
 _LEAST_TOGETHER = 3
 _LEAST_CORRELATION = 0.05
 _BLOCK = 512
+"""Features whose correlations with all others are held in memory at once."""
 
 
 class Profile:
@@ -25,12 +26,15 @@ class Profile:
         self._firings = steps.firings(feature)
         self._shares = self._firings.activations / steps.maxima[feature]
         index = steps.index
-        self._matches = [(index.matches(index.shape_of(own)) + own.at_start, own) for own in patterns]
+        self._matches = [
+            (index.matches(index.shape_of(pattern)) + pattern.at_start, pattern) for pattern in patterns
+        ]
 
     def histogram(self) -> tuple[int, ...]:
         return tuple(np.histogram(self._shares.clip(max=1), 10, (0, 1))[0].tolist())
 
     def across_range(self) -> tuple[Example, ...]:
+        """The strongest steps, and then a random one from each fifth of the range."""
         order = np.argsort(-self._shares, kind="stable")
         chosen, rest = order[:_STRONGEST].tolist(), order[_STRONGEST:]
         bands = np.ceil(self._shares[rest].clip(max=1) * _BANDS)
@@ -39,9 +43,8 @@ class Profile:
 
     def sample(self, threshold: float, count: int) -> list[Example]:
         """Steps drawn at random from those where it is on."""
-        return list(
-            map(self._example, self._random.permutation(np.flatnonzero(self._shares > threshold))[:count])
-        )
+        drawn = self._random.permutation(np.flatnonzero(self._shares > threshold))[:count]
+        return list(map(self._example, drawn))
 
     def _span(self, row: int, trigger: int) -> tuple[int, int]:
         """The tokens to mark: a pattern's match around the trigger, or else the trigger."""
@@ -63,20 +66,16 @@ class Profile:
 def _related(these: sparse.csc_array, those: sparse.csc_array, itself: bool) -> list[tuple[Related, ...]]:
     """For each column of `these`, the columns of `those` that correlate with it most."""
     steps, found = max(these.shape[0], 1), list[tuple[Related, ...]]()
-    own_rates, rates = these.sum(0) / steps, those.sum(0) / steps
+    these_rates, rates = these.sum(0) / steps, those.sum(0) / steps
     for first in range(0, these.shape[1], _BLOCK):
         for number, together in enumerate((these[:, first : first + _BLOCK].T @ those).toarray(), first):
-            rate = own_rates[number]
+            rate = these_rates[number]
             spread = np.sqrt(rate * (1 - rate) * rates * (1 - rates))
             correlation = (together / steps - rate * rates) / np.maximum(spread, 1e-9)
             correlation *= (together >= _LEAST_TOGETHER) & (itself | (np.arange(len(rates)) != number))
             best = [at for at in np.argsort(-correlation)[:_RELATED] if correlation[at] > _LEAST_CORRELATION]
-            found.append(
-                tuple(
-                    Related(int(at), round(float(together[at] / steps / rate), 4), round(float(rates[at]), 4))
-                    for at in best
-                )
-            )
+            shares = [(int(at), float(together[at] / steps / rate), float(rates[at])) for at in best]
+            found.append(tuple(Related(at, round(share, 4), round(usual, 4)) for at, share, usual in shares))
     return found
 
 

@@ -34,9 +34,9 @@ class Score:
     recall: float
     f1: float
     always_on_f1: float
-    """Of always predicting "on"."""
+    """The F1 of always predicting "on"."""
     word_f1: float
-    """Of the single word that predicts it best on the other questions."""
+    """The F1 of the single word that predicts it best on the other questions."""
     paper_f1: float
     """As in the paper: any activation counts as on, and any pattern predicts it."""
 
@@ -46,9 +46,9 @@ class LabelScore:
     """How well a language model that is given the label tells steps with the feature from steps without."""
 
     accuracy: float | None
-    """Balanced. None if it gave no readable reply on one of the two kinds of step."""
+    """The balanced accuracy, or None if the model gave no readable reply on one of the two kinds of step."""
     shuffled_accuracy: float | None
-    """Given another feature's label instead."""
+    """The same when the model is given another feature's label."""
     unreadable: int
     replies: int
 
@@ -74,7 +74,7 @@ class Related:
 
 @dataclass(frozen=True)
 class Feature:
-    """Activations are those before a code is scaled to unit norm."""
+    """What is known of one feature. Its activations are those before a code is scaled to unit norm."""
 
     number: int
     role: bool = False
@@ -99,12 +99,12 @@ class Feature:
     """Whether that word explains it, with an F1 of 0.8 or more."""
     patterns: tuple[Pattern, ...] = ()
     searched: int = 0
-    """The examples that were pruned and ablated."""
+    """How many examples were pruned and ablated."""
     score: Score | None = None
     examples: tuple[Example, ...] = ()
     """The strongest, then some from each fifth of its range."""
     histogram: tuple[int, ...] = ()
-    """Steps in each tenth of its range."""
+    """How many steps lie in each tenth of its range."""
     companions: tuple[Related, ...] = ()
     successors: tuple[Related, ...] = ()
     """Features that tend to be on in the next step."""
@@ -115,8 +115,13 @@ class Feature:
         if self.score and self.score.firings:
             about.append(f"pattern F1 {self.score.f1:.2f}, always on {self.score.always_on_f1:.2f}")
         rows = [["patterns", "   ".join(map(str, self.patterns[:8]))]] if self.patterns else []
-        for own in self.examples:
-            rows.append([f"{own.activation:.1f}", notebook.marked([own.before, own.trigger, own.after], [1])])
+        for example in self.examples:
+            rows.append(
+                [
+                    f"{example.activation:.1f}",
+                    notebook.marked([example.before, example.trigger, example.after], [1]),
+                ]
+            )
         return notebook.table(" · ".join(about), ["activation", "step"], rows)
 
 
@@ -154,7 +159,7 @@ class CategoryShare:
 
 @dataclass(frozen=True)
 class Detection:
-    """A rule that picks out the steps with one tag: any of `chosen` is above a bound of its own."""
+    """A rule that picks out the steps with one tag: any of `chosen` is above its bound."""
 
     chosen: tuple[str, ...]
     hits: int
@@ -173,7 +178,7 @@ class TagScore:
     five_features: Detection
     five_words: Detection
     five_token_features: Detection
-    """Of a token-level SAE, pooled over the step."""
+    """The features are those of a token-level SAE, each at its largest over the step."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +193,7 @@ class Summary:
     held_out_steps: int
     threshold: float
     minutes: float
-    """Spent on the search for patterns."""
+    """The time that the search for patterns took."""
     scores: MeanScore | None
     lexical_scores: MeanScore | None
     other_scores: MeanScore | None
@@ -228,20 +233,20 @@ class Explanation:
 
     def search(self, text: str) -> list[Feature]:
         """The features whose label holds `text`, in any letter case. The most frequent come first."""
-        found = (own for own in self if _plain(text) in _plain(own.label or "") and own.label)
-        return sorted(found, key=lambda own: -own.rate)
+        found = (feature for feature in self if _plain(text) in _plain(feature.label or "") and feature.label)
+        return sorted(found, key=lambda feature: -feature.rate)
 
     def find(self, text: str) -> Feature:
         """The one feature that `text` names: by its whole label, by its word, or by a part of its label."""
         found = self.search(text)
-        whole = [own for own in found if _plain(own.label or "") == _plain(text)]
-        by_word = [own for own in self if own.lexical and own.word == _plain(text)]
+        whole = [feature for feature in found if _plain(feature.label or "") == _plain(text)]
+        by_word = [feature for feature in self if feature.lexical and feature.word == _plain(text)]
         if len(found := whole or by_word or found) == 1:
             return found[0]
         if found:
-            listed = "; ".join(f"{own.number}, {own.label}" for own in found[:8])
+            listed = "; ".join(f"{feature.number}, {feature.label}" for feature in found[:8])
             raise SSAEError(f"{text!r} fits {len(found)} features ({listed}). Give the number of one.")
-        close = difflib.get_close_matches(text, [own.label for own in self if own.label], 3, 0.4)
+        close = difflib.get_close_matches(text, [feature.label for feature in self if feature.label], 3, 0.4)
         hint = f" The nearest are: {'; '.join(close)}." if close else ""
         raise SSAEError(f"No feature has {text!r} in its label.{hint}")
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ssae.explaining.patterns import Pattern
 
-WORDS = range(3, 7)
+LABEL_WORDS = range(3, 7)
+"""A label has three to six words, as in the paper."""
 _LISTED = 3
 
 
@@ -31,18 +32,23 @@ def _kind(pattern: Pattern) -> str:
 
 
 def _lists(texts: Sequence[str]) -> Iterator[tuple[str, int]]:
-    """The distinct texts in words, each time with one fewer, and how many they are."""
-    distinct = list({quoted.casefold(): quoted for quoted in map(_quoted, texts[::-1])}.items())
-    order = [_quoted(text).casefold() for text in texts]
-    shown = [quoted for _, quoted in sorted(distinct, key=lambda item: order.index(item[0]))]
+    """Yield ever shorter lists of the first distinct texts, each with how many it names."""
+    distinct: dict[str, str] = {}
+    for quoted in map(_quoted, texts):
+        distinct.setdefault(quoted.casefold(), quoted)
+    shown = list(distinct.values())
     for count in range(min(len(shown), _LISTED), 0, -1):
         yield (" or ".join(shown[:count]) if count < 3 else ", ".join(shown[:count])), count
 
 
 def _by_patterns(patterns: Sequence[Pattern]) -> Iterator[str]:
     first = patterns[0]
-    alike = [own for own in patterns if (own.at_start, own.at_end) == (first.at_start, first.at_end)]
-    for listed, count in _lists([_text(own) for own in alike]):
+    alike = [
+        pattern
+        for pattern in patterns
+        if (pattern.at_start, pattern.at_end) == (first.at_start, first.at_end)
+    ]
+    for listed, count in _lists([_text(pattern) for pattern in alike]):
         if first.at_start and first.at_end:
             yield f"just the step {listed}"
         elif first.at_start or first.at_end:
@@ -53,12 +59,12 @@ def _by_patterns(patterns: Sequence[Pattern]) -> Iterator[str]:
         elif count == 1:
             yield from (f"the {_kind(first)} {listed}", f"with {listed}")
         else:
-            kinds = {_kind(own) for own in alike}
+            kinds = {_kind(pattern) for pattern in alike}
             yield f"the {kinds.pop()}s {listed}" if len(kinds) == 1 else f"mentions {listed}"
 
 
 def rule_label(patterns: Sequence[Pattern], words: Sequence[str], role: bool) -> str | None:
-    """`patterns` and `words` are those that predict the feature, the best first."""
+    """Name a feature after the `patterns` or the `words` that predict it, which come best first."""
     labels = [] if role or not patterns else list(_by_patterns(patterns))
     labels += [f"{'role:' if role else 'in'} steps with {listed}" for listed, _ in _lists(words)]
-    return next((label for label in labels if len(label.split()) in WORDS), None)
+    return next((label for label in labels if len(label.split()) in LABEL_WORDS), None)

@@ -1,11 +1,11 @@
-"""Patterns against held-out steps, beside what says nothing and what says one word."""
+"""Scores of patterns on held-out steps, beside two baselines: always saying on, and the best word."""
 
 from collections.abc import Sequence
 from dataclasses import fields
 
 import numpy as np
 
-from ssae.explaining.patterns import Pattern, Trie
+from ssae.explaining.patterns import Pattern
 from ssae.explaining.results import Feature, MeanScore, PooledScore, Score
 from ssae.explaining.steps import Steps
 
@@ -43,15 +43,15 @@ def score(
     maximum: float,
     threshold: float,
 ) -> Score:
-    shares, predicted = held_out.dense(number) / maximum, Trie(patterns, held_out.index).predict()
-    on, said = shares > threshold, predicted > threshold
-    hits = int((on & said).sum())
+    shares, predicted = held_out.dense(number) / maximum, held_out.index.predict(patterns)
+    on, predicted_on = shares > threshold, predicted > threshold
+    hits = int((on & predicted_on).sum())
     return Score(
         firings=int(on.sum()),
         rate=float(on.mean()),
-        precision=hits / max(int(said.sum()), 1),
+        precision=hits / max(int(predicted_on.sum()), 1),
         recall=hits / max(int(on.sum()), 1),
-        f1=_f1(said, on),
+        f1=_f1(predicted_on, on),
         always_on_f1=_f1(np.ones_like(on), on),
         word_f1=_f1(held_out.index.with_word(word), on),
         paper_f1=_f1(predicted > 0, shares > 0),
@@ -59,24 +59,24 @@ def score(
 
 
 def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None:
-    scored = [own for own in features if own.score and own.score.firings >= LEAST_FIRINGS]
+    scored = [feature for feature in features if feature.score and feature.score.firings >= LEAST_FIRINGS]
     if not scored:
         return None
     totals = held_out.activations.sum(0, dtype=np.float64)
     names = [field.name for field in fields(MeanScore)[2:]]
     return MeanScore(
         len(scored),
-        float(totals[[own.number for own in scored]].sum() / totals.sum()),
-        **{name: float(np.mean([getattr(own.score, name) for own in scored])) for name in names},
+        float(totals[[feature.number for feature in scored]].sum() / totals.sum()),
+        **{name: float(np.mean([getattr(feature.score, name) for feature in scored])) for name in names},
     )
 
 
 def pooled_score(features: Sequence[Feature], held_out: Steps) -> PooledScore | None:
-    chosen = sorted(features, key=lambda own: -own.rate)[:_POOLED_FEATURES]
-    active = np.stack([held_out.dense(own.number) > 0 for own in chosen])
-    said = np.stack([Trie(own.patterns, held_out.index).predict() > 0 for own in chosen])
+    chosen = sorted(features, key=lambda feature: -feature.rate)[:_POOLED_FEATURES]
+    active = np.stack([held_out.dense(feature.number) > 0 for feature in chosen])
+    predicted_on = np.stack([held_out.index.predict(feature.patterns) > 0 for feature in chosen])
     if not active.any():
         return None
-    hits = int((active & said).sum())
-    precision, recall = hits / max(int(said.sum()), 1), hits / int(active.sum())
-    return PooledScore(precision, recall, _f1(said, active), _f1(np.ones_like(active), active))
+    hits = int((active & predicted_on).sum())
+    precision, recall = hits / max(int(predicted_on.sum()), 1), hits / int(active.sum())
+    return PooledScore(precision, recall, _f1(predicted_on, active), _f1(np.ones_like(active), active))

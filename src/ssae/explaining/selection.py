@@ -1,7 +1,9 @@
-"""Which of a feature's candidate patterns go into its trie: those that together predict it best."""
+"""Which of a feature's candidate patterns are kept: those that together predict it best."""
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -20,10 +22,7 @@ def _as_bits(flags: np.ndarray) -> int:
 
 
 def _union(sets: Iterable[int]) -> int:
-    union = 0
-    for own in sets:
-        union |= own
-    return union
+    return reduce(or_, sets, 0)
 
 
 def _f1(predicted: int, on: int) -> float:
@@ -41,7 +40,7 @@ def _choose(matched: Mapping[Shape, int], on: int, given: int = 0) -> list[Shape
         for shape in left:
             new = matched[shape] & ~covered
             hits, count = (new & on).bit_count(), new.bit_count()
-            if hits >= support and hits / count > f1 / 2:  # Just when adding it raises F1.
+            if hits >= support and hits / count > f1 / 2:  # Adding it raises F1 exactly when this holds.
                 gains[shape] = hits / (count + doubt)
         if not gains:
             break
@@ -79,12 +78,10 @@ class Candidates:
         return _union(self._matched[shape] for shape in self._chosen)
 
     def add(self, shapes: Iterable[Shape]) -> None:
-        index = self._steps.index
+        """Take in more candidates, and choose among all of them again."""
         for shape in set(shapes) - self._seen:
             self._seen.add(shape)
-            flags = np.zeros(len(index), bool)
-            flags[index.step_at[index.matches(shape)]] = True
-            matched = _as_bits(flags)
+            matched = _as_bits(self._steps.index.steps_with(shape))
             if (matched & self._active).bit_count() > _LEAST_PRECISION * matched.bit_count():
                 self._matched[shape] = matched
         chosen = _choose(self._matched, self._on)

@@ -26,11 +26,14 @@ class Columns(NamedTuple):
 
 def read_tags(metadata: Sequence[Mapping[str, Any]], column: str) -> list[set[str] | None]:
     """Each step's tags: one value or a list. None where the step has no such column."""
-    values = [own.get(column) for own in metadata]
+    values = [columns.get(column) for columns in metadata]
     if all(value is None for value in values):
-        known = ", ".join(sorted({name for own in metadata for name in own})) or "none"
+        known = ", ".join(sorted({name for columns in metadata for name in columns})) or "none"
         raise SSAEError(f"--tags is {column!r}, but no step has that column. The steps' columns: {known}.")
-    return [None if v is None else set(map(str, v if isinstance(v, list) else [v])) for v in values]
+    return [
+        None if value is None else set(map(str, value if isinstance(value, list) else [value]))
+        for value in values
+    ]
 
 
 def word_columns(fitted: Steps, held_out: Steps) -> Columns:
@@ -73,6 +76,10 @@ class _Rules:
         return Detection(tuple(chosen), right, predicted, f1_of(right, predicted, held_out.sum()))
 
 
+def _having(tag: str, steps: Sequence[set[str] | None]) -> np.ndarray:
+    return np.array([tag in tags for tags in steps if tags is not None], bool)
+
+
 def score_tags(
     fitted: Sequence[set[str] | None],
     held_out: Sequence[set[str] | None],
@@ -80,13 +87,11 @@ def score_tags(
     words: Columns,
     token_features: Columns,
 ) -> tuple[TagScore, ...]:
-    rows = [np.flatnonzero([own is not None for own in tags]) for tags in (fitted, held_out)]
+    rows = [np.flatnonzero([tags is not None for tags in side]) for side in (fitted, held_out)]
     by_feature, by_word, by_token = (_Rules(columns, *rows) for columns in (features, words, token_features))
     scores = []
-    for tag, count in Counter(tag for own in fitted for tag in sorted(own or ())).most_common(_MOST_TAGS):
-        here, there = (
-            np.array([tag in own for own in tags if own is not None], bool) for tags in (fitted, held_out)
-        )
+    for tag, count in Counter(tag for tags in fitted for tag in sorted(tags or ())).most_common(_MOST_TAGS):
+        here, there = _having(tag, fitted), _having(tag, held_out)
         if count >= _LEAST_STEPS:
             detections = [rules.detect(here, there, 5) for rules in (by_feature, by_word, by_token)]
             always_on = f1_of(there.sum(), len(there), there.sum())

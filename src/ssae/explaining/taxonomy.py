@@ -36,15 +36,15 @@ Which category are they in? Reply with its name and nothing else, or with "uncla
 
 @dataclass(frozen=True)
 class Category:
-    """A language model goes by the description. Without one, an example is in the first category it fits."""
+    """A kind of feature. A language model goes by the description, and rules go by the other fields."""
 
     description: str
     words: str = ""
-    """It fits if the text that set the feature off holds one of these words, in any letter case;"""
+    """An example fits if the text that set the feature off holds one of these words, in any letter case."""
     trigger: re.Pattern[str] | None = None
-    """or if that text matches this;"""
+    """It also fits if that text matches this expression."""
     before: re.Pattern[str] | None = None
-    """or if the step up to the end of that text does."""
+    """It also fits if the step up to the end of that text matches this expression."""
 
     def fits(self, example: Example) -> bool:
         words = set(re.findall(r"\w+", example.trigger.casefold()))
@@ -74,6 +74,7 @@ def read_taxonomy(name: str) -> Taxonomy:
 
 
 def taxonomy_for(steps: Sequence[str]) -> str:
+    """The name of the built-in taxonomy that suits these steps."""
     return "code" if np.mean([bool(_CODE.search(step[:400])) for step in steps]) > _CODE_SHARE else "maths"
 
 
@@ -90,37 +91,36 @@ def cluster(features: Sequence[Feature]) -> list[list[Feature]]:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.metrics.pairwise import cosine_distances
 
-    gists = sorted({_gist(own) for own in features})
+    gists = sorted({_gist(feature) for feature in features})
     numbers = np.arange(len(gists))
     if len(gists) > 1:
-        vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), dtype=np.float32).fit_transform(
-            gists
-        )
+        vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), dtype=np.float32)
         numbers = AgglomerativeClustering(
             None, metric="precomputed", linkage="average", distance_threshold=_CLUSTER_DISTANCE
-        ).fit_predict(cosine_distances(vectors))
+        ).fit_predict(cosine_distances(vectorizer.fit_transform(gists)))
     number_of, clusters = dict(zip(gists, numbers.tolist(), strict=True)), defaultdict(list)
-    for own in sorted(features, key=lambda own: -own.rate):
-        clusters[number_of[_gist(own)]].append(own)
+    for feature in sorted(features, key=lambda feature: -feature.rate):
+        clusters[number_of[_gist(feature)]].append(feature)
     return list(clusters.values())
 
 
 def classify_by_rule(taxonomy: Taxonomy, examples: Sequence[Example]) -> str:
-    """The category of most of the examples."""
+    """The category of more than half of the examples. Each example is in the first category that it fits."""
     votes = Counter(
-        next(
-            (title for title, own in taxonomy.items() if example.trigger and own.fits(example)), UNCLASSIFIED
-        )
+        next((title for title, category in taxonomy.items() if category.fits(example)), UNCLASSIFIED)
         for example in examples
+        if example.trigger
     )
     return next((title for title, count in votes.items() if 2 * count > len(examples)), UNCLASSIFIED)
 
 
 def classify_by_model(llm: LLM, taxonomy: Taxonomy, clusters: Sequence[Sequence[Feature]]) -> list[str]:
     """A reply that names no category, or several, leaves its cluster unclassified."""
-    listed = "\n".join(f"- {title}: {own.description}" for title, own in taxonomy.items())
-    labels = ("\n".join(as_data(own.label or "") for own in members[:_SHOWN_LABELS]) for members in clusters)
-    prompts = [_PROMPT.format(categories=listed, labels=own) for own in labels]
+    listed = "\n".join(f"- {title}: {category.description}" for title, category in taxonomy.items())
+    labels = (
+        "\n".join(as_data(feature.label or "") for feature in members[:_SHOWN_LABELS]) for members in clusters
+    )
+    prompts = [_PROMPT.format(categories=listed, labels=shown) for shown in labels]
 
     def plain(text: str) -> str:
         return " ".join(re.findall(r"\w+", text.casefold().replace("&", " and ")))
@@ -131,10 +131,10 @@ def classify_by_model(llm: LLM, taxonomy: Taxonomy, clusters: Sequence[Sequence[
 
 
 def shares(taxonomy: Taxonomy, features: Sequence[Feature], totals: np.ndarray) -> tuple[CategoryShare, ...]:
-    """`features` are the live ones, and `totals` is each feature's summed activation."""
+    """Each category's share of the live `features`, and of their summed activations `totals` [features]."""
     found = []
     for title in [*taxonomy, UNCLASSIFIED] if features else []:
-        numbers = [own.number for own in features if own.category == title]
+        numbers = [feature.number for feature in features if feature.category == title]
         activation = float(totals[numbers].sum() / totals.sum())
         found.append(CategoryShare(title, len(numbers), len(numbers) / len(features), activation))
     return tuple(found)

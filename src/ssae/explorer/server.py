@@ -40,7 +40,7 @@ class _Edit(_Step):
     set: dict[int, float] = {}
 
 
-def _require_own_page(request: Request) -> None:
+def _require_same_origin(request: Request) -> None:
     """Any site in the user's browser can reach loopback, also under its own name, by rebinding DNS."""
     host = request.headers.get("host", "")
     name, _, port = host.partition(":")  # Any port, since a tunnel may change it.
@@ -90,7 +90,7 @@ class _Worker:
 def _route(path: str, method: str, answer: Callable[[Request], Awaitable[Response]]) -> Route:
     async def guarded(request: Request) -> Response:
         try:
-            _require_own_page(request)
+            _require_same_origin(request)
             response = await answer(request)
         except HTTPException as error:
             response = JSONResponse({"error": error.detail}, error.status_code)
@@ -121,7 +121,7 @@ def application(page: str, live: Live) -> Starlette:
         body = await _body(request, _Step)
         return await work(live.similar, body.question, body.steps)
 
-    routes = [_route(f"/api/{own.__name__}", "POST", own) for own in (analyse, decode, similar)]
+    routes = [_route(f"/api/{answer.__name__}", "POST", answer) for answer in (analyse, decode, similar)]
     return Starlette(
         routes=[_route("/", "GET", index), _route("/api/traces/{number:int}", "GET", stored), *routes]
     )

@@ -23,28 +23,28 @@ def _pieces(text: str, marked: range) -> list[Any]:
     if marked:
         special.append((marked.start, marked.stop, {"mark": text[marked.start : marked.stop]}))
     pieces, position = [], 0
-    for start, end, piece in sorted(special, key=lambda own: own[0]):
+    for start, end, piece in sorted(special, key=lambda span: span[0]):
         pieces += [text[position:start], piece]
         position = end
     return [piece for piece in (*pieces, text[position:]) if piece]
 
 
 def rich(text: str, most: int | None = None) -> Rich:
-    """Of the first `most` letters."""
+    """Cut `text` to `most` letters, and divide it into text and maths."""
     text = text if most is None or len(text) <= most else text[:most] + "…"
     pieces = _pieces(text, range(0))
     return pieces if any(not isinstance(piece, str) for piece in pieces) else text
 
 
 def rich_answer(answer: str | None) -> Rich | None:
-    """An answer comes without the delimiters of maths."""
+    """As `rich`, for an answer, whose maths comes without delimiters."""
     if answer is None or "\\" not in answer or not isinstance(rich(answer), str):
         return answer and rich(answer)
     return [{"tex": answer, "source": answer, "display": False}]
 
 
 def with_mark(before: str, mark: str, after: str, most: int) -> Rich:
-    """With at most `most` letters on either side."""
+    """As `rich`, for a text with a marked part and at most `most` letters on either side of it."""
     before = before if len(before) <= most else "…" + before[-most:]
     after = after if len(after) <= most else after[:most] + "…"
     return _pieces(before + mark + after, range(len(before), len(before) + len(mark)))

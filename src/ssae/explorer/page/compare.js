@@ -1,20 +1,20 @@
 // The features that separate two sets of traces.
 
 function compareView(_, query) {
-  const own = data.comparison;
-  if (!own) {
+  const comparison = data.comparison;
+  if (!comparison) {
     return [h("h1", "Comparison"), h("p", "This run has too few right and wrong traces to compare. To divide it by a field of the data, ",
       "such as the model that wrote each trace, give ", code("--by FIELD"), " to ", code("ssae report"), " or ", code("ssae serve"), ".")];
   }
-  const set = (letter, side) => [letter, `${own.by} is ${side.name}`, `${count(side.traces)} traces, ${count(side.steps)} steps, ${count(side.questions)} questions`];
+  const set = (letter, side) => [letter, `${comparison.by} is ${side.name}`, `${count(side.traces)} traces, ${count(side.steps)} steps, ${count(side.questions)} questions`];
   return [
     h("h1", "Comparison"),
-    tiles(set("A", own.a), set("B", own.b),
-      [count(own.discoveries), `of ${count(own.differences.length)} features differ`, `at a false discovery rate of ${own.fdr}`]),
+    tiles(set("A", comparison.a), set("B", comparison.b),
+      [count(comparison.discoveries), `of ${count(comparison.differences.length)} features differ`, `at a false discovery rate of ${comparison.fdr}`]),
     h("p", "Each row has the share of each set's steps in which a feature is active. Effect is Cohen's h, where 0.2 is small and 0.8 large. ",
       "Longer steps have more features, so a set with longer steps gains on many at once."),
     browser({
-      path: "compare", query, items: own.differences, noun: "features",
+      path: "compare", query, items: comparison.differences, noun: "features",
       matches: (row, word) => featureName(row.feature).toLowerCase().includes(word),
       choices: {
         kind: ["Show", options({

@@ -32,8 +32,8 @@ const percent = (value, digits = 1) => (value == null ? "–" : `${(100 * value)
 const count = (value) => value.toLocaleString("en-US");
 const signed = (value, digits = 2) => (value > 0 ? "+" : "") + fixed(value, digits);
 const spaced = (name) => name.replaceAll("_", " ");
-const estimate = (own, digits, format = fixed) =>
-  own ? [format(own.value, digits), h("small", ` ${format(own.low, digits)} to ${format(own.high, digits)}`)] : "–";
+const estimate = (found, digits, format = fixed) =>
+  found ? [format(found.value, digits), h("small", ` ${format(found.low, digits)} to ${format(found.high, digits)}`)] : "–";
 
 function maths({ tex, source, display }) {
   const node = h("span.maths", { title: source, class: display && "display" });
@@ -68,13 +68,13 @@ function traceLink(number, id, step, feature) {
   return hasTrace(number) ? link(url(`trace/${number}`, { step, feature }), text) : text;
 }
 
-// A column is its title, with any classes after a "|". A row may have `own`, to stand out.
+// A column is its title, with any classes after a "|". A row may have `leading`, to stand out.
 function table(columns, rows, name = "table") {
   const parts = columns.map((column) => column.split("|"));
   const cell = (tag, at, content) => h(tag, { class: parts[at][1], scope: tag === "th" && "col" }, content);
   return h("div.scroll", { tabindex: 0 }, h(name,
     h("thead", h("tr", parts.map(([title], at) => cell("th", at, title)))),
-    h("tbody", rows.map((row) => h("tr", { class: row.own && "own" }, row.map((own, at) => cell("td", at, own)))))));
+    h("tbody", rows.map((row) => h("tr", { class: row.leading && "leading" }, row.map((content, at) => cell("td", at, content)))))));
 }
 
 const tiles = (...rows) =>
@@ -114,7 +114,7 @@ function browser({ path, query, items, noun, matches, choices, columns, row }) {
     h("div.controls",
       h("label", "Search", h("input", { type: "search", name: "q", value: state.q, oninput, placeholder: "Press /" })),
       Object.entries(choices).map(([name, [title, options]]) => h("label", title, h("select", { name, oninput },
-        [...options.keys()].map((own) => h("option", { value: own, selected: own === state[name] }, own)))))),
+        [...options.keys()].map((value) => h("option", { value: value, selected: value === state[name] }, value)))))),
     status, results,
   ];
 }

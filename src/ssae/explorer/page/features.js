@@ -12,8 +12,8 @@ function glimpse(feature) {
 }
 
 function featuresView(_, query) {
-  const categories = data.summary.taxonomy.map(({ category }) => [category, (own) => own.category === category]);
-  const text = (own) => (own.searchable ??= [own.label, own.word, own.category, ...own.patterns.flatMap((pattern) => pattern.tokens)]
+  const categories = data.summary.taxonomy.map(({ category }) => [category, (feature) => feature.category === category]);
+  const text = (feature) => (feature.searchable ??= [feature.label, feature.word, feature.category, ...feature.patterns.flatMap((pattern) => pattern.tokens)]
     .join(" ").toLowerCase());
   return [
     h("h1", "Features"),
@@ -21,22 +21,22 @@ function featuresView(_, query) {
       "Search finds labels, numbers and the tokens of patterns."),
     browser({
       path: "features", query, items: data.features, noun: "features",
-      matches: (own, word) => String(own.number) === word || text(own).includes(word),
+      matches: (feature, word) => String(feature.number) === word || text(feature).includes(word),
       choices: {
         kind: ["Show", options({
-          live: (own) => !own.dead, role: (own) => own.role && !own.dead, lexical: (own) => own.lexical,
-          "not lexical": (own) => !own.lexical && !own.dead, "always on": (own) => own.always_on, dead: (own) => own.dead, all: () => true,
+          live: (feature) => !feature.dead, role: (feature) => feature.role && !feature.dead, lexical: (feature) => feature.lexical,
+          "not lexical": (feature) => !feature.lexical && !feature.dead, "always on": (feature) => feature.always_on, dead: (feature) => feature.dead, all: () => true,
         })],
         category: ["Category", new Map([["any", () => true], ...categories])],
         sort: ["Sort by", options({
-          "most frequent": (own) => -own.rate, rarest: (own) => own.rate,
-          "best pattern F1": (own) => (isScored(own) ? -own.score.f1 : 1), "worst pattern F1": (own) => (isScored(own) ? own.score.f1 : 2),
-          number: (own) => own.number,
+          "most frequent": (feature) => -feature.rate, rarest: (feature) => feature.rate,
+          "best pattern F1": (feature) => (isScored(feature) ? -feature.score.f1 : 1), "worst pattern F1": (feature) => (isScored(feature) ? feature.score.f1 : 2),
+          number: (feature) => feature.number,
         })],
       },
       columns: ["Feature|left", "Strongest step|left prose optional", "Category|left optional", "Active in", "Pattern F1"],
-      row: (own) => [featureLink(own.number), glimpse(own), h("small", own.category),
-        percent(own.rate), isScored(own) ? fixed(own.score.f1) : "–"],
+      row: (feature) => [featureLink(feature.number), glimpse(feature), h("small", feature.category),
+        percent(feature.rate), isScored(feature) ? fixed(feature.score.f1) : "–"],
     }),
   ];
 }

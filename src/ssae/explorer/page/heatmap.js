@@ -27,7 +27,7 @@ function heatMap(trace, chosen, choose) {
     onclick: (event) => choose(Math.min(Math.floor((event.clientX - event.currentTarget.getBoundingClientRect().left) / cell), steps.length - 1), feature),
   }, [...values].map((value, at) => value > 0 && svg("rect", { x: at * cell, width: cell - (cell > 8), height: HEAT_ROW, opacity: value / top },
     svg("title", {}, `Step ${at}, ${fixed(value)}: ${steps[at].text.slice(0, 200)}`))));
-  const every = [1, 2, 5, 10, 20, 50].find((own) => own * cell >= 28);
+  const every = [1, 2, 5, 10, 20, 50].find((stride) => stride * cell >= 28);
   return h("div.scroll", { tabindex: 0 }, h("div.heat",
     h("span.soft", "step"),
     svg("svg", { width, height: HEAT_ROW, class: "axis", "aria-hidden": true },

@@ -16,7 +16,7 @@ async function showWhenReady(node, work) {
 }
 
 function livePanel(trace, number) {
-  const step = trace.steps[number], place = { question: trace.question, steps: trace.steps.slice(0, number + 1).map((own) => own.text) };
+  const step = trace.steps[number], place = { question: trace.question, steps: trace.steps.slice(0, number + 1).map((earlier) => earlier.text) };
   const output = h("output.steered", "Decoding…"), sliders = h("div.sliders"), similar = h("div.similar"), set = {}, inputs = new Map();
   let isBusy = false, isStale = false;
 
@@ -53,10 +53,10 @@ function livePanel(trace, number) {
 
   const findSimilar = () => showWhenReady(similar, async () => {
     const found = await ask("similar", place);
-    return found.length ? found.map((own) => example({ ...own, activation: own.similarity }, null, 2)) : "No other step shares a feature with it.";
+    return found.length ? found.map((near) => example({ ...near, activation: near.similarity }, null, 2)) : "No other step shares a feature with it.";
   });
   if (!document.querySelector("#names")) {
-    document.body.append(h("datalist", { id: "names" }, data.features.map((own) => !own.dead && h("option", { value: featureName(own.number) }))));
+    document.body.append(h("datalist", { id: "names" }, data.features.map((feature) => !feature.dead && h("option", { value: featureName(feature.number) }))));
   }
   step.features.slice(0, 8).forEach(slider);
   decode();

@@ -15,8 +15,8 @@ async function route(event) {
   const content = await (async () => view(argument, new URLSearchParams(query)))().catch((error) => missing(error.message));
   if (hash !== location.hash) return;
   show(main, content).removeAttribute("aria-busy");
-  show(document.querySelector("nav"), [...VIEWS].map(([own, [, , title]]) =>
-    title && h("a", { href: url(own), "aria-current": own === tab && "page" }, title)));
+  show(document.querySelector("nav"), [...VIEWS].map(([name, [, , title]]) =>
+    title && h("a", { href: url(name), "aria-current": name === tab && "page" }, title)));
   const heading = main.querySelector("h1"), chosen = main.querySelector(".chosen");
   document.title = `${heading.textContent} · ssae`;
   heading.tabIndex = -1;

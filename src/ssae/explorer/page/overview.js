@@ -7,7 +7,7 @@ function figure(name, description) {
 }
 
 function reconstructionSection() {
-  const own = data.evaluation;
+  const evaluation = data.evaluation;
   const row = (name, part) => [name, ...[part.nll, part.nll_shuffled_code, part.nll_backbone].map((value) => fixed(value, 3))];
   const decoded = data.traces.flatMap((trace) => {
     const step = (trace.steps ?? []).findLastIndex((step) => step.reconstruction != null);
@@ -15,12 +15,12 @@ function reconstructionSection() {
   });
   return [
     h("h2", "Does the code hold the step?"),
-    h("p", `The step is written again from its context and its code, for ${count(own.steps)} steps of ${data.evaluated_on}. `,
+    h("p", `The step is written again from its context and its code, for ${count(evaluation.steps)} steps of ${data.evaluated_on}. `,
       "NLL is the error in nats per token: it should be far lower with the step's own code, above all on new tokens."),
     table(["|left", "Own code", "Another step's code", "Backbone alone"], [
-      row("NLL", own), row("on tokens that the context has", own.in_context), row("on new tokens", own.not_in_context),
-      ["Token accuracy", percent(own.token_accuracy), percent(own.token_accuracy_shuffled_code), ""],
-      ["Exact match", percent(own.exact_match), percent(own.exact_match_shuffled_code), ""]]),
+      row("NLL", evaluation), row("on tokens that the context has", evaluation.in_context), row("on new tokens", evaluation.not_in_context),
+      ["Token accuracy", percent(evaluation.token_accuracy), percent(evaluation.token_accuracy_shuffled_code), ""],
+      ["Exact match", percent(evaluation.exact_match), percent(evaluation.exact_match_shuffled_code), ""]]),
     decoded.slice(0, 3).map(([trace, number, step]) => terms(
       ["Step", [rich(step.rich ?? step.text), " ", h("small", traceLink(trace.number, trace.id, number))]],
       ["From its code", rich(step.reconstruction)])),
@@ -37,63 +37,63 @@ function trainingSection() {
 }
 
 function patternSection() {
-  const own = data.summary, groups = { all: own.scores, lexical: own.lexical_scores, other: own.other_scores };
+  const summary = data.summary, groups = { all: summary.scores, lexical: summary.lexical_scores, other: summary.other_scores };
   const rows = Object.entries(groups).filter(([, scores]) => scores).map(([name, scores]) => [
     link(url("features", { kind: { all: "live", other: "not lexical" }[name] ?? name, sort: "best pattern F1" }), name),
     count(scores.features), percent(scores.activation_share, 0), fixed(scores.f1), fixed(scores.word_f1), fixed(scores.always_on_f1)]);
   return [
     h("h2", "Can the features be read?"),
-    h("p", `F1 says how well a feature's token patterns predict it, on ${count(own.held_out_steps)} steps of questions that they `,
+    h("p", `F1 says how well a feature's token patterns predict it, on ${count(summary.held_out_steps)} steps of questions that they `,
       "were not fitted to. Compare it with always saying “on”. One word explains a lexical feature.",
       data.labels_came_with_model && " Labels, patterns and these scores came with the model; rates and the first examples are this run's.",
-      own.unsearched > 0 && ` The time budget left ${own.unsearched} features without a search for patterns.`),
+      summary.unsearched > 0 && ` The time budget left ${summary.unsearched} features without a search for patterns.`),
     rows.length ? table(["Features|left", "Scored", "Of all activation", "Pattern F1", "Best word", "Always on"], rows)
       : h("p.soft", "No feature is on in 10 held-out steps, so there are no scores."),
     h("h3", "What they are about"),
-    h("p", `Each label is put in a category ${own.labeller ? `by ${own.labeller}` : "by rules on its words, so read the shares as rough"}: `,
-      own.taxonomy.map(({ category }, at) => [at > 0 && ", ", link(url("features", { category }), category)]), "."),
+    h("p", `Each label is put in a category ${summary.labeller ? `by ${summary.labeller}` : "by rules on its words, so read the shares as rough"}: `,
+      summary.taxonomy.map(({ category }, at) => [at > 0 && ", ", link(url("features", { category }), category)]), "."),
     figure("taxonomy", "Each category's share of the features and of their activation"),
   ];
 }
 
-function probeTable(own) {
-  const kinds = [...new Set(own.rows.map((row) => row.probe))].filter((kind) => kind !== "none");
-  const rows = [...Map.groupBy(own.rows, (row) => row.input)].map(([input, found]) => Object.assign([
+function probeTable(target) {
+  const kinds = [...new Set(target.rows.map((row) => row.probe))].filter((kind) => kind !== "none");
+  const rows = [...Map.groupBy(target.rows, (row) => row.input)].map(([input, found]) => Object.assign([
     spaced(input),
     ...(kinds.length ? kinds : ["none"]).map((kind) =>
-      estimate(found.find((row) => [kind, "none"].includes(row.probe))?.metrics[own.headline], 2)),
-  ], { own: input === "code" }));
-  const better = new Set(own.rows.filter((row) => row.code_lead?.high < 0).map((row) => spaced(row.input)));
-  return h("div", h("h3", `${spaced(own.target)} `, h("small", `${spaced(own.headline)}; from ${own.labels}`)),
+      estimate(found.find((row) => [kind, "none"].includes(row.probe))?.metrics[target.headline], 2)),
+  ], { leading: input === "code" }));
+  const better = new Set(target.rows.filter((row) => row.code_lead?.high < 0).map((row) => spaced(row.input)));
+  return h("div", h("h3", `${spaced(target.target)} `, h("small", `${spaced(target.headline)}; from ${target.labels}`)),
     table(["Input|left", ...(kinds.length ? kinds : [""])], rows),
     better.size > 0 && h("p", `Better than the code: ${[...better].join(", ")}.`));
 }
 
 function probeSection() {
-  const own = data.probing, located = own?.checkers[0]?.first_errors;
-  return [h("h2", "What can be read off a code?"), !own ? h("p.soft", "This run has no probes. ", code("ssae probe"), " adds them.") : [
-    h("p", `A small classifier predicts a property of the step from its code, and from each baseline. It is scored on ${own.scored_on}. `,
+  const probing = data.probing, located = probing?.checkers[0]?.first_errors;
+  return [h("h2", "What can be read off a code?"), !probing ? h("p.soft", "This run has no probes. ", code("ssae probe"), " adds them.") : [
+    h("p", `A small classifier predicts a property of the step from its code, and from each baseline. It is scored on ${probing.scored_on}. `,
       "The code tells something only where it beats the baselines; intervals are 95%."),
     figure("probes", "Each input's score on each target"),
-    h("details", h("summary", "The same as tables"), h("div.columns", own.tables.map(probeTable))),
-    own.checkers.length > 0 && [
+    h("details", h("summary", "The same as tables"), h("div.columns", probing.tables.map(probeTable))),
+    probing.checkers.length > 0 && [
       h("h3", "Finding wrong steps"),
-      h("p", `The last row gives the P(correct) in the traces. It learned from ${own.checker_labels}, and may do worse on other `,
+      h("p", `The last row gives the P(correct) in the traces. It learned from ${probing.checker_labels}, and may do worse on other `,
         "kinds of error. An AUROC of 0.5 is chance. Signals are position, log-probabilities and an arithmetic check."),
-      table(["Input|left", ...(located ? ["AUROC of steps", "First wrong step, F1"] : ["AUROC"])], own.checkers.map((row, at) => Object.assign(
-        [row.input, estimate(row.auroc, 2), ...(located ? [estimate(row.first_errors.f1, 1)] : [])], { own: at === own.checkers.length - 1 })))],
+      table(["Input|left", ...(located ? ["AUROC of steps", "First wrong step, F1"] : ["AUROC"])], probing.checkers.map((row, at) => Object.assign(
+        [row.input, estimate(row.auroc, 2), ...(located ? [estimate(row.first_errors.f1, 1)] : [])], { leading: at === probing.checkers.length - 1 })))],
   ]];
 }
 
 function votingSection() {
-  const own = data.voting;
-  return own && [
+  const voting = data.voting;
+  return voting && [
     h("h2", "Voting"),
-    h("p", `Weighting solutions by their steps' scores changes the majority's answer to ${own.changed} of ${count(own.questions)} `,
-      "questions. ", own.accuracy ? "It helps only if the interval of its gain lies above zero." : "There are no gold answers to judge that by."),
-    own.accuracy && [
-      table(["Method|left", "Accuracy, %", "Over the majority"], own.accuracy.methods.map((row) => Object.assign(
-        [row.name, estimate(row.accuracy, 1), estimate(row.gain, 1, signed)], { own: row.name === "probe-guided" }))),
+    h("p", `Weighting solutions by their steps' scores changes the majority's answer to ${voting.changed} of ${count(voting.questions)} `,
+      "questions. ", voting.accuracy ? "It helps only if the interval of its gain lies above zero." : "There are no gold answers to judge that by."),
+    voting.accuracy && [
+      table(["Method|left", "Accuracy, %", "Over the majority"], voting.accuracy.methods.map((row) => Object.assign(
+        [row.name, estimate(row.accuracy, 1), estimate(row.gain, 1, signed)], { leading: row.name === "probe-guided" }))),
       figure("voting", "Accuracy against the number of samples")],
   ];
 }

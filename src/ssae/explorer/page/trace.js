@@ -16,8 +16,8 @@ const chips = (step, from, to) => step.features.slice(from, to).map((feature, at
   }, featureName(feature));
 });
 
-const weighed = (reasons) => reasons.map((own, at) =>
-  [at > 0 && "; ", own.feature == null ? own.label : featureLink(own.feature), ` (${signed(own.weight)})`]);
+const weighed = (reasons) => reasons.map((reason, at) =>
+  [at > 0 && "; ", reason.feature == null ? reason.label : featureLink(reason.feature), ` (${signed(reason.weight)})`]);
 
 function stepItem(trace, number, path, feature) {
   const step = trace.steps[number], isSuspect = number === trace.first_error;

@@ -12,7 +12,7 @@ function traceMatches(trace, word) {
 }
 
 function tracesView(_, query) {
-  const steps = data.traces.reduce((sum, own) => sum + own.length, 0), checked = data.checker && !data.live;
+  const steps = data.traces.reduce((sum, trace) => sum + trace.length, 0), checked = data.checker && !data.live;
   return [
     h("h1", "Traces"),
     h("p", "A trace is a question and one solution, split into steps.",
@@ -21,19 +21,19 @@ function tracesView(_, query) {
       path: "traces", query, items: data.traces, noun: "traces", matches: traceMatches,
       choices: {
         kind: ["Show", options({
-          all: () => true, "right answer": (own) => own.correct === true, "wrong answer": (own) => own.correct === false,
-          ...(checked && { "with a suspected error": (own) => own.first_error >= 0 }),
+          all: () => true, "right answer": (trace) => trace.correct === true, "wrong answer": (trace) => trace.correct === false,
+          ...(checked && { "with a suspected error": (trace) => trace.first_error >= 0 }),
         })],
         sort: ["Sort by", options({
-          "as sampled": () => 0, "order of the data": (own) => own.number, longest: (own) => -own.length,
+          "as sampled": () => 0, "order of the data": (trace) => trace.number, longest: (trace) => -trace.length,
           ...(checked && { "lowest P(correct)": lowestScore }),
         })],
       },
       columns: ["Trace|left", "Question|left prose", "Steps", "Answer|optional", ...(checked ? ["Suspected error|optional"] : [])],
-      row: (own) => [
-        link(url(`trace/${own.number}`), own.id), own.question.length > 400 ? `${own.question.slice(0, 400)}…` : rich(own.rich),
-        own.length, verdict(own),
-        ...(checked ? [own.first_error >= 0 && link(url(`trace/${own.number}`, { step: own.first_error }), `step ${own.first_error}`)] : [])],
+      row: (trace) => [
+        link(url(`trace/${trace.number}`), trace.id), trace.question.length > 400 ? `${trace.question.slice(0, 400)}…` : rich(trace.rich),
+        trace.length, verdict(trace),
+        ...(checked ? [trace.first_error >= 0 && link(url(`trace/${trace.number}`, { step: trace.first_error }), `step ${trace.first_error}`)] : [])],
     }),
   ];
 }
