@@ -13,9 +13,10 @@ from pathlib import Path
 import sets
 import ssae
 from scale import TRAINING, sized
-from ssae.codes.inputs import Inputs
 from ssae.explaining.carrying import carry_over
 from ssae.model.checkpoint import write_model
+from ssae.settings import Use
+from ssae.store.inputs import Inputs
 
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
 BUNDLE = OUT / "math-small"
@@ -47,7 +48,7 @@ if not (BUNDLE / "explanation").exists():
     found = ssae.explain(traces, model, OUT / "explanation", minutes=sized(6, 0.02))
     # The examples are steps of the public data, so those of the built-in corpus take their place.
     bare = replace(found, features=tuple(replace(own, examples=()) for own in found))
-    shown = carry_over(bare, Inputs.open(corpus, model, {}), OUT / "examples")
+    shown = carry_over(bare, Inputs.open(corpus, model, Use()), OUT / "examples")
     features = tuple(
         replace(own, examples=other.examples[:4]) for own, other in zip(bare, shown, strict=True)
     )

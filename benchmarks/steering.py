@@ -17,11 +17,12 @@ import torch
 
 import ssae
 from measuring import seconds_of
-from ssae.codes.inputs import Inputs
 from ssae.explaining.patterns import predict
 from ssae.explaining.results import explanation_of
 from ssae.model.encoding import encode_chunk
+from ssae.settings import Use
 from ssae.steering import edits
+from ssae.store.inputs import Inputs
 
 FEATURES, STEPS_EACH, GOOD_F1 = 50, 3, 0.8
 PAIRS = 100
@@ -64,7 +65,7 @@ def surviving(before: list[str], after: list[str]) -> float:
 
 def switching(model: ssae.SSAE, data: str) -> None:
     """A case counts only if the plain reconstruction is not a success already."""
-    explanation, inputs = explanation_of(model), Inputs.open(data, model, {})
+    explanation, inputs = explanation_of(model), Inputs.open(data, model, Use())
     threshold = explanation.summary.threshold
     laid_out = [list(inputs.corpus.take(own)) for own in inputs.corpus.by_trace()]
     encoded = encode_chunk(model, list(zip(inputs.traces, laid_out, strict=True)), inputs.states.read)

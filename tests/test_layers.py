@@ -12,6 +12,8 @@ ROWS = [
     "figures traces",
     "model",
     "llm",
+    "parallel runs settings",
+    "store",
     "training",
     "codes",
     "explaining",

@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from ssae import SSAE, Step, Trace
 from ssae.model.batch import Batch
 from ssae.model.layout import Window
+from ssae.runs import read_metrics
 from ssae.traces.planted import planted_traces
-from ssae.training.folder import read_metrics
 from ssae.training.settings import resolve
 
 TRACES = planted_traces(40)

@@ -11,8 +11,6 @@ from ssae._version import __version__
 if TYPE_CHECKING:
     from ssae.analyses import explain, probe, vote
     from ssae.codes.evaluation import Evaluation, evaluate
-    from ssae.codes.store import CodeStore
-    from ssae.codes.writing import encode
     from ssae.errors import SSAEError
     from ssae.explaining.comparison import Comparison, compare
     from ssae.explaining.results import Explanation, Feature
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
     from ssae.probing.results import Probing
     from ssae.steering.editor import StepEditor
     from ssae.steering.job import Steered, steer
+    from ssae.store.tables import CodeStore
+    from ssae.store.writing import encode
     from ssae.traces import Step, Trace, make_trace, read_traces
     from ssae.training.job import train
     from ssae.voting.results import Vote, Voting
@@ -71,8 +71,8 @@ __all__ = [
 _HOMES = {
     "analyses": ("explain", "probe", "vote"),
     "codes.evaluation": ("Evaluation", "evaluate"),
-    "codes.store": ("CodeStore",),
-    "codes.writing": ("encode",),
+    "store.tables": ("CodeStore",),
+    "store.writing": ("encode",),
     "errors": ("SSAEError",),
     "explaining.comparison": ("Comparison", "compare"),
     "explaining.results": ("Explanation", "Feature"),

@@ -7,7 +7,6 @@ from typing import Any
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from ssae import bundled
-from ssae.codes.inputs import Inputs, open_model
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explaining import results as explanations
@@ -29,22 +28,17 @@ from ssae.probing.figure import probe_figure
 from ssae.probing.job import Material, write_probes
 from ssae.probing.labels import require_labels
 from ssae.probing.results import Probing
-from ssae.traces import ReadOptions
-from ssae.training.corpus import Data, open_traces
-from ssae.training.settings import flag, resolve_use
-from ssae.training.states import StateSource, cache_root
-from ssae.validation import field_names, require_known, take
+from ssae.settings import Use
+from ssae.store.corpus import Data, open_traces
+from ssae.store.inputs import Inputs, open_model
+from ssae.store.states import StateSource, cache_root
+from ssae.validation import field_names, flag, typed
 from ssae.voting import results as votings
 from ssae.voting.config import StepwiseConfig, VoteConfig
 from ssae.voting.figure import voting_figure
 from ssae.voting.job import Scorer, vote_on
 from ssae.voting.results import Voting
 from ssae.voting.stepwise import vote_stepwise
-
-
-def _require_among(settings: dict[str, Any], *groups: type) -> None:
-    names = [name for group in (*groups, LLMConfig, ReadOptions, Runtime) for name in field_names(group)]
-    require_known(settings, ["backbone", *names], "Settings")
 
 
 def _folder(model: SSAE, out: PathLike | None, name: str) -> Path:
@@ -69,12 +63,11 @@ def explain(
     Patterns are scored on `test`, or else on some questions of `data` that they are not fitted to. `settings`
     are the flags of `ssae explain`, with underscores.
     """
-    _require_among(settings, ExplainConfig)
-    config, labelling = take(ExplainConfig, settings), take(LLMConfig, settings)
-    llm = _llm(labelling, resolve_use(settings)[1])
-    inputs = Inputs.open(data, model, settings)
+    use, config, labelling = typed(settings, Use, ExplainConfig, LLMConfig)
+    llm = _llm(labelling, use.runtime)
+    inputs = Inputs.open(data, model, use)
     folder = _folder(inputs.model, out, explanations.FOLDER)
-    held_out = None if test is None else Inputs.open(test, inputs.model, settings)
+    held_out = None if test is None else Inputs.open(test, inputs.model, use)
     return explain_into(folder, inputs, config, held_out, llm)
 
 
@@ -108,14 +101,13 @@ def probe(
     Probes are scored on `test`, or else on each fold of `data` in turn. `also_train` is learned from and not
     scored. `settings` are the flags of `ssae probe`, with underscores.
     """
-    _require_among(settings, ProbeConfig)
-    config, judging = take(ProbeConfig, settings), take(LLMConfig, settings)
-    reading, runtime = resolve_use(settings)
+    use, config, judging = typed(settings, Use, ProbeConfig, LLMConfig)
+    reading, runtime = use.reading, use.runtime
     llm = _llm(judging, runtime)
     tested, more = (None if own is None else open_traces(own, reading) for own in (test, also_train))
     material = Material.of(open_traces(data, reading), tested, more or [], config)
     require_labels(material.traces, config, llm is not None)
-    model = open_model(model, settings)
+    model = open_model(model, use)
     states = StateSource(model, runtime, pooled=True)
     return probe_into(_folder(model, out, probings.FOLDER), model, material, states, config, llm)
 
@@ -134,11 +126,9 @@ def probe_into(
     return probing
 
 
-def _scorer(model: SSAE | PathLike | None, probe: PathLike | None, settings: dict[str, Any]) -> Scorer:
-    model = open_model(model or bundled.MODEL, settings)
-    return Scorer(
-        model, require_checker(model, probe), StateSource(model, resolve_use(settings)[1], pooled=True)
-    )
+def _scorer(model: SSAE | PathLike | None, probe: PathLike | None, use: Use) -> Scorer:
+    model = open_model(model or bundled.MODEL, use)
+    return Scorer(model, require_checker(model, probe), StateSource(model, use.runtime, pooled=True))
 
 
 def vote(
@@ -154,7 +144,9 @@ def vote(
     `model` is `math-small` by default. With `out`, the result and its plot are also written there.
     `settings` are the flags of `ssae vote`.
     """
-    _require_among(settings, VoteConfig, StepwiseConfig, SampleConfig)
+    use, config, stepping, sampling, language = typed(
+        settings, Use, VoteConfig, StepwiseConfig, SampleConfig, LLMConfig
+    )
     is_stepwise = settings.get("llm") is not None or settings.get("llm_url") is not None
     unfit = (
         field_names(VoteConfig) if is_stepwise else field_names(StepwiseConfig) + field_names(SampleConfig)
@@ -163,12 +155,10 @@ def vote(
         raise SSAEError(
             f"{flag(name)} does not apply to voting {'with' if is_stepwise else 'without'} --llm."
         )
-    config, stepping = take(VoteConfig, settings), take(StepwiseConfig, settings)
-    sampling, language = take(SampleConfig, settings), take(LLMConfig, settings)
-    reading, runtime = resolve_use(settings)
+    reading, runtime = use.reading, use.runtime
     if out is not None:
         require_free(Path(out), votings.RECORD, "votes")
-    scorer = partial(_scorer, model, probe, settings)
+    scorer = partial(_scorer, model, probe, use)
     if llm := _llm(language, runtime):
         voting = vote_stepwise(read_questions(data, reading), llm, sampling, stepping, config.tau, scorer)
     else:

@@ -13,29 +13,31 @@ from ssae._version import __version__
 from ssae.analyses import explain_into, keep_votes, probe_into
 from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation, measure
-from ssae.codes.inputs import Inputs
-from ssae.codes.store import StoreInfo
-from ssae.codes.writing import write_store
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining.carrying import carry_over
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary, explanation_of
 from ssae.explorer.report import REPORT, write_report
-from ssae.explorer.results import RUN, RUN_FORMAT, RunResults
+from ssae.explorer.results import RunResults
 from ssae.files import PathLike, atomic, digest, file_digest, require_free, set_aside
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
+from ssae.parallel import Group
 from ssae.probing import results as probings
 from ssae.probing.checker import find_checker
 from ssae.probing.config import RUN_STEPS, ProbeConfig
 from ssae.probing.job import Material
-from ssae.training.corpus import Data, open_traces
-from ssae.training.folder import INPUTS, METRICS
+from ssae.runs import METRICS, RUN, RUN_FORMAT
+from ssae.settings import Use
+from ssae.store.corpus import Data, open_traces
+from ssae.store.inputs import Inputs
+from ssae.store.tables import StoreInfo
+from ssae.store.writing import write_store
+from ssae.training.folder import INPUTS
 from ssae.training.job import train
-from ssae.training.parallel import Group
-from ssae.training.settings import given_settings, resolve_use
-from ssae.validation import checked
+from ssae.training.settings import given_settings
+from ssae.validation import checked, flag, setting_names, typed
 from ssae.voting import results as votings
 from ssae.voting.config import VoteConfig
 from ssae.voting.job import Scorer, vote_on
@@ -81,19 +83,24 @@ def run(
         raise SSAEError(
             f"--init {init} lies in the output folder, whose model would be replaced. Give a new -o."
         )
-    reading, runtime = resolve_use(given, training=model is None)
+    of_training = [name for name in given if name not in setting_names(Use)]
+    if model is not None and of_training:
+        raise SSAEError(
+            f"{flag(of_training[0])} applies to training, and a trained model was given. Leave it out."
+        )
+    (use,) = typed({name: given[name] for name in given if name not in of_training}, Use)
     explaining = checked(ExplainConfig, {"minutes": explain_minutes}, "--explain-minutes")
     if probe_steps < 0:
         raise SSAEError(f"--probe-steps is {probe_steps}. It must be 0 or more.")
     require_free(folder, RUN, "the output of `ssae run`")
-    traces = open_traces(data, reading)
-    group = Group(choose_device(runtime.device))
+    traces = open_traces(data, use.reading)
+    group = Group(choose_device(use.runtime.device))
 
     with group.writing(folder), _opened(folder, group) as done:
         if model is None:
             group.on_main(lambda: _drop_copy(folder / "model"))
             model = _redone(folder / "model", group, lambda to: train(traces, to, init=init, **given))
-        inputs = Inputs.open(traces, model, asdict(runtime) | {"backbone": given.get("backbone")})
+        inputs = Inputs.open(traces, model, use)
         group.on_main(lambda: _keep_copy(inputs.model, folder / "model"))
         store = _redone(folder / "codes", group, lambda to: write_store(inputs, to))
         if not group.is_main:

@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Annotated, Any, TypeVar
 
 from annotated_types import Ge, Gt, Interval
@@ -21,6 +21,11 @@ Share = Annotated[float, Interval(ge=0, lt=1)]
 
 def field_names(cls: Any) -> list[str]:
     return [field.name for field in fields(cls)]
+
+
+def flag(name: str) -> str:
+    """A setting's name on the command line."""
+    return "--" + name.replace("_", "-")
 
 
 def require_known(names: Collection[str], known: Collection[str], origin: str) -> None:
@@ -42,7 +47,28 @@ def checked(cls: type[T], values: Mapping[str, Any], origin: str = "Settings") -
         raise SSAEError(f"{origin}: {fault['loc'][0]} is {fault['input']!r:.200}. {fault['msg']}.") from None
 
 
-def take(cls: type[T], settings: dict[str, Any]) -> T:
-    """Remove the fields of `cls` from `settings`, and return them checked."""
-    values = {name: settings.pop(name) for name in field_names(cls) if name in settings}
-    return checked(cls, {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in values.items()})
+def setting_names(cls: Any) -> list[str]:
+    """The fields of a config. A field that is a config itself stands for its own."""
+    groups = (setting_names(f.type) if is_dataclass(f.type) else [f.name] for f in fields(cls))
+    return [name for group in groups for name in group]
+
+
+def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`settings` with underscores in their names, and their paths as text."""
+    return {
+        name.replace("-", "_"): os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in settings.items()
+    }
+
+
+def typed(settings: Mapping[str, Any], *configs: type, origin: str = "Settings") -> tuple[Any, ...]:
+    """An instance of each class in `configs`, from a public function's keywords. Others are refused."""
+    settings = plain(settings)
+    require_known(settings, [name for cls in configs for name in setting_names(cls)], origin)
+
+    def build(cls: Any) -> Any:
+        inner = {field.name: build(field.type) for field in fields(cls) if is_dataclass(field.type)}
+        given = {name: settings[name] for name in field_names(cls) if name in settings}
+        return checked(cls, given | inner, origin)
+
+    return tuple(map(build, configs))

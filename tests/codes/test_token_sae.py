@@ -3,8 +3,9 @@ import torch
 
 import tiny
 from ssae import make_trace
-from ssae.codes.inputs import Inputs
 from ssae.codes.token_sae import token_codes, train_token_sae
+from ssae.settings import Use
+from ssae.store.inputs import Inputs
 
 
 def test_it_learns_the_states_and_pools_each_steps_own_tokens():
@@ -13,7 +14,7 @@ def test_it_learns_the_states_and_pools_each_steps_own_tokens():
         *tiny.TRACES[:9],
         make_trace("Q?", ["so 7 is the count of all the plums that we have", "", "7"]),
     ]
-    inputs = Inputs.open(traces, model, {})
+    inputs = Inputs.open(traces, model, Use())
     sae = train_token_sae(inputs, range(9))
     states = tiny.batch(model, traces[-1:])
     own = states.states.middle[states.position > 0]

@@ -7,10 +7,11 @@ import pytest
 
 import ssae
 import tiny
-from ssae.codes.inputs import Inputs
 from ssae.probing import checker_training
 from ssae.probing.checker import require_checker
 from ssae.probing.readings import read_traces
+from ssae.settings import Use
+from ssae.store.inputs import Inputs
 from ssae.traces import question_fold
 from ssae.traces.planted import write_planted
 
@@ -135,7 +136,7 @@ def test_a_questions_probe_owes_nothing_to_the_labels_of_its_fold(probed, tmp_pa
 def test_a_step_that_is_empty_or_read_in_parts_gets_one_reading():
     model = tiny.model(step_tokens=8)
     trace = ssae.Trace("", "Why?", tuple(map(ssae.Step, ["She has 3 * 4 = 12 pens. " * 3, "", "So 12."])))
-    (reading,) = read_traces(Inputs.open([trace], model, {}))
+    (reading,) = read_traces(Inputs.open([trace], model, Use()))
     assert [model.layout.text(own) for own in reading.tokens] == [step.text for step in trace.steps]
     np.testing.assert_allclose(reading.logprobs, model.encode(trace, logprobs=True).logprobs, atol=1e-4)
     assert all(np.isfinite(own).all() for own in (reading.signals, reading.dense))

@@ -11,10 +11,10 @@ import tiny
 from ssae import SSAE, SSAEError
 from ssae.files import exclusive
 from ssae.model.checkpoint import checkpoints
+from ssae.runs import read_metrics
+from ssae.store.corpus import question_rank
 from ssae.traces.planted import planted_traces
 from ssae.training.batches import Batches
-from ssae.training.corpus import question_rank
-from ssae.training.folder import read_metrics
 from ssae.training.loop import Trainer
 
 PAPER = {"recipe": "paper", "width": 192, "learning_rate": 1e-3, "controller_window": 2}

@@ -1,1 +1,1 @@
-"""The store of codes, and statistics over codes."""
+"""Measures of codes: reconstruction, sparsity, and the token-level baseline."""

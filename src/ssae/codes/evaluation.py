@@ -12,7 +12,6 @@ from scipy import sparse
 from torch import Tensor
 
 from ssae._version import __version__
-from ssae.codes.inputs import Inputs
 from ssae.codes.statistics import CodeStatistics, Sparsity
 from ssae.console import progress
 from ssae.files import Format, PathLike
@@ -21,8 +20,10 @@ from ssae.model.batch import Batch
 from ssae.model.bottleneck import bandwidth_bits, to_codes
 from ssae.model.encoding import merge_parts, sorted_batches, step_numbers
 from ssae.model.layout import Window
-from ssae.training.corpus import Data
-from ssae.validation import checked
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+from ssae.validation import checked, typed
 
 FORMAT = Format("ssae-evaluation", 1)
 RECORD = "evaluation.json"
@@ -75,7 +76,8 @@ def read_evaluation(path: Path) -> tuple[Evaluation, str | None]:
 
 def evaluate(data: Data, model: SSAE | PathLike, **settings: Any) -> Evaluation:
     """Measure reconstruction and sparsity. `settings` are the flags of `ssae evaluate`, with underscores."""
-    inputs = Inputs.open(data, model, settings, answers=False)
+    (use,) = typed(settings, Use)
+    inputs = Inputs.open(data, model, use, answers=False)
     return measure(inputs, np.ones(len(inputs.corpus), bool))
 
 

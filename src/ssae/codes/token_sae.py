@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor, nn
 
-from ssae.codes.inputs import Inputs
 from ssae.console import log, progress
 from ssae.model.blocks import Standardiser
 from ssae.model.encoding import step_numbers
+from ssae.store.inputs import Inputs
 
 _ACTIVE = 32
 _BATCH = 512

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ssae.codes.inputs import Inputs
 from ssae.codes.statistics import ALWAYS_ON_RATE
 from ssae.explaining.job import begin_explanation, store_for
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Explanation, Feature
 from ssae.explaining.steps import Steps
+from ssae.store.inputs import Inputs
 
 _LEAST_EXAMPLES = 4
 

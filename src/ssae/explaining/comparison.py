@@ -10,8 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from ssae._version import __version__
-from ssae.codes.inputs import Inputs
-from ssae.codes.store import CodeStore
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.explaining.differences import Counts, Difference, differences
@@ -19,8 +17,12 @@ from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.encoding import encode_chunk
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+from ssae.store.tables import CodeStore
 from ssae.traces import Trace, question_hash
-from ssae.training.corpus import Data
+from ssae.validation import typed
 
 _OWN_FIELDS = ("correct", "cut_off")
 _USUAL_FDR = 0.05
@@ -116,7 +118,8 @@ def compare(
         raise SSAEError("Give two sets of traces, or one with --by FIELD to divide it.")
     if not 0 < fdr < 1:
         raise SSAEError(f"--fdr is {fdr}. It must lie between 0 and 1.")
-    inputs = Inputs.open(data, model, settings, answers=by in _OWN_FIELDS)
+    (use,) = typed(settings, Use)
+    inputs = Inputs.open(data, model, use, answers=by in _OWN_FIELDS)
     explained = explanation_of(inputs.model, explanation)
     if against is None:
         names, sides = _sides(inputs.traces, by or "", groups)
@@ -125,7 +128,7 @@ def compare(
         rows = list(_rows(inputs, sides))
     else:
         names = [_name(data, "the first set"), _name(against, "the second set")]
-        both = {True: inputs, False: Inputs.open(against, inputs.model, settings, answers=False)}
+        both = {True: inputs, False: Inputs.open(against, inputs.model, use, answers=False)}
         rows = [row for side, own in both.items() for row in _rows(own, [side] * len(own.corpus.by_trace()))]
     return _compared(rows, names, fdr, explained, inputs.model.identity())
 

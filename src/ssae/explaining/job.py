@@ -8,10 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ssae._version import __version__
-from ssae.codes.inputs import Inputs
-from ssae.codes.store import CodeStore
 from ssae.codes.token_sae import token_codes, train_token_sae
-from ssae.codes.writing import write_store
 from ssae.console import log
 from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining import tags, taxonomy
@@ -24,6 +21,9 @@ from ssae.explaining.scoring import mean_score, pooled_score
 from ssae.explaining.steps import Steps, question_hashes
 from ssae.files import Format, digest, exclusive, require_free
 from ssae.llm import LLM
+from ssae.store.inputs import Inputs
+from ssae.store.tables import CodeStore
+from ssae.store.writing import write_store
 
 _INPUTS_FORMAT = Format("ssae-explaining", 1)
 _INPUTS = "explaining.json"

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ssae.codes.store import CodeStore
 from ssae.explaining.patterns import TokenIndex
+from ssae.store.tables import CodeStore
 from ssae.traces import question_hash
 
 _COLUMNS = "trace trace_id step question text features values triggers tokens norm step_metadata".split()  # noqa: SIM905

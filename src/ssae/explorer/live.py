@@ -13,8 +13,8 @@ from ssae.explorer.text import rich
 from ssae.explorer.traces import Shown, shown_traces
 from ssae.model.config import Runtime
 from ssae.steering.editor import StepEditor
+from ssae.store.states import StateSource
 from ssae.traces import Step, Trace, make_trace
-from ssae.training.states import StateSource
 
 _SIMILAR = 10
 _KEPT_CONTEXTS = 4

@@ -12,7 +12,8 @@ from ssae.explorer.results import RunResults
 from ssae.explorer.traces import sample, shown_traces
 from ssae.figures import save_figure
 from ssae.files import PathLike, write_text
-from ssae.validation import take
+from ssae.settings import Loading
+from ssae.validation import typed
 
 REPORT = "report.html"
 MOST_BYTES = 15_000_000
@@ -50,8 +51,9 @@ def report(folder: PathLike, out: PathLike | None = None, **settings: Any) -> Pa
 
     `settings` are the flags of `ssae report`, with underscores.
     """
-    config, path = take(ReportConfig, settings), Path(folder) / REPORT if out is None else Path(out)
+    config, loading = typed(settings, ReportConfig, Loading)
+    path = Path(folder) / REPORT if out is None else Path(out)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise SSAEError(f"-o is {path}. Give the name of a file that ends in .html.")
-    write_report(RunResults.open(folder, settings), path, config)
+    write_report(RunResults.open(folder, loading), path, config)
     return path

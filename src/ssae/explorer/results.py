@@ -3,33 +3,27 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation
-from ssae.codes.inputs import open_model
-from ssae.codes.store import CodeStore
 from ssae.errors import SSAEError
 from ssae.explaining.figure import taxonomy_figure
 from ssae.explaining.results import Explanation
 from ssae.explorer.curves import training_curves
-from ssae.files import Format, PathLike
+from ssae.files import PathLike
 from ssae.model.base import SSAE
-from ssae.model.config import Runtime
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
 from ssae.probing.figure import probe_figure
-from ssae.training.folder import read_metrics
-from ssae.training.settings import resolve_use
-from ssae.training.states import StateSource
-from ssae.validation import field_names, require_known
+from ssae.runs import RUN, RUN_FORMAT, read_metrics
+from ssae.settings import Loading
+from ssae.store.inputs import open_model
+from ssae.store.states import StateSource
+from ssae.store.tables import CodeStore
 from ssae.voting import results as votings
 from ssae.voting.figure import voting_figure
-
-RUN_FORMAT = Format("ssae-run", 1)
-RUN = "run.json"
 
 
 @dataclass(frozen=True)
@@ -42,14 +36,13 @@ class RunResults:
     evaluated_on: str
 
     @staticmethod
-    def open(folder: PathLike, settings: dict[str, Any]) -> "RunResults":
-        require_known(settings, ["backbone", *field_names(Runtime)], "Settings")
+    def open(folder: PathLike, loading: Loading) -> "RunResults":
         if not (path := Path(folder) / RUN).is_file():
             raise SSAEError(f"{folder} is no run's folder: it has no {RUN}. Make one with `ssae run`.")
         if not (evaluated_on := RUN_FORMAT.read(path).get("evaluated_on")):
             raise SSAEError(f"The run in {folder} has not finished. Give the same `ssae run` again.")
-        model = open_model(Path(folder), settings)
-        results = RunResults(Path(folder), model, StateSource(model, resolve_use(settings)[1]), evaluated_on)
+        model = open_model(Path(folder), loading)
+        results = RunResults(Path(folder), model, StateSource(model, loading.runtime), evaluated_on)
         if {results.store.info.model, results.explanation.model} != {model.identity()}:
             raise SSAEError(
                 f"The results in {folder} are of another model than its own. Give `ssae run` again."

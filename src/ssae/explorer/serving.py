@@ -12,7 +12,8 @@ from ssae.explorer.live import Live
 from ssae.explorer.results import RunResults
 from ssae.explorer.traces import heading, sample
 from ssae.files import PathLike
-from ssae.validation import take
+from ssae.settings import Loading
+from ssae.validation import typed
 
 
 def make_server(results: RunResults, config: ServeConfig) -> Any:
@@ -31,7 +32,7 @@ def make_server(results: RunResults, config: ServeConfig) -> Any:
 
 def serve(folder: PathLike, **settings: Any) -> None:
     """Serve a run's explorer on loopback until interrupted. `settings` are the flags of `ssae serve`."""
-    config = take(ServeConfig, settings)
+    config, loading = typed(settings, ServeConfig, Loading)
     try:
         import starlette  # noqa: F401
         import uvicorn  # noqa: F401
@@ -44,6 +45,6 @@ def serve(folder: PathLike, **settings: Any) -> None:
             f"Port {config.port} cannot be used ({error.strerror}). Give another with --port."
         ) from None
     with listening:
-        server = make_server(RunResults.open(folder, settings), config)
+        server = make_server(RunResults.open(folder, loading), config)
         log.info("The explorer is at http://127.0.0.1:%d/. Ctrl-C stops it.", listening.getsockname()[1])
         server.run([listening])

@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from ssae.codes.inputs import Inputs
 from ssae.console import progress
 from ssae.explorer.results import RunResults
 from ssae.explorer.text import rich, rich_answer
 from ssae.model.encoded import Context, EncodedTrace
 from ssae.probing.checking import Checked, checked_reading
 from ssae.probing.readings import encode_and_read
+from ssae.store.corpus import question_rank
+from ssae.store.inputs import Inputs
+from ssae.store.states import StateSource
 from ssae.traces import Trace
-from ssae.training.corpus import question_rank
-from ssae.training.states import StateSource
 
 Shown = dict[str, Any]
 

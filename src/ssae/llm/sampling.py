@@ -16,7 +16,7 @@ from ssae.llm.config import SampleConfig
 from ssae.llm.pools import PoolFile
 from ssae.llm.questions import STOP, Question, prompt_template, read_questions
 from ssae.traces import ReadOptions, Source, Trace, TraceReader
-from ssae.validation import field_names, require_known, take
+from ssae.validation import typed
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,7 @@ def sample(
     **settings: Any,
 ) -> SampleSummary:
     """Write solutions to each question of `data` to the file `out`. `settings` are `ssae sample`'s flags."""
-    groups = (LLMConfig, SampleConfig, ReadOptions)
-    require_known(settings, [name for group in groups for name in field_names(group)], "Settings")
-    language, config = take(LLMConfig, settings), take(SampleConfig, settings)
-    reading = take(ReadOptions, settings)
+    language, config, reading = typed(settings, LLMConfig, SampleConfig, ReadOptions)
     path = Path(out).expanduser()
     if path.is_dir():
         raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'samples.jsonl'}.")

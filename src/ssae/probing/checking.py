@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from ssae import bundled
-from ssae.codes.inputs import Inputs, open_model
 from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
@@ -17,10 +16,12 @@ from ssae.probing.checker import SIGNALS, Checker, require_checker
 from ssae.probing.first_errors import NONE, labelled_error, score_errors, suspect
 from ssae.probing.readings import Reading, read_traces
 from ssae.probing.results import FirstErrors
+from ssae.settings import Use
+from ssae.store.corpus import Data, open_traces
+from ssae.store.inputs import Inputs, open_model
+from ssae.store.states import StateSource
 from ssae.traces import Trace, question_hash
-from ssae.training.corpus import Data, open_traces
-from ssae.training.settings import resolve_use
-from ssae.training.states import StateSource
+from ssae.validation import typed
 
 _REASONS = 3
 
@@ -87,11 +88,11 @@ def check_each(
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
 ) -> Iterator[Checked]:
-    reading, runtime = resolve_use(settings)
-    traces = open_traces(data, reading, answers=False)
-    model = open_model(model or bundled.MODEL, settings)
+    (use,) = typed(settings, Use)
+    traces = open_traces(data, use.reading, answers=False)
+    model = open_model(model or bundled.MODEL, use)
     checker, labels = require_checker(model, probe), explanation_of(model, explanation)
-    readings = read_traces(Inputs.of(model, traces, StateSource(model, runtime, pooled=True)))
+    readings = read_traces(Inputs.of(model, traces, StateSource(model, use.runtime, pooled=True)))
     for trace in traces:
         yield (
             checked_reading(next(readings), checker, labels) if trace.steps else Checked(trace, (), NONE, ())

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from ssae._version import __version__
-from ssae.codes.inputs import Inputs
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import exclusive, require_free, set_aside
@@ -25,8 +24,9 @@ from ssae.probing.results import RECORD, CheckerScore, Probing
 from ssae.probing.splits import Sides
 from ssae.probing.table import probe_target
 from ssae.probing.views import Views
+from ssae.store.inputs import Inputs
+from ssae.store.states import StateSource
 from ssae.traces import FOLDS, Trace, question_hash
-from ssae.training.states import StateSource
 
 
 def _sampled(traces: Iterable[Trace], most_steps: int, seed: int) -> list[Trace]:

@@ -9,7 +9,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ssae.codes.inputs import Inputs
 from ssae.console import progress
 from ssae.model.base import SSAE
 from ssae.model.batch import States
@@ -17,6 +16,7 @@ from ssae.model.encoded import EncodedTrace
 from ssae.model.encoding import encode_chunk
 from ssae.model.layout import Window
 from ssae.probing import signals
+from ssae.store.inputs import Inputs
 from ssae.traces import Trace, question_hash
 
 

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ssae.codes.inputs import Inputs
 from ssae.codes.token_sae import TokenCodes, token_codes, train_token_sae
 from ssae.probing.readings import Steps
 from ssae.probing.signals import LOGPROBS, POSITION
+from ssae.store.inputs import Inputs
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 """[steps, n]."""

@@ -10,20 +10,21 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ssae.codes.inputs import open_model
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.encoded import Context
+from ssae.settings import Use
 from ssae.steering import edits
 from ssae.steering.continuing import continued
 from ssae.steering.editor import up_to, with_other_step
 from ssae.steering.edits import Edit, Name, Names, Overlap
+from ssae.store.corpus import Data, open_traces
+from ssae.store.inputs import open_model
 from ssae.traces import Trace
-from ssae.training.corpus import Data, open_traces
-from ssae.training.settings import resolve_use
+from ssae.validation import typed
 
 _TRACES_AT_ONCE = 32
 
@@ -126,7 +127,8 @@ def steer(
         raise SSAEError("--continue-steps must be 0 or more, and --max-tokens at least 1.")
     paired = other is not None or other_trace is not None
     mix = _mix(paired, modulate, exchange, interpolate)
-    traces = list(open_traces(data, resolve_use(settings)[0], answers=False))
+    (use,) = typed(settings, Use)
+    traces = list(open_traces(data, use.reading, answers=False))
     second: str | Trace | None = other
     if other_trace is not None:
         if not (second := next((trace for trace in traces if trace.id == str(other_trace)), None)):
@@ -140,7 +142,7 @@ def steer(
         log.warning("Traces that have no step %d, and stay as they are: %d.", step, len(traces) - len(cut))
     others = {n: with_other_step(own, second) for n, own in cut.items() if second is not None}
 
-    model = open_model(model, settings)
+    model = open_model(model, use)
     edit = Edit.named(model.features, explanation_of(model, explanation), set, scale, on, off)
     if not edit and not paired:
         raise SSAEError(

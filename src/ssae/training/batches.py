@@ -10,8 +10,8 @@ import torch
 
 from ssae.model.head import Candidates
 from ssae.model.layout import Window
+from ssae.store.corpus import Corpus
 from ssae.training.config import TrainConfig
-from ssae.training.corpus import Corpus
 from ssae.training.plan import Plan, shuffled
 
 _SAMPLE_STEPS = 512

@@ -14,13 +14,13 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.files import Format, atomic, drafts, require_free
 from ssae.model import checkpoint
 from ssae.model.base import SSAE
+from ssae.runs import METRICS
 from ssae.training.controller import Controller
 from ssae.training.plan import Plan
 
 INPUTS_FORMAT = Format("ssae-training", 1)
 STATE_FORMAT = Format("ssae-trainer-state", 1)
 INPUTS = "training.json"
-METRICS = "metrics.jsonl"
 _STATE = "trainer.json"
 _OPTIMIZER = "optimizer.safetensors"
 _CHECKPOINTS_KEPT = 2
@@ -120,10 +120,3 @@ class TrainingFolder:
     def log(self, record: Mapping[str, Any]) -> None:
         with (self.path / METRICS).open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
-
-
-def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """The lines of a training folder's log; none if it has no log."""
-    path = folder / METRICS
-    lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]

@@ -19,18 +19,19 @@ from ssae.model.checkpoint import SavedModel, locate
 from ssae.model.frozen import FrozenSSAE
 from ssae.model.layout import Window
 from ssae.model.paper import PaperSSAE
+from ssae.parallel import Group
+from ssae.runs import read_metrics
+from ssae.store.corpus import Corpus, Data, open_traces
+from ssae.store.states import StateSource
 from ssae.training.batches import Batches, share_out
 from ssae.training.config import FREE_ON_RESUME, TrainConfig
 from ssae.training.controller import Controller
-from ssae.training.corpus import Corpus, Data, open_traces
-from ssae.training.folder import TrainerState, TrainingFolder, read_metrics
+from ssae.training.folder import TrainerState, TrainingFolder
 from ssae.training.loop import Trainer
 from ssae.training.optimization import require_trackers
-from ssae.training.parallel import Group
 from ssae.training.plan import fill_cache, make_plan, shuffled
 from ssae.training.presets import PAPER_ON_CPU
 from ssae.training.settings import Settings, given_settings, resolve
-from ssae.training.states import StateSource
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from ssae.model.batch import Batch
 from ssae.model.bottleneck import threshold
 from ssae.model.checkpoint import checkpoints
 from ssae.model.layout import Window
+from ssae.parallel import Group
+from ssae.store.states import StateSource
 from ssae.training.batches import Batches, Pass, share_out
 from ssae.training.config import TrainConfig
 from ssae.training.folder import TrainerState, TrainingFolder
 from ssae.training.losses import overflow_losses, revival_losses, step_losses
 from ssae.training.optimization import Optimization
-from ssae.training.parallel import Group
-from ssae.training.states import StateSource
 
 _UPDATES_PER_LOG_LINE = 10
 _SECONDS_BETWEEN_RELEASES = 10

@@ -13,8 +13,8 @@ from torch.distributed.checkpoint import state_dict as full
 
 from ssae.errors import SSAEError
 from ssae.model.base import SSAE
+from ssae.parallel import Group
 from ssae.training.config import TrainConfig
-from ssae.training.parallel import Group
 
 _GATHERED = full.StateDictOptions(full_state_dict=True, cpu_offload=True)
 

@@ -9,10 +9,10 @@ from ssae.console import log, progress
 from ssae.model.base import SSAE
 from ssae.model.encoding import chunks
 from ssae.model.paper import PaperSSAE
+from ssae.parallel import Group
+from ssae.store.corpus import Corpus
+from ssae.store.states import StateSource
 from ssae.training.config import TrainConfig
-from ssae.training.corpus import Corpus
-from ssae.training.parallel import Group
-from ssae.training.states import StateSource
 
 _CACHED_PARTS_PER_DRAW = 12
 

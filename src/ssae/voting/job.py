@@ -11,8 +11,8 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.model.base import SSAE
 from ssae.probing.checker import Checker
+from ssae.store.states import StateSource
 from ssae.traces import Trace
-from ssae.training.states import StateSource
 from ssae.voting import methods, scores
 from ssae.voting.ballots import ABSTAINS, Ballots, pools_of
 from ssae.voting.config import USUAL_AGGREGATE, USUAL_TAU, VoteConfig

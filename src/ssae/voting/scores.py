@@ -6,13 +6,13 @@ from typing import Any, get_args
 import numpy as np
 from scipy import special
 
-from ssae.codes.inputs import Inputs
 from ssae.errors import SSAEError
 from ssae.model.base import SSAE
 from ssae.probing.checker import Checker
 from ssae.probing.readings import read_traces
+from ssae.store.inputs import Inputs
+from ssae.store.states import StateSource
 from ssae.traces import FOLDS, Trace
-from ssae.training.states import StateSource
 from ssae.voting.ballots import ABSTAINS, Ballots
 from ssae.voting.config import Aggregate
 

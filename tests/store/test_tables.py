@@ -11,7 +11,7 @@ import torch
 import ssae
 import tiny
 from ssae import CodeStore, SSAEError, Trace
-from ssae.codes import writing
+from ssae.store import writing
 
 TRACES = [
     *tiny.TRACES[:20],

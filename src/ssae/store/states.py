@@ -14,7 +14,7 @@ from ssae.model.base import SSAE
 from ssae.model.batch import States
 from ssae.model.config import Runtime
 from ssae.model.layout import Window
-from ssae.training.cache import VERSION, StateCache
+from ssae.store.cache import VERSION, StateCache
 
 _SPARE_BYTES = 10**9
 _SHARE_OF_DISK = 0.8

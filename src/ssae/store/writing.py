@@ -11,17 +11,19 @@ import pyarrow as pa
 import torch
 
 from ssae._version import __version__
-from ssae.codes.inputs import Inputs
-from ssae.codes.store import PARTS, SCHEMA, CodeStore, StoreInfo, as_json, part_path, read_info, write_part
 from ssae.console import Advance, log, progress
 from ssae.errors import OutdatedError
 from ssae.files import PathLike, require_free
 from ssae.model.base import SSAE
 from ssae.model.encoded import EncodedTrace
 from ssae.model.encoding import encode_chunk
+from ssae.parallel import Group
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+from ssae.store.tables import PARTS, SCHEMA, CodeStore, StoreInfo, as_json, part_path, read_info, write_part
 from ssae.traces import Trace
-from ssae.training.corpus import Data
-from ssae.training.parallel import Group
+from ssae.validation import typed
 
 _MOST_PARTS = 1000
 
@@ -29,7 +31,8 @@ _MOST_PARTS = 1000
 def encode(data: Data, model: SSAE | PathLike, out: PathLike, **settings: Any) -> CodeStore:
     """Write each step's code to the store `out`. `settings` are the flags of `ssae encode`."""
     require_free(Path(out), PARTS, "a store of codes")
-    return write_store(Inputs.open(data, model, settings), Path(out))
+    (use,) = typed(settings, Use)
+    return write_store(Inputs.open(data, model, use), Path(out))
 
 
 def write_store(inputs: Inputs, folder: Path) -> CodeStore:

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ssae.console import Advance
 from ssae.files import PathLike
 from ssae.model.base import SSAE
 from ssae.model.encoding import chunks
 from ssae.model.layout import Window
+from ssae.settings import Loading, Use
+from ssae.store.corpus import Corpus, Data, open_traces
+from ssae.store.states import StateSource
 from ssae.traces import Trace
-from ssae.training.corpus import Corpus, Data, open_traces
-from ssae.training.settings import resolve_use
-from ssae.training.states import StateSource
 
 T = TypeVar("T")
 
 
-def open_model(model: SSAE | PathLike, settings: dict[str, Any]) -> SSAE:
+def open_model(model: SSAE | PathLike, loading: Loading) -> SSAE:
     if isinstance(model, SSAE):
         return model
-    runtime, moved = resolve_use(settings)[1], settings.get("backbone")
+    runtime, moved = loading.runtime, loading.backbone
     return SSAE.from_pretrained(model, device=runtime.device, dtype=runtime.dtype, backbone=moved)
 
 
@@ -32,11 +32,10 @@ class Inputs:
     states: StateSource
 
     @staticmethod
-    def open(data: Data, model: SSAE | PathLike, settings: dict[str, Any], answers: bool = True) -> "Inputs":
-        reading, runtime = resolve_use(settings)
-        traces = open_traces(data, reading, answers)
-        model = open_model(model, settings)
-        return Inputs.of(model, traces, StateSource(model, runtime))
+    def open(data: Data, model: SSAE | PathLike, use: Use, answers: bool = True) -> "Inputs":
+        traces = open_traces(data, use.reading, answers)
+        model = open_model(model, use)
+        return Inputs.of(model, traces, StateSource(model, use.runtime))
 
     @staticmethod
     def of(model: SSAE, traces: Iterable[Trace], states: StateSource) -> "Inputs":

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 import tiny
 from ssae.model.batch import Batch
 from ssae.model.config import Runtime
-from ssae.training.states import StateSource
+from ssae.store.states import StateSource
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_a_full_disk_means_states_on_the_fly(model, windows, monkeypatch, caplog
 
 def test_a_shard_that_cannot_be_opened_now_is_kept(model, windows, monkeypatch):
     (shard,) = filled(model, windows).cache.folder.iterdir()
-    monkeypatch.setattr("ssae.training.cache.safe_open", Mock(side_effect=OSError("Too many open files")))
+    monkeypatch.setattr("ssae.store.cache.safe_open", Mock(side_effect=OSError("Too many open files")))
     assert not StateSource(model, Runtime()).has(windows[0])
     assert shard.exists()
 

@@ -1,0 +1,1 @@
+"""The tokenised corpus, the cache of backbone states, and the tables of steps and traces."""
