@@ -31,7 +31,7 @@ from ssae.probing.results import Probing
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
 from ssae.store.inputs import Inputs, open_model
-from ssae.store.states import StateSource, cache_root
+from ssae.store.states import StateSource
 from ssae.validation import field_names, flag, typed
 from ssae.voting import results as votings
 from ssae.voting.config import StepwiseConfig, VoteConfig
@@ -74,7 +74,7 @@ def explain(
 def _llm(config: LLMConfig, runtime: Runtime) -> LLM | None:
     if config == LLMConfig():
         return None
-    return open_llm(config, device=runtime.device, dtype=runtime.dtype, cache_dir=cache_root(runtime))
+    return open_llm(config, device=runtime.device, dtype=runtime.dtype, cache_dir=runtime.cache_root)
 
 
 def explain_into(

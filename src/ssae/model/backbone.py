@@ -1,6 +1,5 @@
 """The backbone: a Hugging Face causal language model that is read and never trained."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -14,8 +13,9 @@ from torch import Tensor, nn
 
 from ssae.device import side_by_side
 from ssae.errors import SSAEError
-from ssae.files import digest, file_digest
+from ssae.files import file_digest
 from ssae.model.batch import END, Batch, States
+from ssae.model.fingerprint import fingerprint
 from ssae.model.head import Head
 from ssae.model.layout import SEPARATOR, Window, by_length
 from ssae.model.loading import load_whole, loading
@@ -23,15 +23,6 @@ from ssae.model.sharing import SHAREABLE, obstacle
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-def _weights_digest(folder: Path) -> list[str]:
-    files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
-    # The Hub's cache names a large file after its SHA-256, which saves reading it.
-    names = [file.resolve().name for file in files]
-    return [
-        n if re.fullmatch("[0-9a-f]{64}", n) else file_digest(f) for n, f in zip(names, files, strict=True)
-    ]
 
 
 def _compact(states: Tensor) -> Tensor:
@@ -61,7 +52,7 @@ class Backbone:
         self.config = self.lm.config.get_text_config()
         if not folder.is_dir():
             self.revision = config_file.parent.name
-        self.fingerprint = digest([_weights_digest(config_file.parent), self.tokenizer.get_vocab()])
+        self.fingerprint = fingerprint(config_file.parent, self.tokenizer)
         self.settings_digest = file_digest(config_file)
 
         self.layers: int = self.config.num_hidden_layers

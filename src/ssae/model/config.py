@@ -1,6 +1,8 @@
 """What defines a model. Free of torch, so that `--help` is quick."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from ssae.validation import Count, NonNegative, Whole
@@ -61,3 +63,9 @@ class Runtime:
     """Keep the backbone's states on disk. Without it they are computed on the fly."""
     cache_dir: str | None = None
     """Where to keep them. By default $SSAE_CACHE, else ~/.cache/ssae."""
+
+    @property
+    def cache_root(self) -> Path:
+        """The folder that holds everything that ssae caches."""
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ssae"
+        return Path(self.cache_dir or os.environ.get("SSAE_CACHE") or usual).expanduser()

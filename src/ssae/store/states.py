@@ -1,6 +1,5 @@
 """Where the backbone's states come from: the cache if it has them, else the backbone."""
 
-import os
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,11 +19,6 @@ _SPARE_BYTES = 10**9
 _SHARE_OF_DISK = 0.8
 
 
-def cache_root(runtime: Runtime) -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ssae"
-    return Path(runtime.cache_dir or os.environ.get("SSAE_CACHE") or usual).expanduser()
-
-
 class StateSource:
     def __init__(self, model: SSAE, runtime: Runtime, pooled: bool = False) -> None:
         self._model, self._pooled = model, pooled
@@ -35,7 +29,7 @@ class StateSource:
             backbone = model.backbone
             key = digest([backbone.fingerprint, backbone.settings_digest, model.layer, backbone.precision])
             self.cache = StateCache(
-                cache_root(runtime) / f"states-v{VERSION}" / f"{Path(backbone.name).name}-{key}"
+                runtime.cache_root / f"states-v{VERSION}" / f"{Path(backbone.name).name}-{key}"
             )
 
     def has(self, window: Window) -> bool:
