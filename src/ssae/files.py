@@ -105,11 +105,6 @@ class Format:
         return self.loads(path.read_bytes(), path)
 
 
-def find_record(folder: PathLike, subfolder: str, name: str) -> Path | None:
-    """The file `name` in an analysis's own folder, or in its `subfolder` of a model's or a run's."""
-    return next((own for own in (Path(folder, name), Path(folder, subfolder, name)) if own.is_file()), None)
-
-
 def require_free(folder: Path, marker: str, kind: str) -> None:
     """Refuse an output folder unless it is new, empty, or holds a file that matches `marker`."""
     if folder.exists() and not folder.is_dir():

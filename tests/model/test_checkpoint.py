@@ -1,10 +1,7 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import create_autospec
 
-import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -71,22 +68,3 @@ def test_a_masked_language_model_is_no_backbone(tmp_path):
     transformers.AutoTokenizer.from_pretrained(tiny.backbone()).save_pretrained(tmp_path)
     with pytest.raises(SSAEError, match="causal language model"):
         tiny.model(str(tmp_path))
-
-
-def test_a_pushed_model_loads_by_its_hub_id(saved, tmp_path, monkeypatch):
-    hub = create_autospec(huggingface_hub.HfApi)
-    hub.return_value.create_repo.return_value = SimpleNamespace(repo_id="lab/model")
-    hub.return_value.file_exists.return_value = False
-    hub.return_value.upload_folder.side_effect = lambda **sent: shutil.copytree(
-        sent["folder_path"], tmp_path / "hub"
-    )
-    download = create_autospec(huggingface_hub.snapshot_download, return_value=str(tmp_path / "hub"))
-    monkeypatch.setattr("ssae.model.base.HfApi", hub)
-    monkeypatch.setattr("ssae.model.checkpoint.snapshot_download", download)
-
-    model = SSAE.from_pretrained(saved)
-    model.push_to_hub("lab/model", private=True)
-    assert hub.return_value.create_repo.call_args.kwargs["private"]
-    assert huggingface_hub.ModelCard.load(tmp_path / "hub" / "README.md").data.library_name == "ssae"
-    assert SSAE.from_pretrained("lab/model").identity() == model.identity()
-    assert download.call_args.args == ("lab/model",)

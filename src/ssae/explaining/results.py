@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from ssae import notebook
 from ssae.errors import SSAEError
 from ssae.explaining.patterns import Pattern
-from ssae.files import Format, PathLike, find_record
+from ssae.files import Format, PathLike
+from ssae.model.folders import find_record
 from ssae.validation import checked
 
 if TYPE_CHECKING:
@@ -254,9 +255,9 @@ class Explanation:
         FORMAT.write(folder / RECORD, asdict(self), indent=None)
 
     @staticmethod
-    def load(folder: PathLike) -> "Explanation":
-        """Open the folder that `explain` wrote, or a model's or a run's folder that holds it."""
-        if path := find_record(folder, FOLDER, RECORD):
+    def load(folder: PathLike, *, revision: str | None = None) -> "Explanation":
+        """Open the folder that `explain` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
+        if path := find_record(folder, FOLDER, RECORD, revision):
             return checked(Explanation, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no explanation. Run `ssae explain`, and give the folder it wrote.")
 

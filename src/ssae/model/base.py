@@ -11,18 +11,15 @@ from typing import Any, ClassVar, NamedTuple, overload
 
 import numpy as np
 import torch
-from huggingface_hub import HfApi
 from torch import Tensor, nn
 
-from ssae.console import log
 from ssae.device import choose_device, choose_dtype
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError
 from ssae.files import PathLike, digest, require_free
-from ssae.model import checkpoint
+from ssae.model import checkpoint, folders, hub
 from ssae.model.backbone import Backbone
 from ssae.model.batch import Batch, States
 from ssae.model.bottleneck import to_codes
-from ssae.model.card import model_card
 from ssae.model.config import DType, ModelConfig
 from ssae.model.continuations import (
     ContextMemory,
@@ -136,10 +133,7 @@ class SSAE(nn.Module, ABC):
 
     def beside(self, name: str) -> Path | None:
         """Where an analysis of the model is kept: in its run's folder, or else in its own."""
-        if self.folder is None:
-            return None
-        in_run = self.folder.name == "model" and (self.folder.parent / "run.json").exists()
-        return (self.folder.parent if in_run else self.folder) / name
+        return self.folder and folders.home(self.folder) / name
 
     def forward(
         self, batch: Batch, noise: Tensor | None = None, candidates: Candidates | None = None
@@ -314,7 +308,7 @@ class SSAE(nn.Module, ABC):
         return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, settings])
 
     def save_pretrained(self, folder: PathLike) -> None:
-        """Write config.json and model.safetensors to a new folder, or over another SSAE."""
+        """Write the model with its parts and its card to a new folder, or over another SSAE."""
         folder = Path(folder)
         require_free(folder, checkpoint.CONFIG, "an SSAE")
         if (folder / checkpoint.CONFIG).exists():
@@ -322,21 +316,11 @@ class SSAE(nn.Module, ABC):
         checkpoint.write_model(
             folder, self.config, self.backbone.fingerprint, self.weights(), self.provenance
         )
+        if self.folder:
+            folders.copy_parts(self.folder, folder, self.identity())
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
-        """Upload the model with a model card, and return the repository's URL."""
-        if Path(self.config.backbone).is_absolute():
-            log.warning("The backbone is a local folder. Others will need a copy of it, and --backbone.")
+        """Upload what `save_pretrained` writes, with a model card, and return the repository's URL."""
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
-            card = model_card(repo_id, self.config, self.features, self.provenance)
-            Path(folder, "README.md").write_text(card, encoding="utf-8")
-            try:
-                api = HfApi(token=token)
-                url = api.create_repo(repo_id, private=private, exist_ok=True)
-                if api.file_exists(url.repo_id, "README.md"):
-                    Path(folder, "README.md").unlink()  # The card there may have been edited.
-                api.upload_folder(repo_id=url.repo_id, folder_path=folder, commit_message="Upload an SSAE")
-            except Exception as error:  # Its HTTP errors and its own share no base class.
-                raise SSAEError(f"The upload to {repo_id} failed: {first_line(error)}") from error
-        return str(url)
+            return hub.push(checkpoint.SavedModel.read(Path(folder)), self.features, repo_id, private, token)

@@ -6,21 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from torch import Tensor
 
-from ssae import bundled
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
-from ssae.files import Format, PathLike, atomic, file_digest
+from ssae.files import PathLike, atomic, file_digest
 from ssae.model.config import ModelConfig
+from ssae.model.folders import CHECKPOINTS, CONFIG, FORMAT, resolve
 from ssae.validation import checked
 
-FORMAT = Format("ssae-model", 1)
-CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
-CHECKPOINTS = "checkpoints"
 
 
 @dataclass(frozen=True)
@@ -90,18 +86,7 @@ def checkpoints(folder: Path) -> list[Path]:
 
 def locate(name: PathLike, revision: str | None = None) -> SavedModel:
     """The model in a model's, a training's or a run's folder, under a Hub id, or the bundled one."""
-    path = Path(name).expanduser()
-    if name == bundled.MODEL.name and not path.exists():
-        path = bundled.MODEL
-    if not path.exists():
-        if isinstance(name, Path) or str(name).count("/") != 1 or (path.parent.is_dir() and revision is None):
-            raise SSAEError(
-                f"There is no model at {name}. Give a model's or a run's folder, a Hub id, or math-small."
-            )
-        try:
-            path = Path(snapshot_download(str(name), revision=revision, allow_patterns=[CONFIG, WEIGHTS]))
-        except Exception as error:  # Its HTTP errors and its own share no base class.
-            raise SSAEError(f"{name} is no folder, and no model on the Hub ({first_line(error)}).") from error
+    path = resolve(name, revision)
     for folder in (path, path / "model"):
         if (folder / CONFIG).is_file():
             return SavedModel.read(folder)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike, find_record
+from ssae.files import Format, PathLike
 from ssae.model.base import SSAE
+from ssae.model.folders import find_record
 from ssae.probing.results import FOLDER
 from ssae.probing.signals import ARITHMETIC, LOGPROBS, POSITION
 from ssae.traces import FOLDS, question_hash
@@ -72,6 +73,8 @@ class Checker:
 def find_checker(model: SSAE, given: PathLike | None = None) -> Checker | None:
     """The one in the folder that is `given`, or else the one beside `model`, if there is one."""
     folder = model.beside(FOLDER) if given is None else given
+    if given is None and not (folder and Path(folder).exists()):
+        return None
     if folder is None or not (path := find_record(folder, FOLDER, RECORD)):
         if given is not None:
             raise SSAEError(f"{given} holds no {RECORD}. Give the folder that `ssae probe` wrote.")

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike, find_record
+from ssae.files import Format, PathLike
+from ssae.model.folders import find_record
 from ssae.resampling import Estimate
 from ssae.validation import checked
 
@@ -103,8 +104,8 @@ class Probing:
         FORMAT.write(folder / RECORD, asdict(self))
 
     @staticmethod
-    def load(folder: PathLike) -> "Probing":
-        """Open the folder that `probe` wrote, or a model's or a run's folder that holds it."""
-        if path := find_record(folder, FOLDER, RECORD):
+    def load(folder: PathLike, *, revision: str | None = None) -> "Probing":
+        """Open the folder that `probe` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
+        if path := find_record(folder, FOLDER, RECORD, revision):
             return checked(Probing, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no probes. Run `ssae probe`, and give the folder it wrote.")

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike, find_record
+from ssae.files import Format, PathLike
+from ssae.model.folders import find_record
 from ssae.resampling import Estimate
 from ssae.validation import checked
 
@@ -79,8 +80,8 @@ class Voting:
         FORMAT.write(folder / RECORD, asdict(self), indent=None)
 
     @staticmethod
-    def load(folder: PathLike) -> "Voting":
-        """Open the folder that `vote` wrote, or a run's folder that holds it."""
-        if path := find_record(folder, FOLDER, RECORD):
+    def load(folder: PathLike, *, revision: str | None = None) -> "Voting":
+        """Open the folder that `vote` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
+        if path := find_record(folder, FOLDER, RECORD, revision):
             return checked(Voting, FORMAT.read(path), str(path))
         raise SSAEError(f"{folder} holds no votes. Give the folder that `ssae vote -o` wrote.")
