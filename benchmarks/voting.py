@@ -12,8 +12,7 @@ from pathlib import Path
 import sets
 import ssae
 from scale import BACKBONE, sized
-from ssae.traces import question_hash
-from ssae.voting.ballots import pools_of
+from ssae.traces import group_answers, question_hash, question_key
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
 BUNDLED = sized("math-small", MODEL)
@@ -55,6 +54,16 @@ POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], str, dict]] = {
 UNSEEN_BY_THE_BUNDLED_MODEL = ("svamp", "math")
 
 
+def contested(traces: list[ssae.Trace]) -> list[ssae.Trace]:
+    """The samples that give an answer, in pools with several answers."""
+    pools: dict[int, list[ssae.Trace]] = {}
+    for trace in traces:
+        if trace.answer:
+            pools.setdefault(question_key(trace.question), []).append(trace)
+    mixed = (pool for pool in pools.values() if len(set(group_answers([t.answer for t in pool]))) > 1)
+    return [trace for pool in mixed for trace in pool]
+
+
 def show(name: str, voting: ssae.Voting) -> None:
     print(f"{name}: {voting.accuracy.questions} questions, k = {voting.accuracy.ks[-1]}")
     for own in voting.accuracy.methods:
@@ -71,9 +80,8 @@ def run(name: str) -> None:
     traces, probe, votes, bundled = make(), *(OUT / name / part for part in ("probe", "votes", "bundled"))
     if not (probe / "probing.json").exists():
         # A pool with one answer is never read for a vote, and is not read for the probe.
-        contested = [own for pool in pools_of(traces) if len(pool.answers) > 1 for own in pool.samples]
         learning = {"targets": ["correctness"], "labels": ["answer"], "inputs": ["naive"], "max_steps": 10**6}
-        ssae.probe([own for own in contested if own.answer] or traces, model, probe, **learning)
+        ssae.probe(contested(traces) or traces, model, probe, **learning)
     if (probe / "checker.json").exists():
         for own in ssae.Probing.load(probe).checkers:
             print(f"{name}: AUROC of whole solutions from {own.input}: {own.auroc:.3f}")

@@ -36,8 +36,9 @@ from ssae.validation import field_names, flag, typed
 from ssae.voting import results as votings
 from ssae.voting.config import StepwiseConfig, VoteConfig
 from ssae.voting.figure import voting_figure
-from ssae.voting.job import Scorer, vote_on
 from ssae.voting.results import Voting
+from ssae.voting.scores import Scorer
+from ssae.voting.solutions import vote_on
 from ssae.voting.stepwise import vote_stepwise
 
 

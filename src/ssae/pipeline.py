@@ -40,7 +40,8 @@ from ssae.training.settings import given_settings
 from ssae.validation import checked, flag, setting_names, typed
 from ssae.voting import results as votings
 from ssae.voting.config import VoteConfig
-from ssae.voting.job import Scorer, vote_on
+from ssae.voting.scores import Scorer
+from ssae.voting.solutions import vote_on
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from scipy import sparse, stats
 
 DRAWS = 1000
 _MOST_DRAWS_AT_ONCE = 100
-_MOST_CELLS_AT_ONCE = 2**19
-"""Draws times rows in one batch, which keeps each of its arrays within 4 MB."""
+_MOST_CELLS_AT_ONCE = 2**17
+"""Draws times rows in one batch, which keeps each of its arrays within 1 MB."""
 _LEAST_SPREAD = 1e-7
 """A statistic that varies less than this between draws is a constant with float32 rounding errors."""
 

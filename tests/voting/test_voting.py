@@ -1,5 +1,6 @@
 import json
 import random
+import tracemalloc
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -10,8 +11,8 @@ import ssae
 import tiny
 from ssae.traces import question_fold
 from ssae.voting.config import VoteConfig
-from ssae.voting.job import vote_on
-from ssae.voting.scores import AGGREGATES
+from ssae.voting.scores import SCORES
+from ssae.voting.solutions import vote_on
 from ssae.voting.stepwise import elect, merged
 
 
@@ -26,9 +27,9 @@ class Scorer:
     checker = SimpleNamespace(model="made up")
 
     def __call__(self, traces):
-        self.read = traces
+        self.read = list(traces)
         logs = np.log([float(trace.steps[0].text.split()[0]) for trace in traces])
-        return dict.fromkeys((*AGGREGATES, "logprob"), logs)
+        return logs.astype(SCORES)
 
 
 def vote(traces, scorer=None, **settings):
@@ -75,6 +76,27 @@ def test_only_samples_that_could_change_a_vote_are_read():
     assert sorted((trace.question, trace.answer) for trace in scorer.read) == [("B", "1"), ("B", "2")]
     assert [own.answer for own in ssae.vote(settled, "no/such/model")] == ["1"]
     assert ssae.vote(noisy_pools(3, lambda *_: 0.5), tau=0).scored == 0
+
+
+def test_copies_of_a_solution_are_read_once_and_a_pool_is_read_together():
+    scorer = Scorer()
+    found = vote([sample(question, answer) for answer in "112" for question in "AB"], scorer)
+    assert [trace.question for trace in scorer.read] == ["A", "A", "B", "B"]
+    assert found.scored == 6
+
+
+def test_the_texts_of_solutions_are_not_held_in_memory():
+    def traces():
+        for number in range(200):
+            steps = (ssae.Step(f"0.5 {number} {'x' * 50_000}"),)
+            yield ssae.Trace("", f"Question {number // 2}", steps, answer=str(number % 2))
+
+    tracemalloc.start()
+    found = vote(traces(), tau=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(found) == 100
+    assert peak < 200 * 50_000 / 5
 
 
 def test_knowing_the_author_earns_nothing_once_scores_are_standardised():

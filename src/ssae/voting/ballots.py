@@ -1,103 +1,121 @@
-"""Pools as arrays, and Eq. 10 over them."""
+"""Pools as flat arrays, and Eq. 10 over them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from ssae.console import log, progress
 from ssae.files import digest
 from ssae.traces import FOLDS, Trace, group_answers, question_hash, same_answer
+from ssae.voting.samples import Samples
 
 ABSTAINS = -1
+"""The answer of a sample that gives none, and of a pool in which none does."""
+
+_BALLOT = np.dtype(
+    [
+        ("number", np.int32),  # The sample's place in the data.
+        ("pool", np.int32),
+        ("answer", np.int32),  # A place in `Ballots.answers`, or ABSTAINS.
+        ("text", np.uint64),  # A hash, which copies of a solution share.
+        ("characters", np.int32),
+        ("author", np.int32),
+        ("reward", np.float64),
+    ]
+)
 
 
-@dataclass(frozen=True)
-class Pool:
-    question: str
-    gold: str | None
-    samples: list[Trace]
-    """In an order that owes nothing to the file's."""
-    answers: list[str]
-    """One for each group of equal answers, in the order that breaks ties: arbitrary, and fixed."""
-    groups: list[int]
-    """Each sample's place in `answers`."""
-
-    @staticmethod
-    def of(traces: Sequence[Trace]) -> "Pool":
-        asked = question_hash(traces[0].question)
-        samples = [trace for trace in traces if trace.steps]
-        samples.sort(
-            key=lambda own: digest([asked, [step.text for step in own.steps], repr(own.answer), _who(own)])
-        )
-        leaders = group_answers([trace.answer for trace in samples])
-        answers = sorted({own for own in leaders if own is not None}, key=lambda own: digest([asked, own]))
-        golds = Counter(sorted(trace.gold for trace in traces if trace.gold is not None))
-        if len(golds) > 1 and len(set(group_answers(list(golds)))) > 1:
-            log.warning("Some questions come with different gold answers. The commonest is used.")
-        gold = golds.most_common(1)[0][0] if golds else None
-        groups = [ABSTAINS if own is None else answers.index(own) for own in leaders]
-        return Pool(traces[0].question, gold, samples, answers, groups)
+def _gold(traces: Sequence[Trace]) -> str | None:
+    golds = Counter(sorted(trace.gold for trace in traces if trace.gold is not None))
+    if len(golds) > 1 and len(set(group_answers(list(golds)))) > 1:
+        log.warning("Some questions come with different gold answers. The commonest is used.")
+    return golds.most_common(1)[0][0] if golds else None
 
 
-def _who(trace: Trace) -> str:
-    """Tells copies of one text apart, by all but their place in the file."""
-    return repr(sorted((name, repr(value)) for name, value in trace.metadata.items() if name != "sample"))
-
-
-def pools_of(traces: Iterable[Trace]) -> list[Pool]:
-    """Samples of one question need not be next to each other, nor in one file."""
-    by_question: dict[int, list[Trace]] = {}
-    for trace in traces:
-        by_question.setdefault(question_hash(trace.question), []).append(trace)
-    pools = []
-    with progress("Grouping answers", len(by_question)) as advance:
-        for own in by_question.values():
-            pools.append(Pool.of(own))
-            advance(1)
-    return pools
+def _first_largest(values: np.ndarray, pools: np.ndarray, pool_count: int) -> np.ndarray:
+    """[pools]: the place of each pool's largest value, the first among equals, or -1 if all are -inf."""
+    largest = np.full(pool_count, -np.inf)
+    np.maximum.at(largest, pools, values)
+    winners = np.flatnonzero((values == largest[pools]) & (values > -np.inf))
+    decided, firsts = np.unique(pools[winners], return_index=True)
+    places = np.full(pool_count, -1)
+    places[decided] = winners[firsts]
+    return places
 
 
 class Ballots:
-    """Arrays are [pools, samples], padded to the largest pool."""
+    """A row of `samples` for each solution, pool after pool. No solution's text is held."""
 
-    def __init__(self, pools: Sequence[Pool]) -> None:
-        self.pools = pools
-        sizes = np.array([len(pool.samples) for pool in pools])
-        self.present = np.arange(max(sizes.max(), 1)) < sizes[:, None]
-        self.groups = self.spread([group for pool in pools for group in pool.groups], ABSTAINS).astype(int)
-        self.questions = np.array([question_hash(pool.question) for pool in pools], np.uint64)
-        self.folds = (self.questions % np.uint64(FOLDS)).astype(int)
-        self.has_gold = np.array([pool.gold is not None for pool in pools])
-        self.is_open = np.array([len(pool.answers) > 1 for pool in pools])
-        """Whether weights could change the pool's vote."""
-        # The spare last column is where ABSTAINS points.
-        self._is_right = np.zeros((len(pools), self.groups.max() + 2), bool)
-        for row, pool in zip(self._is_right, pools, strict=True):
-            row[: len(pool.answers)] = [same_answer(pool.gold, answer) for answer in pool.answers]
+    def __init__(self, samples: Samples) -> None:
+        self.questions: list[str] = []
+        self.golds: list[str | None] = []
+        self.answers: list[str] = []
+        """One for each group of equal answers. Their order in a pool, arbitrary but fixed, breaks ties."""
+        rows, count = np.zeros(len(samples), _BALLOT), 0
+        authors, answer_counts, is_right = dict[str, int](), [], []
+        with progress("Grouping answers", len(samples)) as advance:
+            for pool, members in enumerate(samples.pools()):
+                question, gold = members[0].trace.question, _gold([member.trace for member in members])
+                solved = sorted((member for member in members if member.trace.steps), key=lambda m: m.rank)
+                leaders, asked = group_answers([m.trace.answer for m in solved]), question_hash(question)
+                answers = sorted((a for a in set(leaders) if a is not None), key=lambda a: digest([asked, a]))
+                places = {answer: place for place, answer in enumerate(answers, len(self.answers))}
+                for (number, trace, _, author, reward), leader in zip(solved, leaders, strict=True):
+                    texts = [step.text for step in trace.steps]
+                    rows[count] = (
+                        number,
+                        pool,
+                        ABSTAINS if leader is None else places[leader],
+                        int(digest([trace.question, trace.text, texts]), 16),
+                        sum(map(len, texts)),
+                        authors.setdefault(author, len(authors)),
+                        reward,
+                    )
+                    count += 1
+                self.questions.append(question)
+                self.golds.append(gold)
+                self.answers += answers
+                answer_counts.append(len(answers))
+                is_right += [same_answer(gold, answer) for answer in answers]
+                advance(len(members))
+        self.samples = rows[:count].view(np.recarray)
+        self.sizes = np.bincount(self.samples.pool, minlength=len(self))
+        self.hashes = np.array([question_hash(question) for question in self.questions], np.uint64)
+        self.folds = (self.hashes % np.uint64(FOLDS)).astype(int)
+        self.has_gold = np.array([gold is not None for gold in self.golds])
+        self.is_contested = np.array(answer_counts) > 1
+        """[pools]: whether weights could change the vote."""
+        self._pool_of_answer = np.arange(len(self)).repeat(answer_counts)
+        self._is_right = np.array([*is_right, False])  # ABSTAINS points at the spare last entry.
 
-    def spread(self, values: Sequence[float], padding: float = np.nan) -> np.ndarray:
-        """From a value for each sample of each pool, in order."""
-        array = np.full(self.present.shape, padding, float)
-        array[self.present] = values
-        return array
+    def __len__(self) -> int:
+        return len(self.questions)
 
-    def is_right(self, groups: np.ndarray) -> np.ndarray:
-        """Of an answer for each pool [pools], or for each sample [pools, samples]."""
-        return self._is_right[np.arange(len(groups)).reshape(-1, *[1] * (groups.ndim - 1)), groups]
+    @property
+    def can_change_a_vote(self) -> np.ndarray:
+        """[samples]: those that give an answer, in pools with several answers."""
+        return (self.samples.answer != ABSTAINS) & self.is_contested[self.samples.pool]
+
+    def is_right(self, answers: np.ndarray) -> np.ndarray:
+        return self._is_right[answers]
+
+    def count(self, chosen: np.ndarray) -> np.ndarray:
+        """[pools]: how many of each pool's samples are `chosen`."""
+        return np.bincount(self.samples.pool[chosen], minlength=len(self))
 
     def tally(self, log_weights: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
-        """Eq. 10: the answer with the most weight in each pool, or ABSTAINS. NaN stands for any weight."""
-        votes = (self.groups != ABSTAINS) & among
-        log_weights = np.where(votes, np.nan_to_num(log_weights), -np.inf)
-        largest = np.where(votes.any(1), log_weights.max(1), 0)
-        totals, rows = np.zeros(self._is_right.shape), np.nonzero(votes)[0]
-        np.add.at(totals, (rows, self.groups[votes]), np.exp(log_weights[votes] - largest[rows]))
-        return np.where(votes.any(1), totals.argmax(1), ABSTAINS)
+        """Eq. 10: the answer with the most weight in each pool. A weight that cannot matter may be NaN."""
+        voters = (self.samples.answer != ABSTAINS) & among
+        pools, log_weights = self.samples.pool[voters], np.nan_to_num(log_weights[voters])
+        largest = np.full(len(self), -np.inf)
+        np.maximum.at(largest, pools, log_weights)
+        weights = np.exp(log_weights - largest[pools])
+        totals = np.bincount(self.samples.answer[voters], weights, len(self.answers))
+        return _first_largest(np.where(totals > 0, totals, -np.inf), self._pool_of_answer, len(self))
 
     def best(self, scores: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
         """The answer of each pool's best sample."""
-        votes = (self.groups != ABSTAINS) & among
-        chosen = np.where(votes, np.nan_to_num(scores), -np.inf).argmax(1)
-        return np.where(votes.any(1), self.groups[np.arange(len(chosen)), chosen], ABSTAINS)
+        voters = (self.samples.answer != ABSTAINS) & among
+        best = _first_largest(np.where(voters, np.nan_to_num(scores), -np.inf), self.samples.pool, len(self))
+        return np.where(best >= 0, self.samples.answer[best], ABSTAINS)

@@ -18,9 +18,9 @@ from ssae.probing.arithmetic import NUMBER, calculations, value_of
 from ssae.traces import Step, Trace, extract_answer, group_answers, question_hash, same_answer
 from ssae.traces.extraction import marked_answer
 from ssae.voting.config import USUAL_TAU, StepwiseConfig
-from ssae.voting.job import Scorer
 from ssae.voting.methods import compared
 from ssae.voting.results import Accuracy, Vote, Voting
+from ssae.voting.scores import Scorer
 
 
 @dataclass
