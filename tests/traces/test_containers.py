@@ -122,15 +122,15 @@ def test_one_of_several_lists_is_chosen_by_flag(saved):
         ("", "is empty"),
         ("[]", "is empty"),
         ("question,solution\n", "is empty"),
-        (LINES + '{"question": "cut', "line 3: This is not valid JSON"),
+        (LINES + '{"question": "cut\n', "line 3: This is not valid JSON"),
         ('{"question": \n' + LINES, "line 1: This is not valid JSON"),
         ("loading model...\n" + LINES, "line 1: This is not valid JSON"),
         ("// rows\n" + json.dumps(ROWS, indent=1), "line 1: This is not valid JSON"),
         ("question,solution\n,It is 3.\n", "'question' holds no text"),
         (LINES + "[1]", "line 3: The row is not a JSON object"),
-        (LINES + '{"question": "a", "question": "b"}', "line 3: .* appears twice"),
+        (LINES + '{"question": "a", "question": "b"}\n', "line 3: .* appears twice"),
         (LINES + "[" * 100_000, "line 3: .*nested too deeply"),
-        (LINES.encode() + b'{"question": "\xff"}', "line 3: The line is not valid UTF-8"),
+        (LINES.encode() + b'{"question": "\xff"}\n', "line 3: The line is not valid UTF-8"),
         (json.dumps(ROWS, indent=1)[:-20], "line 9: This is not valid JSON"),
         (json.dumps([ROWS[0], 7], indent=1), r"row 2 \(line 7\): The row is not a JSON object"),
         (table() + "Why, then?,It is 3.,3\n", "line 5: The row has 4 cells"),
@@ -161,3 +161,16 @@ def test_an_oversized_line_is_one_bad_row(saved, monkeypatch, warnings_of):
 def test_lines_are_streamed(saved):
     damaged_at_the_end = gzip.compress(LINES.encode() * 2000)[:-12]
     assert len(read_traces(saved(damaged_at_the_end), limit=3)) == 3
+
+
+@pytest.mark.parametrize("blank", [b"\n", b",,\r\n", b" " * 999 + b"\n"], ids=["empty", "commas", "spaces"])
+def test_endless_blank_lines_are_refused_even_if_bad_rows_are_skipped(blank, saved, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_BLANK_LINES", 1000)
+    with pytest.raises(SSAEError, match="over 1,000 blank lines"):
+        read_traces(saved(gzip.compress(LINES.encode() + blank * 2000)), skip_bad_rows=True)
+    assert len(read_traces(saved(LINES.replace("\n", "\n\n") * 600))) == 1200
+
+
+def test_a_half_written_last_line_is_left_out_with_a_warning(saved, warnings_of):
+    path = saved(LINES.encode() + '{"question": "café'.encode()[:-1])
+    assert len(read_traces(path)) == 2 and "Half-written last lines" in warnings_of(path)

@@ -76,3 +76,27 @@ def test_groups_do_not_depend_on_order(answers, sizes):
         groups = group_answers(order)
         assert groups == [expected[answer] for answer in order]
         assert sorted(map(groups.count, set(groups))) == sizes
+
+
+@pytest.mark.parametrize("form", ["{}", "1000000{}", "0.{}1", "{}\\sqrt{{2}}", "name {}x"])
+def test_distinct_answers_are_not_all_compared_with_each_other(form, monkeypatch):
+    compared = []
+    monkeypatch.setattr(equivalence, "same_answer", lambda *pair: compared.append(pair))
+    assert len(set(group_answers([form.format(number) for number in range(10, 50)]))) == 40
+    assert len(compared) < 40
+
+
+def test_groups_join_every_spelling_of_one_answer():
+    groups = [
+        ["2\\sqrt{3}", "\\sqrt{12}", "3.464102"],
+        ["5", "x = 5", "\\frac{10}{2}", "5 cm"],
+        ["(x+1)^2", "x^2+2x+1"],
+        ["1, -2", "-2, 1"],
+        ["1/3", "0.333333"],
+        ["\\text{(B)}", "b"],
+        ["Carbon dioxide", "carbon dioxide"],
+        ["0", "\\sin(0)"],
+    ]
+    leaders = iter(group_answers([answer for group in groups for answer in group]))
+    found = [{next(leaders) for _ in group} for group in groups]
+    assert [len(group) for group in found] == [1] * len(groups) and len(set.union(*found)) == len(groups)

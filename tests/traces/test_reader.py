@@ -114,3 +114,35 @@ def test_a_question_hashes_the_same_however_it_is_typed():
     spellings = ["Zoë’s 2.5 pens.  How many?", "Question: zoe\u0308's\u00a0$2.5$ pens.\nHow many ?"]
     assert {question_hash(text) for text in spellings} == {12992180438848795288}  # Folds depend on it.
     assert len({question_hash(text) for text in ("Is it 2.5?", "Is it 25?", "Is it -25?")}) == 3
+
+
+def test_half_a_character_cannot_reach_a_store_through_an_id_or_a_field(read):
+    (trace,) = read(ROW | {"id": "a\ud83d", "\udc00": {"notes": ["b\ud83d"]}})
+    assert (trace.id, trace.metadata) == ("a\ufffd", {"\ufffd": {"notes": ["b\ufffd"]}})
+
+
+@pytest.mark.parametrize("field", ["response", "notes", "id"])
+def test_deep_nesting_is_a_bad_row(field, read):
+    deep = json.dumps(ROW | {field: "X"}).replace('"X"', "[" * 900 + "]" * 900)
+    with pytest.raises(SSAEError, match=r"line 1: .*nested too deeply"):
+        read(deep, ROW)
+    assert len(read(deep, ROW, skip_bad_rows=True)) == 1
+
+
+def solved(question, answer, field="solution"):
+    return {"problem": question, field: f"It comes to \\boxed{{{answer}}}."}
+
+
+def test_several_solutions_of_one_question_are_samples_and_not_gold(read, jsonl):
+    traces = read(solved("A?", 12), solved("B?", 1), solved("A?", 12), solved("A?", 13))
+    assert [(trace.gold, trace.correct) for trace in traces] == [(None, None)] * 4
+    runs = [jsonl(solved("A?", answer), name=f"{answer}.jsonl") for answer in (12, 13)]
+    assert [trace.gold for trace in read_traces(runs)] == [None, None]
+    assert read(solved("A?", 12) | {"model": "m"})[0].gold is None
+
+
+def test_one_repeat_among_reference_solutions_costs_only_its_own_gold(read):
+    traces = read(*(solved(question, 1) for question in ("A?", "B?", "C?", "A?")))
+    assert [trace.gold for trace in traces] == [None, "1", "1", None]
+    assert read(*[solved("A?", 1, "gold_solution")] * 2)[1].gold == "1"
+    assert read(*[solved("A?", 1)] * 2, gold_field="solution")[1].gold == "1"

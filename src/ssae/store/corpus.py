@@ -25,13 +25,11 @@ def open_traces(data: Data, options: ReadOptions, answers: bool = True) -> Itera
     if isinstance(data, Trace):
         data = [data]
     if isinstance(data, TraceReader):
-        options, data = data.options, data.source
+        return TraceReader(data, data.options, answers=answers).checked()
     source: Any = list(data) if isinstance(data, Iterable) and not isinstance(data, str) else data
     if isinstance(source, list) and source and all(isinstance(item, Trace) for item in source):
         return source[: options.limit]
-    reader = TraceReader(source, options, answers=answers)
-    next(iter(reader))
-    return reader
+    return TraceReader(source, options, answers=answers).checked()
 
 
 def _stored(trace: Trace) -> list[Any]:

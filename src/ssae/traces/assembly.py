@@ -16,7 +16,6 @@ from ssae.traces.rows import MAX_TEXT_SIZE, Notice, Record
 from ssae.traces.splitting import split_steps
 from ssae.traces.trace import Step, Trace
 
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _NO_VALUE = re.compile(r"nan|null|#?n/a|<na>|#[A-Z/0]+[!?]", re.I)
 _ACCOUNTING = re.compile(r"\([\d.]+\)|[\d.]+-")
 _FINISH = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
@@ -47,10 +46,6 @@ class Assembler:
         self._notice = notice
         used = (*layout.question, layout.solution, layout.thinking, layout.labels, layout.id)
         self._used = [name for name in (*used, None if layout.gold_is_worked else layout.gold) if name]
-
-    def missing_field(self, record: Record) -> str | None:
-        needed = (self.layout.question[0], self.layout.solution)
-        return next((name for name in needed if name and names.lookup(record, name) is names.MISSING), None)
 
     def traces(self, record: Record, default_id: str) -> list[Trace]:
         layout = self.layout
@@ -118,9 +113,6 @@ class Assembler:
     def _cleaned(self, text: str) -> str:
         if len(text) > MAX_TEXT_SIZE:
             raise SSAEError(f"A question or solution has more than {MAX_TEXT_SIZE:,} characters. Shorten it.")
-        if not text.isascii() and _HALF_CHARACTER.search(text):
-            self._notice("texts with half of a Unicode character, which became U+FFFD")
-            text = _HALF_CHARACTER.sub("\ufffd", text)
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def _pool(self, bare: Trace, samples: Any) -> list[Trace]:

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from ssae.errors import SSAEError
@@ -16,6 +15,7 @@ from ssae.traces.decoding import Line, read_lines
 from ssae.traces.json_files import json_rows
 from ssae.traces.options import ReadOptions
 from ssae.traces.rows import Notice, Row
+from ssae.traces.snapshots import File
 from ssae.traces.tables import table_rows
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
@@ -30,11 +30,11 @@ _HEAD_SIZE = 1_000_000
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+(?:[{\[\]\"]|\Z))")
 
 
-def file_rows(path: Path, options: ReadOptions, notice: Notice) -> Iterator[Row]:
+def file_rows(file: File, options: ReadOptions, notice: Notice) -> Iterator[Row]:
     """The rows of one file. A fault of the whole file raises SSAEError; a row's own fault travels with it."""
     try:
         with ExitStack() as stack:
-            stream: Any = stack.enter_context(path.open("rb"))
+            stream: Any = stack.enter_context(file.open())
             for magic, compression in _COMPRESSIONS.items():
                 if stream.peek(8).startswith(magic):
                     stream = stack.enter_context(compression.open(stream))
@@ -92,7 +92,7 @@ def _text_rows(lines: Iterator[Line], options: ReadOptions, notice: Notice) -> I
     is_indented_json = any(text.rstrip() in ("{", "[") for text in filled[:2])
     is_json_lines = 2 * sum(text.startswith('{"') for text in filled) >= len(filled)
     if _JSON_START.match(filled[0]) or is_indented_json or is_json_lines:
-        yield from json_rows(filled, everything, options)
+        yield from json_rows(filled, everything, options, notice)
     elif 2 * sum("||" in text for text in filled) >= len(filled) and (
         "||" in filled[0] or "||<<" in filled[-1]
     ):

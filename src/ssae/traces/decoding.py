@@ -9,6 +9,9 @@ from typing import BinaryIO, NamedTuple
 from ssae.errors import SSAEError
 from ssae.traces.rows import MAX_ROW_SIZE, ROW_TOO_LARGE, Notice
 
+MAX_BLANK_LINES = 1_100_000
+"""Beyond one for each other line. A spreadsheet may save all of its 1,048,576 rows."""
+_BLANK = " \t\n,;|"
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",  # Before UTF-16, whose mark it starts with.
     codecs.BOM_UTF32_BE: "utf-32",
@@ -50,6 +53,7 @@ def read_lines(stream: BinaryIO, head: bytes, encoding: str | None, notice: Noti
     """
     encoding = encoding or _encoding_of(head)
     number, continued, windows = 1, False, False
+    spare = MAX_BLANK_LINES
     with io.TextIOWrapper(stream, encoding or "utf-8", errors="surrogateescape") as file:
         while text := file.readline(MAX_ROW_SIZE + 1):
             ended = text.endswith("\n")
@@ -66,6 +70,13 @@ def read_lines(stream: BinaryIO, head: bytes, encoding: str | None, notice: Noti
                     fault = f"The line is not valid {encoding.upper()}. {_MEND}"
                 # Files joined with `cat` have a mark at the start of each part.
                 text = text if continued else text.removeprefix("\ufeff")
+            if is_blank := not text.strip(_BLANK):
+                spare -= 1 + len(text) // 100
+            if spare < 0:
+                raise SSAEError(
+                    f"Line {number}: The file has over {MAX_BLANK_LINES:,} blank lines. Remove them."
+                )
+            spare += not is_blank
             yield Line(number, text, fault)
             number, continued = number + ended, not ended
 

@@ -1,12 +1,14 @@
 """Whether two final answers are equal: exactly for plain numbers and words, else by math-verify."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-from ssae.traces.symbolic import symbolically_equal
+from ssae.traces.symbolic import symbolic_values, symbolically_equal
 
 _LONGEST = 1_000
 
@@ -26,6 +28,9 @@ _NOT_UNITS = {"pi", "sqrt", "squared", "cubed", "or", "and", "am", "pm", "xy", "
 _WORDS = re.compile(r"\(?([^\W\d_](?:[^\W\d_]| |-(?=[a-z]{2}))*+)\)?")
 # A decimal with this many significant digits stands for the fraction that rounds to it.
 _ENOUGH_DIGITS = 6
+# The most by which two equal answers differ, as a share of their size. math-verify rounds to 6 places.
+_ROUNDING = Decimal("1e-4")
+_DECIMAL = re.compile(r"-?[\d.]+(?:e[-+]?\d{1,9})?")
 
 
 class _Number(NamedTuple):
@@ -39,6 +44,10 @@ def _normalised(answer: str) -> str:
     text = _DECORATION.sub("", answer.replace("{,}", ",").replace("−", "-"))
     text = re.sub(r"\\[dtc]frac", r"\\frac", text)
     return " ".join(text.split()).removesuffix(".").strip()
+
+
+def _unwrapped(text: str) -> str:
+    return " ".join(_WRAPPED.sub(r" \1 ", text).split()).removesuffix(".")
 
 
 def _number(text: str) -> _Number | None:
@@ -83,7 +92,7 @@ def compare_answers(gold: str, answer: str) -> bool | None:
         return True
     if (a := _number(first)) and (b := _number(second)):
         return _same_number(a, b)
-    texts = [" ".join(_WRAPPED.sub(r" \1 ", text).split()).removesuffix(".") for text in (first, second)]
+    texts = [_unwrapped(first), _unwrapped(second)]
     if texts[0] == texts[1]:
         return True
     words = [_WORDS.fullmatch(text) for text in texts]
@@ -98,6 +107,27 @@ def same_answer(gold: str | None, answer: str | None) -> bool:
     return gold is not None and answer is not None and bool(compare_answers(gold, answer))
 
 
+def _buckets(answer: str) -> set[object]:
+    """Keys of which equal answers share at least one, and unequal answers seldom do."""
+    text = _normalised(answer)
+    plain = _unwrapped(text).casefold().strip("()")
+    keys: set[object] = {plain}
+    if len(text) > _LONGEST or (len(plain) > 1 and _WORDS.fullmatch(plain)):
+        return keys
+    if number := _number(text):
+        values = [Decimal(reading.numerator) / reading.denominator for reading in number.readings]
+    else:
+        values = [Decimal(value) for value in symbolic_values(text) if _DECIMAL.fullmatch(value)]
+    for value in values:
+        with suppress(ArithmeticError):
+            whole = value.to_integral_value()
+            if abs(value - whole) < _ROUNDING and (whole or abs(value) < _ROUNDING**4):
+                keys.add(whole)
+            if value != whole or abs(value) > 1 / _ROUNDING**3:
+                keys |= {f"{value * (1 + error):.3e}" for error in (-_ROUNDING, _ROUNDING)}
+    return keys
+
+
 def group_answers(answers: Sequence[str | None]) -> list[str | None]:
     """For each answer, the spelling that stands for all that equal it; None for None.
 
@@ -105,11 +135,17 @@ def group_answers(answers: Sequence[str | None]) -> list[str | None]:
     answers alone: the most frequent first, then the shortest, then by spelling.
     """
     counts = Counter(answer for answer in answers if answer is not None)
-    leaders: list[str] = []
+    if len(counts) < 2:
+        return list(answers)
+    ranked = sorted(counts, key=lambda answer: (-counts[answer], len(answer), answer))
+    leaders_in: dict[object, list[int]] = defaultdict(list)
     leader_of: dict[str | None, str | None] = {None: None}
-    for answer in sorted(counts, key=lambda answer: (-counts[answer], len(answer), answer)):
-        leader = next((it for it in leaders if same_answer(it, answer) or same_answer(answer, it)), answer)
-        if leader == answer:
-            leaders.append(answer)
-        leader_of[answer] = leader
+    for rank, answer in enumerate(ranked):
+        buckets = _buckets(answer)
+        near = (ranked[index] for index in sorted({index for key in buckets for index in leaders_in[key]}))
+        equal = (leader for leader in near if same_answer(leader, answer) or same_answer(answer, leader))
+        leader_of[answer] = next(equal, answer)
+        if leader_of[answer] == answer:
+            for key in buckets:
+                leaders_in[key].append(rank)
     return [leader_of[answer] for answer in answers]

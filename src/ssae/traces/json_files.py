@@ -11,7 +11,7 @@ from ssae.traces import names
 from ssae.traces.chat import is_chat
 from ssae.traces.decoding import Line
 from ssae.traces.options import ReadOptions
-from ssae.traces.rows import MAX_ROW_SIZE, ROW_TOO_LARGE, Record, Row
+from ssae.traces.rows import MAX_ROW_SIZE, ROW_TOO_LARGE, Notice, Record, Row
 
 MAX_DOCUMENT_SIZE = 1_000_000_000
 """Characters in a JSON file that is not JSON Lines, since it is held in memory whole."""
@@ -62,6 +62,21 @@ def _line_row(line: Line) -> Row:
         return Row(place, {}, _fault(error))
 
 
+def _line_rows(lines: Iterator[Line], notice: Notice) -> Iterator[Row]:
+    has_rows = False
+    for _, pieces in groupby(lines, lambda line: line.number):
+        line = next(pieces)
+        if not line.text.strip():
+            continue
+        row = _line_row(line)
+        is_open = line.text.startswith("{") and not line.text.endswith("\n") and row.fault != ROW_TOO_LARGE
+        if row.fault and is_open and has_rows:
+            notice("half-written last lines, left out")
+        else:
+            has_rows = True
+            yield row
+
+
 def _is_json_lines(head: list[str]) -> bool:
     """Whether a file that starts with these lines, none blank, has a row per line."""
     first = head[0].strip()
@@ -76,14 +91,9 @@ def _is_json_lines(head: list[str]) -> bool:
     return next_is_row or _line_row(Line(1, first)).fault is None
 
 
-def json_rows(head: list[str], lines: Iterator[Line], options: ReadOptions) -> Iterator[Row]:
+def json_rows(head: list[str], lines: Iterator[Line], options: ReadOptions, notice: Notice) -> Iterator[Row]:
     """The rows of a JSON file whose first lines, without blank ones, are `head`."""
-    rows: Iterator[Row]
-    if _is_json_lines(head):
-        whole_lines = (next(pieces) for _, pieces in groupby(lines, lambda line: line.number))
-        rows = (_line_row(line) for line in whole_lines if line.text.strip())
-    else:
-        rows = _Document(lines).rows()
+    rows = _line_rows(lines, notice) if _is_json_lines(head) else _Document(lines).rows()
     first = list(islice(rows, 2))
     if len(first) == 1 and not first[0].fault and not head[0].lstrip().startswith("["):
         yield from _unwrapped(first[0], options)

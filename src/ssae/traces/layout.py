@@ -65,7 +65,8 @@ def recognise(records: list[Record], options: ReadOptions) -> Layout:
         gold = columns.named(options.gold_field, "--gold-field")
         layout = replace(layout, gold=gold, gold_is_worked=bool(gold and columns.mostly(gold, is_worked)))
     elif layout.kind == "reference solution" and not layout.gold:
-        layout = replace(layout, is_own_gold=True)
+        is_sampled = columns.first(names.SAMPLED) and layout.solution not in names.PLAINLY_REFERENCE
+        layout = replace(layout, is_own_gold=not is_sampled)
     if options.id_field:
         return replace(layout, id=columns.named(options.id_field, "--id-field"))
     return replace(layout, id=columns.first(names.ID, lambda value: isinstance(value, str | int | float)))

@@ -30,10 +30,14 @@ RESPONSE = _names(
 # A response if it is worked out; otherwise only a script's extracted answer.
 VAGUE_RESPONSE = _names("prediction pred model_answer generated_answer content")
 THINKING = _names("reasoning_content reasoning thinking thought thoughts")
-REFERENCE = _names(
-    "solution reference_solution gold_solution ground_truth_solution canonical_solution worked_solution "
-    "gt_cot rationale cot chain_of_thought explanation answer target a"
+PLAINLY_REFERENCE = _names("reference_solution gold_solution ground_truth_solution canonical_solution gt_cot")
+REFERENCE = (
+    "solution",
+    *PLAINLY_REFERENCE,
+    *_names("worked_solution rationale cot chain_of_thought explanation answer target a"),
 )
+# Beside one of these, a solution is a model's work.
+SAMPLED = _names("model model_name generator finish_reason temperature sample_id sample_idx sample_index")
 CODE = _names("code program")
 PLAINLY_GOLD = _names(
     "gold gold_answer ground_truth ground_truth_answer gt_answer expected_answer correct_answer "

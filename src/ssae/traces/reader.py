@@ -1,55 +1,71 @@
 """Data to a stream of traces."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import fields, replace
-from itertools import chain, islice
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.traces import names
 from ssae.traces.assembly import Assembler, ran_out
-from ssae.traces.chat import is_chat
-from ssae.traces.columns import is_worked
-from ssae.traces.containers import file_rows
+from ssae.traces.data import Data, Entry, Origin, label
 from ssae.traces.equivalence import compare_answers
 from ssae.traces.extraction import extract_answer, published_answer
 from ssae.traces.given_steps import is_verdict, verdict
-from ssae.traces.hub import hub_rows
 from ssae.traces.layout import Layout, recognise
 from ssae.traces.options import ReadOptions
-from ssae.traces.printed_lists import with_lists_parsed
-from ssae.traces.rows import Record, Row
-from ssae.traces.sources import Source, resolve
+from ssae.traces.rows import storable
+from ssae.traces.sources import Source
 from ssae.traces.summary import ReadSummary
 from ssae.traces.trace import Trace
 
-# The layout is told from this many rows at the start of each file, or from fewer if they are large.
-_SAMPLE_ROWS = 100
-_SAMPLE_SIZE = 4_000_000
 _SKIPS_SHOWN = 5
 
 
 class TraceReader:
-    """The traces of `source`, streamed. Each iteration reads it again, and leaves its counts in `summary`.
+    """The traces of some data, streamed. Every pass gives what was there when the first one began.
 
-    With `answers=False`, final answers are neither extracted nor compared.
+    Args:
+        source: Files, folders, patterns or Hub data sets, or `-` for standard input. Given another reader,
+            this one sees the same rows as that one.
+        options: How to read them.
+        answers: Whether to extract final answers and compare them with the gold answers.
     """
 
-    def __init__(self, source: Source, options: ReadOptions | None = None, *, answers: bool = True) -> None:
-        self.source = source
+    def __init__(
+        self, source: "Source | TraceReader", options: ReadOptions | None = None, *, answers: bool = True
+    ) -> None:
         self.options = options or ReadOptions()
         self.summary = ReadSummary()
+        """The counts of the latest pass."""
         self._answers = answers
         self._warned: set[str] = set()
+        self._data: Data | None = None
+        if isinstance(source, TraceReader):
+            self._data, self._warned = source._opened().read_with(self.options), source._warned
+        self.source: Source = source.source if isinstance(source, TraceReader) else source
+
+    def _opened(self) -> Data:
+        self._data = self._data or Data.of(self.source, self.options)
+        return self._data
+
+    def checked(self) -> "TraceReader":
+        """This reader, after a try at its first trace, so that a fault there shows before any long work."""
+        next(iter(self))
+        return self
 
     def __iter__(self) -> Iterator[Trace]:
-        reading = _Pass(self.options, self._answers)
+        data = self._opened()
+        reading = _Pass(data, self.options, self._answers)
         self.summary = reading.summary
-        with closing(reading.traces(self.source)) as traces:
+        with closing(reading.traces()) as traces:
             yield from islice(traces, self.options.limit)
+        for origin in data.origins:
+            if not isinstance(origin, str) and origin.has_changed():
+                what = "files that changed while they were being read, taken as they were at the start"
+                reading.summary.notice(what, label(origin))
         for warning in reading.summary.warnings():
             if warning not in self._warned:
                 self._warned.add(warning)
@@ -70,6 +86,7 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
     record = {"question": question} | (
         {"response": solution} if isinstance(solution, str) else {"steps": list(solution)}
     )
+    record = storable(record, lambda what: None)
     assembler = Assembler(recognise([record], options), options, lambda what: None)
     (trace,) = assembler.traces(record, id)
     return replace(trace, answer=extract_answer(trace.text))
@@ -78,78 +95,44 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
 class _Pass:
     """One reading of the data."""
 
-    def __init__(self, options: ReadOptions, answers: bool) -> None:
+    def __init__(self, data: Data, options: ReadOptions, answers: bool) -> None:
         self.summary = ReadSummary()
+        self._data = data
         self._options = options
         self._answers = answers
         self._ids: dict[str, int] = {}
+        self._assemblers: dict[Layout, Assembler] = {}
         # A row's notices wait here, so that those of a skipped row are not counted.
         self._pending: list[str] = []
 
-    def traces(self, source: Source) -> Generator[Trace, None, None]:
-        origins = resolve(source, self.summary.notice)
-        if (self._options.hub_split or self._options.hub_config) and all(
-            isinstance(it, Path) for it in origins
-        ):
-            raise SSAEError(
-                "--hub-split and --hub-config apply to Hub data sets. Name the split's own file instead."
-            )
+    def traces(self) -> Generator[Trace, None, None]:
+        origins = self._data.origins
+        for what in self._data.notices:
+            self.summary.notice(what)
         for origin in origins:
             self.summary.files += 1
-            name = origin.name if isinstance(origin, Path) else origin
             rows_before = self.summary.rows
-            yield from self._traces_of(origin, f"{name}:" if len(origins) > 1 else "")
+            yield from self._traces_of(origin)
             if self.summary.rows == rows_before and len(origins) > 1:
                 self.summary.notice("files with no rows")
         if self.summary.skipped and not self.summary.traces:
             raise SSAEError(f"Every row is malformed. The first is {self.summary.skipped[0]}")
         if not self.summary.traces:
             raise SSAEError(
-                f"{', '.join(map(str, origins[:3]))}: the data is empty. Give at least one trace."
+                f"{', '.join(map(label, origins[:3]))}: the data is empty. Give at least one trace."
             )
 
-    def _rows(self, origin: Path | str) -> Iterator[Row]:
-        try:
-            if isinstance(origin, Path):
-                yield from map(with_lists_parsed, file_rows(origin, self._options, self.summary.notice))
-            else:
-                yield from map(with_lists_parsed, hub_rows(origin, self._options))
-        except SSAEError as error:
-            cause = str(error)
-            raise SSAEError(
-                f"{origin}, l{cause[1:]}" if cause.startswith("Line ") else f"{origin}: {cause}"
-            ) from None
-
-    def _sample(self, rows: Iterator[Row]) -> list[Row]:
-        sample, size, good = [], 0, 0
-        for row in rows:
-            sample.append(row)
-            size, good = size + len(str(row.record)), good + (not row.fault)
-            is_fatal = row.fault and not self._options.skip_bad_rows
-            if good >= _SAMPLE_ROWS or size > _SAMPLE_SIZE or is_fatal:
-                break
-        return sample
-
-    def _traces_of(self, origin: Path | str, prefix: str) -> Iterator[Trace]:
-        rows = self._rows(origin)
-        sample = self._sample(rows)
-        usual = None
-        if records := [row.record for row in sample if not row.fault]:
-            try:
-                usual = self._assembler(records)
-            except SSAEError as error:
-                raise SSAEError(f"{origin}: {error}") from None
-        for index, row in enumerate(chain(sample, rows)):
+    def _traces_of(self, origin: Origin) -> Iterator[Trace]:
+        name = origin if isinstance(origin, str) else storable(origin.path.name, self.summary.notice)
+        prefix = f"{name}:" if len(self._data.origins) > 1 else ""
+        for entry in self._data.entries(origin, self.summary.notice):
             self.summary.rows += 1
             self._pending.clear()
             try:
-                if row.fault or usual is None:
-                    raise SSAEError(row.fault)
-                assembler = self._fitting(usual, row)
-                traces = assembler.traces(row.record, str(index))
-            except (SSAEError, RecursionError) as error:
-                cause = error if isinstance(error, SSAEError) else "The row is nested too deeply. Flatten it."
-                self._skip(f"{origin}, {row.place}: {cause}")
+                assembler = self._assembler(entry)
+                traces = assembler.traces(entry.record, entry.default_id)
+            except SSAEError as error:
+                self._skip(f"{entry.place}: {error}")
                 continue
             for trace in traces:
                 trace = replace(trace, id=self._unique(prefix + trace.id))
@@ -157,30 +140,22 @@ class _Pass:
                     trace = self._answered(trace, assembler.layout)
                 self.summary.add(trace, assembler.description)
                 while self._pending:
-                    self.summary.notice(self._pending.pop(0), f"{origin}, {row.place}")
+                    self.summary.notice(self._pending.pop(0), entry.place)
                 yield trace
 
-    def _assembler(self, records: list[Record]) -> Assembler:
-        return Assembler(recognise(records, self._options), self._options, self._pending.append)
-
-    def _fitting(self, usual: Assembler, row: Row) -> Assembler:
-        """`usual`, unless the row has another shape than the file's first rows."""
-        missing = usual.missing_field(row.record)
-        # In a file of questions, a later row may bring a solution.
-        brings_solution = not usual.layout.solution and any(
-            is_worked(value) or is_chat(value)
-            for name, value in row.record.items()
-            if name not in usual.layout.question or is_chat(value)
-        )
-        if missing or brings_solution:
-            with suppress(SSAEError):
-                if (own := self._assembler([row.record])).layout.solution:
-                    self._pending.append("rows read by other fields than their file's first rows")
-                    return own
-        if missing:
-            found = names.listed(row.record) or "no fields"
-            raise SSAEError(f"The row has no {missing!r}, as other rows do; it has {found}. Add the field.")
-        return usual
+    def _assembler(self, entry: Entry) -> Assembler:
+        layout = entry.layout
+        if layout is None:
+            raise SSAEError(entry.fault)
+        if self._answers and layout.is_own_gold and self._data.is_sample(entry.record, layout):
+            self._pending.append(
+                "solutions read as samples with no gold answer, since questions repeat "
+                f"(if they are references, add --gold-field {layout.solution})"
+            )
+            layout = replace(layout, kind="response", is_own_gold=False)
+        if layout not in self._assemblers:
+            self._assemblers[layout] = Assembler(layout, self._options, self._pending.append)
+        return self._assemblers[layout]
 
     def _skip(self, fault: str) -> None:
         if not self._options.skip_bad_rows:

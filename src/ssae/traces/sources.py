@@ -10,9 +10,10 @@ from typing import TypeAlias
 from ssae import bundled
 from ssae.errors import SSAEError
 from ssae.traces.rows import Notice
+from ssae.traces.snapshots import STANDARD_INPUT
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, `word-problems`, or a sequence of them."""
+"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, `word-problems`, `-`, or several of them."""
 
 _DATA_FILE = re.compile(r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt)(?:\.(?:gz|bz2|xz))?$", re.I)
 _NOT_DATA = re.compile(r"readme|licen[cs]e|dataset_infos?\.json|dataset_dict\.json|state\.json", re.I)
@@ -42,6 +43,8 @@ def _expand(entry: str | os.PathLike[str], notice: Notice) -> Sequence[Path | st
     if prefix := _HUB_PREFIX.match(name):
         return [name[prefix.end() :].strip("/")]
     path = Path(name).expanduser()
+    if path == STANDARD_INPUT:
+        return [path]
     if path.is_dir():
         return _files_in(path, notice)
     if path.exists():

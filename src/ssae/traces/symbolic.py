@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import zlib
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -31,17 +32,18 @@ class _Verifier:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, gold: str, answer: str) -> bool | None:
+    def ask(self, *answers: str) -> Any:
+        """Whether two answers are equal, or the values of one; None if it ran out of time."""
         with self._lock:
             reply = b""
             try:
                 if self._process is None or self._process.poll() is not None:
                     self._start()
-                reply = self._exchange(json.dumps([gold, answer]))
+                reply = self._exchange(json.dumps(answers))
             finally:
                 if not reply:  # Also after Ctrl-C, or the next question would get this one's reply.
                     self.stop()
-            return bool(json.loads(reply)) if reply else None
+            return json.loads(reply) if reply else None
 
     def _start(self) -> None:
         self.stop()
@@ -84,14 +86,49 @@ def symbolically_equal(gold: str, answer: str) -> bool | None:
     return _verifier.ask(gold, answer)
 
 
-def _equal(gold: str, answer: str) -> bool:
-    from math_verify import LatexExtractionConfig, parse, verify
+@lru_cache(maxsize=65_536)
+def symbolic_values(answer: str) -> list[str]:
+    """Decimal numbers that sum up a LaTeX answer, such that equal answers share one."""
+    return _verifier.ask(answer) or []
+
+
+@lru_cache(maxsize=1024)
+def _parsed(answer: str) -> list[Any]:
+    from math_verify import LatexExtractionConfig, parse
 
     # In a box, the whole text is one expression. Bare, 2\sqrt{3} would be read as 2.
-    first, second = (
-        parse(f"$\\boxed{{{text}}}$", [LatexExtractionConfig()], parsing_timeout=0) for text in (gold, answer)
-    )
+    return parse(f"$\\boxed{{{answer}}}$", [LatexExtractionConfig()], parsing_timeout=0)
+
+
+def _equal(gold: str, answer: str) -> bool:
+    from math_verify import verify
+
+    first, second = _parsed(gold), _parsed(answer)
     return bool(verify(first, second, timeout_seconds=None)) and not _tiny_and_apart(first[0], second[0])
+
+
+def _values(answer: str) -> list[str]:
+    values = []
+    with suppress(Exception):  # SymPy raises errors of any type for what it cannot evaluate.
+        parsed = _parsed(answer)[0]
+        values.append(_total(parsed))
+        if getattr(parsed, "is_Relational", False):  # Its terms may have changed sides.
+            values.append(abs(_total(parsed.lhs) - _total(parsed.rhs)))
+    return [str(value) for value in values]
+
+
+def _total(parsed: Any) -> Any:
+    """The sum of the finite parts of a formula, tuple, set or matrix, at a fixed value for each variable."""
+    import sympy
+
+    if isinstance(parsed, sympy.MatrixBase):
+        return sum(map(_total, parsed))
+    if not isinstance(parsed, sympy.Expr):
+        # Leaving out a lone variable gives "x = 5" the total of "5", and "x < 5" that of its interval.
+        return sum(_total(part) for part in parsed.args if not (parsed.is_Relational and part.is_Symbol))
+    point = {symbol: 1 + zlib.crc32(symbol.name.lower().encode()) / 2**32 for symbol in parsed.free_symbols}
+    real, imaginary = parsed.doit().subs(point).evalf(30).as_real_imag()
+    return real + imaginary if (real + imaginary).is_finite else 0
 
 
 def _tiny_and_apart(first: Any, second: Any) -> bool:
@@ -108,15 +145,15 @@ def _tiny_and_apart(first: Any, second: Any) -> bool:
 
 def _serve() -> None:
     replies, sys.stdout = sys.stdout, sys.stderr
-    _equal(
-        "\\frac{x^2}{2}", "\\sqrt{x} + 1"
-    )  # Imports and the parser's tables are not charged to a question.
+    # Imports and the parser's tables are not charged to a question.
+    _equal("\\frac{x^2}{2}", "\\sqrt{x} + 1")
     for line in sys.stdin:
         # Both limits end the process from outside the interpreter, so they hold inside C code too.
         faulthandler.dump_traceback_later(_CLOCK_SECONDS, exit=True)
         if hasattr(signal, "setitimer"):
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-        verdict = _equal(*json.loads(line))
+        answers = json.loads(line)
+        verdict = _equal(*answers) if len(answers) == 2 else _values(*answers)
         faulthandler.cancel_dump_traceback_later()
         print(json.dumps(verdict), file=replies, flush=True)
 
