@@ -70,6 +70,17 @@ def test_the_order_of_samples_never_matters():
         assert (*ours.by_k, ours.gain.low) == pytest.approx((*theirs.by_k, theirs.gain.low))
 
 
+def test_questions_that_differ_only_in_commas_and_spaces_have_a_pool_each():
+    first, second = "Find gcd(12, 345).", "Find gcd(123, 45)."
+    traces = [sample(first, "3"), sample(second, "15"), sample(f" {first}\n", "3")]
+    assert [(found.question, found.answer) for found in vote(traces)] == [(first, "3"), (second, "15")]
+
+
+def test_ties_fall_as_they_did_in_the_first_release():
+    traces = [sample(f"Question {number}", answer) for number in range(12) for answer in "123"]
+    assert "".join(found.answer for found in vote(traces)) == "112112321123"
+
+
 def test_only_samples_that_could_change_a_vote_are_read():
     scorer, settled = Scorer(), [sample("A", "1"), sample("A", "1.0"), sample("A", None)]
     vote([*settled, sample("B", "1"), sample("B", "2"), sample("B", None)], scorer)

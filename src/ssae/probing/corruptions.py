@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from ssae.probing.arithmetic import NUMBER, Calculation, Token, calculations, value_of, verify
-from ssae.traces import Step, Trace, question_fold
+from ssae.traces import Step, Trace, question_fold, question_key
 
 _CHANCE = 1 / 3
 """Each step has the same, so that its position says nothing."""
@@ -115,14 +115,17 @@ def corruptions(traces: Sequence[Trace], seed: int = 0) -> list[Trace]:
     places = defaultdict(list)  # A borrowed step comes from the same fold, or it would be learned by heart.
     for trace in traces:
         for number, step in enumerate(trace.steps):
-            places[question_fold(trace.question), min(number, 3)].append((trace.question, step.text))
+            places[question_fold(trace.question), min(number, 3)].append(
+                (question_key(trace.question), step.text)
+            )
     made = []
     for trace in traces:
         rng, texts = random.Random(f"{seed} {trace.question} {trace.id}"), [own.text for own in trace.steps]
         for number in (number for number in range(len(texts)) if rng.random() < _CHANCE):
             near = places[question_fold(trace.question), min(number, 3)]
             near = rng.sample(near, min(len(near), _OTHERS))
-            others = [text for question, text in near if question != trace.question]
+            asked = question_key(trace.question)
+            others = [text for question, text in near if question != asked]
             if found := _corrupted(texts[number], "\n".join([trace.question, *texts[:number]]), others, rng):
                 wrong = Step(found[1], label=False, metadata={"corruption": found[0]})
                 made.append(

@@ -11,7 +11,7 @@ import numpy as np
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import digest
-from ssae.traces import Trace, question_hash
+from ssae.traces import Trace, question_hash, question_key
 from ssae.voting.config import VoteConfig
 
 
@@ -68,7 +68,7 @@ class Samples:
         with progress("Reading samples", None) as advance:
             for number, trace in enumerate(traces):
                 self._offsets.append(file.tell())
-                self._keys.append(question_hash(trace.question))
+                self._keys.append(question_key(trace.question))
                 pickle.dump(_sample(number, trace, config), file)
                 fields.update(name for name, value in trace.metadata.items() if value is not None)
                 advance(1)
