@@ -1,4 +1,8 @@
-"""Sequences that a local model writes side by side, with its cache of them."""
+"""Sequences that a local model writes side by side, with its cache of them.
+
+A shared prefix is read once, and its cache is then copied to a row for each sequence. Unlike the masks of
+`model.sharing`, that works for any architecture, and long samples do not pay for attention over one another.
+"""
 
 import inspect
 from collections.abc import Sequence
@@ -12,12 +16,14 @@ from transformers.cache_utils import DynamicLayer
 from ssae.errors import SSAEError
 from ssae.model.loading import cache_name
 
+# A cache grows by this many tokens at a time, so that it is seldom copied.
 _ROOM = 32
+# A shorter common opening saves less than its extra pass costs.
 _WORTH_SHARING = 16
 
 
 class _Growing:
-    """[sequences, heads, tokens, width], with room for more tokens."""
+    """Keys or values [sequences, heads, tokens, width], with room for more tokens."""
 
     def __init__(self, filled: Tensor) -> None:
         self._all, self._length = filled, filled.shape[2]
@@ -54,28 +60,58 @@ class _Layer(DynamicLayer):
         return self.keys, self.values
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        self.keys, self.values = (own.selected(beam_idx) for own in self._both)
+        self.keys, self.values = (tensor.selected(beam_idx) for tensor in self._both)
 
 
 class Batch:
-    """An opening that all prompts share, such as worked examples, is read once. Padding follows it."""
+    """A sequence for each of `prompts`, numbered in their order.
+
+    Equal prompts are read once, and so is an opening that all of them have, such as worked examples.
+    """
 
     def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
         self._model = model
         self._takes = inspect.signature(model.forward).parameters
         self._cache_name = cache_name(model)
         self._forget()
-        columns = zip(*(own[:-1] for own in prompts), strict=False)
+        distinct = list(dict.fromkeys(map(tuple, prompts)))
+        shared = self._read_opening(distinct) if len(distinct) > 1 else 0
+        self._read([prompt[shared:] for prompt in distinct])
+        self._select([distinct.index(tuple(prompt)) for prompt in prompts])
+        self._numbers = list(range(len(prompts)))
+        """The number of the sequence in each row."""
+
+    def next_logits(self, tokens: Tensor | None, live: Tensor) -> Tensor:
+        """Append `tokens` to the sequences numbered `live`, and return their logits [live, vocabulary].
+
+        The other sequences leave the batch. `tokens` is None for the first call.
+        """
+        if tokens is None:
+            return self._logits
+        token_of = dict(zip(live.tolist(), tokens.tolist(), strict=True))
+        # The last sequences take the rows of those that ended, so that the others' caches stay put.
+        late = [row for row, number in enumerate(self._numbers) if number in token_of and row >= len(live)]
+        rows = [row if self._numbers[row] in token_of else late.pop() for row in range(len(live))]
+        self._numbers = [self._numbers[row] for row in rows]
+        self._select(rows)
+        self._read([[token_of[number]] for number in self._numbers])
+        if self._numbers == list(token_of):
+            return self._logits
+        return self._logits[live.new_tensor(self._numbers).argsort()]
+
+    def _read_opening(self, prompts: Sequence[Sequence[int]]) -> int:
+        """Read the tokens that all `prompts` start with, if that is exact and pays, and say how many."""
+        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
         shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
-        if len(prompts) > 1 and shared >= _WORTH_SHARING and "position_ids" in self._takes:
-            self._read([prompts[0][:shared]])
-            # A sliding window or a recurrent layer would count the padding as tokens.
-            if all(isinstance(own, _Layer) for own in getattr(self._cache, "layers", [None])):
-                self.select([0] * len(prompts))
-                prompts = [own[shared:] for own in prompts]
-            else:
-                self._forget()
-        self._read(prompts)
+        if shared < _WORTH_SHARING or "position_ids" not in self._takes:
+            return 0
+        self._read([prompts[0][:shared]])
+        # Padding follows the opening, and a sliding window or a recurrent layer would count it as tokens.
+        if not all(isinstance(layer, _Layer) for layer in getattr(self._cache, "layers", [None])):
+            self._forget()
+            return 0
+        self._select([0] * len(prompts))
+        return shared
 
     def _forget(self) -> None:
         self._cache: Any = None
@@ -84,7 +120,7 @@ class Batch:
     @torch.inference_mode()
     def _read(self, tokens: Sequence[Sequence[int]]) -> None:
         longest = max(map(len, tokens))
-        ids = self._mask.new_tensor([[-1] * (longest - len(own)) + list(own) for own in tokens])
+        ids = self._mask.new_tensor([[-1] * (longest - len(row)) + list(row) for row in tokens])
         self._mask = torch.cat([self._mask.expand(len(ids), -1), ids >= 0], 1)
         positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -longest:]
         offered = {"position_ids": positions, "logits_to_keep": 1}
@@ -100,19 +136,15 @@ class Batch:
                 f"A {self._model.config.model_type} model has no cache that ssae can write with. "
                 "Give another causal language model, or serve this one and give --llm-url."
             )
-        for number, own in enumerate(layers := getattr(self._cache, "layers", [])):
-            if type(own) is DynamicLayer and own.get_seq_length():
-                layers[number] = _Layer(own)
-        self.logits: Tensor = read.logits[:, -1].float()
-        """Of each sequence's next token: [sequences, vocabulary]."""
+        for number, layer in enumerate(layers := getattr(self._cache, "layers", [])):
+            if type(layer) is DynamicLayer and layer.get_seq_length():
+                layers[number] = _Layer(layer)
+        self._logits: Tensor = read.logits[:, -1].float()
 
     @torch.inference_mode()
-    def select(self, rows: list[int]) -> None:
-        """Go on with these sequences. One that is named twice is copied."""
+    def _select(self, rows: list[int]) -> None:
+        """Go on with these rows. One that is named twice is copied."""
         if rows != list(range(len(self._mask))):
             index = torch.tensor(rows, device=self._mask.device)
             self._cache.reorder_cache(index)
-            self._mask, self.logits = self._mask[index], self.logits[index]
-
-    def append(self, tokens: list[int]) -> None:
-        self._read([[token] for token in tokens])
+            self._mask, self._logits = self._mask[index], self._logits[index]

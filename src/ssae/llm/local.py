@@ -15,6 +15,7 @@ from ssae.llm.tokens import Codec, Encoded
 
 # Prompts are sorted by length within this many batches, so that they still finish roughly in order.
 _BATCHES_SORTED = 32
+# Reading a batch's prompts takes one pass, whose memory this bounds.
 _PROMPT_TOKENS_PER_BATCH = 16384
 _MODEL_FILES = (".safetensors", ".bin", ".model", ".jinja")
 
@@ -102,13 +103,8 @@ class LocalLLM(LLM):
             model = load_whole(self._source, repr(self.name), revision=commit, dtype=dtype).to(device)
         return in_8_bits(model) if self._config.llm_int8 else model
 
-    def _ends(self) -> set[int]:
-        """A chat model may end its turn with another token than its tokenizer's EOS."""
-        listed = self._model.generation_config.eos_token_id
-        return {self._tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
-
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
-        from ssae.llm.writer import Line, Writer
+        from ssae.llm.writer import Request, Writer
 
         codec = Codec(self._tokenizer, self.chat)
         window = getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
@@ -121,14 +117,12 @@ class LocalLLM(LLM):
                     f"{self.name!r} takes from 1 to {window - 1:,}. Change it, or use another model."
                 )
             wanted += [_Wanted(prompt, number, encoded) for number in numbers]
-        writer = Writer(self._model, codec, decoding, self._ends(), len(self._tokenizer))
+        writer = Writer(self._model, codec, decoding)
         for batch in _batches(wanted, self._config.llm_batch_size):
-            lines = [
-                Line(
-                    own.ids, decoding.seed_of(prompt, number), min(decoding.max_tokens, window - len(own.ids))
-                )
-                for prompt, number, own in batch
+            requests = [
+                Request(ids, decoding.seed_of(prompt, number), min(decoding.max_tokens, window - len(ids)))
+                for prompt, number, (ids, _) in batch
             ]
-            for index, reply in writer.write(lines):
+            for index, reply in writer.replies(requests):
                 prompt, number, encoded = batch[index]
                 yield prompt, number, reply._replace(text=encoded.opening + reply.text)

@@ -9,6 +9,7 @@ from ssae.llm.base import Prompt
 
 _TAG = re.compile(r"[<\[]\S+[>\]]")
 _OPEN_THOUGHT = re.compile(r"<think>\s*\Z")
+# It marks where a prompt is cut apart. Being random, it is in no user's text.
 _CUT = uuid.uuid4().hex
 
 
@@ -24,8 +25,12 @@ def _any_of(tokens: Sequence[str]) -> re.Pattern[str]:
 
 
 class Codec:
+    """A tokenizer that keeps users' text apart from control tokens. With `chat`, it applies its template."""
+
     def __init__(self, tokenizer: Any, chat: bool) -> None:
         self._tokenizer, self._chat = tokenizer, chat
+        self.vocabulary = len(tokenizer)
+        """Some heads have spare rows past this many, which stand for no text."""
         added = tokenizer.added_tokens_decoder.values()
         special = [token.content for token in added if token.special]
         self._special = _any_of(special)
@@ -52,6 +57,11 @@ class Codec:
             ids.insert(0, bos)
         return Encoded(ids, opening)
 
+    def end_tokens(self, model: Any) -> set[int]:
+        """The tokens that end a reply. A chat model has others besides its tokenizer's EOS."""
+        listed = model.generation_config.eos_token_id
+        return {self._tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
+
     def _ids(self, text: str, special: bool) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=special, verbose=False)
 
@@ -59,7 +69,7 @@ class Codec:
         """The text that `ids` add to `after`. Decoded alone, they could lose their first space."""
         anchor = list(after[-4:])
         before, whole = (
-            self._tokenizer.decode(own, clean_up_tokenization_spaces=False)
-            for own in (anchor, [*anchor, *ids])
+            self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+            for tokens in (anchor, [*anchor, *ids])
         )
         return whole[len(before) :]

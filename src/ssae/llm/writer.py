@@ -1,7 +1,8 @@
-"""The token-by-token loop of a local model, over one batch."""
+"""A local model's replies to one batch of prompts."""
 
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -11,10 +12,10 @@ from ssae.errors import SSAEError
 from ssae.llm.base import Decoding, Reply
 from ssae.llm.batch import Batch
 from ssae.llm.tokens import Codec
-from ssae.model.nucleus import choose
+from ssae.model.sampling import choose, write
 
 
-class Line(NamedTuple):
+class Request(NamedTuple):
     """One reply to write."""
 
     prompt: list[int]
@@ -22,62 +23,43 @@ class Line(NamedTuple):
     max_tokens: int
 
 
+@dataclass(frozen=True)
 class Writer:
-    """Reads each distinct prompt of a batch once, and drops each line from the batch as it ends."""
+    model: Any
+    codec: Codec
+    decoding: Decoding
 
-    def __init__(self, model: Any, codec: Codec, decoding: Decoding, ends: set[int], vocabulary: int) -> None:
-        self._model, self._codec, self._decoding, self._ends = model, codec, decoding, ends
-        self._vocabulary = vocabulary  # Some heads have spare rows past it, which stand for no text.
-        self._tail = max((len(stop.encode()) for stop in decoding.stop), default=0)
+    def replies(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        """Yield each request's index and its reply, as soon as that ends."""
+        decoding, ends = self.decoding, self.codec.end_tokens(self.model)
+        generators = [random.Random(request.seed) for request in requests]
 
-    def write(self, lines: Sequence[Line]) -> Iterator[tuple[int, Reply]]:
-        """Each line's index and reply, as it ends."""
+        def next_tokens(tokens: Tensor | None, live: Tensor) -> Tensor:
+            logits = batch.next_logits(tokens, live)[:, : self.codec.vocabulary]
+            if not logits.amax(1).isfinite().all():
+                raise SSAEError("The language model's logits are not finite. Try --dtype float32.")
+            draws = logits.new_tensor([generators[index].random() for index in live.tolist()])
+            return choose(logits, draws, decoding.temperature, decoding.top_p)
+
+        def has_ended(index: int, ids: list[int]) -> bool:
+            prompt, _, max_tokens = requests[index]
+            return ids[-1] in ends or len(ids) >= max_tokens or self._has_stop_string(prompt, ids)
+
         try:
-            yield from self._write(lines)
+            batch = Batch(self.model, [request.prompt for request in requests])
+            for index, ids in write(len(requests), next_tokens, has_ended, self.model.device):
+                cut_off = ids[-1] not in ends
+                text = self.codec.decode(ids if cut_off else ids[:-1], requests[index].prompt)
+                yield index, decoding.ended(text, cut_off)
         except torch.OutOfMemoryError:
             raise SSAEError(
-                f"The device ran out of memory for {len(lines)} replies at once. Lower --llm-batch-size."
+                f"The device ran out of memory for {len(requests)} replies at once. Lower --llm-batch-size."
             ) from None
 
-    def _write(self, lines: Sequence[Line]) -> Iterator[tuple[int, Reply]]:
-        prompts = list(dict.fromkeys(tuple(line.prompt) for line in lines))
-        batch = Batch(self._model, prompts)
-        batch.select([prompts.index(tuple(line.prompt)) for line in lines])
-        generators = [random.Random(line.seed) for line in lines]
-        written: list[list[int]] = [[] for _ in lines]
-        live = list(range(len(lines)))
-        while True:
-            tokens, going = self._next(batch.logits, [generators[index].random() for index in live]), []
-            for row, (index, token) in enumerate(zip(live, tokens, strict=True)):
-                written[index].append(token)
-                if reply := self._ended(lines[index], written[index]):
-                    yield index, reply
-                else:
-                    going.append(row)
-            if not going:
-                return
-            # The last lines take the places of those that ended, so that the others' caches stay put.
-            stay, late = set(going), [row for row in going if row >= len(going)]
-            going = [row if row in stay else late.pop() for row in range(len(going))]
-            live = [live[row] for row in going]
-            batch.select(going)
-            batch.append([tokens[row] for row in going])
-
-    def _next(self, logits: Tensor, draws: list[float]) -> list[int]:
-        logits, decoding = logits[:, : self._vocabulary], self._decoding
-        if not logits.amax(1).isfinite().all():
-            raise SSAEError("The language model's logits are not finite. Try --dtype float32.")
-        if not decoding.temperature:
-            return logits.argmax(1).tolist()
-        return choose(logits, logits.new_tensor(draws), decoding.temperature, decoding.top_p).tolist()
-
-    def _ended(self, line: Line, ids: list[int]) -> Reply | None:
-        decode, decoding = self._codec.decode, self._decoding
-        if ids[-1] in self._ends:
-            return decoding.ended(decode(ids[:-1], line.prompt), cut_off=False)
-        is_over = len(ids) >= line.max_tokens
-        if decoding.stop and not is_over:
-            # No token is shorter than a byte, so a new stop string lies within the last few.
-            tail = decode(ids[-self._tail :], line.prompt[-4:] + ids[: -self._tail])
-            is_over = any(stop in tail for stop in decoding.stop)
-        return decoding.ended(decode(ids, line.prompt), cut_off=True) if is_over else None
+    def _has_stop_string(self, prompt: list[int], ids: list[int]) -> bool:
+        if not self.decoding.stop:
+            return False
+        # No token is shorter than a byte, so a new stop string lies within the last few.
+        longest = max(len(stop.encode()) for stop in self.decoding.stop)
+        tail = self.codec.decode(ids[-longest:], prompt + ids[:-longest])
+        return any(stop in tail for stop in self.decoding.stop)

@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache
 
 from ssae.model.layout import by_length
 from ssae.model.loading import cache_name
-from ssae.model.sharing import PADDING, TRUNK, branch_mask
+from ssae.model.sharing import PADDING, Lineage, Prefixes
 
+# Every branch pays for attention over all the others, so a trunk takes only so many.
 _BRANCHES_PER_TRUNK = 32
 
-ContextMemory = dict[tuple[bytes, ...], list[tuple[Tensor, Tensor]]]
-"""Each layer's keys and values for the trunks that were read last."""
+ContextMemory = dict[tuple[bytes, ...], Prefixes]
+"""The contexts that were read last, by their token ids."""
 
 
 class Trunk(NamedTuple):
     ids: np.ndarray
     members: list[int]
-    """Which contexts are prefixes of `ids`."""
+    """The numbers of the contexts that are prefixes of `ids`, longest first."""
 
 
 def group_contexts(contexts: Sequence[np.ndarray], tokens: int, new_tokens: int) -> Iterator[list[Trunk]]:
@@ -50,55 +49,47 @@ class SharedContinuations:
         contexts: Sequence[np.ndarray],
         memory: ContextMemory | None,
     ) -> None:
-        device = model.device
         self._model = model
-        self._cache = DynamicCache()
-        self._line = torch.tensor([line for line, t in enumerate(trunks) for _ in t.members], device=device)
-        self._shares = torch.tensor([len(contexts[i]) for t in trunks for i in t.members], device=device)
-        self._fed = 0
-        ids = pad_sequence([torch.tensor(t.ids, dtype=torch.long) for t in trunks], batch_first=True)
-        self._owners = torch.full(ids.shape, TRUNK, device=device)
-        key = tuple(trunk.ids.tobytes() for trunk in trunks)
-        if memory and key in memory:
-            for layer, (keys, values) in enumerate(memory[key]):
-                self._cache.update(keys, values, layer)
-        elif ids.numel():
-            model(input_ids=ids.to(device), use_cache=True, **{cache_name(model): self._cache})
-            if memory is not None:
-                memory.clear()
-                memory[key] = [(layer.keys, layer.values) for layer in self._cache.layers]  # type: ignore[union-attr, misc]
+        shares = [[len(contexts[member]) for member in trunk.members] for trunk in trunks]
+        places = [(number, *place) for number, row in enumerate(shares) for place in enumerate(row)]
+        # For each member: its sequence, its branch in that sequence, and the position of its next token.
+        self._sequence, self._branch, self._position = torch.tensor(places, device=model.device).T.clone()
+        self._sequences = len(trunks)
+
+        memory = {} if memory is None else memory
+        key = tuple(contexts[member].tobytes() for trunk in trunks for member in trunk.members)
+        if key not in memory:
+            memory.clear()
+            memory[key] = Prefixes.of_trunks(model, [trunk.ids for trunk in trunks], shares)
+        self._prefixes = memory[key].fork()
 
     def feed(self, embeddings: Tensor, live: Tensor) -> Tensor:
-        """Append [live, tokens, d] to the members numbered `live`; return their last states [live, d]."""
-        used, line, counts = self._line[live].unique_consecutive(return_inverse=True, return_counts=True)
-        if len(used) < len(self._owners):
-            self._cache.batch_select_indices(used)
-            self._owners = self._owners[used]
-            self._line[live] = line
-        slot = torch.arange(len(live), device=live.device) - (counts.cumsum(0) - counts)[line]
+        """Append [live, tokens, d] to the members numbered `live`, and return their last states [live, d]."""
+        used, sequence, counts = self._sequence[live].unique_consecutive(
+            return_inverse=True, return_counts=True
+        )
+        if len(used) < self._sequences:
+            self._prefixes, self._sequences = self._prefixes.fork(used), len(used)
+            self._sequence[live] = sequence
+        slot = torch.arange(len(live), device=live.device) - (counts.cumsum(0) - counts)[sequence]
         tokens = embeddings.shape[1]
 
         def spread(values: Tensor, padding: int) -> Tensor:
-            """[live, tokens or 1, ...] to [sequences, slots x tokens, ...]."""
+            """Lay [live, tokens or 1, ...] out as [sequences, slots x tokens, ...]."""
             grid = values.new_full((len(used), int(counts.max()), tokens, *values.shape[2:]), padding)
-            grid[line, slot] = values
+            grid[sequence, slot] = values
             return grid.flatten(1, 2)
 
-        shares = self._shares[live, None]
-        self._owners = torch.cat([self._owners, spread(live[:, None], PADDING)], 1)
-        hidden = self._model(
-            inputs_embeds=spread(embeddings, 0),
-            attention_mask=branch_mask(self._owners, spread(shares, 0), self._model.dtype),
-            position_ids=spread(shares + self._fed + torch.arange(tokens, device=live.device), 0),
-            use_cache=True,
-            **{cache_name(self._model): self._cache},
-        ).last_hidden_state
-        self._fed += tokens
-        return hidden[line, (slot + 1) * tokens - 1]
+        position = spread(self._position[live, None] + torch.arange(tokens, device=live.device), PADDING)
+        branch = spread(self._branch[live, None], PADDING)
+        self._position += tokens
+        attention = self._prefixes.extend(Lineage(position, branch, branch), self._model.dtype)
+        hidden = self._model(inputs_embeds=spread(embeddings, 0), **attention).last_hidden_state
+        return hidden[sequence, (slot + 1) * tokens - 1]
 
 
 class SeparateContinuations:
-    """One sequence at a time, in the architecture's own kind of cache. Slower, and exact for all."""
+    """Each member is continued alone, in the architecture's kind of cache. It is slow, and always exact."""
 
     def __init__(self, model: Any, trunks: Sequence[Trunk], contexts: Sequence[np.ndarray]) -> None:
         self._model = model

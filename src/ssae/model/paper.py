@@ -22,7 +22,7 @@ from ssae.model.continuations import Continuations
 from ssae.model.head import Candidates, Head, Scores
 from ssae.model.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
 from ssae.model.sampling import Predict
-from ssae.model.sharing import PADDING, TRUNK, branch_mask, obstacle
+from ssae.model.sharing import PADDING, Lineage, obstacle
 
 _PRODUCTS = [torch.ops.aten.mm.default, torch.ops.aten.addmm.default]
 
@@ -143,14 +143,14 @@ class PaperSSAE(SSAE):
         lines = [torch.from_numpy(_trunk_and_branches(window, prompts.shape[1])) for window in windows]
         table = pad_sequence(lines, batch_first=True, padding_value=PADDING)
         table = F.pad(table, (0, 0, 0, -table.shape[1] % LENGTH_MULTIPLE), value=PADDING).to(self.device)
-        ids, positions, owners, shares, roles = table.unbind(2)
+        ids, roles, *places = table.unbind(2)
         ids = ids.masked_fill(ids == SEPARATOR, self.layout.separator).clamp_min(0)
         embedded = self.decoder.get_input_embeddings()(ids)
         embedded = embedded.index_put(((roles > 0) & (roles & _PROMPT > 0),), prompts.flatten(0, 1))
         sharing = {}
         if any(len(window.parts) > 1 for window in windows):  # A trunk and one branch is plain causal text.
-            mask = branch_mask(owners, shares, self.attention_dtype)
-            sharing = {"attention_mask": mask, "position_ids": positions.clamp_min(0)}
+            lineage = Lineage(*places)
+            sharing = lineage.attention(lineage, self.attention_dtype)
         hidden = self.decoder.base_model(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
         return hidden[(roles > 0) & (roles & _PREDICTS > 0)]
 
@@ -173,13 +173,14 @@ _PROMPT, _PREDICTS = 1, 2
 
 
 def _trunk_and_branches(window: Window, prompt: int) -> np.ndarray:
-    """[tokens, 5]: id, position, owner, share of the trunk, and role, for one window's sequence."""
+    """[tokens, 5]: id, role, and the fields of `Lineage`, for one window's sequence."""
     shares = window.parts[:, 0] - (window.parts[:, 3] == 0)  # A step's own separator is the branch's.
-    trunk = int(shares[-1])
-    pieces = [np.broadcast_arrays(window.ids[:trunk], np.arange(trunk), TRUNK, 0, 0)]
+    trunk = np.arange(shares[-1])
+    first_follower = np.searchsorted(shares, trunk, side="right")
+    pieces = [np.broadcast_arrays(window.ids[trunk], 0, trunk, first_follower, len(shares) - 1)]
     for owner, ((start, end, _, _), share) in enumerate(zip(window.parts, shares, strict=True)):
         ids = np.concatenate([np.zeros(prompt, np.int32), window.ids[start:end]])
         at = np.arange(len(ids))
         roles = _PROMPT * (at < prompt) + _PREDICTS * (at >= prompt - 1)
-        pieces.append(np.broadcast_arrays(ids, share + at, owner, share, roles))
+        pieces.append(np.broadcast_arrays(ids, roles, share + at, owner, owner))
     return np.concatenate([np.stack(piece, 1) for piece in pieces]).astype(np.int64)

@@ -1,7 +1,7 @@
 """The activations of many rewritings of steps, at the cost of the tokens that differ.
 
-Contexts are read once and their keys and values kept. Rewritings are laid out as a forest, in which those
-that start alike share their first tokens, and each token attends to its ancestors alone.
+Contexts are read once and their keys and values kept. Both contexts and rewritings are laid out as trees
+(see `sharing`), in which those that start alike share their first tokens.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import to_codes
 from ssae.model.layout import Window
-from ssae.model.loading import cache_name
-from ssae.model.sharing import additive, obstacle
+from ssae.model.sharing import Lineage, Prefixes, obstacle
+
+# Each context owns this many branch numbers, which is more than any pass has rewritings.
+_BRANCHES_PER_CONTEXT = 2**32
 
 
 class Variant(NamedTuple):
@@ -27,30 +28,29 @@ class Variant(NamedTuple):
 
 
 class _Forest:
-    """The distinct prefixes of some sequences, in depth-first order."""
+    """A node for each distinct prefix of some sequences, in depth-first order."""
 
     def __init__(self, sequences: Sequence[tuple[int, ...]]) -> None:
+        order = sorted(range(len(sequences)), key=sequences.__getitem__)
+        self.ranks = np.argsort(order)
+        """Each sequence's place in sorted order."""
         self.paths: list[list[int]] = [[] for _ in sequences]
-        nodes: list[tuple[int, int, int]] = []
+        """Each sequence's nodes."""
+        nodes: list[tuple[int, int, int, int]] = []
         before: tuple[int, ...] = ()
         path: list[int] = []
-        for index in sorted(range(len(sequences)), key=sequences.__getitem__):
-            own = sequences[index]
-            shared = next((n for n, (a, b) in enumerate(zip(before, own, strict=False)) if a != b), len(path))
-            path = [*path[:shared], *range(len(nodes), len(nodes) + len(own) - shared)]
-            nodes += [(own[depth], depth, own[0]) for depth in range(shared, len(own))]
-            self.paths[index], before = path, own
-        self.values, self.depths, self.roots = np.array(nodes, np.int64).reshape(-1, 3).T
-        self._last = np.arange(len(nodes))
-        for path in self.paths:
-            self._last[path] = np.maximum(self._last[path], path[-1:] or 0)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def ancestors(self, nodes: np.ndarray) -> np.ndarray:
-        """[nodes, all nodes]: whether each is that node or comes before it. Node -1 has none."""
-        return (np.arange(len(self)) <= nodes[:, None]) & (nodes[:, None] <= self._last)
+        for rank, index in enumerate(order):
+            values = sequences[index]
+            pairs = enumerate(zip(before, values, strict=False))
+            shared = next((depth for depth, (old, new) in pairs if old != new), len(path))
+            path = [*path[:shared], *range(len(nodes), len(nodes) + len(values) - shared)]
+            nodes += [(values[depth], depth, values[0], rank) for depth in range(shared, len(values))]
+            self.paths[index], before = path, values
+        self.values, self.depths, self.roots, self.first_ranks = np.array(nodes, np.int64).reshape(-1, 4).T
+        self.last_ranks = self.first_ranks.copy()
+        """The sequences that pass through a node are those from its first rank to its last."""
+        for rank, index in enumerate(order):
+            self.last_ranks[self.paths[index]] = rank
 
 
 class VariantReader:
@@ -59,31 +59,25 @@ class VariantReader:
     @torch.no_grad()
     def __init__(self, model: SSAE, contexts: Sequence[np.ndarray]) -> None:
         self._model, self._contexts = model, contexts
-        self._shares = (
-            obstacle(model.backbone.config, max(map(len, contexts)) + model.layout.part_tokens) is None
-        )
+        longest = max(map(len, contexts)) + model.layout.part_tokens
+        self._shares = obstacle(model.backbone.config, longest) is None
         if not self._shares:
             return
-        self._trunks = trunks = _Forest([tuple(ids[:-1].tolist()) for ids in contexts])
-        self._tips = np.array([path[-1] if path else -1 for path in trunks.paths])
-        self._cache, self._cache_name = DynamicCache(), cache_name(model.backbone.lm.base_model)
-        for start in range(0, len(trunks), model.backbone.batch_tokens):
-            nodes = np.arange(start, min(start + model.backbone.batch_tokens, len(trunks)))
-            self._feed(
-                trunks.values[nodes], trunks.depths[nodes], trunks.ancestors(nodes)[:, : nodes[-1] + 1]
-            )
+        # A context's last token is read with the step, since the encoder needs its state.
+        trunks = _Forest([tuple(ids[:-1].tolist()) for ids in contexts])
+        self._first_branches = trunks.ranks * _BRANCHES_PER_CONTEXT
+        self._prefixes = Prefixes(model.backbone.lm.base_model)
+        first = trunks.first_ranks * _BRANCHES_PER_CONTEXT
+        last = (trunks.last_ranks + 1) * _BRANCHES_PER_CONTEXT - 1
+        tokens = np.stack([trunks.values, trunks.depths, first, last])
+        for start in range(0, tokens.shape[1], model.backbone.batch_tokens):
+            self._feed(self._prefixes, tokens[:, start : start + model.backbone.batch_tokens])
 
-    def _feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray) -> Tensor:
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(self._model.device)[None]
-
-        return self._model.read_tokens(
-            tensor(ids),
-            position_ids=tensor(positions),
-            attention_mask=additive(tensor(visible), self._model.attention_dtype),
-            use_cache=True,
-            **{self._cache_name: self._cache},
-        )[0]
+    def _feed(self, prefixes: Prefixes, tokens: np.ndarray) -> Tensor:
+        """The states [tokens, d] of [4, tokens]: ids, and the fields of their `Lineage`."""
+        ids, *lineage = torch.from_numpy(tokens).to(self._model.device)[:, None]
+        attention = prefixes.extend(Lineage(*lineage), self._model.attention_dtype)
+        return self._model.read_tokens(ids, **attention)[0]
 
     @torch.no_grad()
     def read(self, variants: Sequence[Variant]) -> Tensor:
@@ -91,7 +85,7 @@ class VariantReader:
         variants = [Variant(context, ids[: self._model.layout.part_tokens]) for context, ids in variants]
         distinct = sorted(set(variants))
         read = self._shared if self._shares else self._separate
-        values = torch.cat([read(own) for own in self._passes(distinct)])
+        values = torch.cat([read(chosen) for chosen in self._passes(distinct)])
         codes, norms = to_codes(values, self._model.config)
         places = {variant: place for place, variant in enumerate(distinct)}
         return (codes * norms[:, None]).cpu()[[places[variant] for variant in variants]]
@@ -114,11 +108,10 @@ class VariantReader:
 
     def _shared(self, variants: Sequence[Variant]) -> Tensor:
         forest = _Forest([(context, *ids) for context, ids in variants])
-        lengths, befores = np.array([(len(ids) - 1, ids[-1]) for ids in self._contexts])[forest.roots].T
-        visible = [self._trunks.ancestors(self._tips[forest.roots]), forest.ancestors(np.arange(len(forest)))]
-        ids = np.where(forest.depths == 0, befores, forest.values)
-        states = self._feed(ids, lengths + forest.depths, np.concatenate(visible, 1))
-        self._cache.crop(-len(forest))
+        shares, last_ids = np.array([(len(ids) - 1, ids[-1]) for ids in self._contexts])[forest.roots].T
+        ids = np.where(forest.depths == 0, last_ids, forest.values)
+        branches = self._first_branches[forest.roots] + np.stack([forest.first_ranks, forest.last_ranks])
+        states = self._feed(self._prefixes.fork(), np.stack([ids, shares + forest.depths, *branches]))
         rows = [node for path in forest.paths for node in path]
         return self._model.activate_on(self._batch(variants, -1), states[rows]).values
 

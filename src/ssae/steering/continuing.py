@@ -1,46 +1,36 @@
 """The backbone goes on from an edited step."""
 
-from typing import Any
-
 import numpy as np
-import torch
-from transformers import GenerationConfig, StoppingCriteriaList
+from torch import Tensor
 
+from ssae.llm.batch import Batch
+from ssae.llm.tokens import Codec
 from ssae.model.base import SSAE
 from ssae.model.encoded import Context
 from ssae.model.layout import SEPARATOR
+from ssae.model.sampling import write
 
 
-@torch.no_grad()
 def continued(model: SSAE, context: Context, steps: int) -> list[str]:
     """Up to `steps` more lines, greedily and with no code. The backbone's end of text ends them sooner."""
     layout, backbone = model.layout, model.backbone
     ids = np.append(layout.context(context.question, context.steps), SEPARATOR)
     ids = np.where(ids == SEPARATOR, layout.separator, ids)
-    ends = backbone.lm.generation_config.eos_token_id
+    codec = Codec(layout.tokenizer, chat=False)
+    ends, batch = codec.end_tokens(backbone.lm), Batch(backbone.lm, [ids.tolist()])
 
-    def lines(tokens: torch.Tensor) -> list[str]:
-        new = [token for token in tokens[0, len(ids) :].tolist() if token < len(layout.tokenizer)]
-        return layout.tokenizer.decode(
-            new, skip_special_tokens=True, clean_up_tokenization_spaces=False
-        ).split("\n")
+    def lines(tokens: list[int]) -> list[str]:
+        text = layout.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return text.split("\n")
 
-    def enough(tokens: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
+    def next_tokens(tokens: Tensor | None, live: Tensor) -> Tensor:
+        return batch.next_logits(tokens, live)[:, : codec.vocabulary].argmax(1)
+
+    def has_ended(_: int, tokens: list[int]) -> bool:
         *whole, last = lines(tokens)
+        is_full = len(tokens) >= steps * layout.part_tokens or len(ids) + len(tokens) == backbone.window
         runs_on = len(layout.tokenize([last])[0]) >= layout.part_tokens
-        return torch.tensor(
-            [runs_on or sum(bool(line.strip()) for line in whole) >= steps], device=tokens.device
-        )
+        return tokens[-1] in ends or is_full or runs_on or sum(bool(line.strip()) for line in whole) >= steps
 
-    limit = min(steps * layout.part_tokens, (backbone.window or 2**31) - len(ids))
-    greedy = GenerationConfig(
-        max_new_tokens=limit, do_sample=False, eos_token_id=ends, pad_token_id=layout.separator
-    )
-    prompt = torch.tensor(ids, dtype=torch.long, device=model.device)[None]
-    written = backbone.lm.generate(
-        prompt,
-        greedy,
-        attention_mask=torch.ones_like(prompt),
-        stopping_criteria=StoppingCriteriaList([enough]),
-    )
+    ((_, written),) = write(1, next_tokens, has_ended, model.device)
     return [line for line in lines(written) if line.strip()][:steps]
