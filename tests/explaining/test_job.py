@@ -4,44 +4,13 @@ import shutil
 from dataclasses import replace
 
 import pytest
-import torch
 
 import ssae
 import tiny
 from ssae import analyses, make_trace
 from ssae.explaining.mining import Miner
 from ssae.explaining.patterns import Pattern
-from ssae.model.base import Activations
 from ssae.traces.planted import planted_traces
-
-WORDS = [" the", " to", " is"]
-
-
-@pytest.fixture(scope="module")
-def lexical():
-    """Feature n is set off by WORDS[n] alone, feature 3 by two tokens, and the rest are dead."""
-    model = tiny.model(role_clusters=0)
-    ids = [token for (token,) in model.layout.tokenize([*WORDS, "3", "7"])]
-
-    def by_rule(batch, states):
-        values = torch.zeros(len(batch.sizes), model.features)
-        triggers = values.long()
-        fires = torch.stack([batch.tokens == token for token in ids], 1) & (batch.position > 0)[:, None]
-        fires = (
-            batch.by_part(torch.cat([fires[:, :3], fires[:, 3:].any(1, keepdim=True)], 1))
-            & batch.filled[..., None]
-        )
-        values[:, :4], triggers[:, :4] = fires.float().max(1)
-        return Activations(values, triggers - 1)
-
-    model.activate_on = by_rule
-    return model
-
-
-@pytest.fixture(scope="module")
-def explained(lexical, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("explained")
-    return ssae.explain(tiny.TRACES, lexical, folder, held_out_share=0.4, cache=False), folder
 
 
 def test_known_features_get_their_patterns_labels_and_scores(explained):
@@ -131,7 +100,7 @@ class Oracle:
             return "Yes" if re.search(rf" {test[1]}\b", test[2]) else "No"
         if "Which category" in prompt:
             return "syntax and structure." if "token the" in prompt else "Reasoning or Syntax & Structure"
-        return next((f"has token{word}" for word in WORDS[:2] if f"<<{word}>>" in prompt), "")
+        return next((f"has token{word}" for word in (" the", " to") if f"<<{word}>>" in prompt), "")
 
 
 def test_a_language_models_labels_are_scored_against_shuffled_ones(lexical, explained, tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def main(args: list[str]) -> None:
     rows = [
         {
             "feature": own.feature,
-            "label": own.label,
+            "label": own.shown_label,
             "in A": f"{own.rate_a:.1%}",
             "in B": f"{own.rate_b:.1%}",
             "A - B, 95%": own.interval and "{:+.1%} to {:+.1%}".format(*own.interval),

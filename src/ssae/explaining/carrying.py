@@ -7,6 +7,7 @@ import numpy as np
 
 from ssae.codes.statistics import ALWAYS_ON_RATE
 from ssae.explaining.job import begin_explanation, store_for
+from ssae.explaining.label_checks import check_label
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Explanation, Feature
 from ssae.explaining.steps import Steps
@@ -18,7 +19,7 @@ _LEAST_EXAMPLES = 4
 def carry_over(known: Explanation, inputs: Inputs, folder: Path) -> Explanation:
     """Labels, patterns and their scores stay. How often and where a feature fires is taken from `inputs`."""
     begin_explanation(inputs, folder)
-    steps = Steps(store_for(inputs, folder), lambda hashes: np.ones(len(hashes), bool))
+    steps = Steps(store := store_for(inputs, folder), np.arange(store.info.traces))
     steps.maxima = np.array([own.maximum or np.inf for own in known])
     threshold = known.summary.threshold
     companions, successors = neighbours(steps, threshold)
@@ -34,13 +35,16 @@ def carry_over(known: Explanation, inputs: Inputs, folder: Path) -> Explanation:
             histogram=profile.histogram(),
             companions=companions[own.number],
             successors=successors[own.number],
+            label_check=check_label(own, steps, threshold),
         )
 
     features = [own if own.dead else carried(own) for own in known]
     totals = steps.activations.sum(0, dtype=np.float64) * [not own.dead for own in known]
 
     def share(category: str) -> float:
-        return float(totals[[own.category == category for own in known]].sum() / (totals.sum() or 1))
+        return float(
+            totals[[own.as_shown().category == category for own in features]].sum() / (totals.sum() or 1)
+        )
 
     taxonomy = tuple(replace(own, activation_share=share(own.category)) for own in known.summary.taxonomy)
     explanation = replace(

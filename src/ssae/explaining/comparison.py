@@ -4,31 +4,41 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ssae._version import __version__
-from ssae.console import log, progress
+from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explaining.differences import Counts, Difference, differences
+from ssae.explaining.label_checks import CHECKED_STEPS, check_label
 from ssae.explaining.results import Explanation, explanation_of
+from ssae.explaining.steps import Steps, sample_traces
 from ssae.files import PathLike
 from ssae.model.base import SSAE
-from ssae.model.encoding import encode_chunk
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.store.tables import CodeStore
-from ssae.traces import Trace, question_hash
+from ssae.store.writing import write_store
+from ssae.traces import Trace, question_key
 from ssae.validation import typed
 
 _OWN_FIELDS = ("correct", "cut_off")
 _USUAL_FDR = 0.05
+_LEAST_STEP_SHARE = 0.5
+"""A rate counts weak firings as it counts strong ones, so a label must also fit most of the counted steps."""
 
-_Row = tuple[sparse.csr_array, int, int, bool]
-"""A trace: the steps in which each feature is active, all its steps, its question, and its set."""
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    store: CodeStore
+    traces: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -86,22 +96,6 @@ def _sides(traces: Iterable[Trace], field: str, groups: Sequence[Any] | None) ->
     return names, [value == names[0] if value in names else None for value in values]
 
 
-def _rows(inputs: Inputs, sides: Sequence[bool | None]) -> Iterator[_Row]:
-    corpus, model = inputs.corpus, inputs.model
-    spans = [
-        own if side is not None else range(0) for own, side in zip(corpus.by_trace(), sides, strict=True)
-    ]
-    inputs.states.reserve(window for own in spans for window in corpus.take(own))
-    traces = zip(zip(inputs.traces, sides, strict=True), spans, strict=True)
-    read = inputs.states.read if model.reads_states else lambda windows: None
-    with progress("Encoding", sum(corpus.tokens[own].sum() for own in spans)) as advance:
-        for chunk in inputs.chunks((item for item in traces if item[1]), advance):
-            encoded = encode_chunk(model, [(trace, own) for (trace, _), own in chunk], read, False)
-            for own, ((trace, side), _) in zip(encoded, chunk, strict=True):
-                active = sparse.csr_array((own.codes > 0).sum(0, keepdim=True).float().numpy())
-                yield active, len(trace.steps), question_hash(trace.question), bool(side)
-
-
 def compare(
     data: Data,
     model: SSAE | PathLike,
@@ -121,52 +115,80 @@ def compare(
     (use,) = typed(settings, Use)
     inputs = Inputs.open(data, model, use, answers=by in _OWN_FIELDS)
     explained = explanation_of(inputs.model, explanation)
-    if against is None:
-        names, sides = _sides(inputs.traces, by or "", groups)
-        if left_out := sides.count(None):
-            log.info("Traces that are in neither set: %d.", left_out)
-        rows = list(_rows(inputs, sides))
-    else:
-        names = [_name(data, "the first set"), _name(against, "the second set")]
-        both = {True: inputs, False: Inputs.open(against, inputs.model, use, answers=False)}
-        rows = [row for side, own in both.items() for row in _rows(own, [side] * len(own.corpus.by_trace()))]
-    return _compared(rows, names, fdr, explained, inputs.model.identity())
+    with TemporaryDirectory() as folder:
+        if against is None:
+            _sides(inputs.traces, by or "", groups)
+            return compare_stored(write_store(inputs, Path(folder)), by or "", groups, explained, fdr)
+        first = write_store(inputs, Path(folder, "a"))
+        second = write_store(Inputs.open(against, inputs.model, use, answers=False), Path(folder, "b"))
+        a = _Side(_name(data, "the first set"), first, np.arange(first.info.traces))
+        b = _Side(_name(against, "the second set"), second, np.arange(second.info.traces))
+        return _compared(a, b, fdr, explained)
 
 
 def compare_stored(
-    store: CodeStore, by: str, groups: Sequence[Any] | None, explanation: Explanation
+    store: CodeStore,
+    by: str,
+    groups: Sequence[Any] | None,
+    explanation: Explanation | None,
+    fdr: float = _USUAL_FDR,
 ) -> Comparison:
     """As `compare` with `by`, on codes that are stored."""
     names, sides = _sides((trace for _, trace in store.traces()), by, groups)
-
-    def rows() -> Iterator[tuple[sparse.csr_array, int, int]]:
-        for table in store.tables(["trace", "question", "features", "values"]):
-            active = store.codes_of(table).sign()
-            _, starts, counts = np.unique(table["trace"].to_numpy(), return_index=True, return_counts=True)
-            for start, count in zip(starts.tolist(), counts.tolist(), strict=True):
-                summed = sparse.csr_array(active[start : start + count].sum(0)[None])
-                yield summed, count, question_hash(table["question"][start].as_py())
-
-    sided = [(*row, side) for row, side in zip(rows(), sides, strict=True) if side is not None]
-    return _compared(sided, names, _USUAL_FDR, explanation, store.info.model)
-
-
-def _compared(
-    rows: Sequence[_Row], names: Sequence[str], fdr: float, explained: Explanation | None, model: str
-) -> Comparison:
-    active, steps, hashes, in_a = zip(*rows, strict=True)
-    questions = np.unique(np.array(hashes, np.uint64), return_inverse=True)[1]
-    counts = Counts(sparse.vstack(active, "csr"), np.array(steps, float), questions, np.array(in_a))
-    found = [
-        replace(row, label=explained[row.feature].label if explained else None)
-        for row in differences(counts, fdr)
-    ]
+    if left_out := sides.count(None):
+        log.info("Traces that are in neither set: %d.", left_out)
+    numbers = np.unique(store.table(["trace"])["trace"])
     a, b = (
-        TraceSet(name, int(own.sum()), int(counts.steps[own].sum()), len(set(questions[own])))
-        for name, own in zip(names, (counts.in_a, ~counts.in_a), strict=True)
+        _Side(name, store, numbers[np.equal(sides, side)])
+        for name, side in zip(names, (True, False), strict=True)
     )
-    discoveries = sum(own.significant for own in found)
-    return Comparison(a, b, fdr, discoveries, tuple(found), model, __version__)
+    return _compared(a, b, fdr, explanation)
+
+
+def _rows(side: _Side) -> Iterator[tuple[sparse.csr_array, int, int]]:
+    for table in side.store.tables(["trace", "question", "features", "values"]):
+        active = side.store.codes_of(table).sign()
+        numbers, starts, counts = np.unique(table["trace"].to_numpy(), return_index=True, return_counts=True)
+        chosen = np.isin(numbers, side.traces)
+        for start, count in zip(starts[chosen].tolist(), counts[chosen].tolist(), strict=True):
+            summed = sparse.csr_array(active[start : start + count].sum(0)[None])
+            yield summed, count, question_key(table["question"][start].as_py())
+
+
+def _labelled(found: Sequence[Difference], a: _Side, b: _Side, explanation: Explanation) -> list[Difference]:
+    """A label from other traces is checked in the set where its feature is more frequent."""
+    labelled = {}
+    for side in (a, b):
+        rows = [row for row in found if (row.difference >= 0) == (side is a)]
+        is_new = not explanation.is_made_from(side.store.info.data)
+        steps = Steps(side.store, sample_traces(side.store, CHECKED_STEPS, side.traces)) if is_new else None
+        for row in rows:
+            feature = explanation[row.feature]
+            check = (
+                check_label(feature, steps, explanation.summary.threshold, _LEAST_STEP_SHARE)
+                if steps
+                else None
+            )
+            label = replace(feature, label_check=check).as_shown().label
+            labelled[row.feature] = replace(row, label=label, label_check=check)
+    return [labelled[row.feature] for row in found]
+
+
+def _compared(a: _Side, b: _Side, fdr: float, explanation: Explanation | None) -> Comparison:
+    active, steps, keys, in_a = zip(
+        *((*row, side is a) for side in (a, b) for row in _rows(side)), strict=True
+    )
+    counts = Counts(
+        sparse.vstack(active, "csr"), np.array(steps, float), np.array(keys, np.uint64), np.array(in_a)
+    )
+    found = differences(counts, fdr)
+    found = _labelled(found, a, b, explanation) if explanation else found
+    first, second = (
+        TraceSet(side.name, int(rows.sum()), int(counts.steps[rows].sum()), len(set(counts.questions[rows])))
+        for side, rows in ((a, counts.in_a), (b, ~counts.in_a))
+    )
+    discoveries = sum(row.significant for row in found)
+    return Comparison(first, second, fdr, discoveries, tuple(found), a.store.info.model, __version__)
 
 
 def _name(data: Data, otherwise: str) -> str:

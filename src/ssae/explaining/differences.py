@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ssae import resampling
+from ssae.explaining.results import LabelCheck
 
 _LEAST_TRACES = 3
 """An event of fewer traces cannot be a discovery, and testing it would only cost the others their power."""
@@ -30,6 +31,18 @@ class Difference:
     q: float
     """The lowest false discovery rate at which it is a discovery."""
     significant: bool
+    label_check: LabelCheck | None = None
+    """If the label was found on other traces, how it fares in the set where the feature is more frequent.
+    Where it fails, `label` is None."""
+
+    @property
+    def shown_label(self) -> str | None:
+        """The label with how well it fits here, or in place of one that fails, the words that do fit."""
+        if (check := self.label_check) is None:
+            return self.label
+        if check.holds:
+            return f"{self.label} (fits {check.step_share:.0%} of its steps)"
+        return f"(label fails here; goes with {', '.join(f'“{word}”' for word in check.words) or 'no word'})"
 
 
 @dataclass(frozen=True)

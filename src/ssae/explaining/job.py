@@ -1,7 +1,6 @@
 """`explain`: from traces and a model to an explanation's folder."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -65,8 +64,9 @@ def _questions(store: CodeStore, most_steps: int) -> np.ndarray:
     return questions[np.sort(kept)]
 
 
-def _among(questions: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda hashes: np.isin(hashes, questions)
+def _steps_of(store: CodeStore, questions: np.ndarray) -> Steps:
+    table = store.table(["trace", "question"])
+    return Steps(store, table["trace"].to_numpy()[np.isin(question_hashes(table), questions)])
 
 
 def _split(inputs: Inputs, test: Inputs | None, folder: Path, config: ExplainConfig) -> tuple[_Side, _Side]:
@@ -85,7 +85,7 @@ def _split(inputs: Inputs, test: Inputs | None, folder: Path, config: ExplainCon
         held_out, fitted = fitted[:count], fitted[count:]
         if config.held_out_share and not count:
             log.warning("The data has one question, so none is held out and no pattern is scored.")
-    return _Side(inputs, Steps(store, _among(fitted))), _Side(test or inputs, Steps(other, _among(held_out)))
+    return _Side(inputs, _steps_of(store, fitted)), _Side(test or inputs, _steps_of(other, held_out))
 
 
 def _score_tags(fitted: _Side, held_out: _Side, column: str) -> tuple[TagScore, ...]:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -52,6 +52,29 @@ class LabelScore:
     """The same when the model is given another feature's label."""
     unreadable: int
     replies: int
+
+
+@dataclass(frozen=True)
+class LabelCheck:
+    """How well a label that was found on other traces fits the steps in which its feature fires here.
+
+    A step fits if it holds the words or the patterns that the label names.
+    """
+
+    label: str
+    holds: bool
+    """Whether `activation_share` is at least halfway from `usual_share` to 1. In a comparison,
+    `step_share` must also be at least a half."""
+    activation_share: float
+    """The share of the feature's activation that falls on steps that fit."""
+    step_share: float
+    """The share of its steps that fit, however weakly it fires in them."""
+    usual_share: float
+    """The share of all steps that fit."""
+    steps: int
+    """How many of the checked steps it is active in."""
+    words: tuple[str, ...]
+    """The words that go with its strong firings here."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +132,19 @@ class Feature:
     companions: tuple[Related, ...] = ()
     successors: tuple[Related, ...] = ()
     """Features that tend to be on in the next step."""
+    label_check: LabelCheck | None = None
+    """How the label fares on this run's traces, if it came with the model."""
+
+    def as_shown(self) -> "Feature":
+        """The feature without its label and its category, if the label fails on these traces."""
+        if self.label_check is None or self.label_check.holds:
+            return self
+        return replace(self, label=None, label_source="unlabelled", cluster=None, category=UNCLASSIFIED)
 
     def _repr_html_(self) -> str:
         about = [f"{self.number}: {self.label}" if self.label else str(self.number), self.label_source]
+        if self.label_check and not self.label_check.holds:
+            about.append("the label does not hold on these traces")
         about.append(f"active in {self.rate:.1%} of steps")
         if self.score and self.score.firings:
             about.append(f"pattern F1 {self.score.f1:.2f}, always on {self.score.always_on_f1:.2f}")
@@ -231,6 +264,15 @@ class Explanation:
 
     def __getitem__(self, number: int) -> Feature:
         return self.features[number]
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether the labels and patterns were found on other traces than those of `data`."""
+        return self.settings.get("made_from", self.data) != self.data
+
+    def is_made_from(self, data: str) -> bool:
+        """Whether the labels and patterns were found on the traces with the digest `data`."""
+        return data == self.data and not self.is_carried
 
     def search(self, text: str) -> list[Feature]:
         """The features whose label holds `text`, in any letter case. The most frequent come first."""

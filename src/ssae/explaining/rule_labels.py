@@ -1,5 +1,6 @@
 """A label of three to six words, derived from a feature's patterns and examples by rule."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ssae.explaining.patterns import Pattern
@@ -68,3 +69,11 @@ def rule_label(patterns: Sequence[Pattern], words: Sequence[str], role: bool) ->
     labels = [] if role or not patterns else list(_by_patterns(patterns))
     labels += [f"{'role:' if role else 'in'} steps with {listed}" for listed, _ in _lists(words)]
     return next((label for label in labels if len(label.split()) in LABEL_WORDS), None)
+
+
+def named_by(label: str, patterns: Sequence[Pattern]) -> tuple[list[Pattern], list[str]]:
+    """The reverse of `rule_label`: those of a feature's `patterns`, or else the words, that `label` names."""
+    if re.match(r"\S+ steps with “", label):
+        return [], re.findall(r"“(.+?)”(?=, | or |$)", label)
+    quoted = [pattern for pattern in patterns if _quoted(_text(pattern)).casefold() in label.casefold()]
+    return quoted or list(patterns[:1]), []

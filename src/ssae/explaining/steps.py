@@ -1,7 +1,6 @@
 """The steps of a store, in memory and in the form that explaining needs."""
 
 import json
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +22,18 @@ def question_hashes(table: pa.Table) -> np.ndarray:
     return hashes[questions.indices.to_numpy()]
 
 
+def sample_traces(store: CodeStore, most_steps: int, among: np.ndarray | None = None) -> np.ndarray:
+    """The numbers of the traces of some random questions, with about `most_steps` steps in all."""
+    table = store.table(["trace", "question"])
+    table = table if among is None else table.filter(np.isin(table["trace"], among))
+    questions, question_of_row, steps = np.unique(
+        question_hashes(table), return_inverse=True, return_counts=True
+    )
+    order = np.random.default_rng(0).permutation(len(questions))
+    kept = order[: max(int(np.searchsorted(np.cumsum(steps[order]), most_steps, "right")), 2)]
+    return np.unique(table["trace"].to_numpy()[np.isin(question_of_row, kept)])
+
+
 class Firings(NamedTuple):
     """The steps in which one feature is active."""
 
@@ -33,10 +44,10 @@ class Firings(NamedTuple):
 
 
 class Steps:
-    """The rows of `store` whose question's hash passes `keep`, which holds whole traces."""
+    """The steps of those traces of `store` whose numbers are in `traces`."""
 
-    def __init__(self, store: CodeStore, keep: Callable[[np.ndarray], np.ndarray]) -> None:
-        tables = (own.filter(pa.array(keep(question_hashes(own)))) for own in store.tables(_COLUMNS))
+    def __init__(self, store: CodeStore, traces: np.ndarray) -> None:
+        tables = (part.filter(np.isin(part["trace"], traces)) for part in store.tables(_COLUMNS))
         self.table = table = pa.concat_tables(tables)
         self.features = store.info.features
         self.traces = table["trace"].to_numpy()

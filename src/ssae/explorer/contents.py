@@ -63,8 +63,8 @@ def contents(results: RunResults, by: str | None, groups: Sequence[Any] | None) 
         "evaluation": asdict(results.evaluation),
         "evaluated_on": results.evaluated_on,
         "summary": asdict(results.explanation.summary),
-        "labels_came_with_model": "made_from" in results.explanation.settings,
-        "features": [_feature(own, places) for own in results.explanation],
+        "labels_came_with_model": results.explanation.is_carried,
+        "features": [_feature(own.as_shown(), places) for own in results.explanation],
         "probing": results.probing and asdict(results.probing),
         "checker": results.checker and results.checker.labels,
         "voting": voting

@@ -10,7 +10,9 @@ from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation
 from ssae.errors import SSAEError
 from ssae.explaining.figure import taxonomy_figure
+from ssae.explaining.label_checks import CHECKED_STEPS, with_checked_labels
 from ssae.explaining.results import Explanation
+from ssae.explaining.steps import Steps, sample_traces
 from ssae.explorer.curves import training_curves
 from ssae.files import PathLike
 from ssae.model.base import SSAE
@@ -59,7 +61,14 @@ class RunResults:
 
     @cached_property
     def explanation(self) -> Explanation:
-        return Explanation.load(self.folder)
+        """The run's explanation. Labels that were found on other traces are checked on those of the store."""
+        explanation, store = Explanation.load(self.folder), self.store
+        is_checked = explanation.data == store.info.data and any(
+            feature.label_check for feature in explanation
+        )
+        if is_checked or explanation.is_made_from(store.info.data) or explanation.model != store.info.model:
+            return explanation
+        return with_checked_labels(explanation, Steps(store, sample_traces(store, CHECKED_STEPS)))
 
     @cached_property
     def probing(self) -> probings.Probing | None:

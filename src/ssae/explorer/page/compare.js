@@ -15,7 +15,7 @@ function compareView(_, query) {
       "Longer steps have more features, so a set with longer steps gains on many at once."),
     browser({
       path: "compare", query, items: comparison.differences, noun: "features",
-      matches: (row, word) => featureName(row.feature).toLowerCase().includes(word),
+      matches: (row, word) => featureName(row.feature, row.label).toLowerCase().includes(word),
       choices: {
         kind: ["Show", options({
           "those that differ": (row) => row.significant, "more in A": (row) => row.significant && row.difference > 0,
@@ -24,7 +24,7 @@ function compareView(_, query) {
         sort: ["Sort by", options({ effect: (row) => -Math.abs(row.effect_size), q: (row) => row.q })],
       },
       columns: ["Feature|left", "In A", "In B", "A − B, 95% interval|optional", "Effect", "q|optional"],
-      row: (row) => [featureLink(row.feature), percent(row.rate_a), percent(row.rate_b),
+      row: (row) => [[featureLink(row.feature, row.label), labelNote(row)], percent(row.rate_a), percent(row.rate_b),
         row.interval?.map((end) => `${signed(100 * end, 1)}%`).join(" to ") ?? "–", signed(row.effect_size), row.q < 0.001 ? "< 0.001" : fixed(row.q, 3)],
     }),
   ];

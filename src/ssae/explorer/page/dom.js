@@ -59,8 +59,15 @@ function url(path, query = {}) {
 
 const code = (text) => h("code", text);
 const link = (href, ...children) => h("a", { href }, children);
-const featureName = (number) => `${number} ${data.features[number].label ?? ""}`.trim();
-const featureLink = (number) => link(url(`feature/${number}`), featureName(number));
+const labelFails = (feature) => feature.label_check?.holds === false;
+const featureName = (number, label = data.features[number].label) => `${number} ${label ?? ""}`.trim();
+const featureLink = (number, label) => link(url(`feature/${number}`), featureName(number, label));
+const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
+
+// What a label that was found on other traces is worth on these.
+const labelNote = ({ label_check: check }) => check && h("small", check.holds
+  ? ` fits ${percent(check.step_share, 0)} of its steps`
+  : [" label fails here", check.words.length > 0 && `; goes with ${quoted(check.words)}`]);
 const hasTrace = (number) => number != null && (data.live || data.byNumber.has(number));
 
 function traceLink(number, id, step, feature) {

@@ -42,6 +42,11 @@ function histogramPanel(feature) {
     h("div.ends", h("span", "0"), h("span", fixed(feature.maximum, 1))));
 }
 
+const labelCheck = (check) => h(check.holds ? "p.soft" : "p.bad",
+  check.holds ? "Its label was found on other traces, and holds here. " : `On other traces it was labelled ‘${check.label}’. That does not hold here. `,
+  `The label fits ${percent(check.step_share, 0)} of its ${count(check.steps)} steps, with ${percent(check.activation_share, 0)} of its activation, `,
+  `and ${percent(check.usual_share, 0)} of all steps.`, !check.holds && check.words.length > 0 && ` Here it goes with ${quoted(check.words)}.`);
+
 const example = (found, feature, digits = 1) => h("div.example", h("span.soft", fixed(found.activation, digits)), h("div",
   found.question && h("div.context", rich(found.question)),
   found.earlier && h("div.context", found.step > 1 && "… ", rich(found.earlier)),
@@ -62,6 +67,7 @@ function featureView(name) {
       kinds.map((kind) => [" · ", link(url("features", { kind }), kind)]),
       !feature.dead && !data.live && [" · ", link(url("traces", { q: `feature:${number}` }), "traces that have it")],
       feature.cluster != null && feature.cluster !== number && [" · labelled like ", featureLink(feature.cluster)]),
+    feature.label_check && labelCheck(feature.label_check),
     feature.dead ? h("p", "It is active in none of the steps that patterns were fitted to.") : [
       tiles([percent(feature.rate), "of steps have it", `typically at ${fixed(feature.typical, 1)} of ${fixed(feature.maximum, 1)}`],
         score?.firings && [fixed(score.f1), "pattern F1", `always on ${fixed(score.always_on_f1)}; best word ${fixed(score.word_f1)}`],

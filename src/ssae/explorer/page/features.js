@@ -13,7 +13,7 @@ function glimpse(feature) {
 
 function featuresView(_, query) {
   const categories = data.summary.taxonomy.map(({ category }) => [category, (feature) => feature.category === category]);
-  const text = (feature) => (feature.searchable ??= [feature.label, feature.word, feature.category, ...feature.patterns.flatMap((pattern) => pattern.tokens)]
+  const text = (feature) => (feature.searchable ??= [feature.label ?? feature.label_check?.label, feature.word, feature.category, ...feature.patterns.flatMap((pattern) => pattern.tokens)]
     .join(" ").toLowerCase());
   return [
     h("h1", "Features"),
@@ -25,6 +25,7 @@ function featuresView(_, query) {
       choices: {
         kind: ["Show", options({
           live: (feature) => !feature.dead, role: (feature) => feature.role && !feature.dead, lexical: (feature) => feature.lexical,
+          ...(data.features.some(labelFails) && { "label fails here": labelFails }),
           "not lexical": (feature) => !feature.lexical && !feature.dead, "always on": (feature) => feature.always_on, dead: (feature) => feature.dead, all: () => true,
         })],
         category: ["Category", new Map([["any", () => true], ...categories])],
@@ -35,7 +36,7 @@ function featuresView(_, query) {
         })],
       },
       columns: ["Feature|left", "Strongest step|left prose optional", "Category|left optional", "Active in", "Pattern F1"],
-      row: (feature) => [featureLink(feature.number), glimpse(feature), h("small", feature.category),
+      row: (feature) => [[featureLink(feature.number), labelFails(feature) && labelNote(feature)], glimpse(feature), h("small", feature.category),
         percent(feature.rate), isScored(feature) ? fixed(feature.score.f1) : "–"],
     }),
   ];

@@ -38,6 +38,7 @@ function trainingSection() {
 
 function patternSection() {
   const summary = data.summary, groups = { all: summary.scores, lexical: summary.lexical_scores, other: summary.other_scores };
+  const failed = data.features.filter(labelFails).length;
   const rows = Object.entries(groups).filter(([, scores]) => scores).map(([name, scores]) => [
     link(url("features", { kind: { all: "live", other: "not lexical" }[name] ?? name, sort: "best pattern F1" }), name),
     count(scores.features), percent(scores.activation_share, 0), fixed(scores.f1), fixed(scores.word_f1), fixed(scores.always_on_f1)]);
@@ -46,6 +47,7 @@ function patternSection() {
     h("p", `F1 says how well a feature's token patterns predict it, on ${count(summary.held_out_steps)} steps of questions that they `,
       "were not fitted to. Compare it with always saying “on”. One word explains a lexical feature.",
       data.labels_came_with_model && " Labels, patterns and these scores came with the model; rates and the first examples are this run's.",
+      failed > 0 && [" ", link(url("features", { kind: "label fails here" }), `${count(failed)} labels`), " do not hold on these traces, and are not shown."],
       summary.unsearched > 0 && ` The time budget left ${summary.unsearched} features without a search for patterns.`),
     rows.length ? table(["Features|left", "Scored", "Of all activation", "Pattern F1", "Best word", "Always on"], rows)
       : h("p.soft", "No feature is on in 10 held-out steps, so there are no scores."),
