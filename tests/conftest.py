@@ -6,6 +6,8 @@ import pytest
 
 # Tiny models are quicker on one thread, and the processes that tests start should add up floats as we do.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Containers often set this and users do not. It would hide a missing flush.
+os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 def pytest_collection_modifyitems(items):
@@ -14,7 +16,7 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
+def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SSAE_CACHE", str(tmp_path / "cache"))
 
 

@@ -12,8 +12,11 @@ from typing import Protocol
 log = logging.getLogger("ssae")
 
 _SECONDS_BETWEEN_LINES = 20
-# Escape sequences in a user's text would otherwise drive the terminal.
-_VISIBLE = {c: f"\\x{c:02x}" for c in (*range(32), *range(127, 160)) if chr(c) not in "\n\t"}
+# In a user's text, control characters would drive the terminal, and direction controls would reorder a line.
+_CONTROLS = [code for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"]
+_DIRECTION_CONTROLS = [0x061C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_VISIBLE = {code: f"\\x{code:02x}" for code in _CONTROLS}
+_VISIBLE |= {code: f"\\u{code:04x}" for code in _DIRECTION_CONTROLS}
 
 
 def is_main_process() -> bool:
@@ -22,7 +25,7 @@ def is_main_process() -> bool:
 
 
 def printable(text: str) -> str:
-    """`text` with its control characters spelled out."""
+    """`text` with its control characters and direction controls spelled out."""
     return text.translate(_VISIBLE)
 
 
@@ -61,7 +64,12 @@ class Advance(Protocol):
 
 @contextmanager
 def progress(title: str, total: float | None, done: float = 0) -> Iterator[Advance]:
-    """A bar with the time left on a terminal; in a log file, a line now and then."""
+    """Show a bar with the time left on a terminal, and a line now and then in a log file.
+
+    `done` is what an earlier run did of `total`. The work may pass its total, as the last round of a time
+    budget does, and is then shown as 100%. The function that is yielded adds an amount of work.
+    """
+    title = printable(title)
     if log.level > logging.INFO:
         yield lambda amount, note="": None
     elif sys.stderr.isatty() or "ipykernel" in sys.modules:
@@ -89,7 +97,7 @@ def _bar(title: str, total: float | None, done: float) -> Iterator[Advance]:
     ) as bar:
         task = bar.add_task(title, total=total, note="")
         bar.update(task, completed=done)
-        yield lambda amount, note="": bar.update(task, advance=amount, note=note)
+        yield lambda amount, note="": bar.update(task, advance=amount, note=printable(note))
 
 
 def _lines(title: str, total: float | None, done: float) -> Advance:
@@ -105,8 +113,9 @@ def _lines(title: str, total: float | None, done: float) -> Advance:
         printed = now
         state = f"{done + gained:,.0f}"
         if total:
-            left = max(total - done - gained, 0) * (now - started) / gained
-            state = f"{(done + gained) / total:.0%}, {timedelta(seconds=round(left))} left"
-        print(f"{title}: {state} {note}".rstrip(), file=sys.stderr, flush=True)
+            reached = min(done + gained, total)
+            left = (total - reached) * (now - started) / gained
+            state = f"{reached / total:.0%}, {timedelta(seconds=round(left))} left"
+        print(f"{title}: {state} {printable(note)}".rstrip(), file=sys.stderr, flush=True)
 
     return advance

@@ -1,11 +1,11 @@
 """The `ssae` command: picks a subcommand, and turns bad input into one message."""
 
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 
 from ssae._version import __version__
+from ssae.cli.output import standard_output
 from ssae.console import StandardError, log, printable
 from ssae.errors import SSAEError
 
@@ -48,10 +48,13 @@ def main(args: Sequence[str] | None = None) -> int:
     handler = StandardError()
     log.addHandler(handler)
     try:
-        _dispatch(list(sys.argv[1:] if args is None else args))
-        sys.stdout.flush()
-    except BrokenPipeError:  # `ssae steps ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with standard_output():
+            _dispatch(list(sys.argv[1:] if args is None else args))
+    except BrokenPipeError:
+        print(
+            "error: A worker or a connection closed before the work was done. Run it again.", file=sys.stderr
+        )
+        return 2
     except (SSAEError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
