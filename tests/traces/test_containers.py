@@ -102,6 +102,15 @@ def test_a_spreadsheet_s_numbers_and_errors(saved, warnings_of):
     assert "decimal comma" in warnings_of(path) and "without a gold answer: 1" in warnings_of(path)
 
 
+@pytest.mark.parametrize(
+    "question", ["Zoë buys 3?", "Is £5 × ½ a lot?", "20°?", "¿Cuántos años?", "Wie groß?"]
+)
+@pytest.mark.parametrize("plain_rows", [0, 700])
+def test_windows_text_is_read_however_little_of_it_there_is_and_however_late(question, plain_rows, saved):
+    text = "question,gold\n" + ("Why" * 33 + "?,1\n") * plain_rows + f"{question},2\n"
+    assert read_traces(saved(text.encode("cp1252")))[-1].question == question
+
+
 def test_another_encoding_is_named_not_guessed(saved):
     path = saved("question,solution\n小明有几个苹果,一共有五个苹果。\n".encode("gbk"))
     with pytest.raises(SSAEError, match=r"line 2: .*--text-encoding"):
@@ -132,7 +141,7 @@ def test_one_of_several_lists_is_chosen_by_flag(saved):
         (LINES + "[" * 100_000, "line 3: .*nested too deeply"),
         (LINES.encode() + b'{"question": "\xff"}\n', "line 3: The line is not valid UTF-8"),
         (json.dumps(ROWS, indent=1)[:-20], "line 9: This is not valid JSON"),
-        (json.dumps([ROWS[0], 7], indent=1), r"row 2 \(line 7\): The row is not a JSON object"),
+        (json.dumps([ROWS[0], 7], indent=1), r"row 2: The row is not a JSON object"),
         (table() + "Why, then?,It is 3.,3\n", "line 5: The row has 4 cells"),
         (table() + 'Why?,"It is 3.,3\n', "line 5: The row's quotes do not match"),
         ("question,solution,Solution\na,b,c\n", "several columns"),

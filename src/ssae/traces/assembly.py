@@ -22,16 +22,16 @@ _FINISH = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens")
 
 
-def spelled(value: Any) -> str | None:
+def as_text(value: Any) -> str | None:
     """A gold answer or an id as text. A table's 18.0 is 18."""
     if isinstance(value, list):
-        return ", ".join(filter(None, map(spelled, value))) or None
+        return ", ".join(filter(None, map(as_text, value))) or None
     if isinstance(value, float):
         return None if value != value else format(Decimal(repr(value)).normalize(), "f")
     return None if value is None or value is names.MISSING else str(value).strip() or None
 
 
-def ran_out(metadata: Record) -> bool:
+def hit_length_limit(metadata: Record) -> bool:
     """Whether the sampler says that it stopped at its length limit."""
     return any(str(metadata.get(name)).lower() in _OUT_OF_TOKENS for name in _FINISH)
 
@@ -62,8 +62,8 @@ class Assembler:
             question = self._question(record, metadata)
         if not question.strip():
             raise SSAEError(f"The question in {layout.question[-1]!r} is empty. Fill it in.")
-        bare = Trace(
-            spelled(self._get(record, layout.id)) or default_id,
+        shared = Trace(
+            as_text(self._get(record, layout.id)) or default_id,
             self._cleaned(question).strip(),
             steps=(),
             gold=self._gold(record),
@@ -72,15 +72,15 @@ class Assembler:
         if layout.kind == "PRM800K":
             steps = given_steps.prm800k_steps(record)
             rest = {key: value for key, value in record["label"].items() if key != "steps"}
-            bare = replace(bare, metadata=metadata | rest)
+            shared = replace(shared, metadata=metadata | rest)
         elif layout.kind == "steps":
             steps = given_steps.listed_steps([] if value is None else value)
             steps = given_steps.labelled(steps, self._get(record, layout.labels), layout.zero_is_neutral)
         elif layout.kind == "samples":
-            return self._pool(bare, value)
+            return self._pool(shared, value)
         if steps is not None:
-            return [self._with_steps(bare, steps, self._get(record, layout.whole))]
-        return [self._with_solution(bare, value, self._get(record, layout.thinking))]
+            return [self._with_steps(shared, steps, self._get(record, layout.whole))]
+        return [self._with_solution(shared, value, self._get(record, layout.thinking))]
 
     @staticmethod
     def _get(record: Record, name: str | None) -> Any:
@@ -100,7 +100,7 @@ class Assembler:
         return (" " if is_story else "\n\n").join(filter(None, parts))
 
     def _gold(self, record: Record) -> str | None:
-        given = spelled(self._get(record, self.layout.gold))
+        given = as_text(self._get(record, self.layout.gold))
         if given and _NO_VALUE.fullmatch(given):
             given = None
         elif given and _ACCOUNTING.fullmatch(given):
@@ -115,7 +115,7 @@ class Assembler:
             raise SSAEError(f"A question or solution has more than {MAX_TEXT_SIZE:,} characters. Shorten it.")
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def _pool(self, bare: Trace, samples: Any) -> list[Trace]:
+    def _pool(self, shared: Trace, samples: Any) -> list[Trace]:
         samples = samples if isinstance(samples, list) and not is_chat(samples) else [samples]
         # lm-evaluation-harness nests a question's samples in one more list.
         if (
@@ -130,9 +130,9 @@ class Assembler:
                 key: value[index]
                 if samples and isinstance(value, list) and len(value) == len(samples)
                 else value
-                for key, value in bare.metadata.items()
+                for key, value in shared.metadata.items()
             }
-            trace = replace(bare, id=f"{bare.id}/{index}", metadata={"sample": index} | metadata)
+            trace = replace(shared, id=f"{shared.id}/{index}", metadata={"sample": index} | metadata)
             traces.append(self._sample(trace, sample))
         return traces
 
@@ -191,12 +191,13 @@ class Assembler:
                 )
         if self._options.split_by != "auto" or self._options.separator:
             self._notice("traces whose given steps were kept, not split again")
-        for _ in (step for step in steps if not step.text):
-            self._notice("empty given steps, kept so that the numbering holds")
+        for step in steps:
+            if not step.text:
+                self._notice("empty given steps, kept so that the numbering holds")
         return self._finished(trace, text, steps, metadata)
 
     def _finished(self, trace: Trace, text: str, steps: list[Step], metadata: Record) -> Trace:
-        cut_off = ran_out(metadata) or regions(text)[-1].thinking
+        cut_off = hit_length_limit(metadata) or regions(text)[-1].thinking
         if cut_off:
             self._notice("solutions cut off by a length limit, or inside their thinking")
         if self.layout.solution and not steps:

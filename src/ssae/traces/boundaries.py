@@ -6,28 +6,25 @@ from collections.abc import Iterator
 
 from ssae.traces.markup import STEP_PREFIX
 from ssae.traces.maths import unbreakable_spans
+from ssae.traces.names import word_list
 
 # Every rule looks this far at most to either side, which keeps splitting linear.
 _VIEW = 48
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_NEVER_LAST = _words(
+_NEVER_LAST = word_list(
     "mr mrs ms mx dr prof st mt vs e.g i.e cf approx eq eqn eqs fig thm sq cu resp w.r.t viz"
 )
-_SELDOM_LAST = _words(
+_SELDOM_LAST = word_list(
     "a.m p.m u.s u.k etc jr sr inc ltd co no oz lb lbs ft in yd yds mi hr hrs min mins sec secs gal qt pt "
     "pts tsp tbsp doz pcs pkg kg km cm mm ml mo yr yrs wk avg max dept ave jan feb aug sept oct nov dec"
 )
-_FIRST_WORDS = _words(
+_FIRST_WORDS = word_list(
     "A After Also And As At Because But By Each Finally First For From He Hence Here Hmm However I If In It "
     "Let Next Note Now She Similarly Since So That The Then There Therefore These They This Thus To Wait We "
     "When"
 )
-_LINKING_WORDS = _words("a an and are as by for from if is of or than that the to which with")
+_LINKING_WORDS = word_list("a an and are as by for from if is of or than that the to which with")
 
 _STOP = re.compile(r"(?<![.!?])[.!?]++[\"'”’)\]*_]{0,4}+(?=\s)|[。！？]++[”’」』）]{0,2}+")
 _LINE_BREAK = re.compile(r"\n\s*+")

@@ -45,13 +45,15 @@ def file_rows(file: File, options: ReadOptions, notice: Notice) -> Iterator[Row]
             if head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
                 yield from _arrow_rows(stream, head)
             else:
-                yield from _text_rows(
-                    read_lines(stream, head, options.text_encoding, notice), options, notice
-                )
+                yield from _text_rows(read_lines(stream, options.text_encoding, notice), options, notice)
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, UnicodeError) as error:
-        raise SSAEError(f"The file is damaged or cut short ({error}). Copy or download it again.") from None
+        raise _damaged(error) from None
     except OSError as error:
         raise SSAEError(f"The file cannot be read: {error.strerror or error}.") from None
+
+
+def _damaged(error: Exception) -> SSAEError:
+    return SSAEError(f"The file is damaged or cut short ({error}). Copy or download it again.")
 
 
 def _arrow_rows(stream: BinaryIO, head: bytes) -> Iterator[Row]:
@@ -72,7 +74,7 @@ def _arrow_rows(stream: BinaryIO, head: bytes) -> Iterator[Row]:
         for number, record in enumerate(records, 1):
             yield Row(f"row {number}", record)
     except pa.ArrowException as error:
-        raise SSAEError(f"The file is damaged or cut short ({error}). Copy or download it again.") from None
+        raise _damaged(error) from None
 
 
 def _text_rows(lines: Iterator[Line], options: ReadOptions, notice: Notice) -> Iterator[Row]:

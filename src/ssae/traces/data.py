@@ -151,7 +151,7 @@ class Data:
             _asked(record, layout)
             for origin in self.origins
             for record, layout in self._ahead(origin)
-            if layout.is_own_gold
+            if layout.solution_is_gold
         )
         repeated = {key for key, count in counts.items() if count > 1}
         return None if 2 * len(repeated) >= len(counts) else repeated

@@ -6,6 +6,7 @@ from itertools import pairwise
 from ssae.traces.boundaries import Prose
 from ssae.traces.markup import CALCULATOR_NOTE, answer_lines, regions
 from ssae.traces.maths import brace_partners, unbreakable_spans
+from ssae.traces.names import word_list
 from ssae.traces.source_code import blocks
 
 _LONGEST = 1_000
@@ -21,17 +22,7 @@ _PHRASE = re.compile(
     re.I,
 )
 _NUMBER_AND_STOP = re.compile(r"\d++\**+\.\**+(?=\s)")
-_NO_ANSWERS = (
-    "correct",
-    "right",
-    "wrong",
-    "incorrect",
-    "reasonable",
-    "consistent",
-    "valid",
-    "confirmed",
-    "unique",
-)
+_NO_ANSWERS = word_list("correct right wrong incorrect reasonable consistent valid confirmed unique")
 _CHOICE = re.compile(
     r"(?:(?:option|choice) )?(?:\(([A-Ja-e])\)|([A-J])(?=[).:\n]|\Z| - \D{2}))(?!\s?[-+*/^(=])", re.I
 )
@@ -75,8 +66,8 @@ def extract_answer(text: str, cut_off: bool = False) -> str | None:
 def marked_answer(text: str, cut_off: bool = False) -> str | None:
     """The answer that `text` marks as such."""
     # A base model goes on to invent the next question, and answers that too.
-    if (run_on := _NEXT_QUESTION.search(text)) and (own := _marked(text[: run_on.start()], False)):
-        return own
+    if (run_on := _NEXT_QUESTION.search(text)) and (first := _marked(text[: run_on.start()], False)):
+        return first
     return _marked(text, cut_off)
 
 

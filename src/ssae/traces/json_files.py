@@ -16,7 +16,7 @@ from ssae.traces.rows import MAX_ROW_SIZE, ROW_TOO_LARGE, Notice, Record, Row
 MAX_DOCUMENT_SIZE = 1_000_000_000
 """Characters in a JSON file that is not JSON Lines, since it is held in memory whole."""
 
-_SPACE = re.compile(r"\s*+")
+_VALUE_START = re.compile(r"[^\s,]")
 _OPENS_ROWS = re.compile(r"\[\s*+(?:\{|\Z)")
 
 
@@ -93,7 +93,7 @@ def _is_json_lines(head: list[str]) -> bool:
 
 def json_rows(head: list[str], lines: Iterator[Line], options: ReadOptions, notice: Notice) -> Iterator[Row]:
     """The rows of a JSON file whose first lines, without blank ones, are `head`."""
-    rows = _line_rows(lines, notice) if _is_json_lines(head) else _Document(lines).rows()
+    rows = _line_rows(lines, notice) if _is_json_lines(head) else _document_rows(lines)
     first = list(islice(rows, 2))
     if len(first) == 1 and not first[0].fault and not head[0].lstrip().startswith("["):
         yield from _unwrapped(first[0], options)
@@ -101,65 +101,32 @@ def json_rows(head: list[str], lines: Iterator[Line], options: ReadOptions, noti
         yield from chain(first, rows)
 
 
-class _Document:
-    """An array, or a series of indented objects, read a row at a time so that each knows its line."""
+def _document_rows(lines: Iterable[Line]) -> Iterator[Row]:
+    """The rows of an array, or of a series of indented objects. The text is parsed whole."""
+    parts, size, first_line = [], 0, 0
+    for line in lines:
+        if line.fault and line.fault != ROW_TOO_LARGE:
+            raise SSAEError(f"Line {line.number}: {line.fault}")
+        first_line = first_line or line.number
+        parts.append(line.text)
+        if (size := size + len(line.text)) > MAX_DOCUMENT_SIZE:
+            raise SSAEError(
+                f"A JSON document is read whole, and this has over {MAX_DOCUMENT_SIZE:,} characters. "
+                "Save it as JSON Lines or Parquet, which are streamed."
+            )
+    return _numbered(_values("".join(parts), first_line))
 
-    def __init__(self, lines: Iterable[Line]) -> None:
-        parts: list[str] = []
-        size = self._position = self._counted = 0
-        for line in lines:
-            if line.fault and line.fault != ROW_TOO_LARGE:
-                raise SSAEError(f"Line {line.number}: {line.fault}")
-            if not parts:
-                self._line = line.number
-            parts.append(line.text)
-            if (size := size + len(line.text)) > MAX_DOCUMENT_SIZE:
-                raise SSAEError(
-                    f"A JSON document is read whole, and this has over {MAX_DOCUMENT_SIZE:,} characters. "
-                    "Save it as JSON Lines or Parquet, which are streamed."
-                )
-        self._text = "".join(parts)
 
-    def rows(self) -> Iterator[Row]:
-        try:
-            while self._peek():
-                if self._take("["):
-                    yield from self._items()
-                else:
-                    yield _row(f"line {self._line_at(self._position)}", self._value())
-                    self._take(",")
-        except (ValueError, RecursionError) as error:
-            # Past a syntax error nothing says where the next row starts, so this cannot be skipped.
-            line = self._line_at(getattr(error, "pos", self._position))
-            raise SSAEError(f"Line {line}: {_fault(error)}") from None
-
-    def _items(self) -> Iterator[Row]:
-        number = 0
-        while not self._take("]"):
-            number, start = number + 1, self._position
-            row = _row(f"row {number} (line {self._line_at(start)})", self._value())
-            yield row._replace(fault=ROW_TOO_LARGE) if self._position - start > MAX_ROW_SIZE else row
-            if not self._take(",") and self._peek() != "]":
-                raise json.JSONDecodeError("Expecting ',' or ']'", self._text, self._position)
-
-    def _value(self) -> Any:
-        value, self._position = _DECODER.raw_decode(self._text, self._position)
-        return value
-
-    def _peek(self) -> str:
-        if space := _SPACE.match(self._text, self._position):
-            self._position = space.end()
-        return self._text[self._position : self._position + 1]
-
-    def _take(self, mark: str) -> bool:
-        found = self._peek() == mark
-        self._position += found
-        return found
-
-    def _line_at(self, position: int) -> int:
-        self._line += self._text.count("\n", self._counted, position)
-        self._counted = position
-        return self._line
+def _values(text: str, first_line: int) -> list[Any]:
+    values, position = [], 0
+    try:
+        while start := _VALUE_START.search(text, position):
+            value, position = _DECODER.raw_decode(text, start.start())
+            values += value if isinstance(value, list) else [value]
+    except (ValueError, RecursionError) as error:
+        # Past a syntax error nothing says where the next row starts, so this cannot be skipped.
+        raise SSAEError(f"Line {first_line + getattr(error, 'lineno', 1) - 1}: {_fault(error)}") from None
+    return values
 
 
 def _unwrapped(only: Row, options: ReadOptions) -> Iterable[Row]:

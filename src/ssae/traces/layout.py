@@ -39,7 +39,7 @@ class Layout:
     zero_is_neutral: bool = False
     gold: str | None = None
     gold_is_worked: bool = False
-    is_own_gold: bool = False
+    solution_is_gold: bool = False
     """Whether a reference solution's own `####` or box is the gold answer."""
     id: str | None = None
 
@@ -52,7 +52,7 @@ class Layout:
             "gold answer": self.gold,
         }
         told = [f"{role} from '{name}'" for role, name in parts.items() if name]
-        if self.is_own_gold:
+        if self.solution_is_gold:
             told.append("gold answer from its own #### or box")
         return ", ".join(told if self.solution else [*told, "no solution"])
 
@@ -66,7 +66,7 @@ def recognise(records: list[Record], options: ReadOptions) -> Layout:
         layout = replace(layout, gold=gold, gold_is_worked=bool(gold and columns.mostly(gold, is_worked)))
     elif layout.kind == "reference solution" and not layout.gold:
         is_sampled = columns.first(names.SAMPLED) and layout.solution not in names.PLAINLY_REFERENCE
-        layout = replace(layout, is_own_gold=not is_sampled)
+        layout = replace(layout, solution_is_gold=not is_sampled)
     if options.id_field:
         return replace(layout, id=columns.named(options.id_field, "--id-field"))
     return replace(layout, id=columns.first(names.ID, lambda value: isinstance(value, str | int | float)))

@@ -75,38 +75,20 @@ def _inline_end(text: str, start: int) -> int | None:
     return None if "\n" in inside and not tight and "\\" not in inside else closer.end()
 
 
-class _Finder:
-    """`str.find` from offsets that only grow, so that many unclosed delimiters cost one scan."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._next: dict[str, int] = {}
-
-    def __call__(self, needle: str, start: int) -> int:
-        if self._next.get(needle, -1) < start:
-            found = self._text.find(needle, start)
-            self._next[needle] = found if found >= 0 else len(self._text) + _LONGEST_DISPLAY
-        return self._next[needle]
-
-
-def _delimited_end(text: str, opener: re.Match[str], find: _Finder) -> int | None:
+def _delimited_end(text: str, opener: re.Match[str]) -> int | None:
     mark, start = opener[0], opener.end()
     closer = _CLOSERS[mark]
-    end = find(closer, start)
-    if end >= len(text) or end - start > _LONGEST_DISPLAY:
+    end = text.find(closer, start, start + _LONGEST_DISPLAY + len(closer))
+    if end < 0 or (mark == "`" and "\n" in text[start:end]):
         return None
-    if mark == "`" and find("\n", start) < end:
-        return None
-    if mark != closer:
-        again = find(mark, start)
-        if again < end and text[again - 1] != "\\":  # `\\[2pt]` is a line break, not a second opener.
-            return None
-    return end + len(closer)
+    again = text.find(mark, start, end) if mark != closer else -1
+    # `\\[2pt]` is a line break, not a second opener.
+    return None if again >= 0 and text[again - 1] != "\\" else end + len(closer)
 
 
 def unbreakable_spans(text: str) -> list[Span]:
     """Maths, LaTeX arguments, diagrams, inline code and calculator notes, in order and without overlap."""
-    spans, position, find = [], 0, _Finder(text)
+    spans, position = [], 0
     braces = brace_partners(text) if "\\" in text else {}
     environments = _environment_ends(text) if "\\begin" in text else {}
     while opener := _OPENER.search(text, position):
@@ -115,7 +97,7 @@ def unbreakable_spans(text: str) -> list[Span]:
         if mark == "$":
             end = _inline_end(text, start)
         elif mark in _CLOSERS:
-            end = _delimited_end(text, opener, find)
+            end = _delimited_end(text, opener)
         elif mark.startswith("<<"):
             end = opener.end()
         elif mark.startswith("\\begin{"):

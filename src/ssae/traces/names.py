@@ -6,50 +6,54 @@ from functools import lru_cache
 from typing import Any
 
 
-def _names(text: str) -> tuple[str, ...]:
+def word_list(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-CHAT = _names("messages conversations conversation chat dialogue dialog body.messages request.messages")
-QUESTION = _names(
+CHAT = word_list("messages conversations conversation chat dialogue dialog body.messages request.messages")
+QUESTION = word_list(
     "question problem problem_statement question_text problem_text query prompt instruction input inputs "
     "questions prompts s_question q doc.question doc.problem"
 )
 # These also name a data set or hold a whole document, so they count only where nothing else does.
-VAGUE_QUESTION = _names("task text description")
-STEPS = _names("steps solution_steps reasoning_steps response_steps cot_steps step_list")
-SAMPLES = _names(
+VAGUE_QUESTION = word_list("task text description")
+STEPS = word_list("steps solution_steps reasoning_steps response_steps cot_steps step_list")
+SAMPLES = word_list(
     "samples responses outputs choices completions generations solutions candidates rollouts traces resps "
     "generated_responses model_outputs model_responses predictions answers response.choices "
     "response.body.choices"
 )
-RESPONSE = _names(
+RESPONSE = word_list(
     "response completion output generation generated_text model_output model_response generated_solution "
     "assistant reply trace"
 )
 # A response if it is worked out; otherwise only a script's extracted answer.
-VAGUE_RESPONSE = _names("prediction pred model_answer generated_answer content")
-THINKING = _names("reasoning_content reasoning thinking thought thoughts")
-PLAINLY_REFERENCE = _names("reference_solution gold_solution ground_truth_solution canonical_solution gt_cot")
+VAGUE_RESPONSE = word_list("prediction pred model_answer generated_answer content")
+THINKING = word_list("reasoning_content reasoning thinking thought thoughts")
+PLAINLY_REFERENCE = word_list(
+    "reference_solution gold_solution ground_truth_solution canonical_solution gt_cot"
+)
 REFERENCE = (
     "solution",
     *PLAINLY_REFERENCE,
-    *_names("worked_solution rationale cot chain_of_thought explanation answer target a"),
+    *word_list("worked_solution rationale cot chain_of_thought explanation answer target a"),
 )
 # Beside one of these, a solution is a model's work.
-SAMPLED = _names("model model_name generator finish_reason temperature sample_id sample_idx sample_index")
-CODE = _names("code program")
-PLAINLY_GOLD = _names(
+SAMPLED = word_list("model model_name generator finish_reason temperature sample_id sample_idx sample_index")
+CODE = word_list("code program")
+PLAINLY_GOLD = word_list(
     "gold gold_answer ground_truth ground_truth_answer gt_answer expected_answer correct_answer "
     "reference_answer true_answer"
 )
-GOLD = PLAINLY_GOLD + _names(
+GOLD = PLAINLY_GOLD + word_list(
     "answer final_answer final_ans gt target reference expected answer_key l_solutions "
     "reward_model.ground_truth doc.answer solution a"
 )
-LABELS = _names("labels step_labels ratings step_ratings label first_error first_error_step first_wrong_step")
-CORRECT = _names("final_answer_correct is_correct correct correctness correctness_math_verify")
-ID = _names("id unique_id uid uuid trace_id task_id problem_id question_id custom_id request_id idx")
+LABELS = word_list(
+    "labels step_labels ratings step_ratings label first_error first_error_step first_wrong_step"
+)
+CORRECT = word_list("final_answer_correct is_correct correct correctness correctness_math_verify")
+ID = word_list("id unique_id uid uuid trace_id task_id problem_id question_id custom_id request_id idx")
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ from typing import Any
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.traces import names
-from ssae.traces.assembly import Assembler, ran_out
+from ssae.traces.assembly import Assembler, hit_length_limit
 from ssae.traces.data import Data, Entry, Origin, label
 from ssae.traces.equivalence import compare_answers
 from ssae.traces.extraction import extract_answer, published_answer
@@ -58,7 +58,7 @@ class TraceReader:
 
     def __iter__(self) -> Iterator[Trace]:
         data = self._opened()
-        reading = _Pass(data, self.options, self._answers)
+        reading = _Reading(data, self.options, self._answers)
         self.summary = reading.summary
         with closing(reading.traces()) as traces:
             yield from islice(traces, self.options.limit)
@@ -73,7 +73,13 @@ class TraceReader:
 
 
 def read_traces(source: Source, *, answers: bool = True, **options: Any) -> list[Trace]:
-    """The traces in files, folders or Hub data sets. `options` are the fields of `ReadOptions`."""
+    """Read all the traces of some data.
+
+    Args:
+        source: Files, folders, patterns or Hub data sets.
+        answers: Whether to extract final answers and compare them with the gold answers.
+        options: The fields of `ReadOptions`, such as `limit` or `question_field`.
+    """
     known = [field.name for field in fields(ReadOptions)]
     if unknown := [name for name in options if name not in known]:
         raise SSAEError(f"There is no option {names.listed(unknown)}. Choose from {', '.join(known)}.")
@@ -92,7 +98,7 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
     return replace(trace, answer=extract_answer(trace.text))
 
 
-class _Pass:
+class _Reading:
     """One reading of the data."""
 
     def __init__(self, data: Data, options: ReadOptions, answers: bool) -> None:
@@ -147,12 +153,12 @@ class _Pass:
         layout = entry.layout
         if layout is None:
             raise SSAEError(entry.fault)
-        if self._answers and layout.is_own_gold and self._data.is_sample(entry.record, layout):
+        if self._answers and layout.solution_is_gold and self._data.is_sample(entry.record, layout):
             self._pending.append(
                 "solutions read as samples with no gold answer, since questions repeat "
                 f"(if they are references, add --gold-field {layout.solution})"
             )
-            layout = replace(layout, kind="response", is_own_gold=False)
+            layout = replace(layout, kind="response", solution_is_gold=False)
         if layout not in self._assemblers:
             self._assemblers[layout] = Assembler(layout, self._options, self._pending.append)
         return self._assemblers[layout]
@@ -176,11 +182,13 @@ class _Pass:
 
     def _answered(self, trace: Trace, layout: Layout) -> Trace:
         """`trace` with its final answer, judged by the gold answer or else by the file's own verdict."""
-        answer = None if layout.kind == "code" else extract_answer(trace.text, ran_out(trace.metadata))
+        answer = (
+            None if layout.kind == "code" else extract_answer(trace.text, hit_length_limit(trace.metadata))
+        )
         flag = trace.metadata.get(names.first_filled(trace.metadata, names.CORRECT) or "")
         correct = verdict(flag) if is_verdict(flag) else None
         gold = trace.gold
-        if layout.is_own_gold and correct is None and answer == published_answer(trace.text):
+        if layout.solution_is_gold and correct is None and answer == published_answer(trace.text):
             gold = answer
         if gold is not None:
             correct = answer is not None and compare_answers(gold, answer)

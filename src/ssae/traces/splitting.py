@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from ssae.errors import SSAEError
 from ssae.traces.boundaries import Prose
 from ssae.traces.markup import RULE, answer_lines, regions, without_markup
-from ssae.traces.source_code import blocks
+from ssae.traces.source_code import Block, blocks
 from ssae.traces.trace import Step
 
 SplitMode = Literal["auto", "line", "paragraph", "sentence", "code"]
@@ -17,6 +17,7 @@ MAX_STEPS = 20_000
 """Steps per trace. A 32K-token trace has one or two thousand."""
 
 _LINE = re.compile(r"[^\n]+")
+_PARAGRAPH = re.compile(r"(?:[ \t]*+\S[^\n]*+\n?)++|\s")
 _CONTENT = re.compile(r"[^\W_]")
 
 _Piece = tuple[int, int, str]
@@ -41,26 +42,15 @@ def split_steps(text: str, by: SplitMode = "auto", separator: str | None = None)
 
 def _steps(text: str, by: SplitMode, separator: str | None) -> Iterator[Step]:
     for region in regions(text):
-        for start, end, step in _pieces(text[region.start : region.end], by, separator):
-            yield Step(step, region.start + start, region.start + end, region.thinking)
-
-
-def _shifted(pieces: Iterator[_Piece], offset: int) -> Iterator[_Piece]:
-    return ((start + offset, end + offset, step) for start, end, step in pieces)
-
-
-def _pieces(text: str, by: SplitMode, separator: str | None) -> Iterator[_Piece]:
-    if separator:
-        yield from _prose_pieces(text, by, separator)
-        return
-    for block in blocks(text):
-        part = text[block.start : block.end]
-        if not block.code and by != "code":
-            yield from _shifted(_prose_pieces(part, by, None), block.start)
-        elif by == "paragraph":
-            yield from _shifted(_code_pieces(part, re.compile(r"(?:[ \t]*+\S[^\n]*+\n?)++|\s")), block.start)
-        else:
-            yield from _shifted(_code_pieces(part, _LINE), block.start)
+        inside = text[region.start : region.end]
+        for block in [Block(0, len(inside), code=False)] if separator else blocks(inside):
+            part, offset = inside[block.start : block.end], region.start + block.start
+            if block.code or (by == "code" and not separator):
+                pieces = _code_pieces(part, _PARAGRAPH if by == "paragraph" else _LINE)
+            else:
+                pieces = _prose_pieces(part, by, separator)
+            for start, end, step in pieces:
+                yield Step(step, offset + start, offset + end, region.thinking)
 
 
 def _code_pieces(text: str, unit: re.Pattern[str]) -> Iterator[_Piece]:
@@ -93,20 +83,18 @@ def _separated(text: str, separator: str) -> Iterator[tuple[int, int]]:
     yield _trimmed(text, start, len(text))
 
 
-def _cut(text: str, by: SplitMode) -> Iterator[tuple[int, int]]:
+def _cut(text: str, by: SplitMode) -> list[tuple[int, int]]:
     prose = Prose(text)
     cuts = {"line": prose.lines, "paragraph": prose.paragraphs, "sentence": prose.sentences}
-    held: tuple[int, int] | None = None
+    spans: list[tuple[int, int]] = []
+    can_extend = False
     for edges in pairwise([0, *cuts.get(by, prose.automatic)(), len(text)]):
         start, end = _trimmed(text, *edges)
-        if start == end:
-            continue
         if RULE.fullmatch(text, start, end):
-            yield from [held] if held else []
-            held = None
-        elif held and by in ("auto", "sentence") and not _CONTENT.search(text, start, end):
-            held = held[0], end  # Stray punctuation is no step of its own.
-        else:
-            yield from [held] if held else []
-            held = start, end
-    yield from [held] if held else []
+            can_extend = False
+        elif start < end:
+            if can_extend and not _CONTENT.search(text, start, end):
+                start = spans.pop()[0]  # Stray punctuation is no step of its own.
+            spans.append((start, end))
+            can_extend = by in ("auto", "sentence")
+    return spans

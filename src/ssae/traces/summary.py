@@ -1,6 +1,7 @@
 """What one pass over the data found."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ssae.traces.trace import Trace
 
@@ -44,18 +45,18 @@ class ReadSummary:
         self.with_gold += trace.gold is not None
         self.judged += trace.correct is not None
         self.correct += bool(trace.correct)
-        self.recognised[recognised] = self.recognised.get(recognised, 0) + 1
-        self.steps_per_trace[len(trace.steps)] = self.steps_per_trace.get(len(trace.steps), 0) + 1
+        _count(self.recognised, recognised)
+        _count(self.steps_per_trace, len(trace.steps))
         for step in trace.steps:
             self.thinking_steps += step.thinking
             self.labelled_steps += step.label is not None
             self.wrong_steps += step.label is False
-            self.characters_per_step[len(step.text)] = self.characters_per_step.get(len(step.text), 0) + 1
+            _count(self.characters_per_step, len(step.text))
 
     def notice(self, what: str, place: str | None = None) -> None:
         if place:
             self.first_noticed.setdefault(what, place)
-        self.notices[what] = self.notices.get(what, 0) + 1
+        _count(self.notices, what)
 
     def warnings(self) -> list[str]:
         """One line for each kind of thing that was skipped, cut or assumed."""
@@ -66,6 +67,10 @@ class ReadSummary:
             first = f" (first: {self.first_noticed[what]})" if what in self.first_noticed else ""
             lines.append(f"{what[0].upper()}{what[1:]}: {count:,}{first}.")
         return lines
+
+
+def _count(counts: dict[Any, int], key: object) -> None:
+    counts[key] = counts.get(key, 0) + 1
 
 
 def spread(histogram: dict[int, int]) -> tuple[int, int, int]:

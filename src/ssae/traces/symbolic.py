@@ -14,7 +14,7 @@ import sys
 import threading
 import zlib
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 # CPU time, so that a busy machine gives the same verdicts. Windows has only the clock.
@@ -26,24 +26,15 @@ class _Verifier:
     """The process, started at the first question and again after each that it dies of."""
 
     def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Any = None
 
     def ask(self, *answers: str) -> Any:
         """Whether two answers are equal, or the values of one; None if it ran out of time."""
         with self._lock:
-            reply = b""
-            try:
-                if self._process is None or self._process.poll() is not None:
-                    self._start()
-                reply = self._exchange(json.dumps(answers))
-            finally:
-                if not reply:  # Also after Ctrl-C, or the next question would get this one's reply.
-                    self.stop()
-            return json.loads(reply) if reply else None
+            if self._process is None or self._process.poll() is not None:
+                self._start()
+            return self._exchange(answers)
 
     def _start(self) -> None:
         self.stop()
@@ -55,17 +46,20 @@ class _Verifier:
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
-        if not self._exchange(json.dumps(["1", "1"])):
-            raise OSError(
-                "math-verify did not start. Reinstall it: pip install --force-reinstall math-verify"
-            )
+        if not self._exchange(("1", "1")):
+            raise OSError("math-verify did not start. Run: pip install --force-reinstall math-verify")
 
-    def _exchange(self, line: str) -> bytes:
-        assert self._process and self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(line.encode() + b"\n")
-            self._process.stdin.flush()
-        return self._process.stdout.readline()
+    def _exchange(self, answers: tuple[str, ...]) -> Any:
+        reply = b""
+        try:
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(json.dumps(answers).encode() + b"\n")
+                self._process.stdin.flush()
+            reply = self._process.stdout.readline()
+        finally:
+            if not reply:  # Also after Ctrl-C, or the next question would get this one's reply.
+                self.stop()
+        return json.loads(reply or "null")
 
     def stop(self) -> None:
         if process := self._process:
@@ -77,7 +71,7 @@ class _Verifier:
 _verifier = _Verifier()
 atexit.register(_verifier.stop)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_verifier.forget)
+    os.register_at_fork(after_in_child=partial(_Verifier.__init__, _verifier))
 
 
 @lru_cache(maxsize=65_536)
