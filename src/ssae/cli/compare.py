@@ -7,16 +7,16 @@ from typing import Annotated
 import tyro
 
 import ssae
-from ssae.cli.options import ModelCommand
-from ssae.cli.parsing import parse
-from ssae.cli.printing import show, show_table
-from ssae.console import printable
+from ssae.cli.command import AnalysisCommand, Settings
+from ssae.cli.printing import show_json, show_table, show_text
 from ssae.errors import SSAEError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compare(ModelCommand):
+class Compare(AnalysisCommand):
     """Find the features that separate two sets of traces: two files or folders, or one divided by a field."""
+
+    printing = ("json", "top")
 
     by: Annotated[str | None, tyro.conf.arg(metavar="FIELD")] = None
     """Divide the traces by this field: correct, cut_off, or any that the data has."""
@@ -30,33 +30,32 @@ class Compare(ModelCommand):
     """The folder with the labels, if `ssae explain` was given one."""
 
 
-def main(args: list[str]) -> None:
-    command = parse(Compare, "compare", args)
-    if command.by is None and len(command.data) != 2:
-        raise SSAEError("Give two files or folders to compare, or --by FIELD to divide the traces.")
-    data, against = (command.data, None) if command.by else command.data
-    options = {name: getattr(command, name) for name in ("by", "groups", "fdr", "explanation")}
-    result = ssae.compare(data, command.model, against=against, **options, **command.settings(args))
+def main(command: Compare, settings: Settings) -> None:
+    if command.by is None:
+        if len(command.data) != 2:
+            raise SSAEError("Give two files or folders to compare, or --by FIELD to divide the traces.")
+        settings["data"], settings["against"] = command.data
+    result = ssae.compare(**settings)
     if command.json:
-        return show(asdict(result), as_json=True)
-    for letter, own in (("A", result.a), ("B", result.b)):
-        print(
-            printable(
-                f"{letter}: {own.name} ({own.traces} traces, {own.steps} steps, {own.questions} questions)"
-            )
+        return show_json(asdict(result))
+    for letter, side in (("A", result.a), ("B", result.b)):
+        show_text(
+            f"{letter}: {side.name} ({side.traces} traces, {side.steps} steps, {side.questions} questions)"
         )
     tested = len(result.differences)
-    print(f"{result.discoveries} of {tested} features differ, at a false discovery rate of {result.fdr:g}.")
+    show_text(
+        f"{result.discoveries} of {tested} features differ, at a false discovery rate of {result.fdr:g}."
+    )
     rows = [
         {
-            "feature": own.feature,
-            "label": own.shown_label,
-            "in A": f"{own.rate_a:.1%}",
-            "in B": f"{own.rate_b:.1%}",
-            "A - B, 95%": own.interval and "{:+.1%} to {:+.1%}".format(*own.interval),
-            "effect": own.effect_size,
-            "q": f"{own.q:.1g}",
+            "feature": difference.feature,
+            "label": difference.shown_label,
+            "in A": f"{difference.rate_a:.1%}",
+            "in B": f"{difference.rate_b:.1%}",
+            "A - B, 95%": difference.interval and "{:+.1%} to {:+.1%}".format(*difference.interval),
+            "effect": difference.effect_size,
+            "q": f"{difference.q:.1g}",
         }
-        for own in result.differences[: min(max(command.top, 0), result.discoveries)]
+        for difference in result.differences[: min(max(command.top, 0), result.discoveries)]
     ]
     show_table(rows)

@@ -1,10 +1,11 @@
 """`ssae encode`."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
 
 import ssae
-from ssae.cli.options import ModelCommand, Out
-from ssae.cli.parsing import parse
+from ssae.cli.command import OUT_FOLDER, ModelCommand, Settings
 from ssae.cli.printing import show
 
 
@@ -12,11 +13,10 @@ from ssae.cli.printing import show
 class Encode(ModelCommand):
     """Write each step's code to a Parquet store."""
 
-    out: Out
+    out: Annotated[Path, OUT_FOLDER]
     """The store's folder. Run the same command again to resume."""
 
 
-def main(args: list[str]) -> None:
-    command = parse(Encode, "encode", args)
-    store = ssae.encode(command.data, command.model, command.out, **command.settings(args))
+def main(command: Encode, settings: Settings) -> None:
+    store = ssae.encode(**settings)
     show(asdict(store.info) | {"store": str(command.out)}, command.json)

@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 
 import ssae
-from ssae.cli.options import ModelCommand
-from ssae.cli.parsing import parse
+from ssae.cli.command import ModelCommand, Settings
 from ssae.cli.printing import show
 
 
@@ -13,6 +12,5 @@ class Evaluate(ModelCommand):
     """Measure reconstruction and sparsity."""
 
 
-def main(args: list[str]) -> None:
-    command = parse(Evaluate, "evaluate", args)
-    show(asdict(ssae.evaluate(command.data, command.model, **command.settings(args))), command.json)
+def main(command: Evaluate, settings: Settings) -> None:
+    show(asdict(ssae.evaluate(**settings)), command.json)

@@ -5,23 +5,20 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-import tyro
-
 import ssae
-from ssae.cli.options import ModelCommand, MoreData
-from ssae.cli.parsing import parse
-from ssae.cli.printing import show, show_table
+from ssae.cli.command import OUT_FOLDER, AnalysisCommand, MoreData, Settings
+from ssae.cli.printing import show_json, show_table
 from ssae.explaining.config import ExplainConfig
 from ssae.llm.config import LLMConfig
 
-_DRAWN = 10
+_FEATURES_SHOWN = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explain(ModelCommand):
+class Explain(AnalysisCommand):
     """Give each feature patterns, scores, examples, a label and a category."""
 
-    out: Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="DIR")] = None
+    out: Annotated[Path | None, OUT_FOLDER] = None
     """The output folder. By default beside the model, where `steer` and `compare` look for labels."""
     test: MoreData = None
     """Score on these traces, and fit the patterns to all of the data."""
@@ -29,31 +26,41 @@ class Explain(ModelCommand):
     labelling: LLMConfig = field(default_factory=LLMConfig)
 
 
-def main(args: list[str]) -> None:
-    command = parse(Explain, "explain", args)
-    explanation = ssae.explain(
-        command.data, command.model, command.out, test=command.test, **command.settings(args)
-    )
-    summary = explanation.summary
-    if command.json:
-        return show(asdict(explanation), as_json=True)
-    live = [own for own in explanation if not own.dead]
-    drawn = sorted(random.Random(0).sample(live, min(_DRAWN, len(live))), key=lambda own: own.number)
+def _show_features(explanation: "ssae.Explanation") -> None:
+    """A random draw, since the best features would flatter the model."""
+    live = [feature for feature in explanation if not feature.dead]
+    drawn = random.Random(0).sample(live, min(_FEATURES_SHOWN, len(live)))
     rows = [
-        {"feature": own.number, "label": own.label, "source": own.label_source, "active": f"{own.rate:.1%}"}
-        | {"F1": own.score.f1 if own.score and own.score.firings else None}
-        for own in drawn
+        {
+            "feature": feature.number,
+            "label": feature.label,
+            "source": feature.label_source,
+            "active": f"{feature.rate:.1%}",
+            "F1": feature.score.f1 if feature.score and feature.score.firings else None,
+        }
+        for feature in sorted(drawn, key=lambda feature: feature.number)
     ]
-    show_table(rows, f"Drawn at random from {len(live)} live features ({summary.dead} are dead)")
+    show_table(rows, f"Drawn at random from {len(live)} live features ({explanation.summary.dead} are dead)")
+
+
+def main(command: Explain, settings: Settings) -> None:
+    explanation = ssae.explain(**settings)
+    if command.json:
+        return show_json(asdict(explanation))
+    _show_features(explanation)
+    summary = explanation.summary
     groups = {"all": summary.scores, "lexical": summary.lexical_scores, "other": summary.other_scores}
     show_table(
-        [{"group": name} | asdict(own) for name, own in groups.items() if own],
+        [{"group": name} | asdict(scores) for name, scores in groups.items() if scores],
         f"Patterns on {summary.held_out_steps} held-out steps (on: above {summary.threshold:.0%} of maximum)",
     )
-    show_table([asdict(summary.paper_protocol)] if summary.paper_protocol else [], "By the paper's protocol")
-    show_table([asdict(summary.label_score)] if summary.label_score else [], f"Labels by {summary.labeller}")
-    show_table([asdict(own) for own in summary.taxonomy], "Taxonomy")
-    show_table(
-        [{k: v["f1"] if isinstance(v, dict) else v for k, v in asdict(own).items()} for own in summary.tags],
-        "F1 for each tag, on the held-out steps",
-    )
+    if summary.paper_protocol:
+        show_table([asdict(summary.paper_protocol)], "By the paper's protocol")
+    if summary.label_score:
+        show_table([asdict(summary.label_score)], f"Labels by {summary.labeller}")
+    show_table([asdict(category) for category in summary.taxonomy], "Taxonomy")
+    tags = [
+        {name: value["f1"] if isinstance(value, dict) else value for name, value in asdict(tag).items()}
+        for tag in summary.tags
+    ]
+    show_table(tags, "F1 for each tag, on the held-out steps")

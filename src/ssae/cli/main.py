@@ -32,6 +32,14 @@ def _usage() -> str:
     return f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` lists a command's options."
 
 
+def _run(name: str, args: list[str]) -> None:
+    """The command `steps` is the class `Steps` and the function `main` in the module `ssae.cli.steps`."""
+    from ssae.cli import parsing
+
+    module = importlib.import_module(f"ssae.cli.{name}")
+    module.main(*parsing.parse(getattr(module, name.title()), name, args))
+
+
 def _dispatch(args: list[str]) -> None:
     if not args or args[0] in ("-h", "--help"):
         print(_usage())
@@ -40,7 +48,7 @@ def _dispatch(args: list[str]) -> None:
     elif args[0] not in COMMANDS:
         raise SSAEError(f"There is no command {args[0]!r}. Choose from {', '.join(COMMANDS)}.")
     else:
-        importlib.import_module(f"ssae.cli.{args[0]}").main(args[1:])
+        _run(args[0], args[1:])
 
 
 def main(args: Sequence[str] | None = None) -> int:

@@ -1,15 +1,29 @@
-"""Flags from dataclasses: a field's docstring is its `--help` text."""
+"""From a command line to a command, and to the keywords of the Python function behind it."""
 
-from typing import Annotated, TypeVar
+from dataclasses import is_dataclass
 
 import tyro
 
-T = TypeVar("T")
-
-Data = Annotated[tyro.conf.Positional[list[str]], tyro.conf.arg(metavar="DATA [DATA ...]")]
+from ssae.cli.command import Command, Settings
 
 
-def parse(command: type[T], name: str, args: list[str]) -> T:
-    """`args` as an instance of `command`. The fields of nested dataclasses are flags of their own."""
-    style = (tyro.conf.OmitArgPrefixes,)
-    return tyro.cli(command, prog=f"ssae {name}", args=args, config=style)
+def _named(args: list[str]) -> list[str]:
+    """The long flags in `args`, as fields are named."""
+    return [arg[2:].partition("=")[0].replace("-", "_") for arg in args if arg.startswith("--")]
+
+
+def _settings(command: Command, named: list[str]) -> Settings:
+    """A config gives only the flags that were named, since its defaults would outrank a TOML file."""
+    settings = {}
+    for name, value in vars(command).items():
+        if is_dataclass(value):
+            settings |= {key: item for key, item in vars(value).items() if {key, f"no_{key}"} & {*named}}
+        elif name not in command.printing:
+            settings[name] = value
+    return settings
+
+
+def parse(kind: type[Command], name: str, args: list[str]) -> tuple[Command, Settings]:
+    """The command that `args` describe, and its settings. A bad flag or --help ends the program."""
+    command = tyro.cli(kind, prog=f"ssae {name}", args=args, config=(tyro.conf.OmitArgPrefixes,))
+    return command, _settings(command, _named(args))

@@ -1,4 +1,4 @@
-"""Results on standard output."""
+"""Results on standard output. Under a launcher, only the main process prints."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,8 +7,18 @@ from typing import Any
 from ssae.console import is_main_process, printable
 
 
+def show_text(text: str) -> None:
+    if is_main_process():
+        print(printable(text))
+
+
+def show_json(result: Mapping[str, Any]) -> None:
+    """Print one line of JSON. It is ASCII, so it is the same in every encoding."""
+    show_text(json.dumps(result))
+
+
 def _lines(result: Mapping[str, Any], indent: str = "") -> Iterator[str]:
-    width = max(map(len, result))
+    width = max(map(len, result), default=0)
     for name, value in result.items():
         if isinstance(value, Mapping):
             yield f"{indent}{name}"
@@ -17,23 +27,26 @@ def _lines(result: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{indent}{name:<{width}}  {format(value, '.4g') if isinstance(value, float) else value}"
 
 
+def show(result: Mapping[str, Any], as_json: bool) -> None:
+    """Print a result as JSON, or with a line for each of its values."""
+    if as_json:
+        show_json(result)
+    else:
+        show_text("\n".join(_lines(result)))
+
+
 def _cell(value: Any) -> str:
-    text = "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-    return printable(" ".join(text.split()))
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "" if value is None else printable(" ".join(str(value).split()))
 
 
 def show_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> None:
-    """Columns named after the keys, after an empty line. Nothing if there are no rows."""
+    """Print an empty line, then columns that are named after the keys. No rows print nothing."""
     if not rows:
         return
     lines = [[name.replace("_", " ") for name in rows[0]], *(list(map(_cell, row.values())) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print(f"\n{printable(title)}" if title else "")
+    show_text(f"\n{title}" if title else "")
     for line in lines:
-        print("  " + "  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def show(result: Mapping[str, Any], as_json: bool) -> None:
-    """Print once, also under a launcher."""
-    if is_main_process():
-        print(json.dumps(result) if as_json else printable("\n".join(_lines(result))))
+        show_text("  " + "  ".join(map(str.ljust, line, widths)).rstrip())

@@ -4,12 +4,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import tyro
-
 import ssae
-from ssae.cli.options import ModelCommand, MoreData
-from ssae.cli.parsing import parse
-from ssae.cli.printing import show, show_table
+from ssae.cli.command import OUT_FOLDER, AnalysisCommand, MoreData, Settings
+from ssae.cli.printing import show_json, show_table, show_text
 from ssae.llm.config import LLMConfig
 from ssae.probing.config import ProbeConfig
 
@@ -18,10 +15,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe(ModelCommand):
+class Probe(AnalysisCommand):
     """Probe the codes beside their baselines, and train the probe that `check` and `vote` use."""
 
-    out: Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="DIR")] = None
+    out: Annotated[Path | None, OUT_FOLDER] = None
     """The output folder. By default beside the model, where `check` and `vote` look."""
     test: MoreData = None
     """Score on these traces, and train on none of their questions. Without it, on each fold in turn."""
@@ -34,32 +31,32 @@ class Probe(ModelCommand):
 def _show_table(table: "Table") -> None:
     rows = [
         {"input": row.input, "probe": row.probe}
-        | {name: f"{own:.3f}" if name == table.headline else own.value for name, own in row.metrics.items()}
+        | {
+            name: f"{figure:.3f}" if name == table.headline else figure.value
+            for name, figure in row.metrics.items()
+        }
         for row in table.rows
     ]
     show_table(
         rows, f"{table.target}, from {table.labels}: {table.steps} steps of {table.questions} questions"
     )
     if better := table.better_than_code():
-        print(f"  Better than the code: {', '.join(f'{row.input} ({row.probe})' for row in better)}.")
+        show_text(f"  Better than the code: {', '.join(f'{row.input} ({row.probe})' for row in better)}.")
 
 
-def main(args: list[str]) -> None:
-    command = parse(Probe, "probe", args)
-    more = {"test": command.test, "also_train": command.also_train}
-    probing = ssae.probe(command.data, command.model, command.out, **more, **command.settings(args))
+def main(command: Probe, settings: Settings) -> None:
+    probing = ssae.probe(**settings)
     if command.json:
-        return show(asdict(probing), as_json=True)
-    print(f"Scored on {probing.scored_on}, with 95% intervals from resampling questions.")
+        return show_json(asdict(probing))
+    show_text(f"Scored on {probing.scored_on}, with 95% intervals from resampling questions.")
     for table in probing.tables:
         _show_table(table)
     rows = [
-        {"input": own.input, "auroc": f"{own.auroc:.3f}", "brier": own.brier}
-        | {"calibration error": own.calibration_error}
-        | ({"first error F1": f"{own.first_errors.f1:.1f}"} if own.first_errors else {})
-        for own in probing.checkers
+        {"input": checker.input, "auroc": f"{checker.auroc:.3f}", "brier": checker.brier}
+        | {"calibration error": checker.calibration_error}
+        | ({"first error F1": f"{checker.first_errors.f1:.1f}"} if checker.first_errors else {})
+        for checker in probing.checkers
     ]
     show_table(rows, f"The checker (last row) and its baselines, from {probing.checker_labels}")
-    show_table(
-        [asdict(probing.agreement)] if probing.agreement else [], "The judge against the data's labels"
-    )
+    if probing.agreement:
+        show_table([asdict(probing.agreement)], "The judge against the data's labels")

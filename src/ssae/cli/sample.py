@@ -4,10 +4,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-import tyro
-
 import ssae
-from ssae.cli.parsing import Data, parse
+from ssae.cli.command import OUT_FILE, Command, Data, Settings, Switch
 from ssae.cli.printing import show
 from ssae.llm.config import LLMConfig, SampleConfig
 from ssae.model.config import DType
@@ -15,14 +13,14 @@ from ssae.traces import ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sample:
+class Sample(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
     data: Data
     """The questions: files, a folder or a Hub data set."""
-    out: Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="FILE")]
+    out: Annotated[Path, OUT_FILE]
     """The JSON Lines file to write. Run the same command again to resume."""
-    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    json: Switch = False
     """Print the summary as JSON."""
     device: str = "auto"
     """For a local model: cpu, cuda, cuda:1, mps, ...; auto takes CUDA, else MPS, else the CPU."""
@@ -33,8 +31,5 @@ class Sample:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
 
-def main(args: list[str]) -> None:
-    command = parse(Sample, "sample", args)
-    settings = asdict(command.model) | asdict(command.sampling) | asdict(command.reading)
-    summary = ssae.sample(command.data, command.out, device=command.device, dtype=command.dtype, **settings)
-    show(asdict(summary), command.json)
+def main(command: Sample, settings: Settings) -> None:
+    show(asdict(ssae.sample(**settings)), command.json)

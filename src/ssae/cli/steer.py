@@ -1,20 +1,18 @@
 """`ssae steer`."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import tyro
+from rich.console import Console
+from rich.text import Text
 
 import ssae
-from ssae.cli.options import ModelCommand
-from ssae.cli.parsing import parse
+from ssae.cli.command import ModelCommand, Settings, Switch
+from ssae.cli.printing import show_json
 from ssae.console import printable
 from ssae.errors import SSAEError
-
-if TYPE_CHECKING:
-    from ssae.steering.job import Steered
 
 Amounts = Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="FEATURE=VALUE")]
 Features = Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="FEATURE")]
@@ -42,7 +40,7 @@ class Steer(ModelCommand):
     """Take the second step from this trace of the data."""
     modulate: float | None = None
     """Multiply the features that the two steps share by this."""
-    exchange: tyro.conf.FlagCreatePairsOff[bool] = False
+    exchange: Switch = False
     """Put the second step's unique features in place of the first's."""
     interpolate: float | None = None
     """Go this share of the way to the second step's code."""
@@ -71,10 +69,7 @@ def _amounts(flag: str, given: list[str]) -> dict[str, float]:
     return amounts
 
 
-def _show(result: "Steered") -> None:
-    from rich.console import Console
-    from rich.text import Text
-
+def _show(result: "ssae.Steered") -> None:
     if result.step is None:
         return
     diff = Text()
@@ -91,18 +86,14 @@ def _show(result: "Steered") -> None:
     console.print(Text(printable(f"Trace {result.id}, step {result.step}"), "bold"))
     for name, value in lines:
         if value is not None:
-            console.print(
-                Text.assemble((f"  {name:<16}", "dim"), printable(value) if isinstance(value, str) else value)
-            )
+            shown = printable(value) if isinstance(value, str) else value
+            console.print(Text.assemble((f"  {name:<16}", "dim"), shown))
 
 
-def main(args: list[str]) -> None:
-    command = parse(Steer, "steer", args)
-    names = "step on off other other_trace modulate exchange interpolate continue_steps guided max_tokens"
-    edits = {name: getattr(command, name) for name in [*names.split(), "explanation"]}
-    edits |= {"set": _amounts("--set", command.set), "scale": _amounts("--scale", command.scale)}
-    for result in ssae.steer(command.data, command.model, **edits, **command.settings(args)):
+def main(command: Steer, settings: Settings) -> None:
+    settings |= {"set": _amounts("--set", command.set), "scale": _amounts("--scale", command.scale)}
+    for result in ssae.steer(**settings):
         if command.json:
-            print(json.dumps(asdict(result)))
+            show_json(asdict(result))
         else:
             _show(result)

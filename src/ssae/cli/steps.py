@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from ssae.cli.parsing import Data, parse
+from ssae.cli.command import Command, Data, Settings
 from ssae.console import log, printable, progress
 from ssae.traces import ReadOptions, ReadSummary, Trace, TraceReader
 from ssae.traces.summary import spread
@@ -16,7 +16,7 @@ _LABELS = {True: "+", False: "x", None: " "}
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Command):
     """Show how data is read and split into steps. No model is loaded."""
 
     data: Data
@@ -99,8 +99,7 @@ def _summary(summary: ReadSummary) -> str:
     return "\n".join(f"{name:<14}{value}" for name, value in rows)
 
 
-def main(args: list[str]) -> None:
-    command = parse(Steps, "steps", args)
+def main(command: Steps, settings: Settings) -> None:
     reader = TraceReader(command.data, command.reading)
     if command.json:
         for trace in reader:

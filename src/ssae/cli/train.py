@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import ssae
-from ssae.cli.options import TrainingCommand
-from ssae.cli.parsing import parse
+from ssae.cli.command import Settings, TrainingCommand
 from ssae.cli.printing import show
 
 
@@ -13,7 +12,6 @@ class Train(TrainingCommand):
     """Train a model, or resume its training."""
 
 
-def main(args: list[str]) -> None:
-    command = parse(Train, "train", args)
-    model = ssae.train(command.data, command.out, **command.settings(args))
+def main(command: Train, settings: Settings) -> None:
+    model = ssae.train(**settings)
     show(model.provenance["summary"] | {"model": str(command.out)}, command.json)

@@ -1,17 +1,13 @@
 """`ssae vote`."""
 
-import json
 import textwrap
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import tyro
+from typing import TYPE_CHECKING, Annotated
 
 import ssae
-from ssae.cli.options import CheckerCommand
-from ssae.cli.parsing import parse
-from ssae.cli.printing import show_table
+from ssae.cli.command import OUT_FOLDER, CheckerCommand, Settings
+from ssae.cli.printing import show_json, show_table, show_text
 from ssae.console import log
 from ssae.llm.config import LLMConfig, SampleConfig
 from ssae.voting.config import StepwiseConfig, VoteConfig
@@ -19,14 +15,15 @@ from ssae.voting.config import StepwiseConfig, VoteConfig
 if TYPE_CHECKING:
     from ssae.voting.results import Accuracy
 
-_SHOWN = 30
+_VOTES_SHOWN = 30
+_QUESTION_WIDTH = 60
 
 
 @dataclass(frozen=True, kw_only=True)
 class Vote(CheckerCommand):
     """Choose an answer among each question's solutions. With --llm, vote on each next step instead."""
 
-    out: Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="DIR")] = None
+    out: Annotated[Path | None, OUT_FOLDER] = None
     """Also write the votes here, and a plot of accuracy against the number of samples."""
     voting: VoteConfig = field(default_factory=VoteConfig)
     stepping: StepwiseConfig = field(default_factory=StepwiseConfig)
@@ -40,32 +37,44 @@ def _verdict(accuracy: "Accuracy") -> str:
     return f"On these questions the probe-guided vote is {word} the majority: {gain:+.1f} points."
 
 
-def main(args: list[str]) -> None:
-    command = parse(Vote, "vote", args)
-    voting = ssae.vote(command.data, command.model, command.out, **command.settings(args))
-    if command.json:
-        for own in voting:
-            print(json.dumps({k: v for k, v in asdict(own).items() if k != "steps" or v is not None}))
-        return log.info("%s", _verdict(voting.accuracy)) if voting.accuracy else None
-    changed = [own for own in voting if own.answer != own.majority_answer]
-    rows: list[dict[str, Any]] = [
+def _show_votes(voting: "ssae.Voting") -> None:
+    changed = [vote for vote in voting if vote.answer != vote.majority_answer]
+    show_text(f"The scores change the majority's answer to {len(changed)} of {len(voting)} questions.")
+    all_fit = len(voting) <= _VOTES_SHOWN
+    rows = [
         {
-            "question": textwrap.shorten(own.question, 60),
-            "answer": own.answer,
-            "majority": own.majority_answer,
+            "question": textwrap.shorten(vote.question, _QUESTION_WIDTH),
+            "answer": vote.answer,
+            "majority": vote.majority_answer,
         }
-        | ({"gold": own.gold} if voting.accuracy else {})
-        for own in (voting.votes if len(voting) <= _SHOWN else changed[:_SHOWN])
+        | ({"gold": vote.gold} if voting.accuracy else {})
+        for vote in (voting.votes if all_fit else changed[:_VOTES_SHOWN])
     ]
-    print(f"The scores change the majority's answer to {len(changed)} of {len(voting)} questions.")
-    show_table(rows, None if len(voting) <= _SHOWN else "The first of those; --json has every question")
-    if accuracy := voting.accuracy:
-        rows = [
-            {"method": own.name, "accuracy": f"{own.accuracy:.1f}", "over the majority": f"{own.gain:+.1f}"}
-            | {"settings": "; ".join(dict.fromkeys(own.settings))}
-            for own in accuracy.methods
-        ]
-        show_table(
-            rows, f"{accuracy.questions} questions, up to {accuracy.ks[-1]} samples each; 95% intervals"
-        )
-        print(f"\n{_verdict(accuracy)}")
+    show_table(rows, None if all_fit else "The first of those; --json has every question")
+
+
+def _show_accuracy(accuracy: "Accuracy") -> None:
+    rows = [
+        {
+            "method": method.name,
+            "accuracy": f"{method.accuracy:.1f}",
+            "over the majority": f"{method.gain:+.1f}",
+            "settings": "; ".join(dict.fromkeys(method.settings)),
+        }
+        for method in accuracy.methods
+    ]
+    show_table(rows, f"{accuracy.questions} questions, up to {accuracy.ks[-1]} samples each; 95% intervals")
+    show_text(f"\n{_verdict(accuracy)}")
+
+
+def main(command: Vote, settings: Settings) -> None:
+    voting = ssae.vote(**settings)
+    if command.json:
+        for vote in map(asdict, voting):
+            show_json({name: value for name, value in vote.items() if name != "steps" or value is not None})
+        if voting.accuracy:
+            log.info("%s", _verdict(voting.accuracy))
+    else:
+        _show_votes(voting)
+        if voting.accuracy:
+            _show_accuracy(voting.accuracy)

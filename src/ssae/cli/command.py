@@ -1,0 +1,87 @@
+"""What commands share. A command is a dataclass: a field is a flag, and its docstring is the flag's help."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from tyro import conf
+
+from ssae.model.config import ModelConfig, Runtime
+from ssae.traces import ReadOptions
+from ssae.training.config import TrainConfig
+
+_DATA = conf.arg(metavar="DATA [DATA ...]")
+MODEL = conf.arg(aliases=["-m"], metavar="MODEL")
+OUT_FOLDER = conf.arg(aliases=["-o"], metavar="DIR")
+OUT_FILE = conf.arg(aliases=["-o"], metavar="FILE")
+
+Data = Annotated[conf.Positional[list[str]], _DATA]
+MoreData = Annotated[list[str] | None, _DATA]
+Switch = conf.FlagCreatePairsOff[bool]
+
+Settings = dict[str, Any]
+"""The flags that were given, as keywords of the Python function behind a command."""
+
+
+class Command:
+    """A subclass's docstring opens its help. A field that is a config adds that config's fields as flags."""
+
+    printing: ClassVar[tuple[str, ...]] = ("json",)
+    """The fields that shape only what is printed. Every other one is passed to the Python function."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataCommand(Command):
+    data: Data
+    """Files, a folder, a Hub data set, word-problems, or - for standard input."""
+    json: Switch = False
+    """Print the result as JSON."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    runtime: Runtime = field(default_factory=Runtime)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCommand(DataCommand):
+    model: Annotated[str, MODEL]
+    """A model's or a run's folder, a Hub id, or math-small."""
+    backbone: str | None = None
+    """Where the model's backbone is now, if it has moved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisCommand(ModelCommand):
+    data: Data
+    """A run or a store of codes; or files, a folder, a Hub data set, or - for standard input."""
+    model: Annotated[str | None, MODEL] = None  # type: ignore[assignment]
+    """A model's or a run's folder, a Hub id, or math-small. A run or a store needs none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckerCommand(AnalysisCommand):
+    model: Annotated[str | None, MODEL] = None
+    """A model's or a run's folder, or a Hub id. For files it is math-small, which comes with ssae."""
+    probe: Path | None = None
+    """The folder with the probe, if `ssae probe` was given one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingCommand(DataCommand):
+    out: Annotated[Path, OUT_FOLDER]
+    """The output folder. Run the same command again to resume."""
+    init: str | None = None
+    """Start from this model's weights."""
+    preset: str | None = None
+    """Settings of one of the paper's runs, such as qwen-gsm8k-l10."""
+    config: Path | None = None
+    """A TOML file of settings, named as these flags are. Flags outrank it."""
+    architecture: ModelConfig = field(default_factory=ModelConfig)
+    training: TrainConfig = field(default_factory=TrainConfig)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplorerCommand(Command):
+    folder: Annotated[conf.Positional[Path], conf.arg(metavar="DIR")]
+    """The folder that `ssae run` wrote, or its store of codes."""
+    backbone: str | None = None
+    """Where the model's backbone is now, if it has moved."""
+    runtime: Runtime = field(default_factory=Runtime)
