@@ -56,6 +56,7 @@ def jobs(data: Path, out: Path, tiny: str | None) -> dict[str, list]:
         "report_size": ["report_size.py", out / "report_size", 1000 if tiny else 100_000],
         "screenshot": ["screenshot.py", out / "screenshot"],
         "encode_speed": ["encode_speed.py", data, model, 220],
+        "voting_memory": ["voting_memory.py"],
         "scaling": ["scaling.py", 4 if tiny else 1000],
         "paper_speed": ["paper_speed.py", data],
         "paper_training": ["ssae", "train", train, "-o", out / "paper", *paper],

@@ -25,7 +25,7 @@ from ssae.probing import results as probings
 from ssae.probing.checker import require_checker
 from ssae.probing.config import ProbeConfig
 from ssae.probing.figure import probe_figure
-from ssae.probing.job import Material, write_probes
+from ssae.probing.job import ProbeData, write_probes
 from ssae.probing.labels import require_labels
 from ssae.probing.results import Probing
 from ssae.settings import Use
@@ -106,7 +106,7 @@ def probe(
     reading, runtime = use.reading, use.runtime
     llm = _llm(judging, runtime)
     tested, more = (None if own is None else open_traces(own, reading) for own in (test, also_train))
-    material = Material.of(open_traces(data, reading), tested, more or [], config)
+    material = ProbeData.of(open_traces(data, reading), tested, more or [], config)
     require_labels(material.traces, config, llm is not None)
     model = open_model(model, use)
     states = StateSource(model, runtime, pooled=True)
@@ -116,7 +116,7 @@ def probe(
 def probe_into(
     folder: Path,
     model: SSAE,
-    material: Material,
+    material: ProbeData,
     states: StateSource,
     config: ProbeConfig,
     llm: LLM | None = None,

@@ -27,7 +27,7 @@ from ssae.parallel import Group
 from ssae.probing import results as probings
 from ssae.probing.checker import find_checker
 from ssae.probing.config import RUN_STEPS, ProbeConfig
-from ssae.probing.job import Material
+from ssae.probing.job import ProbeData
 from ssae.runs import METRICS, RUN, RUN_FORMAT
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
@@ -256,7 +256,7 @@ class _Stages:
             elif steps and len(np.unique(inputs.corpus.ranks)) >= _LEAST_QUESTIONS_TO_PROBE:
                 config = ProbeConfig(probes=("linear",), max_steps=steps)
                 probe_into(
-                    path, inputs.model, Material.of(inputs.traces, None, [], config), inputs.states, config
+                    path, inputs.model, ProbeData.of(inputs.traces, None, [], config), inputs.states, config
                 )
 
         model = probings.Probing.load(path).model if (path / probings.RECORD).exists() else None

@@ -7,7 +7,7 @@ import pytest
 
 import ssae
 import tiny
-from ssae.probing import checker_training
+from ssae.probing import regression
 from ssae.probing.checker import require_checker
 from ssae.probing.readings import read_traces
 from ssae.settings import Use
@@ -62,13 +62,13 @@ def test_the_papers_label_is_whether_the_reconstruction_ends_in_the_same_number(
     trained, tmp_path, monkeypatch
 ):
     def decode(self, contexts, codes, max_tokens):  # Exact at even places, and far off at odd ones.
-        own = ((texts[c.question][len(c.steps)], len(c.steps)) for c in contexts)
-        return [f"{text} 98765" if number % 2 else text for text, number in own]
+        steps = ((texts[c.question][len(c.steps)], len(c.steps)) for c in contexts)
+        return [f"{text} 98765" if number % 2 else text for text, number in steps]
 
     texts = {trace.question: [step.text for step in trace.steps] for trace in tiny.TRACES}
     monkeypatch.setattr(ssae.SSAE, "decode", decode)
     (table,) = ssae.probe(tiny.TRACES, trained, tmp_path / "out", targets=["reconstructed"], **QUICK).tables
-    places = [n for own in texts.values() for n, text in enumerate(own) if any(map(str.isdigit, text))]
+    places = [n for steps in texts.values() for n, text in enumerate(steps) if any(map(str.isdigit, text))]
     assert table.steps == len(places)
     assert table.rows[0].metrics["accuracy"].value == pytest.approx(0.5, abs=0.12)
 
@@ -78,7 +78,7 @@ def test_added_traces_are_not_scored_and_set_the_threshold_only_if_the_data_is_t
     trained, tmp_path, monkeypatch, count, deciding
 ):
     sizes = []
-    monkeypatch.setattr(checker_training, "best_threshold", lambda own, _: sizes.append(len(own)) or 0.0)
+    monkeypatch.setattr(regression, "best_threshold", lambda found, _: sizes.append(len(found)) or 0.0)
     traces = tiny.sums(count + 30)
     settings = QUICK | {"targets": ["correctness"], "also_train": traces[count:]}
     errors = ssae.probe(traces[:count], trained, tmp_path / "out", **settings).checkers[-1].first_errors
@@ -91,12 +91,10 @@ def test_the_checker_finds_planted_slips_and_says_why(probed, tmp_path, cli):
     results = ssae.check([*traces, ssae.Trace("empty", "Why?", ())], probed)
     assert ssae.first_errors(results).f1.value > 80
     assert (results[-1].step_scores, results[-1].first_error) == ((), -1)
-    found = next(
-        own for own in results if own.first_error >= 0 and own.steps[own.first_error].false_calculations
-    )
+    found = next(r for r in results if r.first_error >= 0 and r.steps[r.first_error].false_calculations)
     assert found.steps[found.first_error].signals[0].label == "false calculation"
     scores = [
-        score for own in results for score, s in zip(own.step_scores, own.trace.steps, strict=True) if s.label
+        score for r in results for score, s in zip(r.step_scores, r.trace.steps, strict=True) if s.label
     ]
     assert np.mean(scores) > 0.85 > 0.5 > found.step_scores[found.first_error]
 
@@ -116,7 +114,7 @@ def test_final_answers_alone_teach_the_checker_which_step_is_wrong(trained, tmp_
 
 def test_check_repeats_the_cross_fitted_figure_on_the_training_data(probed):
     results = ssae.check(tiny.sums(60), probed)
-    scores = {own.input: own for own in ssae.Probing.load(probed).checkers}
+    scores = {score.input: score for score in ssae.Probing.load(probed).checkers}
     assert ssae.first_errors(results) == scores["code and signals"].first_errors
     assert scores["naive"].auroc.value == 0.5 < scores["signals"].auroc.low
 

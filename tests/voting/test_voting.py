@@ -63,7 +63,7 @@ def test_a_weight_is_the_score_to_the_power_of_tau(tau, answer):
 def test_the_order_of_samples_never_matters():
     traces = noisy_pools(60, lambda is_right, author: 0.4 + 0.05 * is_right)
     first, second = (
-        vote(own, author=("model",)) for own in (traces, random.Random(1).sample(traces, len(traces)))
+        vote(order, author=("model",)) for order in (traces, random.Random(1).sample(traces, len(traces)))
     )
     assert set(first) == set(second)
     for ours, theirs in zip(first.accuracy.methods, second.accuracy.methods, strict=True):
@@ -85,7 +85,7 @@ def test_only_samples_that_could_change_a_vote_are_read():
     scorer, settled = Scorer(), [sample("A", "1"), sample("A", "1.0"), sample("A", None)]
     vote([*settled, sample("B", "1"), sample("B", "2"), sample("B", None)], scorer)
     assert sorted((trace.question, trace.answer) for trace in scorer.read) == [("B", "1"), ("B", "2")]
-    assert [own.answer for own in ssae.vote(settled, "no/such/model")] == ["1"]
+    assert [found.answer for found in ssae.vote(settled, "no/such/model")] == ["1"]
     assert ssae.vote(noisy_pools(3, lambda *_: 0.5), tau=0).scored == 0
 
 
@@ -117,15 +117,15 @@ def test_knowing_the_author_earns_nothing_once_scores_are_standardised():
     assert found["probe-guided"].gain.high < 10
     assert found["majority"].by_k[0] == found["any correct"].by_k[0] == found["average"].by_k[0]
     assert found["average"].accuracy.value == pytest.approx(
-        100 * np.mean([own.answer == "1" for own in traces])
+        100 * np.mean([trace.answer == "1" for trace in traces])
     )
 
 
 def test_a_questions_gold_answer_never_reaches_its_own_vote():
     traces = noisy_pools(100, lambda is_right, author: 0.4 + 0.05 * is_right)
-    changed = [replace(own, gold="2") if question_fold(own.question) == 0 else own for own in traces]
+    changed = [replace(t, gold="2") if question_fold(t.question) == 0 else t for t in traces]
     before, after = (
-        [own.answer for own in vote(t) if question_fold(own.question) == 0] for t in (traces, changed)
+        [found.answer for found in vote(t) if question_fold(found.question) == 0] for t in (traces, changed)
     )
     assert before == after
     assert vote(traces).accuracy["probe-guided"].gain.low > 0
@@ -160,7 +160,7 @@ def test_steps_merge_by_answer_then_result_then_words():
         "The answer is 12.",
     ]
     groups = merged(steps)
-    assert [groups.index(own) for own in groups] == [0, 0, 2, 3, 3, 5]
+    assert [groups.index(group) for group in groups] == [0, 0, 2, 3, 3, 5]
     assert elect(steps[:3], np.log([0.3, 0.4, 0.6]), 1) == steps[1]
     assert elect(steps[:3], np.log([0.3, 0.4, 0.6]), 4) == steps[2]
 

@@ -48,9 +48,9 @@ _PARTS = {"number", "fraction", "operator", "percent", "open", "close"}
 # Words that calculate, and so are no units.
 _CALCULATING = {"of", "times", "plus", "minus", "divided", "multiplied", "by", "and", "or", "twice", "half"}
 _CALCULATING |= {"mod", "squared", "cubed", "less", "more", "than", "from"}
-_UNIT_WORDS = 5
-_LONGEST_SIDE = 80
-_CONVERSIONS = (7, 12, 24, 60, 100, 1000, 3600, 10**6)
+_UNIT_WORDS = 5  # As in "3 pounds per week per dog".
+_LONGEST_SIDE = 80  # In tokens. It bounds the work on one equals sign.
+_CONVERSIONS = (7, 12, 24, 60, 100, 1000, 3600, 10**6)  # Between units of time, money and measure.
 
 
 class Token(NamedTuple):
@@ -73,7 +73,7 @@ class Calculation:
     left: tuple[Token, ...]
     right: tuple[Token, ...]
     value: Fraction
-    """Of the left side, in its plainest reading."""
+    """The value of the left side, in its plainest reading."""
     holds: bool
 
     @property
@@ -86,13 +86,13 @@ def value_of(number: str) -> Fraction:
 
 
 def _tokens(text: str) -> list[Token]:
-    """Without spaces, and with each unit folded into the number before it."""
+    """The tokens of `text` without spaces, and with each unit folded into the number before it."""
     raw = [Token(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(text) if m.lastgroup != "space"]
     tokens: list[Token] = []
     for token, after in zip(raw, [*raw[1:], Token("other", "", 0, 0)], strict=False):
         last = tokens[-1] if tokens else Token("other", "", 0, 0)
         is_amount = last.kind in ("number", "percent", "close")
-        is_share = last.kind == "percent" or [own.text for own in tokens[-2:-1]] == ["/"] or last.text == "}"
+        is_share = last.kind == "percent" or [bar.text for bar in tokens[-2:-1]] == ["/"] or last.text == "}"
         is_times = token.text == "x" and (token.start == last.end) == (token.end == after.start)
         is_word = token.kind == "word" and token.text not in _CALCULATING
         is_rate = token.text == "/" and after.kind == "word" and after.start == token.end
@@ -167,7 +167,7 @@ def _evaluate(node: Any, numbers: Sequence[Fraction]) -> Fraction:
 
 
 def _readings(tokens: Sequence[Token]) -> list[Fraction]:
-    """The plainest first; none if the tokens are no expression."""
+    """The values that the tokens may stand for, the plainest first. There are none if it is no expression."""
     values = []
     for percent, tight in product((True, False), (False, True)):
         with suppress(SyntaxError, ValueError, IndexError, ZeroDivisionError):
@@ -195,7 +195,7 @@ def _left(tokens: Sequence[Token]) -> list[Token]:
     if end and (end.kind in ("unknown", "variable") or end.text in _CALCULATING - {"of", "and", "or"}):
         return []
     before = list(tokens[: len(tokens) - len(run)][-2:])
-    is_mixed = [own.text for own in before[1:] + run[1:2]] == ["and", "/"]  # 2 and 1/4
+    is_mixed = [token.text for token in before[1:] + run[1:2]] == ["and", "/"]  # 2 and 1/4
     if is_mixed and before[0].kind == "number" and not before[0].unit:
         return []
     if run and run[0].kind == "operator" and not (end is None or end.kind == "equals"):
@@ -217,7 +217,7 @@ def _right(tokens: Sequence[Token]) -> list[Token]:
 
 
 def _agrees(value: Fraction, stated: Fraction, right: Sequence[Token], is_rough: bool) -> bool:
-    """Equal, or rounded either way to the places that are shown."""
+    """Whether `stated` is `value`, or `value` rounded either way to the places that are shown."""
     places = max(len(token.text.partition(".")[2]) for token in right)
     if places or len(right) == 1 or right[-1].kind == "percent":
         step = Fraction(1, 10**places)
@@ -261,19 +261,19 @@ def _calculations(tokens: Sequence[Token]) -> Iterator[Calculation]:
         left = _left(tokens[max(at - _LONGEST_SIDE, 0) : at])
         right = _right(tokens[at + 1 : at + 1 + _LONGEST_SIDE])
         # In "so 1/2 is 5" or "20% of 50 workers is 3 teams", nothing is calculated.
-        is_claim = sign.kind == "equals" or not any(own.unit or own.text == "/" for own in left[-2:])
+        is_claim = sign.kind == "equals" or not any(token.unit or token.text == "/" for token in left[-2:])
         if right and is_claim and sum(token.kind == "number" for token in left) > 1:
-            goes_on = [own.kind for own in tokens[at + 1 + len(right) :][:1]] == ["equals"]
+            goes_on = [token.kind for token in tokens[at + 1 + len(right) :][:1]] == ["equals"]
             if (holds := _verdict(left, sign, right, goes_on)) is not None:
                 yield Calculation(tuple(left), tuple(right), _readings(left)[0], holds)
 
 
 def calculations(text: str) -> list[Calculation]:
-    """Nothing of `text` is run: it is parsed, and computed in exact fractions."""
+    """Find the calculations in `text`. Nothing is run: they are parsed, and computed in exact fractions."""
     return list(_calculations(_tokens(text)))
 
 
 def verify(text: str) -> bool | None:
     """Whether all of a step's calculations hold; None if it has none."""
     found = calculations(text)
-    return all(own.holds for own in found) if found else None
+    return all(calculation.holds for calculation in found) if found else None

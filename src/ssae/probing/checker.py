@@ -59,12 +59,12 @@ class Checker:
 
     @cached_property
     def _seen(self) -> frozenset[int]:
-        return frozenset(int(own, 16) for own in self.questions)
+        return frozenset(int(digits, 16) for digits in self.questions)
 
     def probe_for(self, question: str) -> Linear:
-        """One that has not seen the question."""
-        own = question_hash(question)
-        return self.fold_probes[own % FOLDS] if own in self._seen else self.probe
+        """A probe that has not learned from `question`."""
+        asked = question_hash(question)
+        return self.fold_probes[asked % FOLDS] if asked in self._seen else self.probe
 
     def save(self, folder: Path) -> None:
         FORMAT.write(folder / RECORD, asdict(self), indent=None)
@@ -84,9 +84,7 @@ def find_checker(model: SSAE, given: PathLike | None = None) -> Checker | None:
         raise SSAEError(
             f"{path} is for model {checker.model}, not {model.identity()}. Run `ssae probe` again."
         )
-    shapes = {
-        (len(own.feature_weights), len(own.signal_weights)) for own in (checker.probe, *checker.fold_probes)
-    }
+    shapes = {(len(p.feature_weights), len(p.signal_weights)) for p in (checker.probe, *checker.fold_probes)}
     if (checker.signals, len(checker.fold_probes), shapes) != (
         SIGNALS,
         FOLDS,

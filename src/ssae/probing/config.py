@@ -38,8 +38,8 @@ class ProbeConfig:
     probes: tuple[Kind, ...] = get_args(Kind)
     """The kinds of probe. mlp is the paper's, and takes most of the time."""
     max_steps: Count = 20_000
-    """Of more steps than this, a sample of questions is used."""
+    """If the data has more steps than this, a sample of its questions is used."""
     judge_steps: Count = 200
     """With --llm: how many steps are judged."""
     seed: int = 0
-    """Of corruptions, samples and probes. Folds never change."""
+    """The seed of the corruptions, the sample of questions and the probes. Folds never change."""

@@ -9,23 +9,23 @@ from fractions import Fraction
 from ssae.probing.arithmetic import NUMBER, Calculation, Token, calculations, value_of, verify
 from ssae.traces import Step, Trace, question_fold, question_key
 
-_CHANCE = 1 / 3
-"""Each step has the same, so that its position says nothing."""
-_TRIES = 24
-_OTHERS = 100
+_PROBABILITY = 1 / 3
+"""Every step is as likely to be corrupted, so that its position says nothing."""
+_TRIES = 24  # Most random edits give a result that does not look like the old one.
+_OTHERS = 100  # The steps of other questions among which a similar one is sought.
 _OPERATORS = {"+": "-*", "-": "+/", "*": "/+", "/": "*-"}
 _SPOKEN = {"+": "plus", "-": "minus", "*": "times", "/": "divided by"}
 _LATEX = {"*": "\\times", "/": "\\div"}
 
 
-def _like(value: Fraction, model: str) -> str | None:
-    """`value` spelled as `model` is, if it has as many places, about as many digits, and no sign."""
-    places = len(model.partition(".")[2])
+def _like(value: Fraction, example: str) -> str | None:
+    """`value` spelled as `example` is, if it has as many places, about as many digits, and no sign."""
+    places = len(example.partition(".")[2])
     if value <= 0 or value > 10**15 or (value * 10**places).denominator > 1:
         return None
-    comma = "{,}" if "{,}" in model else ","
-    text = f"{float(value):{',' if comma in model else ''}.{places}f}".replace(",", comma)
-    is_alike = abs(len(text) - len(model)) <= 1 and (text[-1] == "0") == (model[-1] == "0")
+    comma = "{,}" if "{,}" in example else ","
+    text = f"{float(value):{',' if comma in example else ''}.{places}f}".replace(",", comma)
+    is_alike = abs(len(text) - len(example)) <= 1 and (text[-1] == "0") == (example[-1] == "0")
     return text if is_alike else None
 
 
@@ -33,7 +33,7 @@ def _with_result(text: str, result: Token, value: Fraction) -> str | None:
     """The step says its result again in words, so all later mentions change too."""
     if value == value_of(result.text) or not (new := _like(value, result.text)):
         return None
-    rest = NUMBER.sub(lambda own: new if own[0] == result.text else own[0], text[result.start :])
+    rest = NUMBER.sub(lambda number: new if number[0] == result.text else number[0], text[result.start :])
     return text[: result.start] + rest
 
 
@@ -55,7 +55,7 @@ def _wrong_result(text: str, last: Calculation, known: Sequence[str], rng: rando
 def _wrong_operand(text: str, last: Calculation, known: Sequence[str], rng: random.Random) -> str | None:
     operands = [token for token in last.left if token.kind == "number"]
     operand, taken = rng.choice(operands), {value_of(token.text) for token in operands}
-    alike = [own for own in known if value_of(own) not in taken and _like(value_of(own), operand.text) == own]
+    alike = [n for n in known if value_of(n) not in taken and _like(value_of(n), operand.text) == n]
     return _recomputed(text[: operand.start] + rng.choice(alike) + text[operand.end :]) if alike else None
 
 
@@ -120,8 +120,8 @@ def corruptions(traces: Sequence[Trace], seed: int = 0) -> list[Trace]:
             )
     made = []
     for trace in traces:
-        rng, texts = random.Random(f"{seed} {trace.question} {trace.id}"), [own.text for own in trace.steps]
-        for number in (number for number in range(len(texts)) if rng.random() < _CHANCE):
+        rng, texts = random.Random(f"{seed} {trace.question} {trace.id}"), [step.text for step in trace.steps]
+        for number in (number for number in range(len(texts)) if rng.random() < _PROBABILITY):
             near = places[question_fold(trace.question), min(number, 3)]
             near = rng.sample(near, min(len(near), _OTHERS))
             asked = question_key(trace.question)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ssae.probing.targets import Verdict
-
 _NO_TRACE = -1
 
 
@@ -21,16 +19,16 @@ class Evidence:
     """If the step may be the one that spoiled its trace's answer, the trace's number."""
 
     @staticmethod
-    def of(verdicts: Sequence[Verdict], by_answer: Verdict | None, counts: np.ndarray) -> "Evidence":
-        """A step takes its label from the first of `verdicts` that has one. `counts`: each trace's steps."""
+    def of(verdicts: Sequence[np.ndarray], by_answer: np.ndarray | None, counts: np.ndarray) -> "Evidence":
+        """Give each step the first label that `verdicts` have for it. `counts` are the traces' steps."""
         traces = np.arange(len(counts)).repeat(counts)
         labels, suspects = np.full(len(traces), np.nan), np.full(len(traces), _NO_TRACE)
-        for own in reversed(verdicts):
-            labels = np.where(np.isnan(own.values), labels, own.values)
-        if by_answer:
+        for verdict in verdicts:
+            labels = np.where(np.isnan(labels), verdict, labels)
+        if by_answer is not None:
             is_open = np.isnan(labels) & ~np.isin(traces, traces[labels == 0])
-            labels[is_open & (by_answer.values == 1)] = 1
-            suspects = np.where(is_open & (by_answer.values == 0), traces, _NO_TRACE)
+            labels[is_open & (by_answer == 1)] = 1
+            suspects = np.where(is_open & (by_answer == 0), traces, _NO_TRACE)
         return Evidence(labels, suspects)
 
     def __getitem__(self, rows: np.ndarray) -> "Evidence":
@@ -45,13 +43,13 @@ class Evidence:
         return ~np.isnan(self.labels) | self.is_suspect
 
     def loss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
-        """The negative log-likelihood, and its gradient. Every step `is_known`."""
+        """The negative log-likelihood, and its gradient. Every step must be `is_known`."""
         rows = self.is_suspect
         labels, traces = np.where(rows, 0, self.labels), self.suspects[rows]
         wrong = special.expit(-logits)
         gradient = 1 - wrong - labels
         value = (np.logaddexp(0, logits) - logits * labels)[~rows].sum()
-        # Minus the log of the chance that all of a trace's suspects are right.
+        # Minus the log of the probability that all of a trace's suspects are right.
         surprise = np.bincount(traces, np.logaddexp(0, -logits[rows])).clip(1e-12, 500)
         gradient[rows] = wrong[rows] / np.expm1(surprise[traces])
         return float(value - np.log(-np.expm1(-surprise[np.bincount(traces) > 0])).sum()), gradient

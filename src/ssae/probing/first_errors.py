@@ -20,12 +20,14 @@ class Suspect(NamedTuple):
     odds: float
     """The log-odds of that against there being none."""
     share: float
-    """Its chance, if some step is wrong."""
+    """Its probability of being the first wrong step, if there is one."""
 
 
 def suspect(logits: np.ndarray) -> Suspect:
-    """A probe learns from steps whose forerunners are right, so P(step k is the first wrong one) is the
-    product of their scores and of 1 - its own."""
+    """Find the likeliest first wrong step, from each step's log-odds of being right.
+
+    A step is the first wrong one if all before it are right and it is not.
+    """
     right, wrong = -np.logaddexp(0, -logits), -np.logaddexp(0, logits)
     odds = wrong - np.cumsum(right[::-1])[::-1]
     return Suspect(int(odds.argmax()), float(odds.max()), float(1 / np.exp(odds - odds.max()).sum()))
@@ -48,6 +50,7 @@ def best_threshold(suspects: Sequence[Suspect], truths: np.ndarray) -> float:
         return 0.0
     known = odds[is_wrong | is_right]
     bounds = np.quantile(known, np.linspace(0, 1, 201))
+    # [bounds, traces]: a soft step, a tenth of the spread wide, in place of odds > bound.
     named = (1 + np.tanh((odds - bounds[:, None]) / (0.1 * known.std() + 1e-9))) / 2
     hits = np.where(truths == SOMEWHERE, shares, steps == truths)
     f1 = _f1((named * hits)[:, is_wrong].mean(1), 1 - named[:, is_right].mean(1))
@@ -55,13 +58,13 @@ def best_threshold(suspects: Sequence[Suspect], truths: np.ndarray) -> float:
 
 
 def score_errors(named: np.ndarray, truths: np.ndarray, questions: np.ndarray) -> FirstErrors | None:
-    """An entry per trace. None unless there are traces known to be wrong, and to be right."""
+    """Score the step that is `named` in each trace, if some traces are known to be wrong and some right."""
     known = np.isfinite(truths)
     hits, is_wrong = (named == truths)[known], truths[known] >= 0
     if is_wrong.all() or not is_wrong.any():
         return None
     on_wrong, on_right = resampling.mean(hits, is_wrong), resampling.mean(hits, ~is_wrong)
-    draws = resampling.bootstrap(questions[known], lambda own: 100 * _f1(on_wrong(own), on_right(own)))
+    draws = resampling.bootstrap(questions[known], lambda n: 100 * _f1(on_wrong(n), on_right(n)))
     return FirstErrors(
         f1=resampling.estimate(draws),
         wrong_accuracy=float(100 * hits[is_wrong].mean()),

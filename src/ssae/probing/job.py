@@ -20,8 +20,9 @@ from ssae.probing.corruptions import corruptions, is_sound
 from ssae.probing.evidence import Evidence
 from ssae.probing.labels import Labels, sources_for
 from ssae.probing.readings import Steps, read_traces
+from ssae.probing.regression import LabelledSteps
 from ssae.probing.results import RECORD, CheckerScore, Probing
-from ssae.probing.splits import Sides
+from ssae.probing.splits import Partition
 from ssae.probing.table import probe_target
 from ssae.probing.views import Views
 from ssae.store.inputs import Inputs
@@ -43,7 +44,7 @@ def _sampled(traces: Iterable[Trace], most_steps: int, seed: int) -> list[Trace]
 
 
 @dataclass(frozen=True)
-class Material:
+class ProbeData:
     """Traces by their part: trained on, scored, or both, in turn."""
 
     trained: list[Trace]
@@ -53,14 +54,14 @@ class Material:
     @staticmethod
     def of(
         data: Iterable[Trace], test: Iterable[Trace] | None, also: Iterable[Trace], config: ProbeConfig
-    ) -> "Material":
+    ) -> "ProbeData":
         own, tested, more = (
             _sampled(given, config.max_steps, config.seed) for given in (data, test or [], also)
         )
         if not own or (test is not None and not tested):
             raise SSAEError("The data has no steps. Give questions with worked solutions.")
         if test is None:
-            return Material(more, own, [])
+            return ProbeData(more, own, [])
         asked = {question_hash(trace.question) for trace in test}
         trained = [trace for trace in own + more if question_hash(trace.question) not in asked]
         if not trained:
@@ -69,15 +70,15 @@ class Material:
             )
         if shared := len(own + more) - len(trained):
             log.warning("Traces left out of the data, since --test has their questions too: %d.", shared)
-        return Material(trained, [], tested)
+        return ProbeData(trained, [], tested)
 
     @property
     def traces(self) -> list[Trace]:
         return self.trained + self.crossed + self.tested
 
-    def corrupted(self, seed: int) -> "Material":
+    def corrupted(self, seed: int) -> "ProbeData":
         parts = (self.trained, self.crossed, self.tested)
-        return Material(*(corruptions([trace for trace in own if is_sound(trace)], seed) for own in parts))
+        return ProbeData(*(corruptions([trace for trace in own if is_sound(trace)], seed) for own in parts))
 
     def parts(self) -> np.ndarray:
         """For each trace: 0 if it is trained on, 1 if crossed, 2 if tested."""
@@ -85,16 +86,18 @@ class Material:
 
 
 def write_probes(
-    model: SSAE, material: Material, states: StateSource, folder: Path, config: ProbeConfig, llm: LLM | None
+    model: SSAE, material: ProbeData, states: StateSource, folder: Path, config: ProbeConfig, llm: LLM | None
 ) -> Probing:
     require_free(folder, RECORD, "probes")
     sources = sources_for(material.traces, config)
-    made = material.corrupted(config.seed) if "corruptions" in sources else Material([], [], [])
+    made = material.corrupted(config.seed) if "corruptions" in sources else ProbeData([], [], [])
     with exclusive(folder):
         inputs = Inputs.of(model, material.traces + made.traces, states)
         steps = Steps(read_traces(inputs))
         parts = np.append(material.parts(), made.parts())
-        sides = Sides(steps.questions, (parts < 2).repeat(steps.counts), (parts > 0).repeat(steps.counts))
+        partition = Partition(
+            steps.questions, (parts < 2).repeat(steps.counts), (parts > 0).repeat(steps.counts)
+        )
         views = Views(inputs, steps, np.flatnonzero(material.parts() < 2).tolist())
         labels = Labels(model, steps, int(steps.counts[: len(material.traces)].sum()), config, llm)
         verdicts = [labels.correctness(source) for source in sources]
@@ -103,16 +106,15 @@ def write_probes(
             for name in dict.fromkeys(config.targets)
             for target in (verdicts if name == "correctness" else [labels.target(name)])
         ]
-        tables = [probe_target(target, sides, views, config, model.device) for target in targets]
+        tables = [probe_target(target, partition, views, config, model.device) for target in targets]
         found, scores = None, tuple[CheckerScore, ...]()
         if verdicts:
-            of_steps = dict(zip(sources, verdicts, strict=True))
+            of_steps = {source: verdict.values for source, verdict in zip(sources, verdicts, strict=True)}
             by_answer = of_steps.pop("answer", None)
             evidence = Evidence.of(list(of_steps.values()), by_answer, steps.counts)
-            source = " and ".join(own.labels for own in verdicts)
-            found, scores = train_checker(
-                model.identity(), evidence, source, steps, sides, views, config.inputs
-            )
+            source = " and ".join(verdict.labels for verdict in verdicts)
+            labelled = LabelledSteps(evidence, partition, np.cumsum(steps.counts) - steps.counts)
+            found, scores = train_checker(model.identity(), labelled, source, views, config.inputs)
         probing = Probing(
             model=model.identity(),
             data=inputs.corpus.digest,

@@ -24,7 +24,7 @@ _ASKED = {
     "logicality": "Does the next step follow on from the problem and the earlier steps, whether or not its "
     "numbers are right?",
 }
-_CONTEXT_LETTERS = 6000
+_CONTEXT_LETTERS = 6000  # About 1,500 tokens, which a small model's window holds.
 
 
 def _prompt(trace: Trace, number: int, criterion: str) -> str:
@@ -39,16 +39,16 @@ def _prompt(trace: Trace, number: int, criterion: str) -> str:
 
 
 def choose_steps(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Rows in ascending order. Labelled steps come first, and up to half are wrong ones, which are rare."""
+    """Choose rows to judge. Labelled steps are preferred, and up to half are wrong ones, which are rare."""
     random = np.random.default_rng(seed)
     wrong, right, rest = (
-        random.permutation(np.flatnonzero(own)) for own in (labels == 0, labels == 1, np.isnan(labels))
+        random.permutation(np.flatnonzero(kind)) for kind in (labels == 0, labels == 1, np.isnan(labels))
     )
     return np.sort(np.concatenate([wrong[: count // 2], right, wrong[count // 2 :], rest])[:count])
 
 
 def judge(llm: LLM, steps: Sequence[tuple[Trace, int]], criterion: str) -> np.ndarray:
-    """1, 0, or NaN where the reply is no verdict."""
+    """Ask about each step. The result is 1 for yes, 0 for no, and NaN where the reply is neither."""
     prompts = [_prompt(trace, number, criterion) for trace, number in steps]
     replies = llm.ask(prompts, max_tokens=4, title=f"Judging {criterion}")
     verdicts = np.array([read_verdict(reply) for reply in replies], float)
@@ -60,7 +60,7 @@ def judge(llm: LLM, steps: Sequence[tuple[Trace, int]], criterion: str) -> np.nd
 
 
 def agreement(judge_name: str, verdicts: np.ndarray, labels: np.ndarray) -> Agreement | None:
-    """None unless the judged steps have both of the data's labels."""
+    """Compare the verdicts with the data's labels, if these call some judged steps right and some wrong."""
     both = ~np.isnan(verdicts + labels)
     said, truth = verdicts[both], labels[both]
     if len(set(truth)) < 2:

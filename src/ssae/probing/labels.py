@@ -34,7 +34,7 @@ _DECODED_AT_ONCE = 512
 
 
 def sources_for(traces: Sequence[Trace], config: ProbeConfig) -> tuple[Source, ...]:
-    """Those of correctness; none if it is no target."""
+    """The sources of labels of correctness. There are none if correctness is no target."""
     if "correctness" not in config.targets:
         return ()
     if config.labels:
@@ -66,7 +66,7 @@ def require_labels(traces: Sequence[Trace], config: ProbeConfig, has_judge: bool
 
 
 def _column(name: str, cells: Sequence[Any]) -> Target:
-    """A list, such as of tags, counts as one value."""
+    """Make a target of one of the data's columns. A list, such as of tags, counts as one value."""
     source, filled = f"the column {name}", [cell for cell in cells if cell is not None and cell == cell]
     if all(isinstance(cell, int | float) for cell in filled):
         values = np.array(cells, float)
@@ -75,8 +75,8 @@ def _column(name: str, cells: Sequence[Any]) -> Target:
     names = sorted({json.dumps(cell, default=str) for cell in filled})
     if len(names) > _MOST_CLASSES:
         raise SSAEError(f"The column {name} has {len(names)} values. A probe takes up to {_MOST_CLASSES}.")
-    numbers = {own: number for number, own in enumerate(names)}
-    return Choice(name, source, np.array([numbers.get(json.dumps(own, default=str)) for own in cells], float))
+    numbers = {text: number for number, text in enumerate(names)}
+    return Choice(name, source, np.array([numbers.get(json.dumps(c, default=str)) for c in cells], float))
 
 
 def _last_number(text: str) -> Any:
@@ -95,14 +95,14 @@ class Labels:
         return np.append(np.array(values, float), np.full(len(self._steps) - len(values), np.nan))
 
     @cached_property
-    def _own(self) -> np.ndarray:
+    def _data_labels(self) -> np.ndarray:
         return self._of_given([trace.steps[number].label for trace, number in self._places])
 
     def _judged(self, criterion: str) -> Verdict:
         assert self._llm is not None
         if criterion not in self._verdicts:
             rows = judge.choose_steps(
-                self._own[: len(self._places)], self._config.judge_steps, self._config.seed
+                self._data_labels[: len(self._places)], self._config.judge_steps, self._config.seed
             )
             self._verdicts[criterion] = values = self._of_given([])
             values[rows] = judge.judge(self._llm, [self._places[row] for row in rows], criterion)
@@ -111,20 +111,20 @@ class Labels:
     def agreement(self) -> Agreement | None:
         if not self._llm or "correctness" not in self._verdicts:
             return None
-        return judge.agreement(self._llm.name, self._verdicts["correctness"], self._own)
+        return judge.agreement(self._llm.name, self._verdicts["correctness"], self._data_labels)
 
     def correctness(self, source: Source) -> Verdict:
         match source:
             case "judge":
                 return self._judged("correctness")
             case "data":
-                values = self._own
+                values = self._data_labels
             case "arithmetic":
                 values = self._of_given([verify(trace.steps[number].text) for trace, number in self._places])
             case "answer":
                 values = self._of_given([trace.correct for trace, _ in self._places])
             case "corruptions":
-                sound = np.repeat([is_sound(own.trace) for own in self._steps.readings], self._steps.counts)
+                sound = np.repeat([is_sound(r.trace) for r in self._steps.readings], self._steps.counts)
                 values = np.where(sound, 1.0, np.nan)
                 made = self._steps.places[len(self._places) :]
                 values[len(self._places) :] = np.array([trace.steps[n].label for trace, n in made], float)
@@ -151,13 +151,13 @@ class Labels:
         return [found.get(row) for row in range(len(texts))]
 
     def target(self, name: str) -> Target:
-        """Any but correctness."""
+        """The labels of every target except correctness, which has its own sources."""
         tokens = self._steps.tokens[: len(self._places)]
         match name:
             case "length":
-                return Amount(name, "the step's tokens", self._of_given([len(own) for own in tokens]))
+                return Amount(name, "the step's tokens", self._of_given([len(ids) for ids in tokens]))
             case "first_token":
-                firsts = self._of_given([own[0] if len(own) else None for own in tokens])
+                firsts = self._of_given([ids[0] if len(ids) else None for ids in tokens])
                 return FirstToken(
                     name, "the step's tokens", firsts, partial(self._steps.backbone_openings, self._model)
                 )

@@ -12,12 +12,13 @@ from ssae.probing.config import Kind
 from ssae.probing.targets import Task
 from ssae.probing.views import Matrix
 
-_WIDTHS = (1024, 512)
+_WIDTHS = (1024, 512)  # The paper's.
 _BATCH = 256
 _LEAST_UPDATES, _MOST_UPDATES = 12, 200
-"""Between two looks at the validation loss, which otherwise come after each epoch."""
-_MOST_LOOKS, _SETBACKS = 30, 3
+"""A round is an epoch, kept within these bounds. The validation loss is measured after each."""
+_MOST_ROUNDS, _MOST_SETBACKS = 30, 3
 _LEAST_GAIN = 0.005
+"""A round that lowers the validation loss by less than this share is a setback."""
 
 
 def standardised(matrix: Matrix, rows: np.ndarray) -> Tensor:
@@ -28,7 +29,7 @@ def standardised(matrix: Matrix, rows: np.ndarray) -> Tensor:
 
 
 def _network(kind: Kind, width: int, naive: Tensor) -> nn.Module:
-    """It starts as the naive baseline."""
+    """A probe that starts as the naive baseline."""
     layers: list[nn.Module] = []
     for hidden in _WIDTHS if kind == "mlp" else ():
         layers += [nn.Linear(width, hidden), nn.ReLU()]
@@ -43,11 +44,12 @@ def _network(kind: Kind, width: int, naive: Tensor) -> nn.Module:
 def fit(
     kind: Kind, values: Tensor, task: Task, training: np.ndarray, validation: np.ndarray, seed: int
 ) -> nn.Module:
-    """Adam, from a high rate. Whenever validation stalls, the best state goes on at a lower one."""
+    """Train with Adam from a high rate. After each setback, go on from the best state at a quarter of it."""
     device, wanted = values.device, task.wanted.to(values.device)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = _network(kind, values.shape[1], task.naive).to(device)
+    # A linear probe's outputs move with the root of its width, so its rate falls with that.
     rate = 1e-3 if kind == "mlp" else (0.1 if len(task.naive) == 1 else 0.3) / math.sqrt(values.shape[1])
     optimizer = torch.optim.AdamW(network.parameters(), rate, fused=device.type != "mps")
     updates = min(max(len(training) // _BATCH, _LEAST_UPDATES), _MOST_UPDATES)
@@ -58,7 +60,7 @@ def fit(
         return float(task.loss(network(values[validation]), wanted[validation]))
 
     best, lowest, setbacks = copy.deepcopy(network.state_dict()), validation_loss(), 0
-    for _ in range(_MOST_LOOKS):
+    for _ in range(_MOST_ROUNDS):
         size = min(_BATCH, len(training))
         for batch in np.resize(random.permutation(training), (updates, size)):
             optimizer.zero_grad()
@@ -71,6 +73,6 @@ def fit(
         if is_setback:
             network.load_state_dict(best)
             optimizer.param_groups[0]["lr"] /= 4
-            if (setbacks := setbacks + 1) == _SETBACKS:
+            if (setbacks := setbacks + 1) == _MOST_SETBACKS:
                 break
     return network.requires_grad_(False)

@@ -36,7 +36,7 @@ class Table:
     """Where the labels come from."""
     steps: int
     questions: int
-    """That were scored."""
+    """The steps and the questions that were scored."""
     headline: str
     """The metric that rows are compared by."""
     rows: tuple[Row, ...]
@@ -62,7 +62,7 @@ class FirstErrors:
 
 @dataclass(frozen=True)
 class CheckerScore:
-    """The checker, or the same fitted to other inputs."""
+    """The figures of the checker, or of the same regression on other inputs."""
 
     input: str
     auroc: Estimate
@@ -74,7 +74,7 @@ class CheckerScore:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Of a judge's verdicts on correctness with the data's own labels."""
+    """How well a judge's verdicts on correctness agree with the data's own labels."""
 
     judge: str
     steps: int
@@ -97,7 +97,7 @@ class Probing:
     tables: tuple[Table, ...]
     checker_labels: str | None
     checkers: tuple[CheckerScore, ...]
-    """The last is the one that was saved."""
+    """The checker's baselines, and last the checker that was saved."""
     agreement: Agreement | None
 
     def save(self, folder: Path) -> None:

@@ -54,22 +54,23 @@ _WORDS |= {
 }
 _WORDS |= {"fifteen": 15, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "hundred": 100}
 _COMMON = {Fraction(number) for number in (0, 1, 2, 7, 12, 24, 30, 52, 60, 100, 365, 1000)}
+"""A solution may use these though its question does not give them."""
 
 
 def numbers_in(text: str) -> set[Fraction]:
-    """In digits or in words."""
+    """The numbers that `text` gives, in digits or in words."""
     spelled = {Fraction(_WORDS[word]) for word in re.findall(r"[a-z]+", text.lower()) if word in _WORDS}
     return spelled | {value_of(number) for number in NUMBER.findall(text)}
 
 
-def _kin(numbers: set[Fraction]) -> set[Fraction]:
-    """25 may come back as 0.25, 0.75, 1.25 or 75, and 4 as 0.25."""
-    shares = {own for n in numbers if n <= 100 for own in (n / 100, 1 - n / 100, 1 + n / 100, 100 - n)}
+def _variants(numbers: set[Fraction]) -> set[Fraction]:
+    """The numbers, and the forms they may come back in: 25 as 0.25, 0.75, 1.25 or 75, and 4 as 0.25."""
+    shares = {share for n in numbers if n <= 100 for share in (n / 100, 1 - n / 100, 1 + n / 100, 100 - n)}
     return numbers | shares | {1 / n for n in numbers if n}
 
 
 def position_signals(question_tokens: int, lengths: Sequence[int]) -> np.ndarray:
-    """[steps, POSITION]."""
+    """[steps, POSITION], from the number of tokens in the question and in each step."""
     numbers, before = np.arange(len(lengths)), np.cumsum(lengths) - lengths
     columns = (numbers, numbers == 0, lengths, before, np.full(len(lengths), question_tokens))
     return np.log1p(np.stack(columns, 1, dtype=np.float32, casting="unsafe"))
@@ -78,53 +79,58 @@ def position_signals(question_tokens: int, lengths: Sequence[int]) -> np.ndarray
 def logprob_signals(logprobs: Sequence[np.ndarray], digits: Sequence[np.ndarray]) -> np.ndarray:
     """[steps, LOGPROBS], from each token's log-probability and whether it is a digit. Tails are squashed."""
     rows, total, count = [], 0.0, 0
-    for own, is_digit in zip(logprobs, digits, strict=True):
-        whole = [own.sum(), own.sum() / max(len(own), 1), own.min(initial=0)]
-        rows.append([*whole, own[is_digit].sum(), own[is_digit].min(initial=0), total / max(count, 1)])
-        total, count = total + own.sum(), count + len(own)
+    for step, is_digit in zip(logprobs, digits, strict=True):
+        of_all = [step.sum(), step.sum() / max(len(step), 1), step.min(initial=0)]
+        rows.append([*of_all, step[is_digit].sum(), step[is_digit].min(initial=0), total / max(count, 1)])
+        total, count = total + step.sum(), count + len(step)
     return -np.log1p(-np.array(rows, np.float32).clip(max=0))
 
 
 def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float]]:
+    """Yield each step's signals, in the order of ARITHMETIC."""
     given = numbers_in(question)
-    known, unused, used = _kin(given) | _COMMON, set(given), set[Fraction]()
-    is_whole, went_wrong, waiting = all(n.denominator == 1 for n in given), False, set[Fraction]()
-    made, mentioned, last = set[str](), set[Fraction](), None
+    known, is_whole = _variants(given) | _COMMON, all(n.denominator == 1 for n in given)
+    used, unused_results, mentioned = set[Fraction](), set[Fraction](), set[Fraction]()
+    unused_given, went_wrong, written_before, last_result = set(given), False, set[str](), None
     for step in steps:
         found = calculations(step)
-        operands = {value_of(t.text) for own in found for t in own.left if t.kind == "number"}
-        results = {value_of(t.text) for own in found for t in own.right if t.kind == "number"}
-        new = numbers_in(step) - known
-        taken = {n for n in unused if _kin({n}) & operands}
-        unused, waiting = unused - taken, waiting - operands
-        is_false = not all(own.holds for own in found)
-        mentioned |= _kin(numbers_in(step))
-        answered = numbers_in(marked_answer(step) or "")
-        last, written = found[-1].value if found else last, {step[own.span] for own in found}
+        left = [token for calculation in found for token in calculation.left]
+        right = [token for calculation in found for token in calculation.right]
+        values = [calculation.value for calculation in found]
+        written = {step[calculation.span] for calculation in found}
+        operands = {value_of(token.text) for token in left if token.kind == "number"}
+        results = {value_of(token.text) for token in right if token.kind == "number"}
+        new, answer = numbers_in(step) - known, numbers_in(marked_answer(step) or "")
+        newly_used = {n for n in unused_given if _variants({n}) & operands}
+        is_false = not all(calculation.holds for calculation in found)
+        unused_given -= newly_used
+        unused_results -= operands
+        mentioned |= _variants(numbers_in(step))
+        last_result = values[-1] if values else last_result
         yield [
             is_false,
             went_wrong,
             bool(found),
-            math.log1p(sum(t.kind == "operator" for own in found for t in own.left)),
+            math.log1p(sum(token.kind == "operator" for token in left)),
             bool(new & operands - results),
             bool(new - operands - results),
             not new and not found,
-            is_whole and any(own.value.denominator > 1 and own.value > 1 for own in found),
-            any(own.value < 0 for own in found),
+            is_whole and any(value.denominator > 1 and value > 1 for value in values),
+            any(value < 0 for value in values),
             bool(operands & used - _COMMON),
-            bool(taken),
-            len(unused) / max(len(given), 1),
-            bool(found and waiting),
+            bool(newly_used),
+            len(unused_given) / max(len(given), 1),
+            bool(found and unused_results),
             math.log1p(len(given)),
-            bool(answered),
-            bool(answered) * min(len(given - mentioned), 2),
-            bool(answered) and last is not None and last not in answered,
-            bool(written & made),
+            bool(answer),
+            bool(answer) * min(len(given - mentioned), 2),
+            bool(answer) and last_result is not None and last_result not in answer,
+            bool(written & written_before),
         ]
-        made |= written
-        known |= _kin(new)
+        written_before |= written
+        known |= _variants(new)
         used |= operands
-        waiting |= {own.value for own in found[-1:]}
+        unused_results.update(values[-1:])
         went_wrong |= is_false
 
 

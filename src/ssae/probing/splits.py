@@ -1,5 +1,6 @@
 """Which steps a probe learns from, and which it is scored on. No question is on both sides."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ _VALIDATION_SHARE = 0.125
 
 
 class Split(NamedTuple):
-    """Rows."""
+    """The rows of steps that one probe is trained on, stopped by and scored on."""
 
     training: np.ndarray
     validation: np.ndarray
@@ -19,10 +20,11 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sides:
-    """An entry per step."""
+class Partition:
+    """The part that each step plays. Each array has an entry per step."""
 
     questions: np.ndarray
+    """The `question_hash` of the step's question."""
     may_train: np.ndarray
     is_scored: np.ndarray
 
@@ -30,23 +32,20 @@ class Sides:
     def folds(self) -> np.ndarray:
         return (self.questions % np.uint64(FOLDS)).astype(int)
 
-    @property
-    def is_cross_fitted(self) -> bool:
-        return bool((self.may_train & self.is_scored).any())
+    def held_out(self) -> dict[int | None, np.ndarray]:
+        """The steps that each probe must not see: each fold in turn, or under None the test questions."""
+        if (self.may_train & self.is_scored).any():
+            return {fold: self.folds == fold for fold in range(FOLDS)}
+        return {None: self.is_scored}
 
-    def splits(self, is_labelled: np.ndarray) -> list[Split]:
-        """One for each fold that has something to score, or one in all if there are test questions."""
-        splits = []
-        for is_out in (
-            [self.folds == fold for fold in range(FOLDS)] if self.is_cross_fitted else [self.is_scored]
-        ):
+    def splits(self, is_labelled: np.ndarray) -> Iterator[Split]:
+        """Yield a split for each of `held_out` that has something to score."""
+        for is_out in self.held_out().values():
             learned = np.flatnonzero(is_labelled & self.may_train & ~is_out)
             scored = np.flatnonzero(is_labelled & self.is_scored & is_out)
             # The highest hashes validate. Folds come from the remainder, so the two are unrelated.
             distinct = np.unique(self.questions[learned])
-            is_held = np.isin(
-                self.questions[learned], distinct[int((1 - _VALIDATION_SHARE) * len(distinct)) :]
-            )
+            highest = distinct[int((1 - _VALIDATION_SHARE) * len(distinct)) :]
+            validates = np.isin(self.questions[learned], highest)
             if len(scored):
-                splits.append(Split(learned[~is_held], learned[is_held], scored))
-        return splits
+                yield Split(learned[~validates], learned[validates], scored)

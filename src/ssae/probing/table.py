@@ -9,7 +9,7 @@ from ssae.console import log, progress
 from ssae.probing import probes
 from ssae.probing.config import ProbeConfig
 from ssae.probing.results import LOWER_IS_BETTER, Row, Table
-from ssae.probing.splits import Sides, Split
+from ssae.probing.splits import Partition, Split
 from ssae.probing.targets import Amount, Target, Task
 from ssae.probing.views import Views
 from ssae.resampling import bootstrap_each, estimate
@@ -45,14 +45,14 @@ def _predictions(
                     network = probes.fit(kind, values, taught, split.training, split.validation, config.seed)
                     by_kind[kind].append(task.predictions(network(values[split.scored]).cpu(), split.scored))
                 advance(1, name)
-            yield from ((name, kind, np.concatenate(own)) for kind, own in by_kind.items())
+            yield from ((name, kind, np.concatenate(parts)) for kind, parts in by_kind.items())
 
 
 def probe_target(
-    target: Target, sides: Sides, views: Views, config: ProbeConfig, device: torch.device
+    target: Target, partition: Partition, views: Views, config: ProbeConfig, device: torch.device
 ) -> Table | None:
-    """None, with a warning, if the labels are too few."""
-    splits = sides.splits(~np.isnan(target.values))
+    """Probe one target from every input. If its labels are too few, warn and return None."""
+    splits = list(partition.splits(~np.isnan(target.values)))
     rows = np.concatenate([split.scored for split in splits]) if splits else np.empty(0, int)
     if not splits or not all(len(split.training) for split in splits):
         log.warning("%s (%s) is not probed: too few questions have labels.", target.name, target.labels)
@@ -60,14 +60,14 @@ def probe_target(
     if not isinstance(target, Amount) and len(np.unique(target.values[rows])) < 2:
         log.warning("%s (%s) is not probed: all scored steps have one label.", target.name, target.labels)
         return None
-    questions = sides.questions[rows]
+    questions = partition.questions[rows]
     draws = {
-        (name, kind): bootstrap_each(questions, target.metrics(rows, own))
-        for name, kind, own in _predictions(target, splits, views, config, device)
+        (name, kind): bootstrap_each(questions, target.metrics(rows, predictions))
+        for name, kind, predictions in _predictions(target, splits, views, config, device)
     }
     sign, found = -1 if target.headline in LOWER_IS_BETTER else 1, []
-    for (name, kind), own in draws.items():
+    for (name, kind), figures in draws.items():
         code = draws.get(("code", config.probes[0] if kind == "none" else kind)) if name != "code" else None
-        lead = estimate(sign * (code[target.headline] - own[target.headline])) if code else None
-        found.append(Row(name, kind, {key: estimate(values) for key, values in own.items()}, lead))
+        lead = estimate(sign * (code[target.headline] - figures[target.headline])) if code else None
+        found.append(Row(name, kind, {key: estimate(values) for key, values in figures.items()}, lead))
     return Table(target.name, target.labels, len(rows), len(set(questions)), target.headline, tuple(found))

@@ -13,12 +13,12 @@ from torch import Tensor
 from ssae import resampling
 from ssae.resampling import Metric
 
-_PRIOR_STEPS = 512
-_UNIFORM_SHARE = 0.05
+_PRIOR_STEPS = 512  # Enough contexts to tell how the backbone tends to open a step.
+_UNIFORM_SHARE = 0.05  # So that no token is impossible.
 
 
 class Task(NamedTuple):
-    """A target as one probe meets it: what it learns from depends on its training steps."""
+    """A target, prepared for one probe from that probe's training steps."""
 
     wanted: Tensor
     """[steps]: classes, or standardised values."""
@@ -47,6 +47,8 @@ class Target(ABC):
 
 
 class Amount(Target):
+    """A number, which is predicted by regression."""
+
     headline = "rmse"
 
     def task(self, rows: np.ndarray) -> Task:
@@ -77,22 +79,22 @@ class Choice(Target):
         classes = np.nan_to_num(self.values).astype(int)
 
         def predictions(outputs: Tensor, scored: np.ndarray) -> np.ndarray:
-            chances = outputs.log_softmax(1).numpy()
-            return np.stack([chances[np.arange(len(scored)), classes[scored]], chances.argmax(1)], 1)
+            logprobs = outputs.log_softmax(1).numpy()
+            return np.stack([logprobs[np.arange(len(scored)), classes[scored]], logprobs.argmax(1)], 1)
 
         naive = _log_shares(classes[rows], classes.max() + 1)
         return Task(torch.from_numpy(classes), naive, F.cross_entropy, predictions)
 
     def metrics(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, Metric]:
-        truth, said = self.values[rows], predictions[:, 1]
+        truth, predicted = self.values[rows], predictions[:, 1]
         return {
-            "accuracy": resampling.mean(truth == said),
-            "balanced_accuracy": resampling.balanced_accuracy(truth, said),
+            "accuracy": resampling.mean(truth == predicted),
+            "balanced_accuracy": resampling.balanced_accuracy(truth, predicted),
         }
 
 
 class Verdict(Target):
-    """1 or 0. Predictions are the log-odds of 1, and those less the training steps' own."""
+    """1 or 0. Predictions are the log-odds of 1, and how far they lie above the training steps' odds."""
 
     headline = "auroc"
 
@@ -117,13 +119,14 @@ class Verdict(Target):
 
 @dataclass(frozen=True)
 class FirstToken(Target):
-    """Over the whole vocabulary. Tokens that open fewer than two training steps share one output.
+    """A token of the vocabulary. Those that open fewer than two training steps share one output.
 
-    Its chance is divided among them in one way for every step and input: by the training steps' counts, by
-    how the backbone tends to open a step, and evenly.
+    Its probability is divided among them in one way for every step and input: by the training steps' counts,
+    by how the backbone tends to open a step, and evenly.
     """
 
     openings: Callable[[np.ndarray], np.ndarray]
+    """From rows to the backbone's mean probability of each token as their first, [vocabulary]."""
 
     headline = "perplexity"
 
@@ -138,12 +141,13 @@ class FirstToken(Target):
         once, twice = (counts == 1).sum(), (counts == 2).sum()
         again = 2 * twice / max(2 * twice + once, 1) * (once > 0)
         unseen = (1 - _UNIFORM_SHARE) * prior / prior[is_rare].sum() + _UNIFORM_SHARE / is_rare.sum()
-        within = np.where(is_rare, again * counts / max(once, 1) + (1 - again) * unseen, 1)
+        share_of_class = np.where(is_rare, again * counts / max(once, 1) + (1 - again) * unseen, 1)
 
         def predictions(outputs: Tensor, scored: np.ndarray) -> np.ndarray:
-            chances, truth = outputs.log_softmax(1).numpy(), tokens[scored]
-            said = np.append(common, -1)[chances[:, : max(len(common), 1)].argmax(1)]
-            return np.stack([chances[np.arange(len(truth)), classes[truth]] + np.log(within[truth]), said], 1)
+            logprobs, truth = outputs.log_softmax(1).numpy(), tokens[scored]
+            predicted = np.append(common, -1)[logprobs[:, : max(len(common), 1)].argmax(1)]
+            of_truth = logprobs[np.arange(len(truth)), classes[truth]] + np.log(share_of_class[truth])
+            return np.stack([of_truth, predicted], 1)
 
         naive = _log_shares(classes[tokens[rows]], len(common) + 1)
         return Task(torch.from_numpy(classes[tokens]), naive, F.cross_entropy, predictions)

@@ -33,13 +33,13 @@ class Views:
         """How often each of the commonest tokens occurs; the last column counts all others."""
         steps = self._steps
         uses = np.bincount(
-            np.concatenate([own for trace in self._fitted for own in steps.readings[trace].tokens]),
+            np.concatenate([ids for trace in self._fitted for ids in steps.readings[trace].tokens]),
             minlength=self._inputs.model.backbone.vocabulary,
         )
         common = np.argsort(-uses, kind="stable")[: min(_WORDS, np.count_nonzero(uses))]
         column = np.full(len(uses), len(common))
         column[common] = np.arange(len(common))
-        rows = np.arange(len(steps)).repeat([len(own) for own in steps.tokens])
+        rows = np.arange(len(steps)).repeat([len(ids) for ids in steps.tokens])
         entries = np.ones(len(rows), np.float32), (rows, column[np.concatenate(steps.tokens)])
         return sparse.csr_array(entries, (len(steps), len(common) + 1))
 

@@ -48,9 +48,8 @@ def tuned(ballots: Ballots, log_scores: Mapping[str, np.ndarray], taus: Sequence
         in_fold = (ballots.folds == fold)[ballots.samples.pool]
         log_weights[in_fold] = tau * log_scores[name][in_fold]
         settings.append(", ".join(filter(None, [name, f"tau {tau:g}" if taus else ""])))
-    return Rule(
-        log_weights, not taus, tuple(filter(None, settings if len(set(settings)) > 1 else settings[:1]))
-    )
+    settings = settings if len(set(settings)) > 1 else settings[:1]
+    return Rule(log_weights, not taus, tuple(filter(None, settings)))
 
 
 def _random_ranks(ballots: Ballots) -> np.ndarray:

@@ -38,7 +38,7 @@ class Method:
     gain: Estimate
     """Over the majority vote, on the same resampled questions."""
     settings: tuple[str, ...]
-    """Those that were used on each fold, or on all."""
+    """The settings that each fold used, or a single entry if all used the same."""
     by_k: tuple[float, ...]
     """The accuracy with each of `Accuracy.ks` samples, drawn at random."""
 
@@ -47,11 +47,11 @@ class Method:
 class Accuracy:
     questions: int
     ks: tuple[int, ...]
-    """The last is the size of the largest pool."""
+    """The numbers of samples that `Method.by_k` refers to. The last is the size of the largest pool."""
     methods: tuple[Method, ...]
 
     def __getitem__(self, name: str) -> Method:
-        return {own.name: own for own in self.methods}[name]
+        return {method.name: method for method in self.methods}[name]
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +63,7 @@ class Voting:
     settings: dict[str, Any]
     ssae_version: str
     scored: int
-    """The samples that the model read."""
+    """How many samples the checker scored."""
     accuracy: Accuracy | None
     votes: tuple[Vote, ...]
 
