@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from ssae.probing.results import Probing
     from ssae.steering.editor import StepEditor
     from ssae.steering.job import Steered, steer
+    from ssae.store.job import encode
     from ssae.store.tables import CodeStore
-    from ssae.store.writing import encode
     from ssae.traces import Step, Trace, make_trace, read_traces
     from ssae.training.job import train
     from ssae.voting.results import Vote, Voting
@@ -72,7 +72,7 @@ _HOMES = {
     "analyses": ("explain", "probe", "vote"),
     "codes.evaluation": ("Evaluation", "evaluate"),
     "store.tables": ("CodeStore",),
-    "store.writing": ("encode",),
+    "store.job": ("encode",),
     "errors": ("SSAEError",),
     "explaining.comparison": ("Comparison", "compare"),
     "explaining.results": ("Explanation", "Feature"),

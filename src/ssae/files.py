@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ssae.console import log
-from ssae.errors import SSAEError, first_line
+from ssae.errors import OutdatedError, SSAEError, first_line
 
 PathLike = str | os.PathLike[str]
 
@@ -71,6 +71,28 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """The one rule for what is stale: a result is, if an input that it records has another value now.
+
+    Returns the differences in words, or an empty text.
+    """
+    recorded, now = (json.loads(json.dumps(inputs)) for inputs in (before, now))
+    changed = [name for name in now if name in recorded and recorded[name] != now[name]]
+    return "; ".join(f"{name} was {recorded[name]}, is {now[name]}" for name in changed)
+
+
+def require_same(
+    folder: Path,
+    kind: str,
+    before: Mapping[str, Any],
+    now: Mapping[str, Any],
+    mend: str = "Give a new folder.",
+) -> None:
+    """Refuse to go on in a folder whose result is stale. `kind` says what it holds, such as "other codes"."""
+    if differences := changes(before, now):
+        raise OutdatedError(f"{folder} holds {kind} ({differences}). {mend}")
+
+
 @dataclass(frozen=True)
 class Format:
     """A stored format. Every record says which format and version it is in."""
@@ -117,18 +139,18 @@ def require_free(folder: Path, marker: str, kind: str) -> None:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path, share: str = "") -> Iterator[None]:
     """Be the only writer of `folder`, and clear away what a killed one left."""
     from filelock import FileLock, Timeout
 
     # Outside the folder, because readers of a Parquet folder reject other files in it.
-    lock = FileLock(Path(tempfile.gettempdir()) / f"ssae-{digest(str(folder.resolve()))}.lock")
+    lock = FileLock(Path(tempfile.gettempdir()) / f"ssae-{digest(str(folder.resolve()) + share)}.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise SSAEError(f"Another process is writing {folder}. Wait for it, or give a new folder.") from None
     try:
-        for draft in drafts(folder):
+        for draft in () if share else drafts(folder):
             _remove(draft)
         yield
     finally:

@@ -67,8 +67,8 @@ class Group:
             raise SSAEError(f"Not every machine sees {folder}. Give a folder that they share.")
 
     @contextmanager
-    def writing(self, folder: Path) -> Iterator[None]:
+    def writing(self, folder: Path, share: str = "") -> Iterator[None]:
         """Hold `folder` for this group alone."""
         with ExitStack() as stack:
-            self.on_main(lambda: stack.enter_context(exclusive(folder)))
+            self.on_main(lambda: stack.enter_context(exclusive(folder, share)))
             yield

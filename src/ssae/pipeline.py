@@ -32,8 +32,7 @@ from ssae.runs import METRICS, RUN, RUN_FORMAT
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
 from ssae.store.inputs import Inputs
-from ssae.store.tables import StoreInfo
-from ssae.store.writing import write_store
+from ssae.store.parts import StoreInfo
 from ssae.training.folder import INPUTS
 from ssae.training.job import train
 from ssae.training.settings import given_settings
@@ -103,7 +102,7 @@ def run(
             model = _redone(folder / "model", group, lambda to: train(traces, to, init=init, **given))
         inputs = Inputs.open(traces, model, use)
         group.on_main(lambda: _keep_copy(inputs.model, folder / "model"))
-        store = _redone(folder / "codes", group, lambda to: write_store(inputs, to))
+        store = _redone(folder / "codes", group, inputs.write_store)
         if not group.is_main:
             return None
 

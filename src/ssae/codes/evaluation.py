@@ -74,7 +74,7 @@ def read_evaluation(path: Path) -> tuple[Evaluation, str | None]:
     return checked(Evaluation, record, str(path)), inputs
 
 
-def evaluate(data: Data, model: SSAE | PathLike, **settings: Any) -> Evaluation:
+def evaluate(data: Data, model: SSAE | PathLike | None = None, **settings: Any) -> Evaluation:
     """Measure reconstruction and sparsity. `settings` are the flags of `ssae evaluate`, with underscores."""
     (use,) = typed(settings, Use)
     inputs = Inputs.open(data, model, use, answers=False)

@@ -22,7 +22,6 @@ from ssae.files import Format, digest, exclusive, require_free
 from ssae.llm import LLM
 from ssae.store.inputs import Inputs
 from ssae.store.tables import CodeStore
-from ssae.store.writing import write_store
 
 _INPUTS_FORMAT = Format("ssae-explaining", 1)
 _INPUTS = "explaining.json"
@@ -50,7 +49,7 @@ def store_for(inputs: Inputs, folder: Path) -> CodeStore:
             return beside
     except SSAEError:
         pass
-    return write_store(inputs, folder / f"codes-{digest(wanted)[:8]}")
+    return inputs.encode_into(folder / f"codes-{digest(wanted)[:8]}")
 
 
 def _questions(store: CodeStore, most_steps: int) -> np.ndarray:

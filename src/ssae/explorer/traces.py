@@ -89,7 +89,7 @@ def shown_traces(
 ) -> list[Shown]:
     """The first `decoded_steps` steps come with their reconstructions."""
     shown, wanted = [], list[tuple[Shown, Context, torch.Tensor]]()
-    for encoded, reading in encode_and_read(Inputs.of(results.model, traces, states or results.states)):
+    for encoded, reading in encode_and_read(Inputs.read_by(states or results.states, traces)):
         checked = checked_reading(reading, results.checker, results.explanation) if results.checker else None
         steps = list(_steps(encoded, checked))
         shown.append(

@@ -92,7 +92,7 @@ def check_each(
     traces = open_traces(data, use.reading, answers=False)
     model = open_model(model or bundled.MODEL, use)
     checker, labels = require_checker(model, probe), explanation_of(model, explanation)
-    readings = read_traces(Inputs.of(model, traces, StateSource(model, use.runtime, pooled=True)))
+    readings = read_traces(Inputs.read_by(StateSource(model, use.runtime, pooled=True), traces))
     for trace in traces:
         yield (
             checked_reading(next(readings), checker, labels) if trace.steps else Checked(trace, (), NONE, ())

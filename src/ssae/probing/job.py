@@ -92,7 +92,7 @@ def write_probes(
     sources = sources_for(material.traces, config)
     made = material.corrupted(config.seed) if "corruptions" in sources else ProbeData([], [], [])
     with exclusive(folder):
-        inputs = Inputs.of(model, material.traces + made.traces, states)
+        inputs = Inputs.read_by(states, material.traces + made.traces)
         steps = Steps(read_traces(inputs))
         parts = np.append(material.parts(), made.parts())
         partition = Partition(

@@ -1,10 +1,13 @@
-"""Traces as token windows in a temporary file, so that memory does not grow with the data."""
+"""The data as traces, and traces as token windows in a temporary file, so that memory stays flat."""
 
 import hashlib
 import json
+import os
+import pickle
 import tempfile
+import weakref
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -12,16 +15,35 @@ import numpy as np
 
 from ssae.console import progress
 from ssae.errors import SSAEError
-from ssae.model.encoding import Cuts
 from ssae.model.layout import Layout, Window
+from ssae.store.schema import Fields
+from ssae.store.tables import CodeStore, find_store
 from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
+from ssae.validation import field_names, flag
 
-Data = Source | Iterable[Trace]
-"""Files, a Hub data set, or traces."""
+Data = Source | Iterable[Trace] | CodeStore
+"""Files, a Hub data set, traces, a store or a run."""
+
+
+class StoredTraces:
+    """The traces of a store, to be read any number of times."""
+
+    def __init__(self, store: CodeStore) -> None:
+        self.store = store
+
+    def __iter__(self) -> Iterator[Trace]:
+        return (trace for _, trace in self.store.traces(empty=True))
 
 
 def open_traces(data: Data, options: ReadOptions, answers: bool = True) -> Iterable[Trace]:
     """`data` as traces that can be read more than once. Faults at its start show before a model loads."""
+    if (store := find_store(data.store if isinstance(data, StoredTraces) else data)) is not None:
+        for name in field_names(ReadOptions):
+            if getattr(options, name) != getattr(ReadOptions(), name):
+                raise SSAEError(
+                    f"{flag(name)} applies to files, and {store.folder} is a store. Leave it out."
+                )
+        return StoredTraces(store)
     if isinstance(data, Trace):
         data = [data]
     if isinstance(data, TraceReader):
@@ -32,64 +54,111 @@ def open_traces(data: Data, options: ReadOptions, answers: bool = True) -> Itera
     return TraceReader(source, options, answers=answers).checked()
 
 
-def _stored(trace: Trace) -> list[Any]:
-    """All of a trace that reaches a store of codes. A field added to `Trace` must not change it."""
-    steps = [[step.text, step.thinking, step.label, step.metadata] for step in trace.steps]
-    return [trace.id, trace.question, steps, trace.answer, trace.gold, trace.correct, trace.metadata]
-
-
 def question_rank(question: str) -> float:
     """A question's fixed place between 0 and 1. Those at the bottom are for validation."""
     return (question_hash(question) >> 11) / 2**53
 
 
-class Corpus:
-    """A sequence of windows, in the order of the data."""
+class _Spool:
+    """A list that keeps its items in a temporary file."""
 
-    def __init__(self, traces: Iterable[Trace], layout: Layout) -> None:
-        cuts, text, everything = Cuts(layout), hashlib.sha256(), hashlib.sha256()
-        tokens, parts, ranks, per_trace = array("q"), array("q"), array("d"), array("q")
-        self.steps = 0
-        with tempfile.TemporaryFile() as file, progress("Reading traces", None) as advance:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the spool.
+        weakref.finalize(self, self._file.close)
+        self._starts = array("q")
+
+    def append(self, item: Any) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(item, self._file)
+
+    def __getitem__(self, index: int) -> Any:
+        self._file.seek(self._starts[index])
+        return pickle.load(self._file)
+
+
+def _digested(trace: Trace) -> Iterator[bytes]:
+    """The trace's share of each digest of a corpus. Stored results hold these, so they must not change."""
+    read = [trace.question, [step.text for step in trace.steps]]
+    steps = [[step.text, step.thinking, step.label, step.metadata] for step in trace.steps]
+    stored = [trace.id, trace.question, steps, trace.answer, trace.gold, trace.correct, trace.metadata]
+    whole = [trace.text, [[step.start, step.end] for step in trace.steps], trace.cut_off, trace.loops]
+    return (json.dumps(share, default=str).encode() for share in (read, stored, whole))
+
+
+class Corpus:
+    """A sequence of windows in the order of the data, and the traces that they came from.
+
+    `traces` is read once, so the windows and the traces agree even if a file changes meanwhile. Traces that
+    `wanted` turns down count in the digests, and are not kept.
+    """
+
+    def __init__(
+        self, traces: Iterable[Trace], layout: Layout, wanted: Callable[[Trace], bool] = lambda trace: True
+    ) -> None:
+        from ssae.model.encoding import Cuts
+
+        cuts, digests = Cuts(layout), [hashlib.sha256() for _ in range(3)]
+        tokens, parts, ranks = array("q"), array("q"), array("d")
+        steps_per_trace, windows_per_trace = array("q"), array("q")
+        self._windows, self._traces, self.fields = _Spool(), _Spool(), Fields()
+        with progress("Reading traces", None) as advance:
             for trace in traces:
-                windows = cuts.windows(trace)
+                windows = cuts.windows(trace) if trace.steps and wanted(trace) else []
                 for window in windows:
-                    file.write(window.ids.tobytes() + window.parts.tobytes())
+                    self._windows.append(window)
                     tokens.append(len(window.ids))
                     parts.append(len(window.parts))
-                ranks.extend([question_rank(trace.question)] * len(windows))
-                per_trace.append(len(windows))
-                self.steps += len(trace.steps)
-                text.update(json.dumps([trace.question, [step.text for step in trace.steps]]).encode())
-                everything.update(json.dumps(_stored(trace), default=str).encode())
+                    ranks.append(question_rank(trace.question))
+                self._traces.append(trace if windows or not trace.steps else None)
+                self.fields.add(trace)
+                steps_per_trace.append(len(trace.steps))
+                windows_per_trace.append(len(windows))
+                for digest, share in zip(digests, _digested(trace), strict=True):
+                    digest.update(share)
                 advance(1)
-            if not self.steps:
-                raise SSAEError("The data has no steps. Give questions with worked solutions.")
-            file.flush()
-            self._numbers = np.memmap(file, np.int32, "r")
+        if not any(steps_per_trace):
+            raise SSAEError("The data has no steps. Give questions with worked solutions.")
         cuts.warn()
         self.tokens, self.parts, self.ranks = np.array(tokens), np.array(parts), np.array(ranks)
         """Per window: its length, its parts, and the `question_rank` of its question."""
-        self.windows_per_trace = np.array(per_trace)
-        self.text_digest = text.hexdigest()[:16]
-        """Changes with what the model reads."""
-        self.digest = everything.hexdigest()[:16]
-        """Also changes with ids, labels and metadata."""
-        self._starts = np.concatenate([[0], np.cumsum(self.tokens + 4 * self.parts)])
+        self.windows_per_trace, self._steps_per_trace = np.array(windows_per_trace), np.array(steps_per_trace)
+        self.steps = int(self._steps_per_trace[self.windows_per_trace > 0].sum())
+        self.text_digest, self.digest, self.whole_text_digest = (d.hexdigest()[:16] for d in digests)
+        """Of the questions and steps; of those with ids, labels and metadata; and of the rest of a trace."""
+        self._first_windows = np.concatenate([[0], np.cumsum(self.windows_per_trace)])
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def __getitem__(self, index: int) -> Window:
-        numbers = np.array(self._numbers[self._starts[index] : self._starts[index + 1]])
-        return Window(numbers[: self.tokens[index]], numbers[self.tokens[index] :].reshape(-1, 4))
+        return self._windows[index]
 
     def take(self, indices: Iterable[int]) -> Iterator[Window]:
         return (self[index] for index in indices)
 
+    def trace(self, number: int) -> Trace:
+        return self._traces[number]
+
+    def windows_of(self, number: int) -> list[Window]:
+        """The windows of one trace."""
+        return list(self.take(range(*self._first_windows[number : number + 2])))
+
+    def tokens_of(self, numbers: range) -> int:
+        """How many tokens the windows of some successive traces have."""
+        return int(self.tokens[self._first_windows[numbers.start] : self._first_windows[numbers.stop]].sum())
+
     def by_trace(self) -> list[range]:
         """The indices of each trace's windows. A question with no solution has none."""
-        return [range(*ends) for ends in pairwise([0, *np.cumsum(self.windows_per_trace).tolist()])]
+        return [range(*ends) for ends in pairwise(self._first_windows.tolist())]
+
+    def bundles(self) -> list[range]:
+        """For each trace that has windows: its number, with those of the traces without steps before it.
+
+        The last trace with steps also takes those after it. So all shards together hold each trace once.
+        """
+        with_steps = np.flatnonzero(self._steps_per_trace)
+        bounds = pairwise([0, *(with_steps[:-1] + 1).tolist(), len(self._steps_per_trace)])
+        return [range(*ends) for ends, n in zip(bounds, with_steps, strict=True) if self.windows_per_trace[n]]
 
     def validation_bound(self, share: float) -> float:
         """Questions that rank below this are held out: about `share`, and if possible some but not all."""

@@ -21,7 +21,7 @@ _SHARE_OF_DISK = 0.8
 
 class StateSource:
     def __init__(self, model: SSAE, runtime: Runtime, pooled: bool = False) -> None:
-        self._model, self._pooled = model, pooled
+        self.model, self._pooled = model, pooled
         self.cache: StateCache | None = None
         self.keeping = False
         """Whether newly computed states are written to the cache."""
@@ -39,7 +39,7 @@ class StateSource:
         """Say how much the cache must grow to hold `windows`, and start keeping states if it can."""
         if self.cache is None:
             return
-        backbone, folder = self._model.backbone, self.cache.folder
+        backbone, folder = self.model.backbone, self.cache.folder
         row_bytes = 2 * (backbone.middle_width + backbone.width) + 4
         needed = sum(window.rows * row_bytes for window in windows if window not in self.cache)
         self.keeping = True
@@ -65,14 +65,14 @@ class StateSource:
 
     def read_for_training(self, windows: Sequence[Window]) -> States | None:
         """What the model needs of `windows`. Nothing is written: a shard per batch would be too many."""
-        return self._read(windows, keep=False, logprobs=False) if self._model.reads_states else None
+        return self._read(windows, keep=False, logprobs=False) if self.model.reads_states else None
 
     def _read(self, windows: Sequence[Window], keep: bool, logprobs: bool) -> States:
         found = [self.cache.get(window) if self.cache else None for window in windows]
         missing = [window for window, states in zip(windows, found, strict=True) if states is None]
         if not missing:
             return States.join([states for states in found if states])
-        computed = self._model.read_states(missing, logprobs, self._pooled)
+        computed = self.model.read_states(missing, logprobs, self._pooled)
         if keep and self.cache:
             try:
                 self.cache.put(missing, computed)

@@ -1,162 +1,217 @@
-"""The store of codes: a folder of Parquet files and nothing else, with a row per step.
+"""`CodeStore`: reading a store. It needs no model, and does not import torch."""
 
-Each file carries the store's description in its metadata, so that pandas, Polars and DuckDB find no stray
-file in the folder.
-"""
-
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from itertools import groupby
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from ssae.errors import SSAEError, first_line
-from ssae.files import Format, PathLike, atomic
-from ssae.traces import Step, Trace
-from ssae.validation import checked
-
-FORMAT = Format("ssae-codes", 1)
-PARTS = "part-*.parquet"
-
-SCHEMA = pa.schema(
-    {
-        "trace": pa.int64(),
-        "trace_id": pa.string(),
-        "step": pa.int32(),
-        "question": pa.string(),
-        "text": pa.string(),
-        "features": pa.list_(pa.int32()),
-        "values": pa.list_(pa.float32()),
-        "triggers": pa.list_(pa.int32()),
-        "tokens": pa.list_(pa.string()),
-        "norm": pa.float32(),
-        "logprob": pa.float32(),
-        "thinking": pa.bool_(),
-        "label": pa.bool_(),
-        "answer": pa.string(),
-        "gold": pa.string(),
-        "correct": pa.bool_(),
-        "step_metadata": pa.string(),
-        "trace_metadata": pa.string(),
-    }
-)
-_OF_TRACES = [name for name in SCHEMA.names if not pa.types.is_list(SCHEMA.field(name).type)]
+from ssae.console import progress
+from ssae.errors import SSAEError
+from ssae.files import PathLike, changes
+from ssae.runs import CODES, RUN
+from ssae.store import schema
+from ssae.store.parts import PARTS, Shard, StoreInfo, read_info, reading
+from ssae.store.schema import NESTED, StoredTrace
+from ssae.traces import Trace
 
 
-@dataclass(frozen=True)
-class StoreInfo:
-    """What a store was made from, and its size."""
-
-    model: str
-    """The model's identity."""
-    data: str
-    """A digest of the traces."""
-    backbone: str
-    dtype: str
-    features: int
-    traces: int
-    steps: int
-    parts: int
-    traces_per_part: int
-    ssae_version: str
-
-
-def part_path(folder: Path, number: int) -> Path:
-    return folder / f"part-{number:05d}.parquet"
-
-
-def read_info(path: Path) -> StoreInfo:
-    try:
-        metadata = pq.read_schema(path).metadata or {}
-    except pa.ArrowException as error:
-        raise SSAEError(f"{path} is damaged ({first_line(error)}). Remove it and encode again.") from None
-    return checked(StoreInfo, FORMAT.loads(metadata.get(b"ssae", b"{}"), path), str(path))
+def _shards(folder: Path, paths: Sequence[Path]) -> dict[Shard, tuple[StoreInfo, list[Path]]]:
+    """The description and the files of each shard. Each must be undamaged, whole and of the same store."""
+    infos, files = dict[Shard, StoreInfo](), defaultdict[Shard, list[Path]](list)
+    with progress("Checking the store", len(paths)) as advance:
+        for path in paths:
+            info = read_info(path)
+            infos.setdefault(info.shard, info)
+            differences = changes(next(iter(infos.values())).inputs(), info.inputs())
+            if differences or info != infos[info.shard]:
+                raise SSAEError(
+                    f"{path} belongs to another store than {paths[0].name} ({differences or 'other counts'})."
+                )
+            files[info.shard].append(path)
+            advance(1)
+    for shard, info in infos.items():
+        if files[shard] != [shard.path(folder, part) for part in range(info.parts)]:
+            whose, flag = (f"Shard {shard} of ", f" --shard {shard}") if shard.of > 1 else ("", "")
+            raise SSAEError(
+                f"{whose}{folder} has {len(files[shard])} of its {info.parts} files. "
+                f"Run `ssae encode{flag}` again to finish it."
+            )
+    return {shard: (infos[shard], files[shard]) for shard in sorted(infos)}
 
 
-def write_part(path: Path, info: StoreInfo, tables: Iterable[pa.Table]) -> None:
-    schema = SCHEMA.with_metadata({"ssae": FORMAT.dumps(asdict(info))})
-    with atomic(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-        for table in tables:
-            writer.write_table(table)
-
-
-def as_json(metadata: dict[str, Any]) -> str | None:
-    return json.dumps(metadata, default=str) if metadata else None
-
-
-def _trace_of(rows: Sequence[dict[str, Any]]) -> Trace:
-    steps = (
-        Step(row["text"], None, None, row["thinking"], row["label"], json.loads(row["step_metadata"] or "{}"))
-        for row in rows
+def _may_hold(file: pq.ParquetFile, group: int, numbers: np.ndarray) -> bool:
+    """Whether a row group's range of trace numbers takes in one of `numbers`, which are sorted."""
+    places = {column.path: place for place, column in enumerate(file.schema)}
+    column = file.metadata.row_group(group).column(
+        places.get(f"{NESTED}.list.element.trace", places["trace"])
     )
-    first = rows[0]
-    return Trace(
-        first["trace_id"],
-        first["question"],
-        tuple(steps),
-        **{name: first[name] for name in ("answer", "gold", "correct")},
-        metadata=json.loads(first["trace_metadata"] or "{}"),
-    )
+    if not column.statistics:
+        return True
+    first, stop = numbers.searchsorted([column.statistics.min, column.statistics.max + 1])
+    return first < stop
+
+
+def _row_groups(
+    paths: Iterable[Path], columns: Sequence[str] | None, numbers: np.ndarray | None
+) -> Iterator[pa.Table]:
+    for path in paths:
+        with reading(path) as file:
+            for group in range(file.num_row_groups):
+                if numbers is None or _may_hold(file, group, numbers):
+                    yield file.read_row_group(group, columns and list({"trace": 0} | dict.fromkeys(columns)))
+
+
+def _merged(shards: Sequence[Iterator[pa.Table]]) -> Iterator[pa.Table]:
+    """The rows of all shards in the order of their traces, with one row group of each in memory."""
+    heads = {shard: head for shard in shards if (head := next(shard, None))}
+    while heads:
+        # No shard can still bring a trace below the lowest of the last numbers.
+        bound = min(head["trace"][-1].as_py() for head in heads.values())
+        ends = {shard: head["trace"].to_numpy().searchsorted(bound, "right") for shard, head in heads.items()}
+        yield pa.concat_tables(head[: ends[shard]] for shard, head in heads.items()).sort_by("trace")
+        rests = {shard: head[ends[shard] :] or next(shard, None) for shard, head in heads.items()}
+        heads = {shard: rest for shard, rest in rests.items() if rest}
 
 
 class CodeStore:
-    """Reads the folder that `encode` wrote, or the store in a run's folder."""
+    """A store: a table of steps with their codes, and a table of traces.
 
-    def __init__(self, folder: PathLike) -> None:
-        self.folder = Path(folder) / "codes" if (Path(folder) / "codes").is_dir() else Path(folder)
-        if not (found := sorted(self.folder.glob(PARTS))):
+    Args:
+        folder: The folder that `encode` wrote, or a run's.
+        shard: Open only this shard, given as "I/N". Without it, all shards must be there.
+    """
+
+    def __init__(self, folder: PathLike, shard: str | None = None) -> None:
+        given = Path(folder).expanduser()
+        self.folder = given / CODES if (given / CODES).is_dir() else given
+        pattern = f"part-*{Shard.parse(shard).suffix}.parquet" if shard else PARTS
+        if not (paths := sorted(self.folder.glob(pattern))):
             raise SSAEError(f"{folder} holds no store of codes. Give the folder that `ssae encode` wrote.")
-        self.info = read_info(found[0])
-        self._parts = [part_path(self.folder, number) for number in range(self.info.parts)]
-        if found != self._parts:
-            raise SSAEError(
-                f"{self.folder} has {len(found)} of its {self.info.parts} files. "
-                "Run `ssae encode` again to finish it."
-            )
-        if strangers := [path for path in found if read_info(path) != self.info]:
-            raise SSAEError(f"{strangers[0]} belongs to another store than {found[0].name}.")
+        shards = _shards(self.folder, paths)
+        infos = [info for info, _ in shards.values()]
+        self._files = [files for _, files in shards.values()]
+        self.info = infos[0]
+        if not shard:
+            count = self.info.shard.of
+            if missing := [f"{n}/{count}" for n in range(count) if (n, count) not in shards]:
+                raise SSAEError(
+                    f"{self.folder} lacks these shards: {', '.join(missing)}. "
+                    f"Run `ssae encode --shard {missing[0]}`, and so on, with the same data and model."
+                )
+            totals = {
+                name: sum(getattr(info, name) for info in infos) for name in ("traces", "steps", "parts")
+            }
+            self.info = replace(self.info, shard=Shard(), **totals)
 
     def __len__(self) -> int:
         return self.info.steps
 
-    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """The rows in order, some hundreds at a time. No trace is divided."""
-        for path in self._parts:
-            with pq.ParquetFile(path) as file:
-                for group in range(file.num_row_groups):
-                    yield file.read_row_group(group, columns)
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns of the table of steps."""
+        with reading(self._files[0][0]) as file:
+            return file.schema_arrow.names
+
+    def tables(
+        self, columns: Sequence[str] | None = None, numbers: Collection[int] | None = None
+    ) -> Iterator[pa.Table]:
+        """The table of steps in order, some hundreds of rows at a time. No trace is divided.
+
+        Args:
+            columns: The columns to read; all by default. Those that an older store lacks are null.
+            numbers: Skip the tables that hold none of the traces with these numbers.
+        """
+        wanted = None if numbers is None else np.sort(np.fromiter(numbers, np.int64))
+        shards = [_row_groups(paths, columns, wanted) for paths in self._files]
+        for table in shards[0] if len(shards) == 1 else _merged(shards):
+            for name in columns or ():
+                if name in schema.STEP_COLUMNS and name not in table.column_names:
+                    table = table.append_column(name, pa.nulls(len(table), schema.STEP_COLUMNS[name]))
+            yield table.select([name for name in columns if name in table.column_names]) if columns else table
 
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """All rows, in the order of the data."""
+        """The table of steps, in the order of the data, with all its columns or with `columns`."""
         return pa.concat_tables(self.tables(columns))
 
-    def traces(self) -> Iterator[tuple[int, Trace]]:
-        """Each trace that has steps, with its number. The store does not keep the text between steps."""
-        for table in self.tables(_OF_TRACES):
-            for number, rows in groupby(table.to_pylist(), lambda row: row["trace"]):
-                yield number, _trace_of(list(rows))
+    def trace_table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """The table of traces, in the order of the data, with all its columns or with `columns`."""
+        if self.info.version > 1:
+            structs: Iterable[pa.Array] = (
+                t[NESTED].combine_chunks().flatten() for t in self.tables([NESTED])
+            )
+        else:
+            traces, fields = list(self.traces()), schema.Fields()
+            for _, trace in traces:
+                fields.add(trace)
+            unknown = dict.fromkeys(("text", "cut_off", "loops"))
+            structs = [fields.rows([(n, replace(t, **unknown)) for n, t in traces], [None] * len(traces))]  # type: ignore[arg-type]
+        tables = map(pa.Table.from_struct_array, structs)
+        return pa.concat_tables(table.select(columns or table.column_names) for table in tables)
+
+    def traces(
+        self, numbers: Collection[int] | None = None, empty: bool = False
+    ) -> Iterator[tuple[int, Trace]]:
+        """Each trace with its number. Version 1 kept no whole text, no `cut_off` and no trace without steps.
+
+        Args:
+            numbers: Give only the traces with these numbers.
+            empty: Also give the traces that have no steps.
+        """
+        columns = schema.COLUMNS_OF_TRACES
+        if self.info.version == 1:
+            columns = [name for name, kind in schema.STEP_COLUMNS.items() if not pa.types.is_list(kind)]
+        wanted = None if numbers is None else set(numbers)
+        for row, trace in chain.from_iterable(map(schema.traces_in, self.tables(columns, wanted))):
+            if (trace.steps or empty) and (wanted is None or row["trace"] in wanted):
+                yield row["trace"], trace
 
     def trace(self, number: int) -> Trace:
-        """One of `traces`, by its number."""
-        if 0 <= number < self.info.traces:
-            part = self._parts[number // self.info.traces_per_part]
-            if rows := pq.read_table(part, columns=_OF_TRACES, filters=[("trace", "=", number)]).to_pylist():
-                return _trace_of(rows)
+        """The trace with this number."""
+        for _, trace in self.traces([number], empty=True):
+            return trace
         raise SSAEError(f"The store has no trace number {number}.")
+
+    def encoded(self, numbers: Collection[int] | None = None) -> Iterator[StoredTrace]:
+        """Each trace with its codes and tokens, in order; or only the traces with these `numbers`."""
+        wanted = None if numbers is None else set(numbers)
+        for table in self.tables(list(dict.fromkeys([*schema.STEP_COLUMNS, *self.columns])), wanted):
+            found = schema.stored_traces(table, self.info.features)
+            yield from (stored for stored in found if wanted is None or stored.number in wanted)
 
     def matrix(self) -> sparse.csr_array:
         """The codes as [steps, features], in the order of the rows."""
         return sparse.vstack([self.codes_of(table) for table in self.tables(["features", "values"])], "csr")
 
     def codes_of(self, table: pa.Table) -> sparse.csr_array:
-        """The codes of some rows as [rows, features]."""
-        features, values = table["features"].combine_chunks(), table["values"].combine_chunks()
-        starts = np.concatenate([[0], np.cumsum(features.value_lengths().to_numpy())])
-        entries = (np.array(values.flatten()), np.array(features.flatten()), starts)
-        return sparse.csr_array(entries, shape=(len(table), self.info.features))
+        """The codes of some rows of the table of steps, as [rows, features]."""
+        return schema.codes_in(table, self.info.features)
+
+
+def _is_store(path: object) -> bool:
+    """Whether it names a store or a run. Spark, too, calls its files part-*.parquet."""
+    if not isinstance(path, str | os.PathLike) or not (folder := Path(path).expanduser()).is_dir():
+        return False
+    for part in sorted(folder.glob(PARTS))[:2]:  # One may be damaged.
+        with suppress(SSAEError), reading(part) as file:
+            return b"ssae" in (file.metadata.metadata or {})
+    return (folder / RUN).is_file() and (folder / CODES).is_dir()
+
+
+def find_store(data: object) -> CodeStore | None:
+    """The store that `data` is or names, itself or through its run. None for any other data."""
+    if isinstance(data, CodeStore):
+        return data
+    entries = data if isinstance(data, list | tuple) else [data]
+    if not (stores := list(filter(_is_store, entries))):
+        return None
+    if len(entries) > 1:
+        raise SSAEError(f"{stores[0]} is a store, which cannot be joined with other data. Give it alone.")
+    return CodeStore(stores[0])

@@ -1,135 +1,114 @@
-"""`encode`: traces to a store, a file at a time, so that a stopped job goes on where it was."""
+"""Writing a store, a file at a time, so that a stopped job goes on where it was."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import torch
 
 from ssae._version import __version__
 from ssae.console import Advance, log, progress
-from ssae.errors import OutdatedError
-from ssae.files import PathLike, require_free
+from ssae.errors import SSAEError
+from ssae.files import require_free, require_same
 from ssae.model.base import SSAE
-from ssae.model.encoded import EncodedTrace
-from ssae.model.encoding import encode_chunk
 from ssae.parallel import Group
-from ssae.settings import Use
-from ssae.store.corpus import Data
-from ssae.store.inputs import Inputs
-from ssae.store.tables import PARTS, SCHEMA, CodeStore, StoreInfo, as_json, part_path, read_info, write_part
-from ssae.traces import Trace
-from ssae.validation import typed
+from ssae.store.columns import encode_tables
+from ssae.store.corpus import Corpus
+from ssae.store.parts import FORMAT, PARTS, Shard, StoreInfo, read_info, write_part
+from ssae.store.schema import STEP_COLUMNS_V1
+from ssae.store.states import StateSource
+from ssae.traces import Trace, question_key
 
 _MOST_PARTS = 1000
 
 
-def encode(data: Data, model: SSAE | PathLike, out: PathLike, **settings: Any) -> CodeStore:
-    """Write each step's code to the store `out`. `settings` are the flags of `ssae encode`."""
-    require_free(Path(out), PARTS, "a store of codes")
-    (use,) = typed(settings, Use)
-    return write_store(Inputs.open(data, model, use), Path(out))
+def dealt_to(shard: Shard) -> Callable[[Trace], bool]:
+    """Whether each trace in turn is the shard's. Questions are dealt out in the order that they appear in."""
+    places: dict[int, int] = {}
+    return lambda trace: (
+        places.setdefault(question_key(trace.question), len(places)) % shard.of == shard.number
+    )
 
 
-def write_store(inputs: Inputs, folder: Path) -> CodeStore:
-    model, corpus = inputs.model, inputs.corpus
-    group = Group(model.device)
-    with group.writing(folder):
-        info, todo = group.on_main(lambda: _plan(inputs, folder, group.size))
-        group.require_shared(folder)
-        traces = corpus.by_trace()
-        spans = {n: traces[n * info.traces_per_part : (n + 1) * info.traces_per_part] for n in todo}
-        windows = {n: range(span[0].start, span[-1].stop) for n, span in spans.items()}
-        inputs.states.reserve(window for own in windows.values() for window in corpus.take(own))
-        mine = todo[group.rank :: group.size]
-
-        def work() -> None:
-            stream, place = iter(inputs.traces), 0
-            with progress("Encoding", sum(corpus.tokens[windows[n]].sum() for n in mine)) as advance:
-                for number in mine:
-                    skipped = number * info.traces_per_part - place
-                    own = islice(stream, skipped, skipped + len(spans[number]))
-                    tables = _tables(inputs, zip(own, spans[number], strict=True), place + skipped, advance)
-                    write_part(part_path(folder, number), info, tables)
-                    place += skipped + len(spans[number])
-
-        group.on_each(work)
-    return CodeStore(folder)
-
-
-def _plan(inputs: Inputs, folder: Path, ranks: int) -> tuple[StoreInfo, list[int]]:
-    """The store's description, and the numbers of the files that it still lacks."""
-    model, corpus = inputs.model, inputs.corpus
-    require_free(folder, PARTS, "a store of codes")
-    folder.mkdir(parents=True, exist_ok=True)
-    traces = len(corpus.windows_per_trace)
-    wanted = math.ceil(corpus.tokens.sum() / model.backbone.chunk_tokens / ranks) * ranks
-    each = math.ceil(traces / min(wanted, _MOST_PARTS))
-    info = StoreInfo(
+def describe(
+    model: SSAE, source: str | None, corpus: Corpus, logprobs: bool, shard: Shard, ranks: int
+) -> StoreInfo:
+    """The description of a new store, whose files can be divided evenly among `ranks` processes."""
+    if not (bundles := corpus.bundles()):
+        raise SSAEError(f"The data has too few questions to give shard {shard} one. Use fewer shards.")
+    parts = math.ceil(corpus.tokens.sum() / model.backbone.chunk_tokens / ranks) * ranks
+    traces_per_part = math.ceil(len(bundles) / min(parts, _MOST_PARTS))
+    return StoreInfo(
         model=model.identity(),
         data=corpus.digest,
         backbone=model.config.backbone,
         dtype=model.backbone.precision,
         features=model.features,
-        traces=traces,
+        traces=sum(map(len, bundles)),
         steps=corpus.steps,
-        parts=math.ceil(traces / each),
-        traces_per_part=each,
+        parts=math.ceil(len(bundles) / traces_per_part),
+        traces_per_part=traces_per_part,
         ssae_version=__version__,
+        version=FORMAT.version,
+        groups={
+            "content": (0, model.features - model.roles),
+            "role": (model.features - model.roles, model.features),
+        },
+        logprobs=logprobs,
+        model_source=source,
+        texts=corpus.whole_text_digest,
+        shard=shard,
     )
+
+
+def _plan(folder: Path, info: StoreInfo) -> tuple[StoreInfo, list[int]]:
+    """The description to write, and the files that are missing. A store that was begun keeps its own."""
+    require_free(folder, PARTS, "a store of codes")
+    folder.mkdir(parents=True, exist_ok=True)
     if first := min(folder.glob(PARTS), default=None):
-        before = read_info(first)
-        for name in ("model", "data", "dtype"):
-            if (old := getattr(before, name)) != (new := getattr(info, name)):
-                raise OutdatedError(
-                    f"{folder} holds other codes ({name} was {old}, is {new}). Give a new folder."
-                )
-        info = before
-    todo = [number for number in range(info.parts) if not part_path(folder, number).exists()]
-    if len(todo) < info.parts:
-        log.info("%s has %d of its %d files already.", folder, info.parts - len(todo), info.parts)
-    return info, todo
+        require_same(folder, "other codes", read_info(first, verify=False).inputs(), info.inputs())
+    if begun := min(folder.glob(f"part-*{info.shard.suffix}.parquet"), default=None):
+        info = read_info(begun)
+    missing = [part for part in range(info.parts) if not info.shard.path(folder, part).exists()]
+    if len(missing) < info.parts:
+        log.info("%s has %d of its %d files already.", folder, info.parts - len(missing), info.parts)
+    return info, missing
+
+
+def _bundles_by_part(corpus: Corpus, info: StoreInfo) -> list[list[range]]:
+    parts: list[list[range]] = [[] for _ in range(info.parts)]
+    for place, bundle in enumerate(corpus.bundles()):
+        if info.version == 1:  # Its files count the traces without steps too.
+            place = next(number for number in bundle if corpus.windows_per_trace[number])
+        parts[place // info.traces_per_part].append(bundle)
+    return parts
 
 
 def _tables(
-    inputs: Inputs, traces: Iterable[tuple[Trace, range]], first: int, advance: Advance
+    corpus: Corpus, states: StateSource, bundles: Sequence[range], info: StoreInfo, advance: Advance
 ) -> Iterator[pa.Table]:
-    for chunk in inputs.chunks(traces, advance):
-        yield _table(encode_chunk(inputs.model, chunk, inputs.states.read), first)
-        first += len(chunk)
+    if info.version > 1:
+        return encode_tables(corpus, states, bundles, info.logprobs, advance)
+    tables = (t.select(list(STEP_COLUMNS_V1)) for t in encode_tables(corpus, states, bundles, True, advance))
+    return tables if bundles else iter([pa.schema(STEP_COLUMNS_V1).empty_table()])
 
 
-def _table(encoded: Sequence[EncodedTrace], first: int) -> pa.Table:
-    """The rows of the traces numbered from `first`. Each step's features stand strongest first."""
-    codes = torch.cat([own.codes for own in encoded]).numpy()
-    rows, features = codes.nonzero()
-    features = features[np.lexsort((-codes[rows, features], rows))]
-    starts = np.searchsorted(rows, np.arange(len(codes) + 1)).astype(np.int32)
+def write_store(folder: Path, wanted: StoreInfo, corpus: Corpus, states: StateSource, group: Group) -> None:
+    """Write the files that `folder` lacks. A store that was begun in version 1 is finished in it."""
+    with group.writing(folder, wanted.shard.suffix):
+        info, missing = group.on_main(lambda: _plan(folder, wanted))
+        group.require_shared(folder)
+        parts = _bundles_by_part(corpus, info)
+        numbers = (number for part in missing for bundle in parts[part] for number in bundle)
+        states.reserve(chain.from_iterable(map(corpus.windows_of, numbers)))
+        dealt = missing[group.rank :: group.size]
+        tokens = sum(corpus.tokens_of(bundle) for part in dealt for bundle in parts[part])
 
-    def lists(values: np.ndarray) -> pa.ListArray:
-        return pa.ListArray.from_arrays(starts, values)
+        def write() -> None:
+            with progress("Encoding", tokens) as advance:
+                for part in dealt:
+                    tables = _tables(corpus, states, parts[part], info, advance)
+                    write_part(info.shard.path(folder, part), info, tables)
 
-    triggers = [own.triggers for own in encoded if own.triggers is not None]
-    steps = [(own.trace, number, step) for own in encoded for number, step in enumerate(own.trace.steps)]
-    columns = {
-        "trace": [number for number, own in enumerate(encoded, first) for _ in own.trace.steps],
-        "trace_id": [trace.id for trace, _, _ in steps],
-        "step": [number for _, number, _ in steps],
-        "features": lists(features.astype(np.int32)),
-        "values": lists(codes[rows, features]),
-        "triggers": lists(torch.cat(triggers).numpy()[rows, features]) if triggers else [None] * len(steps),
-        "tokens": [tokens for own in encoded for tokens in own.tokens],
-        "norm": torch.cat([own.norms for own in encoded]).numpy(),
-        "logprob": torch.cat([own.logprobs for own in encoded if own.logprobs is not None]).numpy(),
-        "step_metadata": [as_json(step.metadata) for _, _, step in steps],
-        # Once per trace: it can be far larger than a step.
-        "trace_metadata": [None if number else as_json(trace.metadata) for trace, number, _ in steps],
-    }
-    columns |= {name: [getattr(step, name) for _, _, step in steps] for name in ("text", "thinking", "label")}
-    for name in ("question", "answer", "gold", "correct"):
-        columns[name] = [getattr(trace, name) for trace, _, _ in steps]
-    return pa.table(columns, schema=SCHEMA)
+        group.on_each(write)

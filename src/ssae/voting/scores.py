@@ -41,7 +41,7 @@ class Scorer(NamedTuple):
     states: StateSource
 
     def __call__(self, traces: Iterable[Trace]) -> np.ndarray:
-        readings = read_traces(Inputs.of(self.model, traces, self.states))
+        readings = read_traces(Inputs.read_by(self.states, traces))
         return np.fromiter((_scores(reading, self.checker) for reading in readings), SCORES)
 
 
