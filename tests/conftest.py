@@ -60,7 +60,6 @@ def server(monkeypatch):
     """An OpenAI-compatible server on the loopback interface."""
     from mock_server import Mock
 
-    monkeypatch.setattr("ssae.llm.server._FIRST_WAIT", 0.001)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     with Mock() as mock:
         threading.Thread(target=mock.serve_forever, args=[0.005], daemon=True).start()

@@ -13,6 +13,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
         self.server.seen.append((self.path, self.headers.get("Authorization")))
+        self.server.headers.append(dict(self.headers))
         script = self.server.script
         answer = script.pop(0) if script else self.server.answer(body)
         status, content, headers = (*answer, {})[:3] if isinstance(answer, tuple) else (200, answer, {})
@@ -20,7 +21,8 @@ class Handler(BaseHTTPRequestHandler):
             content = json.dumps(content)
         with suppress(ConnectionError):
             self.send_response(status)
-            for name, value in headers.items():
+            # The client would otherwise wait half a second or more before it tries again.
+            for name, value in (headers or {"Retry-After-Ms": "1"}).items():
                 self.send_header(name, value)
             self.end_headers()
             for piece in [content] if isinstance(content, str) else content:
@@ -38,7 +40,7 @@ class Mock(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.bodies, self.seen, self.script = [], [], []
+        self.bodies, self.seen, self.headers, self.script = [], [], [], []
         self.answer = self.usual
         self.over = threading.Event()
 

@@ -1,6 +1,8 @@
+import json
 import logging
 import socket
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from types import SimpleNamespace
@@ -9,7 +11,6 @@ import pytest
 
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
-from ssae.llm.server import Address, Server
 
 WARM = Decoding(20, temperature=0.7, top_p=0.9)
 KEY = "made-up-key-0123456789"
@@ -50,7 +51,7 @@ def test_requests_run_together_up_to_the_bound(server):
     ],
 )
 def test_no_reply_is_an_empty_text(server, message):
-    server.script = [{"choices": [{"message": message, "finish_reason": "length"}]}]
+    server.answer = lambda body: {"choices": [{"message": message, "finish_reason": "length"}]}
     assert server.llm().ask(["Well?"], max_tokens=5) == [""]
 
 
@@ -64,25 +65,78 @@ def test_passing_faults_are_tried_again(server):
     server.script = [(503, "busy"), (429, {"error": {"message": "slow down"}}), "<html>", {"choices": []}]
     assert server.llm(llm_retries=4).ask(["a"], max_tokens=5)[0].startswith("a Draw")
     server.script = [(500, {"error": {"message": "out of memory"}})] * 3
-    with pytest.raises(SSAEError, match=r"500 \(out of memory\), on each of 3 tries"):
+    with pytest.raises(SSAEError, match=r"500 \(out of memory\)"):
         server.llm(llm_retries=2).ask(["a"], max_tokens=5)
     assert len(server.bodies) == 8
 
 
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_is_waited_for(server, monkeypatch, as_date):
-    now = [0.0]
-    monkeypatch.setattr("ssae.llm.server.time", SimpleNamespace(monotonic=lambda: now[0]))
-    date = format_datetime(datetime.now(UTC) + timedelta(seconds=600), usegmt=True)
-    server.script = [(429, "", {"Retry-After": date if as_date else "600"}), {}]
-    with Server(Address(server.url), LLMConfig()) as client:
-        monkeypatch.setattr(client._closed, "wait", lambda seconds: now.insert(0, now[0] + seconds))
-        assert client.post("completions", {}, lambda answer: now[0]) == pytest.approx(600, abs=60)
+    waits = []
+    monkeypatch.setattr("openai._base_client.time", SimpleNamespace(**vars(time) | {"sleep": waits.append}))
+    date = format_datetime(datetime.now(UTC) + timedelta(seconds=100), usegmt=True)
+    server.script = [(429, "", {"Retry-After": date if as_date else "100"})]
+    assert server.llm().ask(["a"], max_tokens=5)[0].startswith("a Draw")
+    assert waits == [pytest.approx(100, abs=20)]
+
+
+ERROR = {"code": 502, "message": "The provider went away"}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"error": ERROR},
+        {"error": ERROR, "choices": [{"message": {"content": ""}}]},
+        {"choices": [{"message": {"content": "Half a"}, "error": ERROR}]},
+        {"choices": [{"message": {"content": "Half a"}, "finish_reason": "error"}]},
+        {"choices": [{"text": "Half a", "finish_reason": "abort"}]},
+    ],
+)
+def test_an_error_inside_a_200_is_tried_again_and_never_kept(server, tmp_path, answer):
+    server.script = [answer] * 3
+    with pytest.raises(SSAEError, match=r"answered 502 \((The provider went away|the reply ended)"):
+        server.llm(tmp_path, llm_retries=1).ask(["a"], max_tokens=5)
+    assert not list(tmp_path.rglob("*.jsonl"))
+    assert server.llm(tmp_path).ask(["a"], max_tokens=5)[0].startswith("a Draw")
+    assert len(server.bodies) == 4
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (402, {"error": {"message": "Top up"}}),
+        {"error": {"code": 402, "message": "Top up"}},
+        {"choices": [{"text": "", "error": {"code": "402", "message": "Top up"}}]},
+        (429, {"error": {"code": "insufficient_quota", "message": "Top up"}}),
+    ],
+)
+def test_a_lack_of_credit_stops_at_once(server, answer):
+    server.answer = lambda body: answer
+    with pytest.raises(SSAEError, match=r"Top up.*no credit"):
+        server.llm(llm_concurrency=1).generate(list("abc"), WARM, 4)
+    assert len(server.bodies) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cut_off", "is_replayed"),
+    [("Whole", False, True), ("Half a", True, False), ("", False, False), ("<think>", False, False)],
+)
+def test_what_may_be_an_error_in_a_cache_of_version_1_is_asked_again_once(
+    server, tmp_path, text, cut_off, is_replayed
+):
+    server.llm(tmp_path).generate(["a"], WARM)
+    (path,) = tmp_path.rglob("*.jsonl")
+    path.write_text("\n" + json.dumps({"number": 0, "text": text, "cut_off": cut_off}))
+    server.answer, server.bodies = lambda body: server.says("New", finish="length"), []
+    for _ in range(2):
+        ((reply,),) = server.llm(tmp_path).generate(["a"], WARM)
+        assert (reply.text, len(server.bodies)) == ((text, 0) if is_replayed else ("New", 1))
 
 
 def test_a_wait_of_hours_is_left_to_the_user(server):
     server.script = [(429, "daily quota", {"Retry-After": "7200"})]
-    with pytest.raises(SSAEError, match=r"daily quota.*120 minutes"):
+    with pytest.raises(SSAEError, match=r"daily quota.*Retry-After 7200"):
         server.llm().ask(["a"], max_tokens=5)
 
 
@@ -139,6 +193,18 @@ def test_parameters_that_the_server_lacks_are_given_up(server, caplog):
     assert "takes no seed" in caplog.text
 
 
+def test_a_reasoning_model_that_takes_no_temperature_is_asked_but_not_sampled(server, caplog):
+    def answer(body):
+        refused = next((name for name in ("temperature", "stop") if name in body), None)
+        return (400, f"Unsupported parameter: '{refused}'") if refused else server.says("one\ntwo")
+
+    server.answer = answer
+    assert server.llm().generate(["a"], Decoding(9, stop=("\n",))) == [[Reply("one")]]
+    assert "not greedy" in caplog.text
+    with pytest.raises(SSAEError, match="temperature"):
+        server.llm().generate(["a"], WARM)
+
+
 def test_a_request_refused_for_another_reason_is_an_error(server):
     server.answer = lambda body: (400, {"error": {"message": "The prompt is too long."}})
     with pytest.raises(SSAEError, match="The prompt is too long"):
@@ -180,6 +246,15 @@ def test_a_key_is_sent_and_never_written_down(server, tmp_path, monkeypatch, cap
     assert ("Basic " if place == "password" else KEY) in str(server.seen[0])
     (kept,) = tmp_path.rglob("*.jsonl")
     assert KEY not in f"{error.value} {caplog.text} {kept.read_text()} {LLMConfig(llm_url=url)}"
+
+
+def test_the_clients_own_variables_are_not_sent(server, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway: {KEY}\nAuthorization: {KEY}")
+    assert server.llm(llm_key_variable="").ask(["a\ud800"], max_tokens=5)[0].startswith("a\ud800 Draw")
+    assert KEY not in str(server.headers)
+    assert server.seen == [("/v1/chat/completions", None)]
 
 
 def test_a_key_given_in_place_of_its_variable_is_not_repeated(server):

@@ -55,7 +55,7 @@ def write_labels(
         legend = "Token patterns that predict it (_ is any token, ^ the start of the step, $ its end):"
         examples = "\n".join(map(_shown, samples[feature.number][:_SHOWN_EXAMPLES]))
         prompts.append(_LABEL.format(examples=examples, patterns=patterns and f"\n{legend}\n{patterns}\n"))
-    replies = llm.ask(prompts, max_tokens=24, title="Writing labels")
+    replies = llm.ask(prompts, max_tokens=24, title="Writing labels", read=read_label)
     return {feature.number: read_label(reply) for feature, reply in zip(features, replies, strict=True)}
 
 
@@ -81,7 +81,7 @@ def score_labels(
         truths[feature.number] = [True] * size + [False] * size
         for label in (feature.label, other):
             prompts += [_TEST.format(label=as_data(label), step=as_data(step[:2000])) for step in steps]
-    verdicts = map(read_verdict, llm.ask(prompts, max_tokens=4, title="Testing labels"))
+    verdicts = map(read_verdict, llm.ask(prompts, max_tokens=4, title="Testing labels", read=read_verdict))
     scores = {}
     for number, truth in truths.items():
         given, shuffled = ([next(verdicts) for _ in truth] for _ in range(2))

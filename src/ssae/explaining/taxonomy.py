@@ -125,9 +125,13 @@ def classify_by_model(llm: LLM, taxonomy: Taxonomy, clusters: Sequence[Sequence[
     def plain(text: str) -> str:
         return " ".join(re.findall(r"\w+", text.casefold().replace("&", " and ")))
 
-    titles = {plain(title): title for title in taxonomy}
-    replies = llm.ask(prompts, max_tokens=16, title="Classifying labels")
-    return [titles.get(plain(first_line_of(reply).partition(":")[0]), UNCLASSIFIED) for reply in replies]
+    titles = {plain(title): title for title in (*taxonomy, UNCLASSIFIED)}
+
+    def read(reply: str) -> str | None:
+        return titles.get(plain(first_line_of(reply).partition(":")[0]))
+
+    replies = llm.ask(prompts, max_tokens=16, title="Classifying labels", read=read)
+    return [read(reply) or UNCLASSIFIED for reply in replies]
 
 
 def shares(taxonomy: Taxonomy, features: Sequence[Feature], totals: np.ndarray) -> tuple[CategoryShare, ...]:

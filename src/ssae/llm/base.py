@@ -1,18 +1,18 @@
 """The one interface to a language model, and what local and served models share: seeds and the cache."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ssae.console import log, progress
+from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import digest
+from ssae.llm.asking import Asker
 from ssae.llm.cache import Reply, ReplyCache
 from ssae.llm.config import LLMConfig
-from ssae.traces.markup import regions
 
 
 class Prompt(NamedTuple):
@@ -62,10 +62,13 @@ Written = Generator[tuple[Prompt, int, Reply], None, None]
 class LLM(ABC):
     """A language model. `open_llm` makes one."""
 
+    is_served = False
+    """Whether it is behind a URL, so that a server stands between its tokens and our text."""
+
     def __init__(self, name: str, config: LLMConfig, cache_dir: Path | None) -> None:
         self.name = name
         self._config = config
-        self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir))
+        self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir), self.is_served)
 
     @property
     @abstractmethod
@@ -84,27 +87,41 @@ class LLM(ABC):
     @abstractmethod
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written: ...
 
-    def ask(self, prompts: Sequence[str], *, max_tokens: int, title: str = "Asking") -> list[str]:
-        """The greedy reply to each prompt, without its thinking. Where the model gave none, it is empty."""
-        texts = []
-        for (reply,) in self.generate(prompts, Decoding(max_tokens), title=title):
-            said = (reply.text[part.start : part.end] for part in regions(reply.text) if not part.thinking)
-            texts.append("".join(said).strip())
-            if reply.cut_off and not texts[-1]:
-                log.warning("%s used up %d tokens without replying, perhaps thinking.", self.name, max_tokens)
-        return texts
+    def ask(
+        self,
+        prompts: Sequence[str],
+        *,
+        max_tokens: int,
+        title: str = "Asking",
+        read: Callable[[str], object] | None = None,
+    ) -> list[str]:
+        """The greedy reply to each prompt, without its thinking. Where the model gave none, it is empty.
+
+        Args:
+            prompts: Questions that have short answers.
+            max_tokens: The room for an answer. A model that thinks first gets `llm_thinking_tokens` more.
+            title: What the progress bar and errors call the job.
+            read: Returns None for an answer that is of no use. If it is given and most of the first
+                answers are such, the job stops with the cause.
+        """
+
+        def reply_to(chosen: Sequence[str], tokens: int) -> list[Reply]:
+            return [reply for (reply,) in self.generate(chosen, Decoding(tokens), title=title)]
+
+        asker = Asker(reply_to, max_tokens, self._config.llm_thinking_tokens, may_hide_tags=self.is_served)
+        return asker.answers(prompts, read, f"{title}: {self.name}")
 
     def generate(
         self, prompts: Sequence[str | Prompt], decoding: Decoding, n: int = 1, *, title: str = "Writing"
     ) -> list[list[Reply]]:
-        """`n` replies to each prompt."""
+        """Write `n` replies to each of `prompts` under `decoding`, with a progress bar named `title`."""
         found = dict(self.stream(prompts, decoding, n, title=title))
         return [found[index] for index in range(len(prompts))]
 
     def stream(
         self, prompts: Sequence[str | Prompt], decoding: Decoding, n: int = 1, *, title: str = "Writing"
     ) -> Generator[tuple[int, list[Reply]], None, None]:
-        """Each prompt's index with its `n` replies, once it has them all. Equal prompts share replies."""
+        """Yield each prompt's index and its `n` replies, once it has them all. Equal prompts share them."""
         if isinstance(prompts, str | Prompt) or n < 1:
             raise SSAEError("Give a list of prompts, and ask for at least one reply to each.")
         places: dict[Prompt, list[int]] = {}

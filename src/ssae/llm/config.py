@@ -33,6 +33,8 @@ class LLMConfig:
     """Local: most replies written at once."""
     llm_int8: bool = False
     """Local: multiply in 8 bits, on the CPU. It saves memory and time, and moves the logits a little."""
+    llm_thinking_tokens: Whole = 4096
+    """Labels and verdicts: how many more tokens a model gets for each reply, if it thinks first."""
 
 
 @dataclass(frozen=True)

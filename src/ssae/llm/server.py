@@ -1,38 +1,34 @@
-"""HTTP to a server: its key, timeouts and retries. No key leaves this module, except in a request."""
+"""Requests to a server, which the `openai` client sends and repeats. No key leaves this module otherwise."""
 
 import functools
 import ipaddress
 import json
 import logging
 import os
-import random
 import re
-import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-from typing import Any, Self, TypeVar
+from contextlib import closing, suppress
+from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
+import openai
 
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.llm.config import USUAL_KEY_VARIABLE, LLMConfig
 
-T = TypeVar("T")
-
-_FIRST_WAIT = 1.0
-_LONGEST_BACKOFF = 60.0
-_LONGEST_WAIT = 900.0
-_PASSING = (408, 409, 425, 429)
 # Shorter keys are stand-ins such as "none", which a reply may hold by chance.
 _REAL_KEY = 16
+# The client adds headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and others, meant for another server.
+_SENT_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
+_RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
+_NO_CREDIT, _BAD_GATEWAY = 402, 502
 _CHECK_KEY = "Check the key in the environment variable that --llm-key-variable names."
 _CHECK_URL = "Check --llm-url, which usually ends in /v1, and the model's name in --llm."
-_MENDS = {401: _CHECK_KEY, 403: _CHECK_KEY, 404: _CHECK_URL, 405: _CHECK_URL}
+_ADD_CREDIT = "The account has no credit left. Add some, then run the same command again."
+_TRY_LATER = "Check the server, lower --llm-concurrency or raise --llm-timeout; then run the command again."
+_MENDS = {401: _CHECK_KEY, _NO_CREDIT: _ADD_CREDIT, 403: _CHECK_KEY}
 
 # Reading the certificates takes longer than a short request.
 _tls = functools.cache(httpx2.create_ssl_context)
@@ -44,21 +40,7 @@ class RefusedError(SSAEError):
     def __init__(self, message: str, reason: str) -> None:
         super().__init__(message)
         self.reason = reason
-        """In the server's words."""
-
-
-class _PassingError(Exception):
-    """A fault that another try may not meet."""
-
-
-def retry_after(header: str) -> float | None:
-    """The seconds that a Retry-After header asks for, as a number or as a date."""
-    if re.fullmatch(r"\d+(?:\.\d+)?", header.strip()):
-        return float(header)
-    with suppress(ValueError, OverflowError):
-        when = parsedate_to_datetime(header)
-        return max((when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
-    return None
+        """Why, in the server's words."""
 
 
 def _is_loopback(host: str) -> bool:
@@ -102,38 +84,138 @@ class Address:
         ]
 
 
-class Server:
-    """The connections of one job. Its threads share them, and wait together when the server asks for it."""
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _error_in(answer: Any) -> Any:
+    """What stands in `answer` in place of a whole completion, or None if it is one.
+
+    Gateways such as OpenRouter send status 200 first, and then put an error in the body or in a choice.
+    """
+    choices = answer.get("choices") if isinstance(answer, dict) else None
+    if not (isinstance(choices, list) and choices and all(isinstance(choice, dict) for choice in choices)):
+        return (isinstance(answer, dict) and answer.get("error")) or answer or "no completion"
+    for part in (answer, *choices):
+        if part.get("error") or str(part.get("finish_reason")).lower() in ("error", "abort"):
+            return part.get("error") or f"the reply ended with the finish reason {part['finish_reason']}"
+    return None
+
+
+def _true_status(status: int, error: Any, choices_asked: int) -> int:
+    """The status that a response should have had, by which the client decides whether to try again."""
+    code = error.get("code") if isinstance(error, dict) else None
+    if code == "insufficient_quota":  # OpenAI reports a lack of credit as 429.
+        return _NO_CREDIT
+    if status < 300 and error is not None:
+        return int(str(code)) if re.fullmatch("[45][0-9][0-9]", str(code)) else _BAD_GATEWAY
+    # Some servers report an `n` that they cannot serve as their own fault.
+    return 400 if status == 500 and choices_asked > 1 and re.search(r"\bn\b|choice", str(error)) else status
+
+
+class Server(httpx2.Client):
+    """The connections of one job, which its threads share. The `openai` client sends each try through it."""
 
     def __init__(self, address: Address, config: LLMConfig) -> None:
         key = _key(config.llm_key_variable)
-        self._address, self._config = address, config
-        self._client = httpx2.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            auth=address.login,
+        super().__init__(
             verify=_tls(),
-            timeout=config.llm_timeout,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=config.llm_concurrency),
-            follow_redirects=False,  # They lead to a URL that the user did not give.
             trust_env=not address.is_loopback,  # A proxy cannot reach it.
         )
+        self._address, self._key, self._seconds = address, key, config.llm_timeout
         self._secrets = sorted(filter(None, {key, *address.secrets}), key=len, reverse=True)
-        self._closed = threading.Event()
-        self._quiet_until = 0.0
-        self._reached = False
+        self._was_reached = False
+        self.has_failed = False
+        """Once this is set, no further try is started."""
+        self._client = openai.OpenAI(
+            base_url=address.origin,
+            api_key="unused",  # `send` puts the real one in, if there is one.
+            timeout=config.llm_timeout,
+            max_retries=config.llm_retries,
+            on_retry=self._warn_of_retry,
+            http_client=self,
+        )
 
     def __enter__(self) -> Self:
         logging.getLogger("httpx2").addFilter(self._censor)  # It logs each request's URL.
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.give_up()
-        self._client.close()
+    def __exit__(self, *error: object) -> None:  # type: ignore[override]
+        self.has_failed = True
+        self.close()
         logging.getLogger("httpx2").removeFilter(self._censor)
 
-    def give_up(self) -> None:
-        """Start no further try."""
-        self._closed.set()
+    def complete(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
+        """The server's answer to `body`, which has at least one choice and no error."""
+        address = self._address
+        url = f"{address.origin}{address.path}/{route}" + (f"?{address.query}" if address.query else "")
+        try:
+            return self._client.post(url, content=json.dumps(body).encode(), cast_to=httpx2.Response).json()
+        except openai.APIStatusError as error:
+            raise self._explained(error.response) from None
+        except openai.APITimeoutError:
+            fault = f"did not answer within {self._seconds:g} seconds"
+        except openai.APIConnectionError as error:
+            fault = f"broke the connection ({self._hidden(first_line(error.__cause__ or error))})"
+        raise SSAEError(f"{address.origin} {fault}. {_TRY_LATER}")
+
+    def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        """Make one try. The response has no key in its text, and an error in its text shows in its status."""
+        if self.has_failed:
+            raise SSAEError("The job was stopped.")
+        for name in set(request.headers) - _SENT_HEADERS:
+            del request.headers[name]
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+        response, text = self._exchange(request)
+        choices_asked = json.loads(request.content).get("n", 1)
+        status = _true_status(response.status_code, _error_in(_parsed(text)), choices_asked)
+        headers = {name: response.headers[name] for name in _RETRY_HEADERS if name in response.headers}
+        return httpx2.Response(status, headers=headers, text=text, request=request)
+
+    def _exchange(self, request: httpx2.Request) -> tuple[httpx2.Response, str]:
+        deadline, content = time.monotonic() + self._seconds, bytearray()
+        try:
+            # A redirect would lead to a URL that the user did not give.
+            response = super().send(request, stream=True, auth=self._address.login, follow_redirects=False)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            if self._was_reached:
+                raise
+            raise SSAEError(
+                f"{self._address.origin} cannot be reached ({self._hidden(first_line(error))}). "
+                "Start the server, or check --llm-url."
+            ) from None
+        self._was_reached = True
+        with closing(response):
+            # The client's timeout starts anew with each byte, and some servers send blanks as they work.
+            for chunk in response.iter_bytes():
+                if time.monotonic() > deadline:
+                    raise httpx2.ReadTimeout("")
+                content += chunk
+        return response, self._hidden(content.decode(errors="replace"), _REAL_KEY)
+
+    def _explained(self, response: httpx2.Response) -> SSAEError:
+        said, status = _error_in(_parsed(response.text)) if response.text else "", response.status_code
+        for name in ("detail", "message"):
+            if isinstance(said, dict) and said.get(name):
+                said = said[name]
+        reason = " ".join(self._hidden(str(said)).split())[:300].rstrip(".") or "no reason given"
+        fault = f"{self._address.origin} answered {status} ({reason})."
+        if status in (400, 422):
+            return RefusedError(f"{fault} Check --llm, --llm-style and the token limit.", reason)
+        if status not in (408, 409, 429) and status < 500:
+            return SSAEError(f"{fault} {_MENDS.get(status, _CHECK_URL)}")
+        if wait := response.headers.get("retry-after"):
+            fault += f" It says when to try again: Retry-After {wait}."
+        return SSAEError(f"{fault} {_TRY_LATER}")
+
+    def _warn_of_retry(self, event: openai.RetryEvent) -> None:
+        fault = f"answered {event.status_code}" if event.status_code else "did not answer"
+        log.warning("%s %s. Trying again in %.1f seconds.", self._address.origin, fault, event.planned_delay)
 
     def _censor(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self._hidden(record.getMessage()), ()
@@ -144,84 +226,3 @@ class Server:
             if len(secret) >= shortest:
                 text = text.replace(secret, "***")
         return text
-
-    def post(self, route: str, body: dict[str, Any], read: Callable[[Any], T]) -> T:
-        """`read` of the server's JSON. It raises ValueError if that is not what was asked for."""
-        origin, fault, backoff = self._address.origin, "", 0.0
-        for attempt in range(self._config.llm_retries + 1):
-            self._wait(backoff)
-            try:
-                return self._try(route, body, read)
-            except _PassingError as error:
-                fault = str(error)
-            backoff = min(_FIRST_WAIT * 2 ** min(attempt, 20), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
-            if attempt < self._config.llm_retries and not self._closed.is_set():
-                log.warning("%s %s. Trying again.", origin, fault.partition(" (")[0])
-        raise SSAEError(
-            f"{origin} {fault}, on each of {self._config.llm_retries + 1} tries. Check the server, lower "
-            "--llm-concurrency or raise --llm-timeout; then run the same command again."
-        )
-
-    def _wait(self, seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while not self._closed.wait(max(max(until, self._quiet_until) - time.monotonic(), 0)):
-            if time.monotonic() >= max(until, self._quiet_until):
-                return
-        raise SSAEError("The job was stopped.")
-
-    def _try(self, route: str, body: dict[str, Any], read: Callable[[Any], T]) -> T:
-        origin = self._address.origin
-        response, text = self._exchange(route, body)
-        status = response.status_code
-        if response.is_success:
-            with suppress(ValueError):
-                return read(json.loads(self._hidden(text, _REAL_KEY)))
-            raise _PassingError(f"sent something other than a completion ({self._reason(text)})")
-        reason = self._reason(text)
-        fault = f"answered {status} ({reason})"
-        if status in _PASSING or status >= 500:
-            wait = retry_after(response.headers.get("Retry-After", "")) or 0
-            if wait > _LONGEST_WAIT:
-                raise SSAEError(f"{origin} {fault}. It asks for {wait / 60:,.0f} minutes: try again then.")
-            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
-            # Some servers report a bad `n` as their own fault.
-            if not (status == 500 and body.get("n", 1) > 1 and re.search(r"\bn\b|choice", reason)):
-                raise _PassingError(fault)
-        if status in (400, 422, 500):
-            raise RefusedError(f"{origin} {fault}. Check --llm, --llm-style and the token limit.", reason)
-        raise SSAEError(f"{origin} {fault}. {_MENDS.get(status, _CHECK_URL)}")
-
-    def _exchange(self, route: str, body: dict[str, Any]) -> tuple[httpx2.Response, str]:
-        address, seconds = self._address, self._config.llm_timeout
-        url = f"{address.origin}{address.path}/{route}" + (f"?{address.query}" if address.query else "")
-        deadline, content = time.monotonic() + seconds, bytearray()
-        try:
-            with self._client.stream(
-                "POST", url, content=json.dumps(body), headers={"Content-Type": "application/json"}
-            ) as response:
-                self._reached = True
-                # The client's timeout starts anew with each byte, and some servers send blanks as they work.
-                for chunk in response.iter_bytes():
-                    if time.monotonic() > deadline:
-                        raise httpx2.ReadTimeout("")
-                    content += chunk
-            return response, content.decode(errors="replace")
-        except httpx2.RequestError as error:
-            cause = self._hidden(first_line(error))
-            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) and not self._reached:
-                raise SSAEError(
-                    f"{address.origin} cannot be reached ({cause}). Start the server, or check --llm-url."
-                ) from None
-            if isinstance(error, httpx2.TimeoutException):
-                raise _PassingError(f"did not answer within {seconds:g} seconds") from None
-            raise _PassingError(f"broke the connection ({cause})") from None
-
-    def _reason(self, text: str) -> str:
-        """The gist of an error's body."""
-        said: Any = text
-        with suppress(ValueError):
-            said = json.loads(text)
-        for name in ("error", "detail", "message"):
-            if isinstance(said, dict) and said.get(name):
-                said = said[name]
-        return " ".join(self._hidden(str(said)).split())[:300].rstrip(".") or "no reason given"

@@ -50,7 +50,7 @@ def choose_steps(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
 def judge(llm: LLM, steps: Sequence[tuple[Trace, int]], criterion: str) -> np.ndarray:
     """Ask about each step. The result is 1 for yes, 0 for no, and NaN where the reply is neither."""
     prompts = [_prompt(trace, number, criterion) for trace, number in steps]
-    replies = llm.ask(prompts, max_tokens=4, title=f"Judging {criterion}")
+    replies = llm.ask(prompts, max_tokens=4, title=f"Judging {criterion}", read=read_verdict)
     verdicts = np.array([read_verdict(reply) for reply in replies], float)
     if unread := np.isnan(verdicts).sum():
         log.warning(

@@ -4,16 +4,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cache
 
 import numpy as np
 
 from ssae._version import __version__
 from ssae.files import digest
-from ssae.llm import LLM, Decoding, Prompt
+from ssae.llm import LLM, Decoding
 from ssae.llm.config import SampleConfig
 from ssae.llm.questions import Question, prompt_template
+from ssae.llm.stepping import Draft, step_in, write_stepwise
 from ssae.probing.arithmetic import NUMBER, calculations, value_of
 from ssae.traces import Step, Trace, extract_answer, group_answers, question_hash, same_answer
 from ssae.traces.extraction import marked_answer
@@ -24,21 +25,9 @@ from ssae.voting.scores import Scorer
 
 
 @dataclass
-class _Path:
+class _Path(Draft):
     question: Question
-    prompt: str
     tau: float
-    lines: list[str] = field(default_factory=list)
-    """An empty one ends a paragraph, or else the solution."""
-
-    @property
-    def steps(self) -> list[str]:
-        return [line.strip() for line in self.lines if line.strip()]
-
-    @property
-    def has_ended(self) -> bool:
-        has_stopped = [line.strip() for line in self.lines[-2:]] == ["", ""]
-        return has_stopped or marked_answer("\n".join(self.steps)) is not None
 
     @property
     def answer(self) -> str | None:
@@ -59,15 +48,16 @@ def merged(steps: Sequence[str]) -> list[Hashable]:
     ]
 
 
-def elect(steps: Sequence[str], log_scores: Sequence[float], tau: float) -> str:
-    """The heaviest step of the heaviest group."""
-    groups, weights = merged(steps), [math.exp(tau * (own - max(log_scores))) for own in log_scores]
+def elect(lines: Sequence[str], log_scores: Sequence[float], tau: float) -> str:
+    """The heaviest line of the heaviest group, where a line weighs its score to the power `tau`."""
+    groups = merged(list(map(step_in, lines)))
+    weights = [math.exp(tau * (score - max(log_scores))) for score in log_scores]
     by_group = defaultdict(list)
     for group, weight in zip(groups, weights, strict=True):
         by_group[group].append(weight)
     ranks = [
-        (math.fsum(by_group[group]), weight, digest(step), step)
-        for step, group, weight in zip(steps, groups, weights, strict=True)
+        (math.fsum(by_group[group]), weight, digest(line), line)
+        for line, group, weight in zip(lines, groups, weights, strict=True)
     ]
     return max(ranks)[-1]
 
@@ -77,11 +67,11 @@ def _log_scores(
 ) -> list[list[float]]:
     """An empty line cannot be right or wrong, so it gets the mean of its rivals' scores."""
     traces = {
-        (number, step): Trace("", path.question.text, tuple(map(Step, [*path.steps, step.strip()])))
+        (number, step): Trace("", path.question.text, tuple(map(Step, [*path.steps, step])))
         for number, (path, steps) in enumerate(zip(paths, choices, strict=True))
         if path.tau and len(set(merged(steps))) > 1
         for step in steps
-        if step.strip()
+        if step
     }
     found = dict(zip(traces, scorer()(list(traces.values()))["last"].tolist(), strict=True)) if traces else {}
     scores = []
@@ -102,30 +92,34 @@ def vote_stepwise(
     """Each question is solved twice: under `tau`, and under 0. While they agree, they share samples."""
     tau, scorer = USUAL_TAU if tau is None else tau, cache(open_scorer)
     before, after = prompt_template(sampling, llm.chat, questions)
-    pairs = [[_Path(own, before + own.text + after, power) for power in (tau, 0)] for own in questions]
-    decoding = Decoding(config.step_tokens, sampling.temperature, sampling.top_p, sampling.seed, ("\n",))
+    pairs = [
+        [_Path(before + question.text + after, question, power) for power in (tau, 0)]
+        for question in questions
+    ]
     scored = 0
-    while live := [p for pair in pairs for p in pair if not p.has_ended and len(p.steps) < config.max_steps]:
-        prompts = [Prompt(path.prompt, "".join(f"{line}\n" for line in path.lines)) for path in live]
-        replies = llm.generate(prompts, decoding, sampling.samples, title=f"Line {len(live[0].lines) + 1}")
-        # After worked examples, a model ends its solution by making up the next question.
-        choices = [["" if r.text.startswith("Question:") else r.text for r in own] for own in replies]
-        for path, steps, scores in zip(live, choices, _log_scores(live, choices, scorer), strict=True):
-            path.lines.append(elect(steps, scores, path.tau))
-            scored += len(steps) * any(scores)
+
+    def choose(paths: Sequence[_Path], choices: list[list[str]]) -> list[str]:
+        nonlocal scored
+        scores = _log_scores(paths, [list(map(step_in, lines)) for lines in choices], scorer)
+        scored += sum(len(row) for row in scores if any(row))
+        return list(map(elect, choices, scores, [path.tau for path in paths]))
+
+    decoding = Decoding(config.step_tokens, sampling.temperature, sampling.top_p, sampling.seed)
+    paths = [path for pair in pairs for path in pair]
+    write_stepwise(llm, paths, decoding, choose, samples=sampling.samples, max_steps=config.max_steps)
 
     votes = []
     for guided, plain in pairs:
         gold, answers = guided.question.gold, (guided.answer, plain.answer)
-        correct, plain_correct = (None if gold is None else same_answer(gold, own) for own in answers)
+        correct, plain_correct = (None if gold is None else same_answer(gold, answer) for answer in answers)
         votes.append(Vote(guided.question.text, *answers, gold, correct, plain_correct, tuple(guided.steps)))
     accuracy = None
-    if known := [own for own in votes if own.gold is not None]:
+    if known := [vote for vote in votes if vote.gold is not None]:
         outcomes = {
-            "majority": np.array([own.majority_correct for own in known]),
-            "probe-guided": np.array([own.correct for own in known]),
+            "majority": np.array([vote.majority_correct for vote in known]),
+            "probe-guided": np.array([vote.correct for vote in known]),
         }
-        hashes = np.array([question_hash(own.question) for own in known], np.uint64)
+        hashes = np.array([question_hash(vote.question) for vote in known], np.uint64)
         found = compared(outcomes, hashes, {"probe-guided": (f"tau {tau:g}",)}, {})
         accuracy = Accuracy(len(known), (sampling.samples,), found)
     settings = asdict(sampling) | asdict(config) | {"tau": tau, "llm": llm.name}

@@ -1,0 +1,111 @@
+"""Solutions that grow a line at a time, each line chosen by the caller among several samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from ssae.errors import SSAEError
+from ssae.llm.base import LLM, Decoding, Prompt, Reply
+from ssae.traces.extraction import marked_answer
+from ssae.traces.markup import without_think_tags
+
+D = TypeVar("D", bound="Draft")
+
+
+def step_in(line: str) -> str:
+    """The step that a line holds, without think tags. It is empty for a line between paragraphs."""
+    return without_think_tags(line).strip()
+
+
+@dataclass
+class Draft:
+    """A solution under way."""
+
+    prompt: str
+    lines: list[str] = field(default_factory=list, kw_only=True)
+    """The lines as the model wrote them. An empty one ends a paragraph, and two end the solution."""
+
+    @property
+    def steps(self) -> list[str]:
+        return [step for step in map(step_in, self.lines) if step]
+
+    @property
+    def has_ended(self) -> bool:
+        has_stopped = [line.strip() for line in self.lines[-2:]] == ["", ""]
+        return has_stopped or marked_answer("\n".join(self.steps)) is not None
+
+
+def _next_line(reply: Reply) -> str:
+    """The reply up to the end of its first step."""
+    lines = reply.text.split("\n")
+    last = next((number for number, line in enumerate(lines) if step_in(line)), len(lines) - 1)
+    # After worked examples, a model ends its solution by making up the next question.
+    if lines[last].startswith("Question:"):
+        return ""
+    return "\n".join(lines[: last + 1]).lstrip("\n")
+
+
+def _sample_lines(llm: LLM, drafts: Sequence[Draft], decoding: Decoding, samples: int) -> list[list[Reply]]:
+    # Many chat templates trim the line break that ends a started reply. The model then writes it again, which
+    # stops it at once. So after an empty line a served model is let run on, and its first step is taken.
+    runs_on = [llm.is_served and bool(draft.lines) and not draft.lines[-1].strip() for draft in drafts]
+    title, found = f"Line {len(drafts[0].lines) + 1}", {}
+    for kind, stop in ((False, ("\n",)), (True, ())):
+        numbers = [number for number, flag in enumerate(runs_on) if flag == kind]
+        prompts = [
+            Prompt(drafts[n].prompt, "".join(f"{line}\n" for line in drafts[n].lines)) for n in numbers
+        ]
+        replies = llm.generate(prompts, replace(decoding, stop=stop), samples, title=title)
+        found.update(zip(numbers, replies, strict=True))
+    return [found[number] for number in range(len(drafts))]
+
+
+def _require_progress(llm: LLM, drafts: Sequence[Draft], replies: Sequence[Reply]) -> None:
+    """Stop with the cause if most of the work is coming to nothing."""
+
+    def most(flags: list[bool]) -> bool:
+        return 2 * sum(flags) > len(flags)
+
+    used_up = [reply.cut_off and not step_in(reply.text) for reply in replies]
+    if most([not draft.steps for draft in drafts]) and most(used_up):
+        cause = "Most of its replies reach --step-tokens with no text, as when a server hides the thinking"
+    elif most([draft.has_ended and not draft.steps for draft in drafts]):
+        cause = "Most of its replies are empty"
+    elif llm.is_served and most([draft.steps[1:3] == draft.steps[:1] * 2 != [] for draft in drafts]):
+        cause = "It writes its first line again and again, as when a server cannot continue a started reply"
+    else:
+        return
+    raise SSAEError(
+        f"{llm.name} cannot write step by step. {cause}. Try --llm-style plain, or another model."
+    )
+
+
+def write_stepwise(
+    llm: LLM,
+    drafts: Sequence[D],
+    decoding: Decoding,
+    choose: Callable[[Sequence[D], list[list[str]]], Sequence[str]],
+    *,
+    samples: int,
+    max_steps: int,
+) -> None:
+    """Add lines to each of `drafts` until it ends. Drafts with the same text share their samples.
+
+    Args:
+        llm: The model that writes.
+        drafts: The solutions, which are changed in place.
+        decoding: How each line is sampled.
+        choose: Gets the drafts that have not ended and the sampled lines of each, and picks one for each.
+        samples: How many lines are sampled for each choice.
+        max_steps: A draft is left unfinished when it has so many lines that are not empty.
+    """
+
+    def goes_on(draft: Draft) -> bool:
+        return not draft.has_ended and sum(bool(line.strip()) for line in draft.lines) < max_steps
+
+    while live := list(filter(goes_on, drafts)):
+        pools = _sample_lines(llm, live, decoding, samples)
+        chosen = choose(live, [list(map(_next_line, pool)) for pool in pools])
+        for draft, line in zip(live, chosen, strict=True):
+            draft.lines.append(line)
+        _require_progress(llm, drafts, [reply for pool in pools for reply in pool])
