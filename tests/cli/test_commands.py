@@ -79,8 +79,9 @@ def test_help_needs_no_torch():
 import contextlib, sys
 from ssae.cli.main import main
 for command in {list(COMMANDS)}:
-    with contextlib.suppress(SystemExit):
-        main([command, "--help"])
+    for flag in ("--help", "--help-all"):
+        with contextlib.suppress(SystemExit):
+            main([command, flag])
 sys.exit("torch" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)

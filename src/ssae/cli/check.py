@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 class Check(CheckerCommand):
     """Give each step its chance of being right, and find the first wrong step of each trace."""
 
+    example = "traces.jsonl"
+    everyday = "data model reasons limit json"
     printing = ("json", "reasons")
 
     explanation: Path | None = None

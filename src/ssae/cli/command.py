@@ -15,7 +15,7 @@ MODEL = conf.arg(aliases=["-m"], metavar="MODEL")
 OUT_FOLDER = conf.arg(aliases=["-o"], metavar="DIR")
 OUT_FILE = conf.arg(aliases=["-o"], metavar="FILE")
 
-Data = Annotated[conf.Positional[list[str]], _DATA]
+Data = Annotated[conf.Positional[list[str]], _DATA, conf.arg(help_behavior_hint="(required)")]
 MoreData = Annotated[list[str] | None, _DATA]
 Switch = conf.FlagCreatePairsOff[bool]
 
@@ -26,6 +26,10 @@ Settings = dict[str, Any]
 class Command:
     """A subclass's docstring opens its help. A field that is a config adds that config's fields as flags."""
 
+    example: ClassVar[str]
+    """The arguments of a typical call."""
+    everyday: ClassVar[str]
+    """The fields that --help shows, with spaces between them. --help-all shows every one."""
     printing: ClassVar[tuple[str, ...]] = ("json",)
     """The fields that shape only what is printed. Every other one is passed to the Python function."""
 

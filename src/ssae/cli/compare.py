@@ -16,6 +16,8 @@ from ssae.errors import SSAEError
 class Compare(AnalysisCommand):
     """Find the features that separate two sets of traces: two files or folders, or one divided by a field."""
 
+    example = "runs/mine --by correct"
+    everyday = "data model by groups top json"
     printing = ("json", "top")
 
     by: Annotated[str | None, tyro.conf.arg(metavar="FIELD")] = None

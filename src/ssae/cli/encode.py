@@ -13,6 +13,9 @@ from ssae.cli.printing import show
 class Encode(ModelCommand):
     """Write each step's code to a Parquet store."""
 
+    example = "traces.jsonl -m math-small -o codes"
+    everyday = "data model out limit device"
+
     out: Annotated[Path, OUT_FOLDER]
     """The store's folder. Run the same command again to resume."""
 

@@ -11,6 +11,9 @@ from ssae.cli.printing import show
 class Evaluate(ModelCommand):
     """Measure reconstruction and sparsity."""
 
+    example = "traces.jsonl -m math-small --limit 100"
+    everyday = "data model limit device json"
+
 
 def main(command: Evaluate, settings: Settings) -> None:
     show(asdict(ssae.evaluate(**settings)), command.json)

@@ -18,6 +18,9 @@ _FEATURES_SHOWN = 10
 class Explain(AnalysisCommand):
     """Give each feature patterns, scores, examples, a label and a category."""
 
+    example = "runs/mine --minutes 5"
+    everyday = "data model out minutes llm llm_url json"
+
     out: Annotated[Path | None, OUT_FOLDER] = None
     """The output folder. By default beside the model, where `steer` and `compare` look for labels."""
     test: MoreData = None

@@ -29,7 +29,7 @@ COMMANDS = {
 
 def _usage() -> str:
     rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
-    return f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` lists a command's options."
+    return f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` shows an example and options."
 
 
 def _run(name: str, args: list[str]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import is_dataclass
 import tyro
 
 from ssae.cli.command import Command, Settings
+from ssae.cli.help import show_short_help
 
 
 def _named(args: list[str]) -> list[str]:
@@ -25,5 +26,9 @@ def _settings(command: Command, named: list[str]) -> Settings:
 
 def parse(kind: type[Command], name: str, args: list[str]) -> tuple[Command, Settings]:
     """The command that `args` describe, and its settings. A bad flag or --help ends the program."""
+    if "--help-all" in args:
+        args = ["--help"]
+    elif "--help" in args or "-h" in args:
+        show_short_help(kind, name)
     command = tyro.cli(kind, prog=f"ssae {name}", args=args, config=(tyro.conf.OmitArgPrefixes,))
     return command, _settings(command, _named(args))

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 class Probe(AnalysisCommand):
     """Probe the codes beside their baselines, and train the probe that `check` and `vote` use."""
 
+    example = "runs/mine --targets correctness"
+    everyday = "data model out test targets labels json"
+
     out: Annotated[Path | None, OUT_FOLDER] = None
     """The output folder. By default beside the model, where `check` and `vote` look."""
     test: MoreData = None

@@ -14,6 +14,9 @@ from ssae.explorer.config import ReportConfig
 class Report(ExplorerCommand):
     """Write a run's explorer as one HTML file, and print its path."""
 
+    example = "runs/mine --by correct"
+    everyday = "folder out by figures"
+
     out: Annotated[Path | None, OUT_FILE] = None
     """The file to write. By default it is report.html in the run's folder."""
     showing: ReportConfig = field(default_factory=ReportConfig)

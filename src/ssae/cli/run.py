@@ -17,6 +17,9 @@ _SCORES_SHOWN = "features f1 always_on_f1"
 class Run(TrainingCommand):
     """Train, encode, evaluate, explain, probe, vote, and write DIR/report.html. Skips finished stages."""
 
+    example = "traces.jsonl -o runs/mine --init math-small --minutes 10"
+    everyday = "data out model init backbone minutes limit device"
+
     model: Annotated[str | None, MODEL] = None
     """Use this model instead of training one."""
     explain_minutes: float = RUN_MINUTES

@@ -12,6 +12,9 @@ from ssae.explorer.config import ServeConfig
 class Serve(ExplorerCommand):
     """Explore a run live: paste a trace, move a feature's slider, and find similar steps."""
 
+    example = "runs/mine"
+    everyday = "folder port by device"
+
     showing: ServeConfig = field(default_factory=ServeConfig)
 
 

@@ -24,6 +24,9 @@ _MARKS = {"kept": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", 
 class Steer(ModelCommand):
     """Edit the code of one step of each trace, and decode it. A FEATURE is a number or a label."""
 
+    example = "traces.jsonl -m math-small --limit 1 --step 1 --on 7"
+    everyday = "data model step on off set continue_steps limit json"
+
     step: int
     """The step to edit, from 0; -1 is the last."""
     set: Amounts = field(default_factory=list)

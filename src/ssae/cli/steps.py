@@ -19,6 +19,9 @@ _LABELS = {True: "+", False: "x", None: " "}
 class Steps(Command):
     """Show how data is read and split into steps. No model is loaded."""
 
+    example = "traces.jsonl --show 1"
+    everyday = "data show limit split_by question_field solution_field skip_bad_rows json"
+
     data: Data
     """Files, folders or a Hub data set."""
     show: int = 3

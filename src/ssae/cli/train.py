@@ -11,6 +11,9 @@ from ssae.cli.printing import show
 class Train(TrainingCommand):
     """Train a model, or resume its training."""
 
+    example = "traces.jsonl -o models/mine --minutes 10"
+    everyday = "data out init backbone recipe epochs minutes config device"
+
 
 def main(command: Train, settings: Settings) -> None:
     model = ssae.train(**settings)

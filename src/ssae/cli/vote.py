@@ -23,6 +23,9 @@ _QUESTION_WIDTH = 60
 class Vote(CheckerCommand):
     """Choose an answer among each question's solutions. With --llm, vote on each next step instead."""
 
+    example = "pools.jsonl -o votes"
+    everyday = "data model out tau llm json"
+
     out: Annotated[Path | None, OUT_FOLDER] = None
     """Also write the votes here, and a plot of accuracy against the number of samples."""
     voting: VoteConfig = field(default_factory=VoteConfig)
