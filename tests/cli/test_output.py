@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from ssae.cli.main import COMMANDS, main
+from ssae.cli.printing import show_json
 
 TEXT = "√2 \u202e≠ 一"
 
@@ -33,6 +34,11 @@ def test_any_text_is_printed_in_any_encoding(monkeypatch, foreign, probed, comma
     assert "\\u221a2 \\u202e" in text
     lines = printed_on_windows(monkeypatch, name, foreign, "-m", probed, *flags, "--json").splitlines()
     assert any(TEXT in str(value) for value in json.loads(lines[0]).values())
+
+
+def test_json_has_null_for_a_figure_that_is_not_a_number(capsys):
+    show_json({"figures": [1.5, float("nan"), float("-inf")], "text": "NaN"})
+    assert capsys.readouterr().out == '{"figures": [1.5, null, null], "text": "NaN"}\n'
 
 
 def test_help_is_readable_in_any_encoding(monkeypatch):

@@ -32,6 +32,8 @@ class Command:
     """The fields that --help shows, with spaces between them. --help-all shows every one."""
     printing: ClassVar[tuple[str, ...]] = ("json",)
     """The fields that shape only what is printed. Every other one is passed to the Python function."""
+    repeatable: ClassVar[tuple[str, ...]] = ()
+    """The fields whose flag is given once for each value."""
 
 
 @dataclass(frozen=True, kw_only=True)

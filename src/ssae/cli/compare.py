@@ -9,6 +9,7 @@ import tyro
 import ssae
 from ssae.cli.command import AnalysisCommand, Settings
 from ssae.cli.printing import show_json, show_table, show_text
+from ssae.console import log
 from ssae.errors import SSAEError
 
 
@@ -33,6 +34,10 @@ class Compare(AnalysisCommand):
 
 
 def main(command: Compare, settings: Settings) -> None:
+    if command.top < 0:
+        raise SSAEError(f"--top is {command.top}. It must be 0 or more.")
+    if command.json and command.top != Compare.top:
+        log.warning("--top shortens the table only. --json has every feature.")
     if command.by is None:
         if len(command.data) != 2:
             raise SSAEError("Give two files or folders to compare, or --by FIELD to divide the traces.")
@@ -58,6 +63,6 @@ def main(command: Compare, settings: Settings) -> None:
             "effect": difference.effect_size,
             "q": f"{difference.q:.1g}",
         }
-        for difference in result.differences[: min(max(command.top, 0), result.discoveries)]
+        for difference in result.differences[: min(command.top, result.discoveries)]
     ]
     show_table(rows)

@@ -6,6 +6,8 @@ import tyro
 
 from ssae.cli.command import Command, Settings
 from ssae.cli.help import show_short_help
+from ssae.errors import SSAEError
+from ssae.validation import flag
 
 
 def _named(args: list[str]) -> list[str]:
@@ -24,6 +26,13 @@ def _settings(command: Command, named: list[str]) -> Settings:
     return settings
 
 
+def _refuse_repeated_lists(settings: Settings, named: list[str], may_repeat: tuple[str, ...]) -> None:
+    """The parser keeps the last of `--test A --test B`, though the user meant both."""
+    for name, value in settings.items():
+        if isinstance(value, list | tuple) and named.count(name) > 1 and name not in may_repeat:
+            raise SSAEError(f"{flag(name)} is given twice. Give it once, with all of its values after it.")
+
+
 def parse(kind: type[Command], name: str, args: list[str]) -> tuple[Command, Settings]:
     """The command that `args` describe, and its settings. A bad flag or --help ends the program."""
     if "--help-all" in args:
@@ -31,4 +40,7 @@ def parse(kind: type[Command], name: str, args: list[str]) -> tuple[Command, Set
     elif "--help" in args or "-h" in args:
         show_short_help(kind, name)
     command = tyro.cli(kind, prog=f"ssae {name}", args=args, config=(tyro.conf.OmitArgPrefixes,))
-    return command, _settings(command, _named(args))
+    named = _named(args)
+    settings = _settings(command, named)
+    _refuse_repeated_lists(settings, named, command.repeatable)
+    return command, settings

@@ -13,8 +13,9 @@ def show_text(text: str) -> None:
 
 
 def show_json(result: Mapping[str, Any]) -> None:
-    """Print one line of JSON. It is ASCII, so it is the same in every encoding."""
-    show_text(json.dumps(result))
+    """Print one line of JSON, in ASCII. JSON has no NaN or infinity, so these become null."""
+    finite = json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)
+    show_text(json.dumps(finite))
 
 
 def _lines(result: Mapping[str, Any], indent: str = "") -> Iterator[str]:

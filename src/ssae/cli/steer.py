@@ -26,6 +26,7 @@ class Steer(ModelCommand):
 
     example = "traces.jsonl -m math-small --limit 1 --step 1 --on 7"
     everyday = "data model step on off set continue_steps limit json"
+    repeatable = ("set", "scale", "on", "off")
 
     step: int
     """The step to edit, from 0; -1 is the last."""
