@@ -16,11 +16,10 @@ from ssae.explaining.job import write_explanation
 from ssae.explaining.results import Explanation
 from ssae.figures import save_figure
 from ssae.files import PathLike, require_free, set_aside
-from ssae.llm import LLM, LLMConfig, open_llm
+from ssae.llm import LLM, LLMConfig, optional_llm
 from ssae.llm.config import SampleConfig
 from ssae.llm.questions import read_questions
 from ssae.model.base import SSAE
-from ssae.model.config import Runtime
 from ssae.probing import results as probings
 from ssae.probing.checker import require_checker
 from ssae.probing.config import ProbeConfig
@@ -65,17 +64,11 @@ def explain(
     are the flags of `ssae explain`, with underscores.
     """
     use, config, labelling = typed(settings, Use, ExplainConfig, LLMConfig)
-    llm = _llm(labelling, use.runtime)
+    llm = optional_llm(labelling, use.runtime)
     inputs = Inputs.open(data, model, use)
     folder = _folder(inputs.model, out, explanations.FOLDER)
     held_out = None if test is None else Inputs.open(test, inputs.model, use)
     return explain_into(folder, inputs, config, held_out, llm)
-
-
-def _llm(config: LLMConfig, runtime: Runtime) -> LLM | None:
-    if config == LLMConfig():
-        return None
-    return open_llm(config, device=runtime.device, dtype=runtime.dtype, cache_dir=runtime.cache_root)
 
 
 def explain_into(
@@ -104,7 +97,7 @@ def probe(
     """
     use, config, judging = typed(settings, Use, ProbeConfig, LLMConfig)
     reading, runtime = use.reading, use.runtime
-    llm = _llm(judging, runtime)
+    llm = optional_llm(judging, runtime)
     tested, more = (None if own is None else open_traces(own, reading) for own in (test, also_train))
     material = ProbeData.of(open_traces(data, reading), tested, more or [], config)
     require_labels(material.traces, config, llm is not None)
@@ -160,7 +153,7 @@ def vote(
     if out is not None:
         require_free(Path(out), votings.RECORD, "votes")
     scorer = partial(_scorer, model, probe, use)
-    if llm := _llm(language, runtime):
+    if llm := optional_llm(language, runtime):
         voting = vote_stepwise(read_questions(data, reading), llm, sampling, stepping, config.tau, scorer)
     else:
         voting = vote_on(open_traces(data, reading), config, scorer)

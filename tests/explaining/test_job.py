@@ -7,7 +7,7 @@ import pytest
 
 import ssae
 import tiny
-from ssae import analyses, make_trace
+from ssae import make_trace
 from ssae.explaining.mining import Miner
 from ssae.explaining.patterns import Pattern
 from ssae.traces.planted import planted_traces
@@ -104,7 +104,7 @@ class Oracle:
 
 
 def test_a_language_models_labels_are_scored_against_shuffled_ones(lexical, explained, tmp_path, monkeypatch):
-    monkeypatch.setattr(analyses, "open_llm", lambda *_, **__: Oracle())
+    monkeypatch.setattr("ssae.llm.open_llm", lambda *_, **__: Oracle())
     folder = shutil.copytree(explained[1], tmp_path / "copy")
     url = "http://127.0.0.1:9/v1?key=secret"
     explanation = ssae.explain(

@@ -6,6 +6,7 @@ from pathlib import Path
 from ssae.errors import SSAEError
 from ssae.llm.base import LLM, Decoding, Prompt, Reply
 from ssae.llm.config import LLMConfig
+from ssae.model.config import Runtime
 from ssae.validation import checked
 
 __all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm"]
@@ -29,3 +30,10 @@ def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", ca
     from ssae.llm.local import LocalLLM
 
     return LocalLLM(config.llm, config, cache_dir, device, dtype)
+
+
+def optional_llm(config: LLMConfig, runtime: Runtime) -> LLM | None:
+    """The model that an analysis's settings name, or None if they say nothing of one."""
+    if config == LLMConfig():
+        return None
+    return open_llm(config, device=runtime.device, dtype=runtime.dtype, cache_dir=runtime.cache_root)
