@@ -37,8 +37,8 @@ def bare(chosen: range) -> None:
         read = lm.base_model(ids, output_hidden_states=True, use_cache=False)
         read.hidden_states[model.layer][wanted].cpu()
         final, targets = read.last_hidden_state[wanted], ids.roll(-1, 1)[wanted]
-        for states, own in zip(final.split(160), targets.split(160), strict=True):
-            F.cross_entropy(lm.get_output_embeddings()(states).float(), own, reduction="none").cpu()
+        for states, next_ids in zip(final.split(160), targets.split(160), strict=True):
+            F.cross_entropy(lm.get_output_embeddings()(states).float(), next_ids, reduction="none").cpu()
 
 
 def ours() -> None:

@@ -12,7 +12,7 @@ import ssae
 model, traces = ssae.SSAE.from_pretrained(sys.argv[1]), ssae.read_traces(sys.argv[2])
 sides = {f"random {seed}": random.Random(seed).choices("ab", k=len(traces)) for seed in range(5)}
 sides["the question has a $"] = ["$" in trace.question for trace in traces]
-for name, own in sides.items():
-    divided = [replace(trace, metadata={"side": side}) for trace, side in zip(traces, own, strict=True)]
+for name, assigned in sides.items():
+    divided = [replace(trace, metadata={"side": side}) for trace, side in zip(traces, assigned, strict=True)]
     found = ssae.compare(divided, model, by="side")
     print(f"{name}: {found.discoveries} of {len(found.differences)} features differ", flush=True)

@@ -47,16 +47,17 @@ model = ssae.SSAE.from_pretrained(BUNDLE)
 if not (BUNDLE / "explanation").exists():
     found = ssae.explain(traces, model, OUT / "explanation", minutes=sized(6, 0.02))
     # The examples are steps of the public data, so those of the built-in corpus take their place.
-    bare = replace(found, features=tuple(replace(own, examples=()) for own in found))
+    bare = replace(found, features=tuple(replace(feature, examples=()) for feature in found))
     shown = carry_over(bare, Inputs.open(corpus, model, Use()), OUT / "examples")
     features = tuple(
-        replace(own, examples=other.examples[:4]) for own, other in zip(bare, shown, strict=True)
+        replace(feature, examples=other.examples[:4]) for feature, other in zip(bare, shown, strict=True)
     )
     (BUNDLE / "explanation").mkdir()
     replace(bare, features=features).save(BUNDLE / "explanation")
 
 if not (BUNDLE / "probe").exists():
-    labelled = school + sets.corpus_errors() + [own for own in competition if own.steps[0].label is not None]
+    labelled = school + sets.corpus_errors()
+    labelled += [trace for trace in competition if trace.steps[0].label is not None]
     settings = {"labels": ["data", "answer"], "inputs": ["naive", "position", "code"], "probes": ["linear"]}
     ssae.probe(labelled, model, OUT / "probe", targets=["correctness"], max_steps=10**6, **settings)
     shutil.copytree(OUT / "probe", BUNDLE / "probe", ignore=shutil.ignore_patterns("*.svg", "replaced"))

@@ -95,7 +95,7 @@ def _encoding(title: str, model: ssae.SSAE, traces: list[ssae.Trace]) -> None:
     theirs = seconds_of(
         lambda: codes.update(plain=[plain.encode(model, batch) for batch in in_eights(examples)])
     )
-    ours = seconds_of(lambda: codes.update(ours=[own.codes for own in model.encode(traces)]))
+    ours = seconds_of(lambda: codes.update(ours=[trace.codes for trace in model.encode(traces)]))
     cosine = torch.cosine_similarity(torch.cat(codes["plain"]).cpu(), torch.cat(codes["ours"])).min()
     compare(f"{title} (least cosine {cosine:.4f})", "steps", len(examples) / ours, len(examples) / theirs)
 
@@ -122,8 +122,8 @@ def decoding() -> None:
     model, traces = untrained(), ssae.read_traces(GSM8K, limit=8)
     model.end.bias.fill_(-1e4)
     encoded, examples = model.encode(traces), plain.examples(model, traces)
-    contexts = [context for own in encoded for context in own.contexts]
-    codes = torch.cat([own.codes for own in encoded]).to(model.device)
+    contexts = [context for trace in encoded for context in trace.contexts]
+    codes = torch.cat([trace.codes for trace in encoded]).to(model.device)
     batches = list(zip(in_eights(examples), in_eights(codes), strict=True))
     theirs = seconds_of(lambda: [plain.decode(model, *batch, max_tokens=24) for batch in batches])
     ours = seconds_of(lambda: model.decode(contexts, codes, max_tokens=24))

@@ -29,8 +29,9 @@ def probe(name: str, data: object, model: str = MODEL, **settings: object) -> No
         for row in table.rows:
             verdict = "better than the code" * (row in table.better_than_code())
             print(f"  {row.input} | {row.probe} | {row.metrics[table.headline]:.3f} | {verdict}")
-    for own in found.checkers:
-        print(f"{name}: checker on {own.input} | AUROC {own.auroc:.3f} | {_errors(own.first_errors)}")
+    for checker in found.checkers:
+        errors = _errors(checker.first_errors)
+        print(f"{name}: checker on {checker.input} | AUROC {checker.auroc:.3f} | {errors}")
     if found.agreement:
         print(found.agreement)
 
@@ -43,7 +44,7 @@ def _errors(found: object) -> str:
 
 def check(path: Path, model: str) -> None:
     traces = sets.read(path)
-    false = [next((n for n, own in enumerate(t.steps) if verify(own.text) is False), -1) for t in traces]
+    false = [next((n for n, step in enumerate(t.steps) if verify(step.text) is False), -1) for t in traces]
     named = [ssae.Checked(trace, (), step, ()) for trace, step in zip(traces, false, strict=True)]
     print(f"{path.name}, the first false calculation: {_errors(ssae.first_errors(named))}")
     print(f"{path.name}, {Path(model).name}: {_errors(ssae.first_errors(ssae.check(traces, model)))}")

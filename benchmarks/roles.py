@@ -26,17 +26,17 @@ def score(folds: list[tuple[list, list]], column: str, out: Path) -> None:
         model = ssae.train(fitted, out / f"fold-{number}", validation_share=0, **{"epochs": 2} | TRAINING)
         summary = ssae.explain(fitted, model, test=held_out, tags=column, minutes=0).summary
         steps += summary.held_out_steps
-        for own in summary.tags:
-            counts[own.tag]["steps"] += own.steps
+        for tracked in summary.tags:
+            counts[tracked.tag]["steps"] += tracked.steps
             for rule in RULES:
-                found = getattr(own, rule)
-                counts[own.tag].update({(rule, "hits"): found.hits, (rule, "predicted"): found.predicted})
+                found = getattr(tracked, rule)
+                counts[tracked.tag].update({(rule, "hits"): found.hits, (rule, "predicted"): found.predicted})
     table = {
-        f"{tag} ({own['steps']})": [
-            *(f1_of(own[rule, "hits"], own[rule, "predicted"], own["steps"]) for rule in RULES),
-            f1_of(own["steps"], steps, own["steps"]),
+        f"{tag} ({count['steps']})": [
+            *(f1_of(count[rule, "hits"], count[rule, "predicted"], count["steps"]) for rule in RULES),
+            f1_of(count["steps"], steps, count["steps"]),
         ]
-        for tag, own in counts.items()
+        for tag, count in counts.items()
     }
     table["mean"] = [fmean(column) for column in zip(*table.values(), strict=True)]
     print("tag (steps)", *RULES, "always_on", sep=" | ")

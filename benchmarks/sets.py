@@ -42,7 +42,7 @@ def olympiad(data: Path, count: int) -> list[ssae.Trace]:
     """Labelled solutions to different questions, none in MATH."""
     traces = without(read(data / "errors/processbench_olympiadbench.json"), data, MATH_500, PROCESSBENCH_MATH)
     by_question = {question_hash(trace.question): trace for trace in traces}
-    return [by_question[own] for own in sorted(by_question)[:count]]
+    return [by_question[key] for key in sorted(by_question)[:count]]
 
 
 def split_again(traces: list[ssae.Trace]) -> list[ssae.Trace]:

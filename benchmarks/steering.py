@@ -32,14 +32,14 @@ random = np.random.default_rng(0)
 def decoded(model: ssae.SSAE, cases: list[tuple[ssae.Context, list]], guided: int = 0) -> list[list[str]]:
     """Each context under each of its codes. The first `guided` of them are guided as edits of the first."""
     keys, distinct = [[] for _ in cases], {}
-    for own, (context, codes) in zip(keys, cases, strict=True):
+    for case_keys, (context, codes) in zip(keys, cases, strict=True):
         for number, code in enumerate(codes):
-            own.append((context, code.numpy().tobytes(), number < guided))
-            distinct[own[-1]] = code, codes[0] if number < guided else code
+            case_keys.append((context, code.numpy().tobytes(), number < guided))
+            distinct[case_keys[-1]] = code, codes[0] if number < guided else code
     codes, unedited = map(torch.stack, zip(*distinct.values(), strict=True))
     texts = model.decode([key[0] for key in distinct], codes, max_tokens=56, edited_from=unedited)
     found = dict(zip(distinct, texts, strict=True))
-    return [[found[key] for key in own] for own in keys]
+    return [[found[key] for key in case_keys] for case_keys in keys]
 
 
 def random_edit(code: torch.Tensor, edited: torch.Tensor) -> torch.Tensor:
@@ -67,11 +67,12 @@ def switching(model: ssae.SSAE, data: str) -> None:
     """A case counts only if the plain reconstruction is not a success already."""
     explanation, inputs = explanation_of(model), Inputs.open(data, model, Use())
     threshold = explanation.summary.threshold
-    laid_out = [list(inputs.corpus.take(own)) for own in inputs.corpus.by_trace()]
+    laid_out = [list(inputs.corpus.take(span)) for span in inputs.corpus.by_trace()]
     encoded = encode_chunk(model, list(zip(inputs.traces, laid_out, strict=True)), inputs.states.read)
-    contexts = [context for own in encoded for context in own.contexts]
-    codes, norms = (torch.cat([getattr(own, name) for own in encoded]) for name in ("codes", "norms"))
-    good = [own for own in explanation if own.score and own.score.firings >= 10 and own.score.f1 >= GOOD_F1]
+    contexts = [context for trace in encoded for context in trace.contexts]
+    codes, norms = (torch.cat([getattr(trace, name) for trace in encoded]) for name in ("codes", "norms"))
+    scored = [feature for feature in explanation if feature.score and feature.score.firings >= 10]
+    good = [feature for feature in scored if feature.score.f1 >= GOOD_F1]
     some_steps = random.permutation(len(codes))[:60]  # Steps are shared between features, to save decoding.
     cases = []
     for feature in (good[n] for n in random.permutation(len(good))[:FEATURES]):
@@ -91,11 +92,11 @@ def switching(model: ssae.SSAE, data: str) -> None:
         plain, *versions = model.layout.pieces(texts)
         if (predict(feature.patterns, [plain])[0] > threshold) == (way == "on"):
             continue
-        for name, own in zip(("edit", "random edit", "edit without guidance"), versions, strict=True):
-            within = own[: min(len(plain), len(own) - 1)] if way == "on" else own  # Not just tacked on.
-            successes = (predict(feature.patterns, [own, within]) > threshold) == (way == "on")
+        for name, text in zip(("edit", "random edit", "edit without guidance"), versions, strict=True):
+            within = text[: min(len(plain), len(text) - 1)] if way == "on" else text  # Not just tacked on.
+            successes = (predict(feature.patterns, [text, within]) > threshold) == (way == "on")
             for group in (way, "both"):
-                results[group, name].append([*successes, surviving(plain, own)])
+                results[group, name].append([*successes, surviving(plain, text)])
     print(f"{min(FEATURES, len(good))} of the {len(good)} features with a held-out F1 of {GOOD_F1} or more")
     for (way, name), rows in sorted(results.items()):
         means = "success {:.1%}, within the step {:.1%}, tokens surviving {:.1%}".format(*np.mean(rows, 0))
@@ -139,7 +140,7 @@ def pairs(model: ssae.SSAE, data: str) -> None:
     texts = decoded(model, cases)
     print(f"{len(chosen)} pairs")
     for column, name in enumerate(versions):
-        rows = [(own[column], own[0], pair) for own, pair in zip(texts, chosen, strict=True)]
+        rows = [(written[column], written[0], pair) for written, pair in zip(texts, chosen, strict=True)]
         kept, carried = (
             fmean(result_of(text) == result_of(pair[n]) for text, _, pair in rows) for n in (1, 2)
         )
@@ -161,5 +162,5 @@ def latency(model: ssae.SSAE, data: str) -> None:
 
 
 if __name__ == "__main__":
-    part = {own.__name__: own for own in (switching, pairs, latency)}[sys.argv[1]]
+    part = {function.__name__: function for function in (switching, pairs, latency)}[sys.argv[1]]
     part(ssae.SSAE.from_pretrained(sys.argv[2]), sys.argv[3])

@@ -27,9 +27,10 @@ STEPS = [
 
 model, explanation = ssae.SSAE.from_pretrained(sys.argv[1]), ssae.Explanation.load(sys.argv[1])
 encoded = model.encode([ssae.make_trace("How many are there in all?", [step]) for step in STEPS])
-activations = torch.cat([own.codes * own.norms[:, None] for own in encoded])
-for row, own in enumerate(random.Random(0).sample([own for own in explanation if not own.dead], len(STEPS))):
-    shares = (activations[:, own.number] / own.maximum).tolist()
-    score = own.score and f"F1 {own.score.f1:.2f} ({own.score.firings})"
-    print(own.number, own.label, score, *own.patterns[:3], sep=" | ")
+activations = torch.cat([trace.codes * trace.norms[:, None] for trace in encoded])
+live = [feature for feature in explanation if not feature.dead]
+for row, feature in enumerate(random.Random(0).sample(live, len(STEPS))):
+    shares = (activations[:, feature.number] / feature.maximum).tolist()
+    score = feature.score and f"F1 {feature.score.f1:.2f} ({feature.score.firings})"
+    print(feature.number, feature.label, score, *feature.patterns[:3], sep=" | ")
     print(f"  {STEPS[row]} {shares.pop(row):.0%} of its maximum; at most {max(shares):.0%} in the others")

@@ -34,7 +34,7 @@ def corpus() -> list[ssae.Trace]:
     return [trace for trace in traces if trace.metadata["sampling"]["samples"] > 1]
 
 
-def own_samples() -> list[ssae.Trace]:
+def backbone_samples() -> list[ssae.Trace]:
     asked, out = DATA / "questions/multiarith.jsonl", OUT / "backbone.jsonl"
     OUT.mkdir(parents=True, exist_ok=True)
     sizes = {"samples": sized(16, 2), "max_tokens": sized(128, 8), "llm_batch_size": 64}
@@ -49,7 +49,7 @@ POOLS: dict[str, tuple[Callable[[], list[ssae.Trace]], str, dict]] = {
     "multiarith": (lambda: public("multiarith_12"), BUNDLED, BY_AUTHOR),
     "math": (lambda: public("math_8"), BUNDLED, {"reward": "pred_score"}),
     "corpus": (corpus, BUNDLED, {}),
-    "backbone": (own_samples, BUNDLED, {}),
+    "backbone": (backbone_samples, BUNDLED, {}),
 }
 UNSEEN_BY_THE_BUNDLED_MODEL = ("svamp", "math")
 
@@ -66,9 +66,9 @@ def contested(traces: list[ssae.Trace]) -> list[ssae.Trace]:
 
 def show(name: str, voting: ssae.Voting) -> None:
     print(f"{name}: {voting.accuracy.questions} questions, k = {voting.accuracy.ks[-1]}")
-    for own in voting.accuracy.methods:
-        settings = "; ".join(dict.fromkeys(own.settings))
-        print(f"  {own.name} | {own.accuracy.value:.1f} | {own.gain:+.1f} | {settings}", flush=True)
+    for method in voting.accuracy.methods:
+        settings = "; ".join(dict.fromkeys(method.settings))
+        print(f"  {method.name} | {method.accuracy.value:.1f} | {method.gain:+.1f} | {settings}", flush=True)
 
 
 def voted(folder: Path, vote: Callable[[], ssae.Voting]) -> ssae.Voting:
@@ -83,8 +83,8 @@ def run(name: str) -> None:
         learning = {"targets": ["correctness"], "labels": ["answer"], "inputs": ["naive"], "max_steps": 10**6}
         ssae.probe(contested(traces) or traces, model, probe, **learning)
     if (probe / "checker.json").exists():
-        for own in ssae.Probing.load(probe).checkers:
-            print(f"{name}: AUROC of whole solutions from {own.input}: {own.auroc:.3f}")
+        for checker in ssae.Probing.load(probe).checkers:
+            print(f"{name}: AUROC of whole solutions from {checker.input}: {checker.auroc:.3f}")
         show(name, voted(votes, lambda: ssae.vote(traces, model, votes, probe=probe, **settings)))
     else:
         print(f"{name}: too few right and wrong answers to train a checker")

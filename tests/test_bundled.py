@@ -67,8 +67,8 @@ def test_a_file_or_folder_of_a_bundled_name_comes_first(data, trained, tmp_path,
 def test_the_model_is_small_and_quotes_only_the_corpus():
     assert sum(path.stat().st_size for path in bundled.MODEL.rglob("*") if path.is_file()) < 15e6
     steps = {step.text for trace in ssae.read_traces("word-problems") for step in trace.steps}
-    examples = [one for own in ssae.Explanation.load(bundled.MODEL) for one in own.examples]
-    assert examples and {own.before + own.trigger + own.after for own in examples} <= steps
+    examples = [example for feature in ssae.Explanation.load(bundled.MODEL) for example in feature.examples]
+    assert examples and {example.before + example.trigger + example.after for example in examples} <= steps
 
 
 def test_the_model_checks_votes_and_steers_without_training(tmp_path, cli):
@@ -80,7 +80,7 @@ def test_the_model_checks_votes_and_steers_without_training(tmp_path, cli):
     (path := tmp_path / "pool.jsonl").write_text(
         json.dumps({"question": question, "samples": [wrong, right]})
     )
-    assert [own.first_error for own in ssae.check(path)] == [0, -1]
+    assert [checked.first_error for checked in ssae.check(path)] == [0, -1]
     assert ssae.check(Path(__file__).parents[1] / "examples/trace.json")[0].first_error == 1
     assert cli("vote", path, "--json")[1]["answer"] == "37"
     (steered,) = ssae.steer(path, "math-small", step=1, on="total", limit=1)

@@ -15,8 +15,8 @@ def missing_extra(extra: str, need: str) -> SSAEError:
     """The command names the extra's packages, so that it works however ssae itself was installed."""
     from importlib.metadata import requires
 
-    own = [line.partition(";")[0] for line in requires("ssae") or () if line.rstrip("'\"").endswith(extra)]
-    packages = " ".join(f'"{name.strip()}"' for name in own)
+    wanted = [line.partition(";")[0] for line in requires("ssae") or () if line.rstrip("'\"").endswith(extra)]
+    packages = " ".join(f'"{name.strip()}"' for name in wanted)
     return SSAEError(f"{need} needs the extra `{extra}`. Run: {sys.executable} -m pip install {packages}")
 
 
