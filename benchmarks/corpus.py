@@ -30,13 +30,14 @@ def part_of(line: str) -> str:
 
 out, written = Path(sys.argv[1]), []
 out.mkdir(parents=True, exist_ok=True)
-lines = bundled.QUESTIONS.read_text().splitlines(keepends=True)
+lines = bundled.QUESTIONS.read_text(encoding="utf-8").splitlines(keepends=True)
 for part, flags in PARTS.items():
     asked, file = out / f"{part}-questions.jsonl", out / f"{part}.jsonl"
-    asked.write_text("".join(line for line in lines if part_of(line) == part))
+    asked.write_text("".join(line for line in lines if part_of(line) == part), encoding="utf-8")
     if status := main(
         ["sample", str(asked), "-o", str(file), *WRITER, *flags, f"--max-tokens={sized(384, 4)}"]
     ):
         sys.exit(status)
-    written += file.read_text().splitlines(keepends=True)
-(out / bundled.CORPUS.name).write_text("".join(sorted(written, key=lambda line: json.loads(line)["id"])))
+    written += file.read_text(encoding="utf-8").splitlines(keepends=True)
+written.sort(key=lambda line: json.loads(line)["id"])
+(out / bundled.CORPUS.name).write_text("".join(written), encoding="utf-8", newline="\n")
