@@ -33,7 +33,7 @@ def bare(chosen: range) -> None:
         ids = pad_sequence([lines[index] for index in batch], batch_first=True).to(model.device)
         wanted = torch.zeros_like(ids, dtype=torch.bool)
         for row, index in zip(wanted, batch, strict=True):
-            row[windows[index].parts[0, 0] - 1 : len(lines[index])] = True
+            row[windows[index].parts.start[0] - 1 : len(lines[index])] = True
         read = lm.base_model(ids, output_hidden_states=True, use_cache=False)
         read.hidden_states[model.layer][wanted].cpu()
         final, targets = read.last_hidden_state[wanted], ids.roll(-1, 1)[wanted]

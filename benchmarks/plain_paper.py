@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ssae import Trace
-from ssae.model.paper import PaperSSAE
+from ssae.model.paper import PaperNetwork
 
 
 class Example(NamedTuple):
@@ -20,7 +20,7 @@ class Example(NamedTuple):
     step: list[int]
 
 
-def examples(model: PaperSSAE, traces: list[Trace]) -> list[Example]:
+def examples(model: PaperNetwork, traces: list[Trace]) -> list[Example]:
     tokenizer, found = model.backbone.tokenizer, []
     for trace in traces:
         pieces = [tokenizer(trace.question)["input_ids"]]
@@ -42,7 +42,7 @@ def _padded(lines: list[Tensor]) -> dict[str, Tensor]:
     return {"inputs_embeds": pad_sequence(lines, batch_first=True), "attention_mask": mask}
 
 
-def encode(model: PaperSSAE, batch: list[Example]) -> Tensor:
+def encode(model: PaperNetwork, batch: list[Example]) -> Tensor:
     lines = [_joined(model.encoder, [*e.context, e.step], model.encoder_separator[None]) for e in batch]
     with model.mixed_precision():
         hidden = model.encoder(**_padded(lines), use_cache=False).last_hidden_state
@@ -52,7 +52,7 @@ def encode(model: PaperSSAE, batch: list[Example]) -> Tensor:
 
 
 def logits_after(
-    model: PaperSSAE, batch: list[Example], codes: Tensor, last_only: bool = False
+    model: PaperNetwork, batch: list[Example], codes: Tensor, last_only: bool = False
 ) -> list[Tensor]:
     """Each example's logits after the code and after each token of the step. END is the last column."""
     decoder, newline = model.decoder, model.layout.separator
@@ -77,7 +77,7 @@ def logits_after(
     return list(torch.cat([logits, end], 1).split(wanted.sum(1).tolist()))
 
 
-def step_nlls(model: PaperSSAE, batch: list[Example], codes: Tensor) -> Tensor:
+def step_nlls(model: PaperNetwork, batch: list[Example], codes: Tensor) -> Tensor:
     """Eq. 4 for each example."""
     return torch.stack(
         [
@@ -87,7 +87,7 @@ def step_nlls(model: PaperSSAE, batch: list[Example], codes: Tensor) -> Tensor:
     )
 
 
-def decode(model: PaperSSAE, batch: list[Example], codes: Tensor, max_tokens: int) -> list[list[int]]:
+def decode(model: PaperNetwork, batch: list[Example], codes: Tensor, max_tokens: int) -> list[list[int]]:
     """Greedy, reading everything again for each token. A step that has ended leaves the batch."""
     drafts = [Example(example.context, []) for example in batch]
     live, known = list(range(len(batch))), len(model.backbone.tokenizer)

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 import ssae
 from ssae.model.config import ModelConfig
-from ssae.model.layout import Layout
+from ssae.model.layout import TokenLayout
 
 FLOPS, EPOCHS = 200e12, 30
 # Parameters in the layers, and in the head.
@@ -22,13 +22,13 @@ DATA = {
     "code": ("code/mbpp.jsonl", 1_000_000, 4),
 }
 
-layout = Layout(AutoTokenizer.from_pretrained(ModelConfig.backbone), 2048, 256, reserved=1)
+layout = TokenLayout(AutoTokenizer.from_pretrained(ModelConfig.backbone), 2048, 256, reserved=1)
 for name, (file, size, passes) in DATA.items():
     traces = ssae.read_traces(Path(sys.argv[1]) / file, answers=False)
     windows = [w for trace in traces for w in layout.windows(trace.question, [s.text for s in trace.steps])]
     targets = sum(window.rows for window in windows) / len(traces)
     # The encoder's pass, the decoder's trunk, and its branches.
-    tokens = sum(len(w.ids) + w.parts[-1, 0] + w.rows + len(w.parts) for w in windows) / len(traces)
+    tokens = sum(len(w.ids) + w.parts.start[-1] + w.rows + len(w.parts) for w in windows) / len(traces)
     hours = {
         family: round(2 * passes * (layers * tokens + head * targets) * size * EPOCHS / FLOPS / 3600)
         for family, (layers, head) in BACKBONES.items()

@@ -5,7 +5,6 @@ import random
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -83,12 +82,12 @@ def backbone(kind="llama", seed=0, **changes):
 
 
 def windows(model, traces):
-    return [w for t in traces for w in model.layout.windows(t.question, [step.text for step in t.steps])]
+    return [window for trace in traces for window in model.layout.lay_out(trace)]
 
 
 def batch(model, traces):
-    own = windows(model, traces)
-    return Batch(own, model.device, model.read_states(own))
+    laid_out = windows(model, traces)
+    return Batch(laid_out, model.device, model.read_states(laid_out))
 
 
 def model(folder=None, attention=None, device="cpu", dtype="float32", **settings):
@@ -110,9 +109,8 @@ def model(folder=None, attention=None, device="cpu", dtype="float32", **settings
 
 
 def batch_of_ids(model, context, step):
-    ends = [len(context), len(context) + len(step), 0, 0]
-    own = [Window(np.array([*context, *step], np.int32), np.array([ends], np.int32))]
-    return Batch(own, model.device, model.read_states(own))
+    laid_out = [Window.of_step(context, step)]
+    return Batch(laid_out, model.device, model.read_states(laid_out))
 
 
 def sums(count, seed=0, wrong_share=0.5):

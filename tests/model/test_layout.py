@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 import tiny
-from ssae.model.layout import SEPARATOR, Layout, by_length
+from ssae.model.layout import SEPARATOR, TokenLayout, by_length
 
 TEXT = st.text("ab 1+=.\né先🙂", max_size=40)
 
 
 @pytest.fixture(scope="module")
 def layout():
-    return Layout(
+    return TokenLayout(
         AutoTokenizer.from_pretrained(tiny.backbone("llama")), window=64, part_tokens=12, reserved=4
     )
 
@@ -24,9 +24,9 @@ def test_windows_fit_hold_every_token_once_and_depend_on_the_context_alone(layou
     found = [[] for _ in steps]
     for window in windows:
         assert len(window.ids) + 4 <= 64
-        head = windows[0].parts[0, 0] - 1
+        head = windows[0].parts.start[0] - 1
         assert np.array_equal(window.ids[:head], windows[0].ids[:head])
-        for start, end, number, offset in window.parts:
+        for start, end, number, offset, _ in window.parts.tolist():
             assert offset == len(found[number])
             found[number] += window.ids[start:end].tolist()
             if offset == 0:
@@ -39,11 +39,11 @@ def test_windows_fit_hold_every_token_once_and_depend_on_the_context_alone(layou
 
 @pytest.mark.parametrize(("kind", "openings"), [("llama", 1), ("gpt2", 0)])
 def test_a_bos_opens_the_window_and_is_in_no_step(kind, openings):
-    layout = Layout(AutoTokenizer.from_pretrained(tiny.backbone(kind)), 512, 64)
+    layout = TokenLayout(AutoTokenizer.from_pretrained(tiny.backbone(kind)), 512, 64)
     (window,) = layout.windows("Why?", ["So.", "Print <s> and <|endoftext|> as they are."])
     assert (window.ids == 0).sum() == openings
     assert 1 not in window.ids
-    assert [layout.text(window.ids[a:b]) for a, b, _, _ in window.parts] == [
+    assert [layout.text(window.ids[part.start : part.end]) for part in window.parts] == [
         "So.",
         "Print <s> and <|endoftext|> as they are.",
     ]
@@ -51,3 +51,9 @@ def test_a_bos_opens_the_window_and_is_in_no_step(kind, openings):
 
 def test_batches_stay_within_their_tokens():
     assert list(by_length([5, 50, 4, 6, 10], 20)) == [[2, 0, 3], [4], [1]]
+
+
+@pytest.mark.parametrize(("carried", "repeated"), [(None, 20), (500, 20), (11, 8), (3, 3)])
+def test_a_later_window_repeats_the_latest_whole_steps_that_fit(layout, carried, repeated):
+    later = TokenLayout(layout.tokenizer, 64, 12, carried_tokens=carried).windows("????", ["???"] * 30)[1]
+    assert later.parts.start[0] - 1 - later.question_tokens == repeated

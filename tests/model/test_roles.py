@@ -28,7 +28,7 @@ def test_steps_that_share_no_word_share_a_role_if_the_same_situation_calls_for_t
     ]
     roles = Roles(32, leaves=4)
     roles.fit(sample, is_number=lambda token: False)
-    window = Window(np.zeros(2, np.int32), np.array([[1, 2, 0, 0]], np.int32))
+    window = Window.of_step([0], [0])
     values, triggers = roles(wordings.repeat_interleave(2, 0), Batch([window] * len(wordings), "cpu"))
     found = {tuple(column.nonzero()[:, 0].tolist()) for column in (values > 0).T}
     assert {tuple(range(kind * WORDINGS, (kind + 1) * WORDINGS)) for kind in range(KINDS)} <= found

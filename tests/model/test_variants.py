@@ -20,7 +20,7 @@ CASES = [
 def test_a_variant_has_the_activations_of_the_same_step_read_whole(kind, recipe):
     model = tiny.model(tiny.backbone(kind), recipe=recipe)
     model.backbone.batch_tokens = 24  # Several passes over the contexts, and over the variants.
-    contexts = [w.ids[:start] for w in tiny.windows(model, tiny.TRACES[:2]) for start in w.parts[:3:2, 0]]
+    contexts = [w.ids[:start] for w in tiny.windows(model, tiny.TRACES[:2]) for start in w.parts.start[:3:2]]
     contexts.append(np.array([SEPARATOR], np.int32))
     rewritings = [(300, 301, 302), (300, 301), (300, 305, 302, 7), (9,), (300, 301)]
     variants = [Variant(number, ids) for ids in rewritings for number in range(len(contexts))]

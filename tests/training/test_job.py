@@ -91,7 +91,7 @@ def test_no_trace_of_a_validation_question_is_trained_on(tmp_path, monkeypatch):
 
     def watched(batches, update):
         drawn = windows(batches, update)
-        seen.update(window.ids[: window.parts[0, 0]].tobytes() for window in drawn)
+        seen.update(window.ids[: window.parts.start[0]].tobytes() for window in drawn)
         return drawn
 
     monkeypatch.setattr(Batches, "windows", watched)
@@ -99,7 +99,9 @@ def test_no_trace_of_a_validation_question_is_trained_on(tmp_path, monkeypatch):
     model = train(tmp_path / "out", pools, validation_share=0.3)
     for trace in tiny.TRACES:
         (window,) = tiny.windows(model, [trace])
-        assert (window.ids[: window.parts[0, 0]].tobytes() in seen) == (question_rank(trace.question) >= 0.3)
+        assert (window.ids[: window.parts.start[0]].tobytes() in seen) == (
+            question_rank(trace.question) >= 0.3
+        )
 
 
 @pytest.mark.parametrize("settings", [{}, PAPER], ids=["frozen", "paper"])

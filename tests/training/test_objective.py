@@ -51,7 +51,7 @@ def test_an_epoch_in_pieces_draws_every_step_once(corpus):
     config = TrainConfig(batch_steps=1, validation_share=0)
     batches = Batches(corpus, Plan(len(corpus), 3, None), config, vocabulary=900)
     drawn = [w for update in range(int(batches.updates_per_epoch)) for w in batches.windows(update)]
-    steps = [window.ids[:end].tobytes() for window in drawn for end in window.parts[:, 1]]
+    steps = [window.ids[:end].tobytes() for window in drawn for end in window.parts.end]
     assert len(steps) == len(set(steps)) == corpus.steps
 
 

@@ -85,7 +85,7 @@ def _in_context(windows: Sequence[Window]) -> np.ndarray:
     """[rows]: whether the target occurs before its step. False for END."""
     found = []
     for window in windows:
-        for start, end, _, offset in window.parts:
+        for start, end, _, offset, _ in window.parts.tolist():
             found += [np.isin(window.ids[start:end], window.ids[: max(start - offset, 0)]), np.zeros(1, bool)]
     return np.concatenate(found)
 

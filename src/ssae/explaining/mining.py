@@ -182,7 +182,7 @@ class Miner:
         return [
             (window.ids[:start], window.ids[start:end], offset)
             for window in self._model.layout.windows(*self._steps.trace_at(row))
-            for start, end, number, offset in window.parts.tolist()
+            for start, end, number, offset, _ in window.parts.tolist()
             if number == self._steps.numbers[row]
         ]
 

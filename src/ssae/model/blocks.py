@@ -26,7 +26,7 @@ def normalised(rows: Tensor) -> Tensor:
 
 def _attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
     """Each [parts, tokens, width]. In float32, which on CPUs is the faster at these sizes."""
-    heads = (x.float().unflatten(2, (HEADS, -1)).transpose(1, 2) for x in (queries, keys, values))
+    heads = (tensor.float().unflatten(2, (HEADS, -1)).transpose(1, 2) for tensor in (queries, keys, values))
     with torch.autocast(queries.device.type, enabled=False):
         return F.scaled_dot_product_attention(*heads, mask, is_causal=causal).transpose(1, 2).flatten(2)  # type: ignore[call-arg, misc]
 

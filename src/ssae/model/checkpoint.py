@@ -1,7 +1,7 @@
 """A saved model: config.json and model.safetensors in one folder."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import PathLike, atomic, file_digest
-from ssae.model.config import ModelConfig
+from ssae.model.config import ModelConfig, newer_settings, recorded_settings, released_settings
 from ssae.model.folders import CHECKPOINTS, CONFIG, FORMAT, resolve
 from ssae.validation import checked
 
@@ -33,7 +33,8 @@ class SavedModel:
     def read(folder: Path) -> "SavedModel":
         record = FORMAT.read(folder / CONFIG)
         try:
-            config = checked(ModelConfig, record["model"], str(folder / CONFIG))
+            settings = released_settings(record["model"]) | record["model"]
+            config = checked(ModelConfig, settings, str(folder / CONFIG))
             return SavedModel(
                 folder, config, record["backbone_fingerprint"], record["weights_sha256"], record["provenance"]
             )
@@ -48,7 +49,9 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> str:
     """Write a safetensors file atomically, and return its SHA-256."""
     with atomic(path) as draft:
         try:
-            safetensors.torch.save_file({name: t.detach().contiguous() for name, t in tensors.items()}, draft)
+            safetensors.torch.save_file(
+                {name: tensor.detach().contiguous() for name, tensor in tensors.items()}, draft
+            )
         except SafetensorError as error:
             raise OSError(f"{path} cannot be written: {first_line(error)}") from error
         draft.chmod(path.parent.stat().st_mode & 0o666)  # safetensors writes for the owner alone.
@@ -73,15 +76,20 @@ def write_model(
     folder.mkdir(parents=True, exist_ok=True)
     with atomic(folder / CONFIG) as config_draft, atomic(folder / WEIGHTS) as weights_draft:
         sha256 = write_tensors(weights_draft, weights)
-        record = {"model": asdict(config), "backbone_fingerprint": fingerprint, "weights_sha256": sha256}
-        FORMAT.write(config_draft, record | {"provenance": provenance})
+        record = {
+            "model": recorded_settings(config),
+            "backbone_fingerprint": fingerprint,
+            "weights_sha256": sha256,
+            "provenance": provenance,
+        }
+        # A model that needs no newer setting stays in version 1, so that the first release can read it.
+        (FORMAT if newer_settings(config) else replace(FORMAT, version=1)).write(config_draft, record)
 
 
 def checkpoints(folder: Path) -> list[Path]:
     """The checkpoints of a training folder, oldest first."""
-    return sorted(
-        (p for p in (folder / CHECKPOINTS).glob("*") if p.name.isdigit()), key=lambda p: int(p.name)
-    )
+    numbered = (path for path in (folder / CHECKPOINTS).glob("*") if path.name.isdigit())
+    return sorted(numbered, key=lambda path: int(path.name))
 
 
 def locate(name: PathLike, revision: str | None = None) -> SavedModel:

@@ -1,9 +1,10 @@
 """What defines a model. Free of torch, so that `--help` is quick."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ssae.validation import Count, NonNegative, Whole
 
@@ -49,6 +50,32 @@ class ModelConfig:
     """paper: train LoRA adapters of this rank; 0 trains all weights."""
     code_mlp: bool = False
     """paper: pass each segment of the code through an MLP before the decoder."""
+    carried_tokens: Count | None = None
+    """Most tokens of the latest steps that a later window of a long trace repeats after the question."""
+
+
+_AS_RELEASED: dict[str, Any] = {"carried_tokens": None}
+"""Each setting that the first release lacked, with the value that gives that release's behaviour.
+
+Every new field of `ModelConfig` belongs here, whatever its default. Saved models, `--init`, resumed training
+and a model's identity all follow this table.
+"""
+
+
+def released_settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a record is too old to hold, with the values that it was made under."""
+    return {name: value for name, value in _AS_RELEASED.items() if name not in recorded}
+
+
+def newer_settings(config: ModelConfig) -> dict[str, Any]:
+    """The settings of `config` that the first release could not follow."""
+    return {name: getattr(config, name) for name, old in _AS_RELEASED.items() if getattr(config, name) != old}
+
+
+def recorded_settings(config: ModelConfig) -> dict[str, Any]:
+    """What a saved model records: all settings but those that `released_settings` gives back."""
+    released = {name: value for name, value in asdict(config).items() if name not in _AS_RELEASED}
+    return released | newer_settings(config)
 
 
 @dataclass(frozen=True)

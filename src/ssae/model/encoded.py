@@ -9,6 +9,7 @@ from ssae import notebook
 from ssae.traces import Trace
 
 _SHOWN = 5
+"""How many features of a step fit in a row of a notebook's table."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,11 @@ class Context:
 
     question: str
     steps: Sequence[str] = ()
+
+    @staticmethod
+    def before(trace: Trace, number: int) -> "Context":
+        """The context of the step `number` of `trace`. One past the last step gives that of a next step."""
+        return Context(trace.question, tuple(step.text for step in trace.steps[:number]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,5 +54,4 @@ class EncodedTrace:
     @property
     def contexts(self) -> list[Context]:
         """The context of each step."""
-        texts = tuple(step.text for step in self.trace.steps)
-        return [Context(self.trace.question, texts[:number]) for number in range(len(texts))]
+        return [Context.before(self.trace, number) for number in range(len(self.trace.steps))]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,11 +14,9 @@ from ssae.errors import SSAEError
 from ssae.model.batch import Batch, States
 from ssae.model.bottleneck import to_codes
 from ssae.model.encoded import EncodedTrace
-from ssae.model.layout import Layout, Window
+from ssae.model.layout import TokenLayout, Window, all_parts
+from ssae.model.network import Network
 from ssae.traces import Trace
-
-if TYPE_CHECKING:
-    from ssae.model.base import SSAE
 
 T = TypeVar("T")
 StateReader = Callable[[Sequence[Window]], States | None]
@@ -27,17 +26,17 @@ StateReader = Callable[[Sequence[Window]], States | None]
 class Cuts:
     """Counts what did not fit the model, in order to tell the user."""
 
-    layout: Layout
+    layout: TokenLayout
     traces: int = 0
     questions: int = 0
     steps: int = 0
 
     def windows(self, trace: Trace) -> list[Window]:
-        windows = self.layout.windows(trace.question, [step.text for step in trace.steps])
+        windows = self.layout.lay_out(trace)
         if windows:
             self.traces += len(windows) > 1
             self.questions += windows[0].question_cut
-            self.steps += int((np.bincount(np.concatenate([w.parts[:, 2] for w in windows])) > 1).sum())
+            self.steps += int((np.bincount(all_parts(windows).step) > 1).sum())
         return windows
 
     def warn(self) -> None:
@@ -53,7 +52,7 @@ class Cuts:
                 log.warning("%s: %d.", note, count)
 
 
-def chunks(items: Iterable[T], size: Callable[[T], int], model: "SSAE") -> Iterator[list[T]]:
+def chunks(items: Iterable[T], size: Callable[[T], int], model: Network) -> Iterator[list[T]]:
     """Runs of `items` of about `Backbone.chunk_tokens` each."""
     chunk: list[T] = []
     tokens = 0
@@ -68,23 +67,25 @@ def chunks(items: Iterable[T], size: Callable[[T], int], model: "SSAE") -> Itera
 
 
 def sorted_batches(
-    model: "SSAE", windows: Sequence[Window], states: States | None
+    model: Network, windows: Sequence[Window], states: States | None
 ) -> Iterator[tuple[list[int], Batch]]:
     """Batches of windows of similar length, each with the windows' indices."""
-    pieces = states.split([window.rows for window in windows]) if states else []
+    pieces = states.split(windows) if states else []
     for chosen in model.backbone.batches(windows):
-        own = States.join([pieces[index] for index in chosen]) if pieces else None
-        yield chosen, Batch([windows[index] for index in chosen], model.device, own)
+        joined = States.join([pieces[index] for index in chosen]) if pieces else None
+        yield chosen, Batch([windows[index] for index in chosen], model.device, joined)
 
 
-def encode_traces(model: "SSAE", traces: Sequence[Trace], logprobs: bool) -> list[EncodedTrace]:
+def encode_traces(model: Network, traces: Sequence[Trace], logprobs: bool) -> list[EncodedTrace]:
+    """What `SSAE.encode` does, a chunk of traces at a time."""
     if wrong := [type(trace).__name__ for trace in traces if not isinstance(trace, Trace)]:
         raise SSAEError(
             f"encode takes traces, not {wrong[0]}. Use ssae.read_traces, or ssae.make_trace for a text."
         )
 
     def read(windows: Sequence[Window]) -> States | None:
-        return model.read_states(windows, logprobs) if logprobs or model.reads_states else None
+        is_needed = logprobs or model.reads_states
+        return model.read_states(windows, codes_only=not logprobs) if is_needed else None
 
     cuts = Cuts(model.layout)
     laid_out = ((trace, cuts.windows(trace)) for trace in traces)
@@ -97,10 +98,12 @@ def encode_traces(model: "SSAE", traces: Sequence[Trace], logprobs: bool) -> lis
 
 def step_numbers(traces: Sequence[Sequence[Window]]) -> list[np.ndarray]:
     """For each window, the step of each of its parts, counted through all the traces."""
-    counts = [int(windows[-1].parts[-1, 2]) + 1 if windows else 0 for windows in traces]
+    counts = [int(windows[-1].parts.step[-1]) + 1 if windows else 0 for windows in traces]
     firsts = np.cumsum(counts) - counts
     return [
-        w.parts[:, 2].astype(np.int64) + first for own, first in zip(traces, firsts, strict=True) for w in own
+        window.parts.step.astype(np.int64) + first
+        for windows, first in zip(traces, firsts, strict=True)
+        for window in windows
     ]
 
 
@@ -111,10 +114,10 @@ def merge_parts(values: Tensor, step: Tensor) -> Tensor:
 
 
 def _read_steps(
-    model: "SSAE", traces: Sequence[Sequence[Window]], read_states: StateReader
+    model: Network, traces: Sequence[Sequence[Window]], read_states: StateReader
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Activations and triggers [steps, features], and log-probabilities [steps]."""
-    windows, steps = [window for own in traces for window in own], step_numbers(traces)
+    windows, steps = list(chain(*traces)), step_numbers(traces)
     if not windows:
         return (
             torch.zeros(0, model.features),
@@ -124,7 +127,7 @@ def _read_steps(
     columns = []
     for chosen, batch in sorted_batches(model, windows, read_states(windows)):
         values, triggers = model.activate(batch)
-        offsets = torch.from_numpy(np.concatenate([window.parts[:, 3:] for window in batch.windows]))
+        offsets = torch.tensor(all_parts(batch.windows).offset)[:, None]
         triggers = torch.zeros(values.shape) if triggers is None else triggers.cpu() + offsets
         logprobs = batch.sum_by_part((batch.remaining > 0) * (batch.states.logprobs if batch.states else 0.0))
         step = torch.from_numpy(np.concatenate([steps[index] for index in chosen]))
@@ -137,11 +140,12 @@ def _read_steps(
 
 @torch.no_grad()
 def encode_chunk(
-    model: "SSAE",
+    model: Network,
     chunk: Sequence[tuple[Trace, Sequence[Window]]],
     read_states: StateReader,
     logprobs: bool = True,
 ) -> list[EncodedTrace]:
+    """Traces with their windows to their codes. `read_states` is called once, with all the windows."""
     counts = [len(trace.steps) for trace, _ in chunk]
     firsts = np.cumsum(counts) - counts
     values, triggers, sums = _read_steps(model, [windows for _, windows in chunk], read_states)
@@ -152,7 +156,7 @@ def encode_chunk(
             trace,
             codes[first : first + count],
             norms[first : first + count],
-            model.layout.pieces([step.text for step in trace.steps]) if count else [],
+            model.layout.step_tokens(trace),
             triggers[first : first + count] if model.reads_states else None,
             sums[first : first + count] if logprobs else None,
         )

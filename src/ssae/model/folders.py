@@ -18,7 +18,7 @@ from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import Format, PathLike, atomic, set_aside
 
-FORMAT = Format("ssae-model", 1)
+FORMAT = Format("ssae-model", 2)
 CONFIG = "config.json"
 CARD = "README.md"
 CHECKPOINTS = "checkpoints"

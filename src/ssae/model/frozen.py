@@ -1,23 +1,22 @@
 """The `frozen` recipe: a small encoder and decoder over the states of a backbone that is never trained."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssae.errors import SSAEError
 from ssae.model.backbone import Backbone
-from ssae.model.base import SSAE, Activations
-from ssae.model.batch import Batch
+from ssae.model.batch import Batch, States
 from ssae.model.blocks import HEADS, Attend, Block, Memory, Standardiser, normalised, rounded_up, within_parts
 from ssae.model.config import ModelConfig
 from ssae.model.continuations import Continuations
 from ssae.model.guidance import Guide
-from ssae.model.head import Candidates, Scores
+from ssae.model.head import END_LEAD, Candidates, Scores
 from ssae.model.layout import SEPARATOR
+from ssae.model.network import Activations, Network
 from ssae.model.roles import TREES, Roles, StepSummary
 from ssae.model.sampling import Predict
 
@@ -28,6 +27,14 @@ _TOKEN_LIFT = 7.2
 # embedding would outrun the single bias, and features would grow until the bias held none of them back.
 _TOKEN_PACE = 0.1
 _BIAS_PACE = 5
+# At unit norm, active features are near 0.1. This brings them near 1, like the decoder's other inputs.
+_CODE_GAIN = 10
+# The decoder may scale the backbone's state, which acts as a temperature. That is potent, so it moves slowly.
+_SHARPEN_PACE = 0.3
+# At first, a correction of unit length in the direction of a token raises its logit by about this much.
+_CORRECTION_NATS = 2.5
+# The vocabulary is scored this many tokens at a time, so that [tokens, features] stays small.
+_TOKENS_AT_ONCE = 4096
 
 
 def _positions(count: int, width: int) -> nn.Embedding:
@@ -68,7 +75,7 @@ class Encoder(nn.Module):
             rows = block(rows, attend)
         scores = F.linear(normalised(rows), self.project) + self.token_scores(embeddings)
         with torch.no_grad():
-            best = batch.by_part(scores).masked_fill_(~batch.own_tokens[..., None], -torch.inf).max(1).indices
+            best = batch.by_part(scores).masked_fill_(~batch.in_step[..., None], -torch.inf).max(1).indices
         values = scores.gather(0, batch.grid.gather(1, best)).float() + self.bias * _BIAS_PACE
         return Activations(values, best - 1)
 
@@ -101,23 +108,27 @@ class Decoder(nn.Module):
         position: Tensor,
         codes: Tensor,
         part: Tensor,
-        attend: Sequence[Attend],
+        attentions: Sequence[Attend],
     ) -> tuple[Tensor, Tensor]:
         """The corrected state [rows, d], and how far END's logit lies above the newline's [rows]."""
         summary = codes @ self.read_code
         rows = self.read(inputs) + self.from_start(position)
         rows = rows + summary.index_select(0, part) * self.code_gate(rows).sigmoid()
-        for block, gain, own in zip(self.blocks, self.gains, attend, strict=True):
-            rows = block(rows, own, (1 + gain(summary)).index_select(0, part))
+        for block, gain, attend in zip(self.blocks, self.gains, attentions, strict=True):
+            rows = block(rows, attend, (1 + gain(summary)).index_select(0, part))
         rows = normalised(rows)
         # Each feature also writes straight to the output, where its gate says that its turn has come.
         gates = self.feature_gate(rows).sigmoid()
-        direct = (gates * (10 * codes).to(gates.dtype).index_select(0, part)) @ self.write_feature
+        direct = (gates * (_CODE_GAIN * codes).to(gates.dtype).index_select(0, part)) @ self.write_feature
         correction = (self.write(rows) + direct).float() * self.unit
-        return final * (1 + 0.3 * self.sharpen(rows).float()) + correction, self.end(rows)[:, 0].float() + 2
+        corrected = final * (1 + _SHARPEN_PACE * self.sharpen(rows).float()) + correction
+        end_lead = self.end(rows)[:, 0].float() + END_LEAD
+        return corrected, end_lead
 
 
-class FrozenSSAE(SSAE):
+class FrozenNetwork(Network):
+    """The encoder and the decoder above, with what standardises their inputs."""
+
     reads_states = True
     _no_split_modules = ("Block",)  # What FSDP shards one by one.
 
@@ -133,28 +144,28 @@ class FrozenSSAE(SSAE):
         self.role_encoder = (
             Roles(backbone.embedding_width + backbone.middle_width, leaves) if leaves > 1 else None
         )
-        self.roles = self.role_encoder.features if self.role_encoder else 0
-        self.encoder = Encoder(config, backbone, self.features - self.roles, self.layout.part_tokens)
+        if self.role_encoder:
+            self.add_group("role", self.role_encoder.features)
+        self.encoder = Encoder(config, backbone, len(self.groups["content"]), self.layout.part_tokens)
         self.decoder = Decoder(config, backbone, self.features, self.layout.part_tokens)
         self._last_guide: tuple[Tensor, Guide | None] = torch.empty(0), None
 
     def _embed(self, tokens: Tensor) -> Tensor:
-        return self.backbone.lm.get_input_embeddings()(
-            tokens.masked_fill(tokens == SEPARATOR, self.layout.separator)
-        )
+        table = self.backbone.body(self.layer).get_input_embeddings()
+        return table(tokens.masked_fill(tokens == SEPARATOR, self.layout.separator))
 
     @torch.no_grad()
     def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
-        states = [batch.states for batch in batches if batch.states]
+        states = States.join([batch.states for batch in batches if batch.states])
         sample = torch.cat([batch.tokens for batch in batches])
         self.standard_embedding.fit(self._embed(sample))
-        self.standard_middle.fit(torch.cat([own.middle for own in states]))
-        self.standard_final.fit(torch.cat([own.final for own in states]))
+        self.standard_middle.fit(states.middle)
+        self.standard_final.fit(states.final)
 
         # Each feature starts as one frequent token: set off by it, and asking the decoder for it. From a
         # random start, encoder and decoder spend most of a short run agreeing on what features mean.
         counts, tokens = token_counts.to(self.device).sort(descending=True, stable=True)
-        tokens = tokens[counts > 0][: self.features - self.roles]
+        tokens = tokens[counts > 0][: len(self.groups["content"])]
         seen = self.standard_embedding(self._embed(tokens))
         self.encoder.project_token[: len(tokens)] = (
             F.normalize(seen) * _TOKEN_LIFT / _TOKEN_PACE / seen.shape[1] ** 0.5
@@ -162,33 +173,29 @@ class FrozenSSAE(SSAE):
         head = self.backbone.head
         rows = (head.weight[tokens].float() - head.weight[sample.clamp_min(0)].float().mean(0)) * head.scale
         self.decoder.write_feature[: len(tokens)] = F.normalize(rows)
-        self.decoder.unit.fill_(2.5 / rows.norm(dim=1).mean().nan_to_num(1).clamp_min(1e-3))
+        self.decoder.unit.fill_(_CORRECTION_NATS / rows.norm(dim=1).mean().nan_to_num(1).clamp_min(1e-3))
 
     @torch.no_grad()
     def fit_roles(self, batches: Iterable[Batch]) -> None:
         """After `calibrate`, from a larger sample, in whole traces."""
-        if not self.role_encoder:
-            return
-        sample = []
-        for batch in batches:
-            assert batch.states is not None
-            middle = self.standard_middle(batch.states.middle)
-            rows = torch.cat([self.standard_embedding(self._embed(batch.tokens)), middle], 1)
-            means = rows.new_zeros(len(batch.sizes), rows.shape[1]).index_add(
-                0, batch.part, rows * (batch.position > 0)[:, None]
-            )
-            counts = [len(window.parts) for window in batch.windows]
-            columns = (means / (batch.sizes - 1).clamp_min(1)[:, None], middle[batch.position == 0])
-            for window, *own in zip(
-                batch.windows, *(column.cpu().split(counts) for column in columns), strict=True
-            ):
-                asked = window.ids[: max(int(np.argmax(window.ids == SEPARATOR)), 1)]
-                question = self.standard_embedding(self._embed(torch.tensor(asked, device=self.device))).mean(
-                    0
-                )
-                ids = [window.ids[start:end] for start, end, _, _ in window.parts]
-                sample.append(StepSummary(own[0], own[1], question.cpu(), ids, asked))
-        self.role_encoder.fit(sample, lambda token: self.layout.text([token]).strip().isdigit())
+        if self.role_encoder:
+            sample = [summary for batch in batches for summary in self._summaries(batch)]
+            self.role_encoder.fit(sample, lambda token: self.layout.text([token]).strip().isdigit())
+
+    def _summaries(self, batch: Batch) -> Iterator[StepSummary]:
+        assert batch.states is not None
+        middle = self.standard_middle(batch.states.middle)
+        rows = torch.cat([self.standard_embedding(self._embed(batch.tokens)), middle], 1)
+        sums = rows.new_zeros(len(batch.sizes), rows.shape[1])
+        sums.index_add_(0, batch.part, rows * (batch.position > 0)[:, None])
+        counts = [len(window.parts) for window in batch.windows]
+        all_means = (sums / (batch.sizes - 1).clamp_min(1)[:, None]).cpu().split(counts)
+        all_before = middle[batch.position == 0].cpu().split(counts)
+        for window, means, before in zip(batch.windows, all_means, all_before, strict=True):
+            asked = window.ids[: max(window.question_tokens, 1)]
+            question = self.standard_embedding(self._embed(torch.tensor(asked, device=self.device)))
+            ids = [window.ids[part.start : part.end] for part in window.parts]
+            yield StepSummary(means, before, question.mean(0).cpu(), ids, asked)
 
     def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
         ids = ids.masked_fill(ids == SEPARATOR, self.layout.separator)
@@ -231,17 +238,18 @@ class FrozenSSAE(SSAE):
         return Scores(*(column[: len(batch.targets)] for column in scores))
 
     @torch.no_grad()
-    def _guide(self) -> Guide:
+    def guide(self) -> Guide:
         encoder, (made_from, guide) = self.encoder, self._last_guide
         if guide is None or not torch.equal(made_from, encoder.project_token):
-            ids = torch.arange(self.backbone.vocabulary, device=self.device).split(4096)
-            scores = (encoder.token_scores(self.standard_embedding(self._embed(own))) for own in ids)
-            guide = Guide((own + encoder.bias * _BIAS_PACE for own in scores), self.features)
+            vocabulary = torch.arange(self.backbone.vocabulary, device=self.device).split(_TOKENS_AT_ONCE)
+            embedded = (self.standard_embedding(self._embed(tokens)) for tokens in vocabulary)
+            bias = encoder.bias * _BIAS_PACE
+            guide = Guide((encoder.token_scores(rows) + bias for rows in embedded), self.features)
             self._last_guide = encoder.project_token.detach().clone(), guide
         return guide
 
-    def _predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
-        contexts = continue_with(self.backbone.lm.base_model)
+    def predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+        contexts = continue_with(self.backbone.body())
         memories, position = [Memory() for _ in self.decoder.blocks], 0
         before = torch.arange(len(codes), device=self.device)
 

@@ -10,6 +10,11 @@ from torch.utils.checkpoint import checkpoint
 
 from ssae.model.batch import END
 
+END_LEAD = 2.0
+"""In a new decoder END's logit lies this far above the newline's, so that a step ends where a line would."""
+_LOGITS_AT_ONCE, _LOGITS_AT_ONCE_ON_CPU = 2**25, 2**23
+"""The logits of a chunk take 128 MB. Without gradients, a CPU is faster on 32 MB."""
+
 
 class Scores(NamedTuple):
     nll: Tensor
@@ -72,7 +77,7 @@ class Head:
             head, log_weights = self.select(candidates.ids), candidates.log_weights
             targets = torch.where(targets == END, END, torch.searchsorted(candidates.ids, targets))
         small = hidden.device.type == "cpu" and not torch.is_grad_enabled()
-        size = max(1, 2 ** (23 if small else 25) // len(head.weight))
+        size = max(1, (_LOGITS_AT_ONCE_ON_CPU if small else _LOGITS_AT_ONCE) // len(head.weight))
         chunks = []
         for start in range(0, len(hidden), size):
             rows = slice(start, start + size)

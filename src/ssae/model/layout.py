@@ -5,18 +5,27 @@ depends on the context alone, so a later step never changes how an earlier one i
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ssae.errors import SSAEError
+from ssae.traces import Trace
 
 SEPARATOR = -1
 """Stands for the separator among token ids: a newline to the backbone, a learned vector in `paper`."""
 
 LENGTH_MULTIPLE = 16
+"""Windows are padded to a multiple of this, so that they fall into few classes of exactly one length."""
+
+PART = np.dtype([(name, np.int32) for name in ("start", "end", "step", "offset", "closing")])
+"""A step, or a piece of an over-long step, within a window.
+
+Its tokens are `ids[start:end]`, and they begin at `offset` in the step numbered `step`. `closing` is the
+place of the token that closes it: its separator, or its own last token in the middle of a step.
+"""
 
 
 @dataclass(frozen=True)
@@ -25,38 +34,84 @@ class Window:
 
     ids: np.ndarray
     """[tokens]. They end with the last part."""
-    parts: np.ndarray
-    """[parts, 4]: start and end in `ids`, step number, offset in the step. An over-long step has several."""
+    parts: np.recarray
+    """[parts], with the fields of `PART`."""
+    question_tokens: int = 0
+    """How many of the ids are the question's, which all of its traces share."""
     question_cut: bool = False
+
+    @staticmethod
+    def of(ids: Any, parts: Any, question_tokens: int = 0, question_cut: bool = False) -> "Window":
+        """A window from plain numbers. `parts` has a row for each part, in the order of `PART`."""
+        records = np.array(parts, np.int32).view(PART)[:, 0].view(np.recarray)
+        return Window(np.array(ids, np.int32), records, question_tokens, question_cut)
+
+    @staticmethod
+    def of_step(context: Sequence[int] | np.ndarray, step: Sequence[int] | np.ndarray) -> "Window":
+        """One step after its context, which ends with the token before it. Its last token closes it."""
+        end = len(context) + len(step)
+        return Window.of([*context, *step], [(len(context), end, 0, 0, end - 1)])
+
+    @property
+    def closed_ids(self) -> np.ndarray:
+        """What the backbone reads: `ids`, and the separator after them if that closes the last part."""
+        is_open = self.parts.closing[-1] == len(self.ids)
+        return np.append(self.ids, np.int32(SEPARATOR)) if is_open else self.ids
 
     @property
     def lengths(self) -> np.ndarray:
-        return self.parts[:, 1] - self.parts[:, 0]
+        """[parts]: the tokens of each."""
+        return self.parts.end - self.parts.start
 
     @property
     def padded_length(self) -> int:
-        """The length rounded up, so that windows fall into few classes of exactly one length."""
-        return len(self.ids) + -len(self.ids) % LENGTH_MULTIPLE
+        length = len(self.closed_ids)
+        return length + -length % LENGTH_MULTIPLE
 
     @property
     def rows(self) -> int:
-        """Predictions to make: one for each token of a part, and one for its end."""
+        """The predictions to make: one for each token of a part, and one for its end."""
         return int(self.lengths.sum()) + len(self.parts)
 
     def select(self, first: int, stop: int) -> "Window":
         """The same context, with only some of the parts."""
         parts = self.parts[first:stop]
-        return Window(self.ids[: parts[-1, 1]], parts)
+        return replace(self, ids=self.ids[: parts.end[-1]], parts=parts)
+
+    def after_question(self) -> "Window":
+        """The rest of the window, for a pass that has the question in its cache."""
+        parts = self.parts.copy()
+        for name in ("start", "end", "closing"):
+            parts[name] -= self.question_tokens
+        return Window(self.ids[self.question_tokens :], parts)
 
 
-class Layout:
-    """Lays traces out for one tokenizer. `reserved` positions of each window stay free for the code."""
+def all_parts(windows: Sequence[Window]) -> np.recarray:
+    """The parts of `windows`, end to end."""
+    return np.frombuffer(b"".join(window.parts.tobytes() for window in windows), PART).view(np.recarray)
 
-    def __init__(self, tokenizer: Any, window: int, part_tokens: int, reserved: int = 0) -> None:
+
+class TokenLayout:
+    """Lays traces out for one tokenizer.
+
+    A window has at most `window` tokens, of which `reserved` stay free for the code, and a part has at most
+    `part_tokens`. A later window of a trace repeats at most `carried_tokens` of its latest steps.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        window: int,
+        part_tokens: int,
+        reserved: int = 0,
+        carried_tokens: int | None = None,
+    ) -> None:
         self.tokenizer = tokenizer
         self.window = window = window - window % LENGTH_MULTIPLE
         self.part_tokens = min(part_tokens, window // 4)
+        self._carried_tokens = carried_tokens or window
         self._room = window - self.part_tokens - reserved - 1
+        """A context of up to this many tokens leaves room for one more separator and part."""
         self.question_tokens = self._room * 3 // 4
         if self.part_tokens < 1 or self.question_tokens < 4:
             raise SSAEError(f"A window of {window} tokens is too small. Raise --context-tokens.")
@@ -83,31 +138,38 @@ class Layout:
         """Each text cut at its token boundaries. A character of several tokens goes with the last."""
         if not self.tokenizer.is_fast:
             return [[self.text([token]) for token in ids] for ids in self.tokenize(texts)]
-        pieces = []
         spans = self._encode(texts, return_offsets_mapping=True)["offset_mapping"]
-        for text, offsets in zip(texts, spans, strict=True):
-            cuts = [min(end, start) for (_, end), (start, _) in pairwise(offsets)]
-            pieces.append([text[a:b] for a, b in pairwise([0, *cuts, len(text)])] if offsets else [])
-        return pieces
+        return [_cut(text, offsets, 0, len(text)) for text, offsets in zip(texts, spans, strict=True)]
+
+    def step_tokens(self, trace: Trace) -> list[list[str]]:
+        """The text of each token of each step, as `lay_out` cuts them."""
+        return self.pieces([step.text for step in trace.steps]) if trace.steps else []
+
+    def lay_out(self, trace: Trace) -> list[Window]:
+        """Usually one window. A long trace gets more, each with the question and the latest steps."""
+        return self.windows(trace.question, [step.text for step in trace.steps])
 
     def windows(self, question: str, steps: Sequence[str]) -> list[Window]:
-        """Usually one window. A long trace gets more, each with the question and the latest steps."""
+        """As `lay_out`, from the texts alone."""
         asked, *tokenized = self.tokenize([question, *steps])
         head = self._opening + asked
-        if cut := len(head) > self.question_tokens:
+        if is_cut := len(head) > self.question_tokens:
             kept = self.question_tokens // 2
             head = head[:kept] + head[-kept:]
-        windows, ids, parts = [], list(head), list[tuple[int, int, int, int]]()
+        carried = min((self._room - len(head)) // 2, self._carried_tokens)
+        windows, ids, parts = [], list(head), list[tuple[int, ...]]()
         for number, tokens in enumerate(tokenized):
             for offset in range(0, max(len(tokens), 1), self.part_tokens):
                 if len(ids) > self._room:
-                    windows.append(Window(np.array(ids, np.int32), np.array(parts, np.int32), cut))
-                    ids, parts = head + self._latest(ids[len(head) :], (self._room - len(head)) // 2), []
+                    windows.append(Window.of(ids, parts, len(head), is_cut))
+                    ids, parts = head + self._latest(ids[len(head) :], carried), []
                 ids += [SEPARATOR] * (offset == 0)
                 start = len(ids)
                 ids += tokens[offset : offset + self.part_tokens]
-                parts.append((start, len(ids), number, offset))
-        return [*windows, Window(np.array(ids, np.int32), np.array(parts, np.int32), cut)] if parts else []
+                # A window that is full to its last position has no place for the separator.
+                has_separator = offset + self.part_tokens >= len(tokens) and len(ids) < self.window
+                parts.append((start, len(ids), number, offset, len(ids) if has_separator else len(ids) - 1))
+        return [*windows, Window.of(ids, parts, len(head), is_cut)] if parts else []
 
     def context(self, question: str, steps: Sequence[str]) -> np.ndarray:
         """The ids that the next step would follow, without the separator before it."""
@@ -118,6 +180,12 @@ class Layout:
         """The last whole steps that fit in `most` tokens, or else the end of the last step."""
         tail = history[-most:]
         return tail[tail.index(SEPARATOR) :] if SEPARATOR in tail else [SEPARATOR, *tail[1:]]
+
+
+def _cut(text: str, offsets: Sequence[tuple[int, int]], start: int, end: int) -> list[str]:
+    """`text[start:end]` in a piece for each token. `offsets` are the tokens' spans in `text`."""
+    cuts = [min(before, after) for (_, before), (after, _) in pairwise(offsets)]
+    return [text[left:right] for left, right in pairwise([start, *cuts, end])] if offsets else []
 
 
 def by_length(lengths: Sequence[int], tokens: int, equal: bool = False) -> Iterator[list[int]]:

@@ -4,11 +4,21 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import transformers
+from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
 from ssae.errors import SSAEError, first_line
+
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+"""In the order in which transformers looks for them."""
 
 
 @contextmanager
@@ -35,14 +45,26 @@ def loading(what: str, mend: str = "") -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_whole(source: str, what: str, **options: Any) -> Any:
-    """Call it while `loading`. transformers would fill missing weights at random."""
-    loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-        source, output_loading_info=True, **options
-    )
-    if missing := sorted(loaded[1]["missing_keys"]):
+def fetch_weights(source: str, revision: str | None) -> Path:
+    """The folder with a model's weights, which are downloaded if need be, but not loaded."""
+    for name in _WEIGHT_FILES:
+        if found := cached_file(source, name, revision=revision, _raise_exceptions_for_missing_entries=False):
+            if name.endswith(".json"):
+                get_checkpoint_shard_files(source, found, revision=revision)
+            return Path(found).parent
+    raise FileNotFoundError(f"It has no {_WEIGHT_FILES[0]}")
+
+
+def load_whole(source: str, what: str, kind: Any = None, **options: Any) -> Any:
+    """A model of the Auto class `kind`, by default a causal language model. Call it while `loading`.
+
+    transformers would fill missing weights at random, and this refuses them.
+    """
+    kind = kind or transformers.AutoModelForCausalLM
+    model, report = kind.from_pretrained(source, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
         raise SSAEError(f"{what} is no whole causal language model: it lacks {missing[0]}.")
-    return loaded[0].eval()
+    return model.eval()
 
 
 def cache_name(model: Any) -> str:

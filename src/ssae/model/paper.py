@@ -14,13 +14,13 @@ from torch.utils.checkpoint import create_selective_checkpoint_contexts
 from ssae.console import log
 from ssae.errors import SSAEError, missing_extra
 from ssae.model.backbone import Backbone
-from ssae.model.base import SSAE, Activations
 from ssae.model.batch import Batch
 from ssae.model.blocks import Standardiser
 from ssae.model.config import ModelConfig
 from ssae.model.continuations import Continuations
-from ssae.model.head import Candidates, Head, Scores
+from ssae.model.head import END_LEAD, Candidates, Head, Scores
 from ssae.model.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
+from ssae.model.network import Activations, Network
 from ssae.model.sampling import Predict
 from ssae.model.sharing import PADDING, Lineage, obstacle
 
@@ -37,7 +37,9 @@ def _add_lora(model: nn.Module, rank: int) -> None:
     inject_adapter_in_model(config, model)
 
 
-class PaperSSAE(SSAE):
+class PaperNetwork(Network):
+    """The encoder and the decoder are language models. A linear map takes the encoder's state to the code."""
+
     reads_states = False
 
     def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
@@ -74,7 +76,7 @@ class PaperSSAE(SSAE):
             self.decoder_separator = nn.Parameter(embedded.clone())
             self.end = nn.Linear(width, 1)
             nn.init.zeros_(self.end.weight)
-            nn.init.constant_(self.end.bias, 2.0)
+            nn.init.constant_(self.end.bias, END_LEAD)
 
         reason = obstacle(backbone.config, self.layout.window)
         self.shares_context = reason is None
@@ -130,7 +132,9 @@ class PaperSSAE(SSAE):
             if self.shares_context or len(batch.windows) == len(codes):
                 hidden = self._read(batch.windows, prompts)
             else:
-                alone = [w.select(part, part + 1) for w in batch.windows for part in range(len(w.parts))]
+                alone = [
+                    window.select(at, at + 1) for window in batch.windows for at in range(len(window.parts))
+                ]
                 found: dict[int, Tensor] = {}
                 for chosen in by_length([len(window.ids) for window in alone], self.backbone.batch_tokens):
                     read = self._read([alone[index] for index in chosen], prompts[chosen])
@@ -154,7 +158,7 @@ class PaperSSAE(SSAE):
         hidden = self.decoder.base_model(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
         return hidden[(roles > 0) & (roles & _PREDICTS > 0)]
 
-    def _predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+    def predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
         contexts, head = continue_with(self.decoder.base_model), Head.of(self.decoder)
 
         def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
@@ -174,12 +178,12 @@ _PROMPT, _PREDICTS = 1, 2
 
 def _trunk_and_branches(window: Window, prompt: int) -> np.ndarray:
     """[tokens, 5]: id, role, and the fields of `Lineage`, for one window's sequence."""
-    shares = window.parts[:, 0] - (window.parts[:, 3] == 0)  # A step's own separator is the branch's.
+    shares = window.parts.start - (window.parts.offset == 0)  # A step's own separator is the branch's.
     trunk = np.arange(shares[-1])
     first_follower = np.searchsorted(shares, trunk, side="right")
     pieces = [np.broadcast_arrays(window.ids[trunk], 0, trunk, first_follower, len(shares) - 1)]
-    for owner, ((start, end, _, _), share) in enumerate(zip(window.parts, shares, strict=True)):
-        ids = np.concatenate([np.zeros(prompt, np.int32), window.ids[start:end]])
+    for owner, (part, share) in enumerate(zip(window.parts, shares, strict=True)):
+        ids = np.concatenate([np.zeros(prompt, np.int32), window.ids[part.start : part.end]])
         at = np.arange(len(ids))
         roles = _PROMPT * (at < prompt) + _PREDICTS * (at >= prompt - 1)
         pieces.append(np.broadcast_arrays(ids, roles, share + at, owner, owner))

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import to_codes
 from ssae.model.layout import Window
+from ssae.model.network import Network
 from ssae.model.sharing import Lineage, Prefixes, obstacle
 
 # Each context owns this many branch numbers, which is more than any pass has rewritings.
@@ -57,7 +57,7 @@ class VariantReader:
     """`contexts` are token ids up to the token before the step, which is usually the separator."""
 
     @torch.no_grad()
-    def __init__(self, model: SSAE, contexts: Sequence[np.ndarray]) -> None:
+    def __init__(self, model: Network, contexts: Sequence[np.ndarray]) -> None:
         self._model, self._contexts = model, contexts
         longest = max(map(len, contexts)) + model.layout.part_tokens
         self._shares = obstacle(model.backbone.config, longest) is None
@@ -66,7 +66,7 @@ class VariantReader:
         # A context's last token is read with the step, since the encoder needs its state.
         trunks = _Forest([tuple(ids[:-1].tolist()) for ids in contexts])
         self._first_branches = trunks.ranks * _BRANCHES_PER_CONTEXT
-        self._prefixes = Prefixes(model.backbone.lm.base_model)
+        self._prefixes = Prefixes(model.backbone.body(model.layer))
         first = trunks.first_ranks * _BRANCHES_PER_CONTEXT
         last = (trunks.last_ranks + 1) * _BRANCHES_PER_CONTEXT - 1
         tokens = np.stack([trunks.values, trunks.depths, first, last])
@@ -99,11 +99,7 @@ class VariantReader:
                 first, tokens = index, 0
 
     def _batch(self, variants: Sequence[Variant], context_from: int) -> Batch:
-        windows = []
-        for context, ids in variants:
-            before = self._contexts[context][context_from:]
-            part = [len(before), len(before) + len(ids), 0, 0]
-            windows.append(Window(np.array([*before, *ids], np.int32), np.array([part], np.int32)))
+        windows = [Window.of_step(self._contexts[context][context_from:], ids) for context, ids in variants]
         return Batch(windows, self._model.device)
 
     def _shared(self, variants: Sequence[Variant]) -> Tensor:

@@ -14,7 +14,7 @@ from ssae.model.base import SSAE
 from ssae.model.batch import States
 from ssae.model.encoded import EncodedTrace
 from ssae.model.encoding import encode_chunk
-from ssae.model.layout import Window
+from ssae.model.layout import Window, all_parts
 from ssae.probing import signals
 from ssae.store.inputs import Inputs
 from ssae.traces import Trace, question_hash
@@ -45,7 +45,7 @@ def _by_step(windows: Sequence[Window]) -> Iterator[tuple[np.ndarray, np.ndarray
     rows: dict[int, list[np.ndarray]] = {}
     row = 0
     for window in windows:
-        for start, end, number, _ in window.parts.tolist():
+        for start, end, number, *_ in window.parts.tolist():
             tokens.setdefault(number, []).append(window.ids[start:end])
             rows.setdefault(number, []).append(np.arange(row, row + end - start))
             row += end - start + 1
@@ -53,9 +53,9 @@ def _by_step(windows: Sequence[Window]) -> Iterator[tuple[np.ndarray, np.ndarray
 
 
 def _first_rows(windows: Sequence[Window]) -> np.ndarray:
-    parts = np.concatenate([window.parts for window in windows])
-    sizes = parts[:, 1] - parts[:, 0] + 1
-    return (np.cumsum(sizes) - sizes)[parts[:, 3] == 0]
+    parts = all_parts(windows)
+    sizes = parts.end - parts.start + 1
+    return (np.cumsum(sizes) - sizes)[parts.offset == 0]
 
 
 def _reading(model: SSAE, trace: Trace, windows: Sequence[Window], codes: Tensor, states: States) -> Reading:
@@ -66,7 +66,7 @@ def _reading(model: SSAE, trace: Trace, windows: Sequence[Window], codes: Tensor
     is_digit = cache(lambda token: model.layout.text([token]).strip().isdigit())
     digits = [np.array([is_digit(token) for token in own.tolist()], bool) for own in tokens]
     groups = [
-        signals.position_signals(int(windows[0].parts[0, 0]), [len(own) for own in tokens]),
+        signals.position_signals(int(windows[0].parts.start[0]), [len(own) for own in tokens]),
         signals.logprob_signals(logprobs, digits),
         signals.arithmetic_signals(trace.question, [step.text for step in trace.steps]),
     ]
@@ -92,7 +92,7 @@ def encode_and_read(inputs: Inputs) -> Iterator[tuple[EncodedTrace, Reading]]:
         for laid_out in inputs.chunks(spans, advance):
             states = inputs.states.read([window for _, own in laid_out for window in own])
             encoded = encode_chunk(model, laid_out, lambda _: states)  # noqa: B023
-            pieces = states.split([sum(window.rows for window in own) for _, own in laid_out])
+            pieces = states.split_by_trace([windows for _, windows in laid_out])
             for (trace, windows), own, piece in zip(laid_out, encoded, pieces, strict=True):
                 yield own, _reading(model, trace, windows, own.codes, piece)
 

@@ -22,18 +22,19 @@ from ssae.model.batch import States
 from ssae.model.checkpoint import write_tensors
 from ssae.model.layout import Window
 
-VERSION = 1
-_ENTRY = np.dtype([("shard", np.int32), ("row", np.int64)])
+VERSION = 2
+_ENTRY = np.dtype([("shard", np.int32), ("row", np.int64), ("part", np.int32)])
 _ABANDONED_SECONDS = 24 * 3600
 
 
 def _keys(window: Window) -> np.ndarray:
     read, keys, done = hashlib.blake2b(digest_size=8), [], 0
-    for start, end, _, _ in window.parts.tolist():
-        read.update(window.ids[done:end].tobytes())
-        own, done = read.copy(), end
-        own.update(start.to_bytes(4, "little"))
-        keys.append(own.digest())
+    ids = window.closed_ids
+    for start, end, _, _, closing in window.parts.tolist():
+        read.update(ids[done:end].tobytes())
+        key, done = read.copy(), end
+        key.update(ids[end : closing + 1].tobytes() + start.to_bytes(4, "little"))
+        keys.append(key.digest())
     return np.frombuffer(b"".join(keys), np.int64)
 
 
@@ -71,7 +72,9 @@ class StateCache:
                     path.unlink()
                 continue
             keys.append(own)
-            entries.append(np.rec.fromarrays([np.full(len(own), len(self._shards)), rows], _ENTRY))
+            entries.append(
+                np.rec.fromarrays([np.full(len(own), len(self._shards)), rows, np.arange(len(own))], _ENTRY)
+            )
             self._shards.append(path)
         merged = np.concatenate(keys)
         order = merged.argsort(kind="stable")
@@ -89,7 +92,7 @@ class StateCache:
         if (entries := self._find(window)) is None:
             return None
         runs: list[list[int]] = []  # A window's parts nearly always lie end to end, and make one run.
-        for (shard, row), length in zip(entries.tolist(), window.lengths.tolist(), strict=True):
+        for (shard, row, _), length in zip(entries.tolist(), window.lengths.tolist(), strict=True):
             if not runs or (runs[-1][0], runs[-1][2]) != (shard, row):
                 runs.append([shard, row, row])
             runs[-1][2] += length + 1
@@ -97,7 +100,9 @@ class StateCache:
         def column(name: str) -> Any:
             return np.concatenate([self._open(self._shards[s]).get_slice(name)[a:b] for s, a, b in runs])
 
-        return States(*(torch.from_numpy(column(name)) for name in States._fields))
+        closing = [self._open(self._shards[s]).get_slice("closing")[part] for s, _, part in entries.tolist()]
+        columns = (column("middle"), column("final"), column("logprobs"), np.stack(closing))
+        return States(*map(torch.from_numpy, columns))
 
     def put(self, windows: Sequence[Window], states: States) -> None:
         keys = np.concatenate([_keys(window) for window in windows])

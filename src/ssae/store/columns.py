@@ -92,7 +92,7 @@ def _token_columns(chunk: Chunk) -> dict[str, Any]:
 
 def _trace_column(chunk: Chunk) -> dict[str, Any]:
     """The table of traces. One without steps stands with the next that has some, or else with the last."""
-    question_tokens = [int(windows[0].parts[0][0]) if windows else None for windows in chunk.windows]
+    question_tokens = [int(windows[0].parts.start[0]) if windows else None for windows in chunk.windows]
     steps = np.array([len(trace.steps) for _, trace in chunk.traces])
     first_rows = np.cumsum(steps) - steps
     places = first_rows.clip(max=first_rows[steps > 0][-1])

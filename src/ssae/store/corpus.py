@@ -15,7 +15,7 @@ import numpy as np
 
 from ssae.console import progress
 from ssae.errors import SSAEError
-from ssae.model.layout import Layout, Window
+from ssae.model.layout import TokenLayout, Window
 from ssae.store.schema import Fields
 from ssae.store.tables import CodeStore, find_store
 from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
@@ -93,7 +93,10 @@ class Corpus:
     """
 
     def __init__(
-        self, traces: Iterable[Trace], layout: Layout, wanted: Callable[[Trace], bool] = lambda trace: True
+        self,
+        traces: Iterable[Trace],
+        layout: TokenLayout,
+        wanted: Callable[[Trace], bool] = lambda trace: True,
     ) -> None:
         from ssae.model.encoding import Cuts
 

@@ -41,7 +41,11 @@ class StateSource:
             return
         backbone, folder = self.model.backbone, self.cache.folder
         row_bytes = 2 * (backbone.middle_width + backbone.width) + 4
-        needed = sum(window.rows * row_bytes for window in windows if window not in self.cache)
+        needed = sum(
+            window.rows * row_bytes + len(window.parts) * 2 * backbone.middle_width
+            for window in windows
+            if window not in self.cache
+        )
         self.keeping = True
         if not needed:
             return
@@ -80,5 +84,5 @@ class StateSource:
                 self._stop_keeping(str(error))
         if len(missing) == len(windows):
             return computed
-        new = iter(computed.split([window.rows for window in missing]))
+        new = iter(computed.split(missing))
         return States.join([states or next(new) for states in found])

@@ -77,7 +77,7 @@ class Batches:
 
         self.token_counts = np.zeros(vocabulary, np.float32)
         for window in corpus.take(training[:_COUNTED_WINDOWS]):
-            ids = window.ids[window.parts[0, 0] :]
+            ids = window.ids[window.parts.start[0] :]
             np.add.at(self.token_counts, ids[ids >= 0], 1)
         self._counts = (
             self.token_counts + 0.02

@@ -14,6 +14,7 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.files import Format, atomic, drafts, require_free
 from ssae.model import checkpoint
 from ssae.model.base import SSAE
+from ssae.model.config import released_settings
 from ssae.runs import METRICS
 from ssae.training.controller import Controller
 from ssae.training.plan import Plan
@@ -60,13 +61,18 @@ class TrainingFolder:
     def finished(self) -> bool:
         return (self.path / checkpoint.CONFIG).exists()
 
+    def unrecorded(self) -> dict[str, Any]:
+        """The model's settings that are newer than the work in this folder, as that work had them."""
+        has_work = self.finished or checkpoint.checkpoints(self.path)
+        return released_settings(INPUTS_FORMAT.read(self.path / INPUTS)) if has_work else {}
+
     def begin(self, inputs: Mapping[str, Any]) -> None:
         """Record what training starts from; if there is earlier work, it must have had the same."""
         inputs = json.loads(json.dumps(inputs))
         if not self.finished and not checkpoint.checkpoints(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             return INPUTS_FORMAT.write(self.path / INPUTS, inputs)
-        before = INPUTS_FORMAT.read(self.path / INPUTS)
+        before = self.unrecorded() | INPUTS_FORMAT.read(self.path / INPUTS)
         # A setting that the folder does not know was added by a later version, and cannot have changed.
         if changes := [f"{k} was {before[k]}, is {v}" for k, v in inputs.items() if before.get(k, v) != v]:
             raise OutdatedError(

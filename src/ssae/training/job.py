@@ -16,9 +16,9 @@ from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import bandwidth_bits
 from ssae.model.checkpoint import SavedModel, locate
-from ssae.model.frozen import FrozenSSAE
+from ssae.model.frozen import FrozenNetwork
 from ssae.model.layout import Window
-from ssae.model.paper import PaperSSAE
+from ssae.model.paper import PaperNetwork
 from ssae.parallel import Group
 from ssae.runs import read_metrics
 from ssae.store.corpus import Corpus, Data, open_traces
@@ -69,13 +69,13 @@ def train(
     started = time.monotonic()
     given = given_settings(preset, config, settings)
     initial = locate(init) if init else None
-    chosen = resolve(given, initial.config if initial else None)
-    require_trackers(chosen.training.trackers)
     folder = TrainingFolder(Path(out))
+    chosen = resolve(given, initial.config if initial else None, folder.unrecorded())
+    require_trackers(chosen.training.trackers)
     traces = open_traces(data, chosen.reading, answers=False)
     group = Group(device := choose_device(chosen.runtime.device))
     if chosen.model.recipe == "paper" and device.type == "cpu":
-        chosen = resolve(PAPER_ON_CPU | given, initial.config if initial else None)
+        chosen = resolve(PAPER_ON_CPU | given, initial.config if initial else None, folder.unrecorded())
 
     # The caller's random state is left as it was.
     with torch.random.fork_rng(devices=[]):
@@ -114,7 +114,7 @@ def _set_up(model: SSAE, corpus: Corpus, batches: Batches, states: StateSource, 
                 advance(len(work.windows))
 
     model.calibrate(list(read(batches.calibration, "Calibrating")), torch.from_numpy(batches.token_counts))
-    if isinstance(model, FrozenSSAE):
+    if isinstance(model, FrozenNetwork):
         model.fit_roles(read(list(corpus.take(batches.role_sample)), "Fitting role features"))
 
 
@@ -159,7 +159,7 @@ def _fit(
     if not resumed and not inputs["init"]:
         _set_up(model, corpus, batches, states, config.micro_batch_tokens)
         group.broadcast(model)
-    if isinstance(model, PaperSSAE):
+    if isinstance(model, PaperNetwork):
         model.backbone.unload()  # Only its two copies train.
         if config.gradient_checkpointing or model.device.type == "cpu":
             model.enable_gradient_checkpointing(keep_products=not config.gradient_checkpointing)

@@ -14,11 +14,12 @@ from torch import Tensor
 from ssae.console import progress
 from ssae.device import release_memory
 from ssae.errors import SSAEError
-from ssae.model.base import SSAE, Output
+from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import threshold
 from ssae.model.checkpoint import checkpoints
 from ssae.model.layout import Window
+from ssae.model.network import Output
 from ssae.parallel import Group
 from ssae.store.states import StateSource
 from ssae.training.batches import Batches, Pass, share_out
@@ -155,7 +156,7 @@ class Trainer:
     def _side_loss(self, output: Output, idle: Tensor) -> Tensor:
         """What `frozen` adds to Eq. 6. Both terms are zero in `paper`, by its defaults."""
         config, bar = self.config, threshold(output.activations, self.model.config)
-        trained = torch.arange(len(idle), device=idle.device) < len(idle) - self.model.roles
+        trained = torch.arange(len(idle), device=idle.device) < len(self.model.groups["content"])
         revival = revival_losses(output.activations, bar, trained & (idle >= config.idle_steps)).sum()
         overflow = overflow_losses(output.activations, bar).sum()
         return config.revival_weight * revival + config.overflow_weight * overflow

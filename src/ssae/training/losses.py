@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from ssae.model.base import Output
 from ssae.model.batch import Batch
+from ssae.model.network import Output
 
 _REVIVED_PER_STEP = 2
 _REVIVAL_MARGIN = 0.3

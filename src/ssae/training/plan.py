@@ -8,7 +8,7 @@ import numpy as np
 from ssae.console import log, progress
 from ssae.model.base import SSAE
 from ssae.model.encoding import chunks
-from ssae.model.paper import PaperSSAE
+from ssae.model.paper import PaperNetwork
 from ssae.parallel import Group
 from ssae.store.corpus import Corpus
 from ssae.store.states import StateSource
@@ -79,7 +79,7 @@ def make_plan(
         )
     # From the cache, a piece of a long trace is cheap and mixes the batches better. Live, it is read whole.
     parts = _CACHED_PARTS_PER_DRAW if states.keeping else None
-    if isinstance(model, PaperSSAE) and not model.shares_context:
+    if isinstance(model, PaperNetwork) and not model.shares_context:
         parts = 1
     left = budget and max(started + budget - time.monotonic(), budget / 4)
     return group.on_main(lambda: Plan(windows, parts, left))

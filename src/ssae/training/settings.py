@@ -19,7 +19,7 @@ _ONLY_FOR = {
     "paper": ("keep_layers", "lora_rank", "code_mlp", "gradient_checkpointing"),
 }
 # These shape no weight, so they may differ from those of the initial model.
-_FREE_ON_INIT = ("backbone", "revision", "noise", "max_active", "context_tokens")
+_FREE_ON_INIT = ("backbone", "revision", "noise", "max_active", "context_tokens", "carried_tokens")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,10 @@ def given_settings(
     return given
 
 
-def resolve(given: Mapping[str, Any], initial: ModelConfig | None = None) -> Settings:
+def resolve(
+    given: Mapping[str, Any], initial: ModelConfig | None = None, resumed: Mapping[str, Any] | None = None
+) -> Settings:
+    """`resumed` are the settings that earlier work was done under. They outrank the defaults alone."""
     inherited = asdict(initial) if initial else {}
     for name, value in inherited.items():
         if given.get(name, value) != value and name not in _FREE_ON_INIT:
@@ -69,7 +72,9 @@ def resolve(given: Mapping[str, Any], initial: ModelConfig | None = None) -> Set
     for name in _ONLY_FOR[other]:
         if given.get(name, defaults[name]) != defaults[name]:
             raise SSAEError(f"{flag(name)} applies to --recipe {other} only.")
-    (settings,) = typed({**(PAPER_DEFAULTS if recipe == "paper" else {}), **inherited, **given}, Settings)
+    (settings,) = typed(
+        {**(PAPER_DEFAULTS if recipe == "paper" else {}), **(resumed or {}), **inherited, **given}, Settings
+    )
     if settings.training.min_sparsity_weight > settings.training.max_sparsity_weight:
         raise SSAEError("--min-sparsity-weight is above --max-sparsity-weight.")
     return settings

@@ -1,0 +1,178 @@
+"""The network of an SSAE: what a recipe provides, and what the recipes have in common."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ssae.errors import SSAEError
+from ssae.files import digest
+from ssae.model.backbone import Backbone, Wanted
+from ssae.model.batch import Batch, States
+from ssae.model.bottleneck import to_codes
+from ssae.model.config import ModelConfig, newer_settings
+from ssae.model.continuations import Continuations
+from ssae.model.guidance import Guide
+from ssae.model.head import Candidates, Scores
+from ssae.model.layout import TokenLayout, Window
+from ssae.model.pooled import read_pooled
+from ssae.model.sampling import Predict
+
+_DEFAULT_DEPTH = 0.6
+"""How far up the backbone is read by default. The middle layers hold the most abstract states."""
+
+
+class Activations(NamedTuple):
+    values: Tensor
+    """[parts, features], before the ReLU."""
+    triggers: Tensor | None = None
+    """[parts, features]: the token of the part that gave each value."""
+
+
+class Output(NamedTuple):
+    nll: Tensor
+    """[rows]."""
+    hit: Tensor
+    """[rows]."""
+    codes: Tensor
+    """[parts, features], without noise."""
+    activations: Tensor
+    """[parts, features], before the ReLU."""
+
+
+class Network(nn.Module, ABC):
+    """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code."""
+
+    reads_states: ClassVar[bool]
+    """Whether batches must carry the backbone's states."""
+
+    def __init__(self, config: ModelConfig, backbone: Backbone, reserved: int = 0) -> None:
+        super().__init__()
+        self.config = replace(config, backbone=backbone.name, revision=backbone.revision)
+        self.backbone = backbone
+        self.features = config.expansion * backbone.width
+        self.groups = {"content": range(self.features)}
+        """The numbers of the features in each group. Every feature is in exactly one."""
+        self.layer = round(_DEFAULT_DEPTH * backbone.layers) if config.layer is None else config.layer
+        if self.layer > backbone.layers:
+            raise SSAEError(f"--layer is {self.layer}, but {backbone.name} has {backbone.layers} layers.")
+        window = min(config.context_tokens, backbone.window or config.context_tokens)
+        self.layout = TokenLayout(
+            backbone.tokenizer, window, config.step_tokens, reserved, config.carried_tokens
+        )
+
+    def add_group(self, name: str, size: int) -> None:
+        """Make the last `size` content features a group of their own."""
+        content = self.groups["content"]
+        self.groups |= {"content": content[: len(content) - size], name: content[len(content) - size :]}
+
+    @property
+    def roles(self) -> int:
+        """How many features, the last ones, stand for a step's role."""
+        return len(self.groups.get("role", ()))
+
+    # What a recipe provides.
+
+    @abstractmethod
+    def activate(self, batch: Batch) -> Activations:
+        """The encoder: Eq. 1 and 2."""
+
+    @abstractmethod
+    def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
+        """The costly half of `activate`: [sequences, tokens] to causal states [sequences, tokens, d]."""
+
+    @abstractmethod
+    def activate_on(self, batch: Batch, states: Tensor) -> Activations:
+        """The other half, from those states at the batch's rows."""
+
+    @abstractmethod
+    def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> Scores:
+        """The decoder, Eq. 3: each row's target under its context and its part's code [parts, features]."""
+
+    @abstractmethod
+    def predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+        """Eq. 3 token by token. `continue_with(model)` reads the contexts of `codes` with a base model."""
+
+    @abstractmethod
+    def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
+        """Set a new model up from a sample of the data, and from how often each token occurs."""
+
+    def guide(self) -> Guide | None:
+        """What holds the decoder to an edit, if the recipe knows which tokens set which features off."""
+        return None
+
+    # Running it.
+
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.device
+
+    @property
+    def attention_dtype(self) -> torch.dtype:
+        """The dtype of masks. Fine-tuned weights are float32, and compute in 16 bits only as bfloat16."""
+        dtype = self.backbone.dtype
+        return dtype if self.reads_states or dtype == torch.bfloat16 else torch.float32
+
+    def mixed_precision(self, wanted: bool = True) -> torch.autocast:
+        enabled = wanted and self.backbone.dtype == torch.bfloat16
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
+
+    def read_states(
+        self, windows: Sequence[Window], logprobs: bool = True, pooled: bool = False, codes_only: bool = False
+    ) -> States:
+        """The backbone's states at the rows of `windows`, on the CPU.
+
+        Args:
+            windows: What to read.
+            logprobs: Whether to compute log-probabilities, which are otherwise NaN.
+            pooled: Whether a question that several windows share is read once.
+            codes_only: Whether to stop at the encoder's layer. Then neither the layers above it nor the head
+                are loaded, `final` has no columns, and there are no log-probabilities.
+        """
+        wanted = Wanted.CODES if codes_only else Wanted.LOGPROBS if logprobs else Wanted.FINAL
+        if pooled:
+            return read_pooled(self.backbone, windows, self.layer, self.layout.separator, wanted)
+        return self.backbone.read(windows, self.layer, self.layout.separator, wanted)
+
+    def forward(
+        self, batch: Batch, noise: Tensor | None = None, candidates: Candidates | None = None
+    ) -> Output:
+        """Encode and reconstruct. Only the trainer passes `noise`: standard normal, [parts, features]."""
+        values = self.activate(batch).values
+        codes, _ = to_codes(values, self.config)
+        sent = codes if noise is None else codes + self.config.noise * noise
+        return Output(*self.score(batch, sent, candidates), codes, values)
+
+    # Its weights.
+
+    def saved_names(self) -> list[str]:
+        """The tensors of a checkpoint: what trains, and the buffers. The rest comes from the backbone."""
+        state = self.state_dict()
+        trained = [name for name, parameter in self.named_parameters() if parameter.requires_grad]
+        return trained + [name for name, _ in self.named_buffers() if name in state]
+
+    def weights(self) -> dict[str, Tensor]:
+        state = self.state_dict()
+        return {name: state[name] for name in self.saved_names()}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        shapes = {name: tensor.shape for name, tensor in self.weights().items()}
+        for name in sorted({*shapes, *weights}):
+            if name not in weights or weights[name].shape != shapes.get(name):
+                raise SSAEError(f"The weights do not fit the model's config.json, at {name}.")
+        self.load_state_dict(weights, strict=False)
+
+    def identity(self) -> str:
+        """A name for what the model computes now. It survives saving, copying and a moved backbone."""
+        weights = hashlib.sha256()
+        for _, tensor in sorted(self.weights().items()):
+            weights.update(tensor.cpu().contiguous().numpy().data)
+        # Stores keep this name, so it must not change for a saved model. Other settings show in the weights.
+        config, layout = self.config, self.layout
+        settings = [config.recipe, config.unit_norm, config.max_active, layout.window, layout.part_tokens]
+        settings += sorted(newer_settings(config).items())
+        return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, settings])
