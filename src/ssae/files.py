@@ -1,14 +1,14 @@
 """Writing that a crash cannot tear, versioned JSON records, and output folders."""
 
+import errno
 import hashlib
 import itertools
 import json
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from ssae.errors import OutdatedError, SSAEError, first_line
 PathLike = str | os.PathLike[str]
 
 _UNFINISHED = ".unfinished-"
+_LOCK = ".ssae-lock"
 
 
 def _remove(path: Path) -> None:
@@ -31,20 +32,21 @@ def _remove(path: Path) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path to write a file or a new folder at. It becomes `path` only once it is whole."""
-    draft = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
+    draft = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}{path.stem[-32:].replace('.', '-')}")
     try:
         yield draft
-        if draft.is_file():
-            with draft.open("r+b") as file:
+        # A full disk or a lost server may show only now, when the bytes leave the system's buffers.
+        for written in filter(Path.is_file, (draft, *draft.rglob("*"))):
+            with written.open("r+b") as file:
                 os.fsync(file.fileno())
         draft.replace(path)
     finally:
         _remove(draft)
 
 
-def drafts(folder: Path) -> list[Path]:
-    """What killed writers left in `folder`."""
-    return list(folder.glob(f"{_UNFINISHED}*"))
+def drafts(folder: Path, share: str = "") -> list[Path]:
+    """What killed writers left in `folder`, of files whose stems end in `share`."""
+    return list(folder.glob(f"{_UNFINISHED}*{share}"))
 
 
 def write_text(path: Path, text: str) -> None:
@@ -131,7 +133,9 @@ def require_free(folder: Path, marker: str, kind: str) -> None:
     """Refuse an output folder unless it is new, empty, or holds a file that matches `marker`."""
     if folder.exists() and not folder.is_dir():
         raise SSAEError(f"{folder} is a file. Give a folder for the output.")
-    others = sorted(p.name for p in folder.glob("*") if not p.name.startswith((_UNFINISHED, ".DS_Store")))
+    others = sorted(
+        p.name for p in folder.glob("*") if not p.name.startswith((_UNFINISHED, _LOCK, ".DS_Store"))
+    )
     if others and not any(folder.glob(marker)):
         raise SSAEError(
             f"{folder} holds something other than {kind} ({others[0]}). Give a new or empty folder."
@@ -139,19 +143,46 @@ def require_free(folder: Path, marker: str, kind: str) -> None:
 
 
 @contextmanager
-def exclusive(folder: Path, share: str = "") -> Iterator[None]:
-    """Be the only writer of `folder`, and clear away what a killed one left."""
+def _locked(path: Path) -> Iterator[None]:
+    """Hold a lock file that exists only meanwhile. It is hidden and empty, so Parquet readers skip it."""
     from filelock import FileLock, Timeout
 
-    # Outside the folder, because readers of a Parquet folder reject other files in it.
-    lock = FileLock(Path(tempfile.gettempdir()) / f"ssae-{digest(str(folder.resolve()) + share)}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise SSAEError(f"Another process is writing {folder}. Wait for it, or give a new folder.") from None
-    try:
-        for draft in () if share else drafts(folder):
-            _remove(draft)
+    busy = SSAEError(f"Another process is writing {path.parent}. Wait for it, or give a new folder.")
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(path, blocking=False, mode=0o666))  # Colleagues share folders.
+            path.stat()  # Its last holder may have removed it between our opening and our locking it.
+        except (Timeout, FileNotFoundError):
+            raise busy from None
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):  # As on NFS without its lock service.
+                raise
+            log.warning("%s cannot be locked. Make sure that no other process writes it.", path.parent)
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # On Windows an open file stays, and filelock removes it.
+                path.unlink()
+
+
+@contextmanager
+def exclusive(folder: Path, share: str = "") -> Iterator[None]:
+    """Make `folder`, be its only writer, and clear away what a killed one left.
+
+    Writers with different `share`s work side by side, each on the files whose stems end in its own. A new
+    folder that stays empty is removed again. A read-only one needs no lock: its results can still be used.
+    """
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
         yield
+        return
+    try:
+        with _locked(folder / f"{_LOCK}{share}"):
+            for draft in drafts(folder, share):
+                _remove(draft)
+            yield
     finally:
-        lock.release()
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()

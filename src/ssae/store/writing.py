@@ -65,7 +65,6 @@ def describe(
 def _plan(folder: Path, info: StoreInfo) -> tuple[StoreInfo, list[int]]:
     """The description to write, and the files that are missing. A store that was begun keeps its own."""
     require_free(folder, PARTS, "a store of codes")
-    folder.mkdir(parents=True, exist_ok=True)
     if first := min(folder.glob(PARTS), default=None):
         require_same(folder, "other codes", read_info(first, verify=False).inputs(), info.inputs())
     if begun := min(folder.glob(f"part-*{info.shard.suffix}.parquet"), default=None):
