@@ -13,7 +13,7 @@ from pathlib import Path
 import sets
 import ssae
 from scale import TRAINING, sized
-from ssae.explaining.carrying import carry_over
+from ssae.explaining.job import carry_over
 from ssae.model.checkpoint import write_model
 from ssae.settings import Use
 from ssae.store.inputs import Inputs

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from ssae._version import __version__
 
 if TYPE_CHECKING:
-    from ssae.analyses import explain, probe, vote
+    from ssae.analyses import probe, vote
     from ssae.codes.evaluation import Evaluation, evaluate
     from ssae.errors import SSAEError
     from ssae.explaining.comparison import Comparison, compare
+    from ssae.explaining.job import explain
     from ssae.explaining.results import Explanation, Feature
     from ssae.explorer.report import report
     from ssae.explorer.serving import serve
@@ -69,12 +70,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "analyses": ("explain", "probe", "vote"),
+    "analyses": ("probe", "vote"),
     "codes.evaluation": ("Evaluation", "evaluate"),
     "store.tables": ("CodeStore",),
     "store.job": ("encode",),
     "errors": ("SSAEError",),
     "explaining.comparison": ("Comparison", "compare"),
+    "explaining.job": ("explain",),
     "explaining.results": ("Explanation", "Feature"),
     "explorer.report": ("report",),
     "explorer.serving": ("serve",),

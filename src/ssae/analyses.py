@@ -9,11 +9,6 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from ssae import bundled
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.explaining import results as explanations
-from ssae.explaining.config import ExplainConfig
-from ssae.explaining.figure import taxonomy_figure
-from ssae.explaining.job import write_explanation
-from ssae.explaining.results import Explanation
 from ssae.figures import save_figure
 from ssae.files import PathLike, require_free, set_aside
 from ssae.llm import LLM, LLMConfig, optional_llm
@@ -29,7 +24,7 @@ from ssae.probing.labels import require_labels
 from ssae.probing.results import Probing
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
-from ssae.store.inputs import Inputs, open_model
+from ssae.store.inputs import open_model
 from ssae.store.states import StateSource
 from ssae.validation import field_names, flag, typed
 from ssae.voting import results as votings
@@ -48,37 +43,6 @@ def _folder(model: SSAE, out: PathLike | None, name: str) -> Path:
     ):
         raise SSAEError(f"The model has no folder of its own to keep the {name} in. Give one with -o.")
     return folder
-
-
-def explain(
-    data: Data,
-    model: SSAE | PathLike,
-    out: PathLike | None = None,
-    *,
-    test: Data | None = None,
-    **settings: Any,
-) -> Explanation:
-    """Explain every feature into the folder `out`, by default beside the model.
-
-    Patterns are scored on `test`, or else on some questions of `data` that they are not fitted to. `settings`
-    are the flags of `ssae explain`, with underscores.
-    """
-    use, config, labelling = typed(settings, Use, ExplainConfig, LLMConfig)
-    llm = optional_llm(labelling, use.runtime)
-    inputs = Inputs.open(data, model, use)
-    folder = _folder(inputs.model, out, explanations.FOLDER)
-    held_out = None if test is None else Inputs.open(test, inputs.model, use)
-    return explain_into(folder, inputs, config, held_out, llm)
-
-
-def explain_into(
-    folder: Path, inputs: Inputs, config: ExplainConfig, test: Inputs | None = None, llm: LLM | None = None
-) -> Explanation:
-    explanation = write_explanation(inputs, folder, config, test, llm)
-    shares = {Path(inputs.model.config.backbone).name: explanation.summary.taxonomy}
-    save_figure(taxonomy_figure(shares), folder / "taxonomy.svg")
-    log.info("The explanation is in %s.", folder)
-    return explanation
 
 
 def probe(

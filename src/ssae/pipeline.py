@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssae._version import __version__
-from ssae.analyses import explain_into, keep_votes, probe_into
+from ssae.analyses import keep_votes, probe_into
 from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation, measure
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
-from ssae.explaining.carrying import carry_over
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
+from ssae.explaining.job import carry_over, explain_into
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary, explanation_of
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import RunResults

@@ -1,5 +1,8 @@
 import json
-from dataclasses import replace
+import subprocess
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,7 +79,51 @@ def test_a_field_that_does_not_divide_in_two_is_named_with_its_values(trained):
     traces = [replace(t, metadata={"k": n % 3}) for n, t in enumerate(tiny.TRACES[:9])]
     with pytest.raises(ssae.SSAEError, match=r"values 0 \(3\), 1 \(3\), 2 \(3\). Name two"):
         ssae.compare(traces, model, by="k")
-    with pytest.raises(ssae.SSAEError, match="They have: correct, cut_off, k"):
+    with pytest.raises(ssae.SSAEError, match="They have: correct, cut_off, k, loops"):
         ssae.compare(traces, model, by="author")
     assert ssae.compare(traces, model, by="k", groups=[2, 0]).a.name == "2"
     assert ssae.compare(tiny.TRACES, model, by="correct").a.traces == sum(t.correct for t in tiny.TRACES)
+
+
+@pytest.fixture(scope="module")
+def encoded(trained, tmp_path_factory):
+    """A store whose source file is gone. Its traces by "a" are cut off, and those by "b" have one step."""
+    folder = tmp_path_factory.mktemp("encoded")
+    rows = [
+        {"question": trace.question, "steps": [step.text for step in trace.steps[: 1 if n % 2 else None]]}
+        | {"by": "ab"[n % 2], "finish_reason": ["length", "stop"][n % 2]}
+        for n, trace in enumerate(tiny.TRACES[:16])
+    ]
+    (source := folder / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    ssae.encode(source, trained, folder / "codes")
+    from_file = ssae.compare(source, trained, by="by")
+    source.unlink()
+    return folder / "codes", from_file
+
+
+def test_a_store_is_compared_without_torch_the_model_or_the_source_file(encoded):
+    program = (
+        "import sys; from ssae.cli.main import main; status = main(sys.argv[1:]);"
+        "assert not {'torch', 'transformers'} & set(sys.modules); sys.exit(status)"
+    )
+    command = [sys.executable, "-c", program, "compare", str(encoded[0]), "--by", "by", "--json"]
+    printed = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert printed["differences"]
+    assert printed == json.loads(json.dumps(asdict(encoded[1])))
+
+
+def test_a_store_is_divided_by_whether_traces_were_cut_off(encoded):
+    comparison = ssae.compare(encoded[0], by="cut_off")
+    assert (comparison.a.name, comparison.a.cut_off, comparison.b.cut_off) == ("true", 8, 0)
+    assert comparison.differences == encoded[1].differences
+
+
+def test_a_store_that_did_not_record_cut_offs_says_so():
+    with pytest.raises(ssae.SSAEError, match="did not record cut_off"):
+        ssae.compare(Path(__file__).parents[1] / "samples/v1/frozen", by="cut_off")
+
+
+def test_questions_that_differ_only_in_commas_and_spaces_are_not_paired(lexical):
+    a, b = ([ssae.make_trace(text, ["go to x"])] * 3 for text in ("Find gcd(12, 345).", "Find gcd(123, 45)."))
+    comparison = ssae.compare(a + b, lexical, against=a)
+    assert (comparison.a.questions, comparison.b.questions) == (2, 1)

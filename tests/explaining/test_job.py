@@ -139,3 +139,14 @@ def test_companions_and_successors_follow_the_data(lexical, tmp_path):
     the = ssae.explain(traces, lexical, tmp_path, minutes=0)[0]
     assert [(related.feature, related.share) for related in the.companions] == [(1, 1)]
     assert [(related.feature, related.share) for related in the.successors] == [(2, 1)]
+
+
+def test_a_store_is_explained_as_its_files_are_and_needs_its_model_only_to_search(trained, tmp_path):
+    model = shutil.copytree(trained, tmp_path / "model")
+    store = ssae.encode(tiny.TRACES[:8], model, tmp_path / "codes")
+    from_traces = ssae.explain(tiny.TRACES[:8], model, tmp_path / "a", minutes=0)
+    shutil.rmtree(model)
+    assert ssae.explain(store.folder, out=tmp_path / "b", minutes=0) == from_traces
+    assert {(feature.group, feature.role) for feature in from_traces} == {("content", False), ("role", True)}
+    with pytest.raises(ssae.SSAEError, match="needs the model"):
+        ssae.explain(store.folder, out=tmp_path / "b", minutes=1)

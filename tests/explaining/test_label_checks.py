@@ -95,5 +95,5 @@ def test_a_run_marks_the_label_and_its_report_leaves_it_out(lexical, known, tmp_
 
 def test_a_label_is_checked_by_what_it_names_alone():
     patterns = [Pattern((word,)) for word in (" a", " b", " c", " d")]
-    assert named_by(rule_label(patterns, [], role=False), patterns) == (patterns[:3], [])
-    assert named_by(rule_label(patterns, [",", "”", "so"], role=True), patterns) == ([], [",", "”", "so"])
+    assert named_by(rule_label("content", patterns, []), patterns) == (patterns[:3], [])
+    assert named_by(rule_label("role", patterns, [",", "”", "so"]), patterns) == ([], [",", "”", "so"])

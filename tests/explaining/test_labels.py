@@ -22,7 +22,7 @@ from ssae.llm.asking import read_verdict
     ],
 )
 def test_rule_derived_labels(patterns, label):
-    assert rule_label(patterns, ["wait", "but"], role=False) == label
+    assert rule_label("content", patterns, ["wait", "but"]) == label
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,8 @@ def main(command: Compare, settings: Settings) -> None:
     if command.json:
         return show_json(asdict(result))
     for letter, side in (("A", result.a), ("B", result.b)):
-        show_text(
-            f"{letter}: {side.name} ({side.traces} traces, {side.steps} steps, {side.questions} questions)"
-        )
+        sizes = f"{side.traces} traces, {side.steps} steps, {side.questions} questions"
+        show_text(f"{letter}: {side.name} ({sizes}{f'; {side.cut_off} cut off' if side.cut_off else ''})")
     tested = len(result.differences)
     show_text(
         f"{result.discoveries} of {tested} features differ, at a false discovery rate of {result.fdr:g}."

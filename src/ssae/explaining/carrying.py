@@ -1,58 +1,89 @@
-"""An explanation that came with a model, on other traces than it was made from."""
+"""Explanations on other traces than they were made from, where a feature may fire on something else."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from ssae.codes.statistics import ALWAYS_ON_RATE
-from ssae.explaining.job import begin_explanation, store_for
-from ssae.explaining.label_checks import check_label
+from ssae.explaining import taxonomy
+from ssae.explaining.config import ExplainConfig
 from ssae.explaining.profiles import Profile, neighbours
-from ssae.explaining.results import Explanation, Feature
-from ssae.explaining.steps import Steps
-from ssae.store.inputs import Inputs
+from ssae.explaining.results import Explanation, Feature, LabelCheck
+from ssae.explaining.rule_labels import named_by
+from ssae.explaining.scoring import words_of
+from ssae.explaining.steps import Selection, Steps
+from ssae.store.tables import CodeStore
 
 _LEAST_EXAMPLES = 4
+_LEAST_PATTERN_F1 = 0.5
+"""Patterns stand in for a label that a model wrote only if they predicted the feature this well."""
 
 
-def carry_over(known: Explanation, inputs: Inputs, folder: Path) -> Explanation:
-    """Labels, patterns and their scores stay. How often and where a feature fires is taken from `inputs`."""
-    begin_explanation(inputs, folder)
-    steps = Steps(store := store_for(inputs, folder), np.arange(store.info.traces))
-    steps.maxima = np.array([own.maximum or np.inf for own in known])
-    threshold = known.summary.threshold
+def _fitting_steps(feature: Feature, steps: Steps, threshold: float) -> np.ndarray | None:
+    """[steps]: whether each holds what the feature's label names. None if tokens cannot tell that."""
+    patterns, words = feature.patterns_above(threshold), list[str]()
+    if feature.label_source == "rule-derived":
+        patterns, words = named_by(feature.label or "", patterns)
+    elif not feature.score or feature.score.f1 < _LEAST_PATTERN_F1:
+        return None
+    if not patterns and not words:
+        return None
+    return np.any([steps.index.predict(patterns) > 0, *map(steps.index.with_word, words)], axis=0)
+
+
+def check_label(
+    feature: Feature, steps: Steps, threshold: float, least_step_share: float = 0
+) -> LabelCheck | None:
+    """Score a feature's label on `steps`. None if the label cannot be scored, or it never fires there."""
+    activations = steps.dense(feature.number)
+    if not feature.label or not activations.any():
+        return None
+    if (fits := _fitting_steps(feature, steps, threshold)) is None:
+        return None
+    active = activations > 0
+    step_share, usual_share = float(fits[active].mean()), float(fits.mean())
+    activation_share = float(np.average(fits, weights=activations.astype(np.float64)))
+    return LabelCheck(
+        label=feature.label,
+        # Halfway from chance to a perfect fit, or a label that names a full stop would hold everywhere.
+        holds=activation_share >= (1 + usual_share) / 2 and step_share >= least_step_share,
+        activation_share=activation_share,
+        step_share=step_share,
+        usual_share=usual_share,
+        steps=int(active.sum()),
+        words=tuple(words_of(steps, activations > threshold * activations.max()).typical),
+    )
+
+
+def carried(known: Explanation, store: CodeStore) -> Explanation:
+    """`known` on the traces of `store`: with their rates, examples and neighbours, and its labels checked."""
+    steps, threshold = Steps(Selection.of(store).sample(ExplainConfig.max_steps)), known.summary.threshold
+    # The patterns predict shares of the old maxima, so those stay the scale.
+    steps.maxima = np.array([feature.maximum or np.inf for feature in known])
     companions, successors = neighbours(steps, threshold)
 
-    def carried(own: Feature) -> Feature:
-        profile = Profile(steps, own.number, [one for one in own.patterns if one.activation > threshold])
-        rate, examples = len(steps.firings(own.number).rows) / len(steps), profile.across_range()
+    def moved(feature: Feature) -> Feature:
+        profile = Profile(steps, feature.number, feature.patterns_above(threshold))
+        rate, examples = len(steps.firings(feature.number).rows) / len(steps), profile.across_range()
+        old_examples = tuple(example for example in feature.examples if example not in examples)
         return replace(
-            own,
+            feature,
             rate=rate,
-            always_on=own.always_on and rate > ALWAYS_ON_RATE,
-            examples=examples + own.examples[: max(_LEAST_EXAMPLES - len(examples), 0)],
+            always_on=feature.always_on and rate > ALWAYS_ON_RATE,
+            examples=examples + old_examples[: max(_LEAST_EXAMPLES - len(examples), 0)],
             histogram=profile.histogram(),
-            companions=companions[own.number],
-            successors=successors[own.number],
-            label_check=check_label(own, steps, threshold),
+            companions=companions[feature.number],
+            successors=successors[feature.number],
+            label_check=check_label(feature, steps, threshold),
         )
 
-    features = [own if own.dead else carried(own) for own in known]
-    totals = steps.activations.sum(0, dtype=np.float64) * [not own.dead for own in known]
-
-    def share(category: str) -> float:
-        return float(
-            totals[[own.as_shown().category == category for own in features]].sum() / (totals.sum() or 1)
-        )
-
-    taxonomy = tuple(replace(own, activation_share=share(own.category)) for own in known.summary.taxonomy)
-    explanation = replace(
+    features = tuple(feature if feature.dead else moved(feature) for feature in known)
+    live = [feature.as_shown() for feature in features if not feature.dead]
+    shares = taxonomy.shares([share.category for share in known.summary.taxonomy], live, steps.totals)
+    return replace(
         known,
-        data=inputs.corpus.digest,
-        settings=known.settings | {"made_from": known.settings.get("made_from", known.data)},
-        summary=replace(known.summary, always_on=sum(own.always_on for own in features), taxonomy=taxonomy),
-        features=tuple(features),
+        data=store.info.data,
+        settings={"made_from": known.data} | known.settings,
+        summary=replace(known.summary, always_on=sum(feature.always_on for feature in live), taxonomy=shares),
+        features=features,
     )
-    explanation.save(folder)
-    return explanation

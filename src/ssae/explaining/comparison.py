@@ -1,12 +1,10 @@
-"""`compare`: the features that separate two sets of traces."""
+"""`compare`: the features that separate two sets of traces. On a store it needs no model, and no torch."""
 
-import json
-from collections import Counter
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,31 +12,27 @@ from scipy import sparse
 from ssae._version import __version__
 from ssae.console import log
 from ssae.errors import SSAEError
+from ssae.explaining.carrying import check_label
 from ssae.explaining.differences import Counts, Difference, differences
-from ssae.explaining.label_checks import CHECKED_STEPS, check_label
-from ssae.explaining.results import Explanation, explanation_of
-from ssae.explaining.steps import Steps, sample_traces
+from ssae.explaining.results import FOLDER, Explanation, find_explanation
+from ssae.explaining.sets import BUILT_IN_FIELDS, Division, divide, fields_of, stored_fields
+from ssae.explaining.steps import Selection, Steps
 from ssae.files import PathLike
-from ssae.model.base import SSAE
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.store.tables import CodeStore
-from ssae.store.writing import write_store
-from ssae.traces import Trace, question_key
+from ssae.traces import Trace
 from ssae.validation import typed
 
-_OWN_FIELDS = ("correct", "cut_off")
+if TYPE_CHECKING:
+    from ssae.model.base import SSAE
+
 _USUAL_FDR = 0.05
+_CHECKED_STEPS = 20_000
+"""In a set of more steps than this, labels are checked on a sample of questions, which bounds memory."""
 _LEAST_STEP_SHARE = 0.5
 """A rate counts weak firings as it counts strong ones, so a label must also fit most of the counted steps."""
-
-
-@dataclass(frozen=True)
-class _Side:
-    name: str
-    store: CodeStore
-    traces: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -47,6 +41,8 @@ class TraceSet:
     traces: int
     steps: int
     questions: int
+    cut_off: int | None = None
+    """How many of the traces were cut off. None for a store of version 1, which does not know."""
 
 
 @dataclass(frozen=True)
@@ -56,49 +52,39 @@ class Comparison:
     fdr: float
     discoveries: int
     differences: tuple[Difference, ...]
-    """Of each feature that is active in at least 3 traces. The discoveries first, by effect size."""
+    """One for each feature that is active in at least 3 traces. Discoveries come first, by effect size."""
     model: str
     ssae_version: str
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+class _Side(NamedTuple):
+    name: str
+    traces: Selection
+    data: str
+    """The digest of the data that the traces were taken from."""
 
-
-def _value(trace: Trace, field: str) -> str | None:
-    value = getattr(trace, field) if field in _OWN_FIELDS else None
-    value = trace.metadata.get(field) if value is None else value
-    return None if value is None else _text(value)
-
-
-def _sides(traces: Iterable[Trace], field: str, groups: Sequence[Any] | None) -> tuple[list[str], list[Any]]:
-    """The two sets' names, and for each trace whether it is in the first, the second, or (None) neither."""
-    values, fields = [], set(_OWN_FIELDS)
-    for trace in traces:
-        values.append(_value(trace, field) if trace.steps else None)
-        fields.update(trace.metadata)
-    seen = Counter(value for value in values if value is not None)
-    listed = ", ".join(f"{value[:60]} ({count})" for value, count in seen.most_common(12))
-    if not seen:
-        raise SSAEError(
-            f"--by is {field!r}, but no trace has that field. They have: {', '.join(sorted(fields))}."
+    def summary(self) -> TraceSet:
+        traces = self.traces
+        cut_off = int(traces.cut_off.sum()) if traces.store.info.version > 1 else None
+        return TraceSet(
+            self.name, len(traces.numbers), int(traces.lengths.sum()), len(set(traces.keys)), cut_off
         )
-    names = (
-        sorted(seen, reverse=set(seen) == {"true", "false"}) if groups is None else list(map(_text, groups))
-    )
-    names = [name.lower() if name.lower() in seen and name not in seen else name for name in names]
-    if groups is not None and len(names) == 1 and names[0] in seen and len(seen) > 1:
-        return [names[0], "the rest"], [None if value is None else value == names[0] for value in values]
-    if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(seen):
-        raise SSAEError(
-            f"{field} has the values {listed}. Name two with --groups, or one to set against the rest."
-        )
-    return names, [value == names[0] if value in names else None for value in values]
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    """Some of `traces`, which can be read again and again without being held in memory."""
+
+    traces: Iterable[Trace]
+    chosen: np.ndarray
+
+    def __iter__(self) -> Iterator[Trace]:
+        return compress(self.traces, self.chosen)
 
 
 def compare(
     data: Data,
-    model: SSAE | PathLike,
+    model: "SSAE | PathLike | None" = None,
     *,
     against: Data | None = None,
     by: str | None = None,
@@ -107,91 +93,110 @@ def compare(
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
 ) -> Comparison:
-    """Compare `data` with `against`, or its own traces by the two values `groups` of their field `by`."""
+    """Find the features that are active more often in one set of traces than in another.
+
+    Args:
+        data: Files, traces, a store of codes or a run.
+        model: The model. A store or a run needs none.
+        against: The second set, if `data` is the first.
+        by: The field that divides `data` into two sets, if `against` is not given.
+        groups: The field's two values to compare, if it has more; or one, to set against the rest.
+        fdr: The share of discoveries that may be false.
+        explanation: The labels, or their folder. By default they are the run's or the model's.
+        settings: The other flags of `ssae compare`, with underscores.
+    """
     if (against is None) == (by is None) or (groups is not None and by is None):
         raise SSAEError("Give two sets of traces, or one with --by FIELD to divide it.")
     if not 0 < fdr < 1:
         raise SSAEError(f"--fdr is {fdr}. It must lie between 0 and 1.")
     (use,) = typed(settings, Use)
-    inputs = Inputs.open(data, model, use, answers=by in _OWN_FIELDS)
-    explained = explanation_of(inputs.model, explanation)
-    with TemporaryDirectory() as folder:
-        if against is None:
-            _sides(inputs.traces, by or "", groups)
-            return compare_stored(write_store(inputs, Path(folder)), by or "", groups, explained, fdr)
-        first = write_store(inputs, Path(folder, "a"))
-        second = write_store(Inputs.open(against, inputs.model, use, answers=False), Path(folder, "b"))
-        a = _Side(_name(data, "the first set"), first, np.arange(first.info.traces))
-        b = _Side(_name(against, "the second set"), second, np.arange(second.info.traces))
-        return _compared(a, b, fdr, explained)
+    inputs = Inputs.open(data, model, use, answers=by in BUILT_IN_FIELDS)
+    labels = find_explanation(inputs.identity, inputs.beside(FOLDER), explanation)
+    if by is None:
+        other = inputs.also(against)
+        a = _Side(_name(data, "the first set"), Selection.of(inputs.store), inputs.digest)
+        b = _Side(_name(against, "the second set"), Selection.of(other.store), other.digest)
+        return _compared(a, b, fdr, labels)
+    if inputs.is_stored:
+        return compare_stored(inputs.store, by, groups, labels, fdr)
+    names, sets = _reported(divide(fields_of(inputs.traces), by, groups))
+    chosen = inputs.of(_Chosen(inputs.traces, sets >= 0))
+    return _compared(*_sides(chosen.store, Division(names, sets[sets >= 0]), inputs.digest), fdr, labels)
 
 
 def compare_stored(
     store: CodeStore,
     by: str,
     groups: Sequence[Any] | None,
-    explanation: Explanation | None,
+    labels: Explanation | None,
     fdr: float = _USUAL_FDR,
 ) -> Comparison:
-    """As `compare` with `by`, on codes that are stored."""
-    names, sides = _sides((trace for _, trace in store.traces()), by, groups)
-    if left_out := sides.count(None):
+    """As `compare` with `by`, on a store that is open."""
+    division = _reported(divide(stored_fields(store, by), by, groups))
+    return _compared(*_sides(store, division, store.info.data), fdr, labels)
+
+
+def _reported(division: Division) -> Division:
+    if left_out := np.count_nonzero(division.sets < 0):
         log.info("Traces that are in neither set: %d.", left_out)
-    numbers = np.unique(store.table(["trace"])["trace"])
-    a, b = (
-        _Side(name, store, numbers[np.equal(sides, side)])
-        for name, side in zip(names, (True, False), strict=True)
+    return division
+
+
+def _sides(store: CodeStore, division: Division, data: str) -> tuple[_Side, _Side]:
+    traces, (names, sets) = Selection.of(store), division
+    return _Side(names[0], traces.where(sets == 0), data), _Side(names[1], traces.where(sets == 1), data)
+
+
+def _name(data: Any, otherwise: str) -> str:
+    paths = data if isinstance(data, list | tuple) else [getattr(data, "folder", data)]
+    return (
+        ", ".join(map(str, paths))
+        if all(isinstance(path, str | os.PathLike) for path in paths)
+        else otherwise
     )
-    return _compared(a, b, fdr, explanation)
 
 
-def _rows(side: _Side) -> Iterator[tuple[sparse.csr_array, int, int]]:
-    for table in side.store.tables(["trace", "question", "features", "values"]):
-        active = side.store.codes_of(table).sign()
-        numbers, starts, counts = np.unique(table["trace"].to_numpy(), return_index=True, return_counts=True)
-        chosen = np.isin(numbers, side.traces)
-        for start, count in zip(starts[chosen].tolist(), counts[chosen].tolist(), strict=True):
-            summed = sparse.csr_array(active[start : start + count].sum(0)[None])
-            yield summed, count, question_key(table["question"][start].as_py())
+def _active_steps(store: CodeStore) -> sparse.csr_array:
+    """[traces with steps, features]: the number of steps in which each feature is active."""
+    sums = []
+    for table in store.tables(["trace", "features", "values"]):
+        trace_of_row = np.unique(table["trace"].to_numpy(), return_inverse=True)[1]
+        membership = sparse.csr_array(
+            (np.ones(len(table), np.float32), (trace_of_row, np.arange(len(table))))
+        )
+        sums.append(membership @ store.codes_of(table).sign())
+    return sparse.vstack(sums, "csr")
 
 
-def _labelled(found: Sequence[Difference], a: _Side, b: _Side, explanation: Explanation) -> list[Difference]:
-    """A label from other traces is checked in the set where its feature is more frequent."""
-    labelled = {}
-    for side in (a, b):
-        rows = [row for row in found if (row.difference >= 0) == (side is a)]
-        is_new = not explanation.is_made_from(side.store.info.data)
-        steps = Steps(side.store, sample_traces(side.store, CHECKED_STEPS, side.traces)) if is_new else None
-        for row in rows:
-            feature = explanation[row.feature]
-            check = (
-                check_label(feature, steps, explanation.summary.threshold, _LEAST_STEP_SHARE)
-                if steps
-                else None
-            )
-            label = replace(feature, label_check=check).as_shown().label
-            labelled[row.feature] = replace(row, label=label, label_check=check)
-    return [labelled[row.feature] for row in found]
-
-
-def _compared(a: _Side, b: _Side, fdr: float, explanation: Explanation | None) -> Comparison:
-    active, steps, keys, in_a = zip(
-        *((*row, side is a) for side in (a, b) for row in _rows(side)), strict=True
-    )
+def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None) -> Comparison:
+    sides = (a.traces, b.traces)
+    active = {store: _active_steps(store) for store in {side.store for side in sides}}
     counts = Counts(
-        sparse.vstack(active, "csr"), np.array(steps, float), np.array(keys, np.uint64), np.array(in_a)
+        events=sparse.vstack([active[side.store][side.places] for side in sides], "csr"),
+        steps=np.concatenate([side.lengths for side in sides]).astype(float),
+        questions=np.concatenate([side.keys for side in sides]),
+        in_a=np.repeat([True, False], [len(side.numbers) for side in sides]),
     )
     found = differences(counts, fdr)
-    found = _labelled(found, a, b, explanation) if explanation else found
-    first, second = (
-        TraceSet(side.name, int(rows.sum()), int(counts.steps[rows].sum()), len(set(counts.questions[rows])))
-        for side, rows in ((a, counts.in_a), (b, ~counts.in_a))
-    )
+    if labels:
+        found = _labelled(found, a, b, labels)
     discoveries = sum(row.significant for row in found)
-    return Comparison(first, second, fdr, discoveries, tuple(found), a.store.info.model, __version__)
+    return Comparison(
+        a.summary(), b.summary(), fdr, discoveries, tuple(found), a.traces.store.info.model, __version__
+    )
 
 
-def _name(data: Data, otherwise: str) -> str:
-    paths = data if isinstance(data, list | tuple) else [data]
-    named = all(isinstance(path, str) or hasattr(path, "__fspath__") for path in paths)
-    return ", ".join(map(str, paths)) if named else otherwise
+def _labelled(found: Sequence[Difference], a: _Side, b: _Side, labels: Explanation) -> list[Difference]:
+    """A label from other traces is checked in the set where its feature is more frequent."""
+    in_a, in_b = (
+        None if labels.is_made_from(side.data) else Steps(side.traces.sample(_CHECKED_STEPS))
+        for side in (a, b)
+    )
+
+    def labelled(row: Difference) -> Difference:
+        feature, steps = labels[row.feature], in_a if row.difference >= 0 else in_b
+        check = check_label(feature, steps, labels.summary.threshold, _LEAST_STEP_SHARE) if steps else None
+        label = feature.label if check is None or check.holds else None
+        return replace(row, label=label, label_check=check)
+
+    return list(map(labelled, found))

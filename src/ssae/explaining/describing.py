@@ -9,7 +9,6 @@ from ssae.codes.statistics import ALWAYS_ON_RATE
 from ssae.console import log, progress
 from ssae.explaining import model_labels, taxonomy
 from ssae.explaining.config import ExplainConfig
-from ssae.explaining.mining import Mined
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Example, Feature
 from ssae.explaining.rule_labels import rule_label
@@ -17,49 +16,49 @@ from ssae.explaining.scoring import LEXICAL_F1, score, words_of
 from ssae.explaining.steps import Steps
 from ssae.llm import LLM
 
-_SAMPLE = 16
+_SAMPLED_STEPS = 16
 
 Samples = Mapping[int, Sequence[Example]]
 """For each live feature, steps drawn at random from those where it is on."""
 
 
 def describe(
-    mined: Mapping[int, Mined], fitted: Steps, held_out: Steps, threshold: float, roles: int
+    features: Sequence[Feature], fitted: Steps, held_out: Steps, threshold: float
 ) -> tuple[list[Feature], Samples]:
-    """Every feature, with a rule-derived label. The last `roles` of them are role features."""
-    features = [
-        Feature(number, number >= fitted.features - roles, dead=True) for number in range(fitted.features)
-    ]
-    (companions, successors), samples = neighbours(fitted, threshold), {}
-    with progress("Describing features", len(mined)) as advance:
-        for number, (patterns, searched) in mined.items():
-            activations, maximum = fitted.dense(number), float(fitted.maxima[number])
-            on, rate = activations / maximum > threshold, float((activations > 0).mean())
-            strong = [pattern for pattern in patterns if pattern.activation > threshold]
-            profile, (word, word_f1, words) = Profile(fitted, number, strong), words_of(fitted, on)
-            label = rule_label(strong, words, features[number].role)
-            samples[number] = profile.sample(threshold, _SAMPLE)
-            features[number] = replace(
+    """Complete `features`, which have their group and any patterns so far, and label them by rule."""
+    companions, successors = neighbours(fitted, threshold)
+    described, samples = [replace(feature, dead=True) for feature in features], {}
+    live = np.flatnonzero(fitted.maxima).tolist()
+    with progress("Describing features", len(live)) as advance:
+        for number in live:
+            feature, activations, maximum = (
                 features[number],
-                dead=False,
+                fitted.dense(number),
+                float(fitted.maxima[number]),
+            )
+            on, rate = activations / maximum > threshold, float((activations > 0).mean())
+            patterns, words = feature.patterns_above(threshold), words_of(fitted, on)
+            profile = Profile(fitted, number, patterns)
+            label = rule_label(feature.group, patterns, words.typical)
+            samples[number] = profile.sample(threshold, _SAMPLED_STEPS)
+            feature = replace(
+                feature,
                 always_on=rate > ALWAYS_ON_RATE,
                 rate=rate,
                 maximum=maximum,
                 typical=float(np.median(activations[on])),
                 label=label,
                 label_source="rule-derived" if label else "unlabelled",
-                word=word,
-                lexical=word_f1 >= LEXICAL_F1,
-                patterns=tuple(patterns),
-                searched=searched,
-                score=score(held_out, number, patterns, word, maximum, threshold) if len(held_out) else None,
+                word=words.best,
+                lexical=words.f1 >= LEXICAL_F1,
                 examples=profile.across_range(),
                 histogram=profile.histogram(),
                 companions=companions[number],
                 successors=successors[number],
             )
+            described[number] = replace(feature, score=score(feature, held_out, threshold))
             advance(1)
-    return features, samples
+    return described, samples
 
 
 def relabel(

@@ -8,8 +8,8 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +18,12 @@ import numpy as np
 from ssae.console import log, progress
 from ssae.device import release_memory
 from ssae.explaining.ablation import Queries, Search, Token
-from ssae.explaining.patterns import ANY, END, START, Pattern, Shape
+from ssae.explaining.patterns import ANY, END, START, Shape
+from ssae.explaining.results import Feature
 from ssae.explaining.selection import Candidates
 from ssae.explaining.steps import Steps
-from ssae.model.base import SSAE
 from ssae.model.variants import Variant, VariantReader
+from ssae.store.inputs import Inputs
 
 _FILLER = "…"
 _TOP_EXAMPLES = 8
@@ -55,33 +56,30 @@ class _Progress:
         self.in_vain = 0 if self.candidates.f1 > before else self.in_vain + 1
 
 
-class Mined(NamedTuple):
-    patterns: list[Pattern]
-    examples: int
-    """How many examples were searched."""
-
-
 class Miner:
     """Runs the searches. The file `journal` keeps their results, so that a stopped job can go on."""
 
-    def __init__(self, model: SSAE, steps: Steps, threshold: float, journal: Path) -> None:
-        self._model, self._steps, self._threshold, self._journal = model, steps, threshold, journal
+    def __init__(self, inputs: Inputs, steps: Steps, threshold: float, journal: Path) -> None:
+        self._inputs, self._steps, self._threshold, self._journal = inputs, steps, threshold, journal
         live = np.flatnonzero(steps.maxima).tolist()
         self._features = {number: _Progress(Candidates(steps, number, threshold)) for number in live}
-        self._filler = model.layout.tokenize([_FILLER])[0][-1]
-        self._ids = self._token_ids()
         tokens_before = np.cumsum(np.diff(steps.index.starts))
         first_rows = np.arange(len(steps)) - steps.numbers
         self._costs = tokens_before - steps.index.starts[first_rows] + _QUESTION_TOKENS
         """About how many tokens it takes to read each step's context."""
         self.seconds = self._replay()
 
-    def _token_ids(self) -> np.ndarray:
+    @cached_property
+    def _filler(self) -> int:
+        return self._inputs.model.layout.tokenize([_FILLER])[0][-1]
+
+    @cached_property
+    def _ids(self) -> np.ndarray:
         """The model's id for each token number, from the first step that has it."""
         index = self._steps.index
         firsts = np.array([index.places_of(number)[0] for number in range(len(index.texts))], np.int64)
         rows, inverse = np.unique(index.step_at[firsts], return_inverse=True)
-        ids = self._model.layout.tokenize(self._steps.table["text"].take(rows).to_pylist() or [""])
+        ids = self._inputs.model.layout.tokenize([self._steps.rows[row].text for row in rows])
         places = firsts - index.starts[rows[inverse]] - 1
         return np.array([ids[row][place] for row, place in zip(inverse, places, strict=True)])
 
@@ -99,8 +97,8 @@ class Miner:
             log.info("Going on from the %.1f minutes of searching in %s.", seconds / 60, self._journal.parent)
         return seconds
 
-    def mine(self, examples: int, minutes: float) -> dict[int, Mined]:
-        """The patterns of each live feature, from up to `examples` examples each."""
+    def mine(self, features: Sequence[Feature], examples: int, minutes: float) -> list[Feature]:
+        """`features`, each live one with the patterns from up to `examples` of its examples."""
         origin, budget = time.monotonic() - self.seconds, 60 * minutes
         groups = (group for number in range(examples) for group in self._groups(self._round(number)))
         with progress("Finding patterns", budget or None, self.seconds) as advance:
@@ -114,9 +112,20 @@ class Miner:
                     file.write(json.dumps([self.seconds, searches]) + "\n")
                 f1 = np.mean([state.candidates.f1 for state in self._features.values()])
                 advance(self.seconds - before, f"F1 so far {f1:.3f}")
-        return {
-            n: Mined(state.candidates.patterns(), len(state.tried)) for n, state in self._features.items()
-        }
+        if self.unsearched and minutes:
+            log.warning(
+                "Features that the time budget left without patterns: %d. Give more minutes.", self.unsearched
+            )
+        return list(map(self._with_patterns, features))
+
+    @property
+    def unsearched(self) -> int:
+        return sum(not state.tried for state in self._features.values())
+
+    def _with_patterns(self, feature: Feature) -> Feature:
+        if (state := self._features.get(feature.number)) is None:
+            return feature
+        return replace(feature, patterns=tuple(state.candidates.patterns()), searched=len(state.tried))
 
     def _top_examples(self, feature: int) -> np.ndarray:
         """The rows of its strongest unexplained steps, or none if the feature is done."""
@@ -156,7 +165,7 @@ class Miner:
         for trace_jobs in sorted(by_trace.values(), key=len, reverse=True):
             group += trace_jobs
             tokens += max(self._costs[job.row] for job in trace_jobs)
-            if tokens >= self._model.backbone.batch_tokens // 4:
+            if tokens >= self._inputs.model.backbone.batch_tokens // 4:
                 yield group
                 group, tokens = [], 0
         if group:
@@ -179,9 +188,11 @@ class Miner:
 
     def _parts(self, row: int) -> list[tuple[np.ndarray, np.ndarray, int]]:
         """Each part of a step: its context, its ids, and its offset in the step."""
+        trace = self._steps.trace_at(row)
+        texts = [step.text for step in trace.steps[: self._steps.numbers[row] + 1]]
         return [
             (window.ids[:start], window.ids[start:end], offset)
-            for window in self._model.layout.windows(*self._steps.trace_at(row))
+            for window in self._inputs.model.layout.windows(trace.question, texts)
             for start, end, number, offset, _ in window.parts.tolist()
             if number == self._steps.numbers[row]
         ]
@@ -197,7 +208,7 @@ class Miner:
             return found
         contexts = {context.tobytes(): context for context, _ in started.values()}
         numbers = {key: number for number, key in enumerate(contexts)}
-        reader = VariantReader(self._model, list(contexts.values()))
+        reader = VariantReader(self._inputs.model, list(contexts.values()))
         asked = {n: next(search) for n, (_, search) in started.items()}
         while asked:
             owners = [(n, numbers[started[n][0].tobytes()]) for n in asked]

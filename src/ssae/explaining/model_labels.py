@@ -76,7 +76,7 @@ def score_labels(
         kinds = [np.flatnonzero(activations > threshold * feature.maximum), np.flatnonzero(activations == 0)]
         if not feature.label or len(labels) < 2 or not (size := min(count, *map(len, kinds))):
             continue
-        steps = [held_out.cell("text", row) for rows in kinds for row in random.permutation(rows)[:size]]
+        steps = [held_out.rows[row].text for rows in kinds for row in random.permutation(rows)[:size]]
         other = labels[(labels.index(feature.label) + random.integers(1, len(labels))) % len(labels)]
         truths[feature.number] = [True] * size + [False] * size
         for label in (feature.label, other):

@@ -59,7 +59,7 @@ class Profile:
         row, activation, trigger = (column[at] for column in self._firings)
         tokens, (start, stop) = self._steps.index.tokens(row), self._span(row, trigger)
         pieces = ("".join(piece) for piece in (tokens[:start], tokens[start:stop], tokens[stop:]))
-        trace = self._steps.cell("trace_id", row)
+        trace = self._steps.trace_at(row).id
         return Example(trace, int(self._steps.numbers[row]), round(float(activation), 3), *pieces)
 
 

@@ -20,6 +20,7 @@ FORMAT = Format("ssae-explanation", 1)
 FOLDER = "explanation"
 RECORD = "explanation.json"
 UNCLASSIFIED = "unclassified"
+ROLE = "role"
 
 LabelSource = Literal["rule-derived", "model-labelled", "unlabelled"]
 
@@ -102,7 +103,7 @@ class Feature:
 
     number: int
     role: bool = False
-    """Whether it belongs to the code's part for the step's role."""
+    """Whether its `group` is that of the role features."""
     dead: bool = False
     """It is active in none of the steps that patterns are fitted to."""
     always_on: bool = False
@@ -134,6 +135,18 @@ class Feature:
     """Features that tend to be on in the next step."""
     label_check: LabelCheck | None = None
     """How the label fares on this run's traces, if it came with the model."""
+
+    group: str = "content"
+    """The name of its group among the model's features."""
+
+    def __post_init__(self) -> None:
+        # Records from before there were groups have only `role`.
+        object.__setattr__(self, "group", ROLE if self.role else self.group)
+        object.__setattr__(self, "role", self.group == ROLE)
+
+    def patterns_above(self, threshold: float) -> list[Pattern]:
+        """The patterns that predict it to be on."""
+        return [pattern for pattern in self.patterns if pattern.activation > threshold]
 
     def as_shown(self) -> "Feature":
         """The feature without its label and its category, if the label fails on these traces."""

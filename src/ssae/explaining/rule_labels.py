@@ -64,10 +64,12 @@ def _by_patterns(patterns: Sequence[Pattern]) -> Iterator[str]:
             yield f"the {kinds.pop()}s {listed}" if len(kinds) == 1 else f"mentions {listed}"
 
 
-def rule_label(patterns: Sequence[Pattern], words: Sequence[str], role: bool) -> str | None:
+def rule_label(group: str, patterns: Sequence[Pattern], words: Sequence[str]) -> str | None:
     """Name a feature after the `patterns` or the `words` that predict it, which come best first."""
-    labels = [] if role or not patterns else list(_by_patterns(patterns))
-    labels += [f"{'role:' if role else 'in'} steps with {listed}" for listed, _ in _lists(words)]
+    is_content = group == "content"  # The features of other groups describe a whole step, not some tokens.
+    labels = list(_by_patterns(patterns)) if is_content and patterns else []
+    opening = "in" if is_content else f"{group}:"
+    labels += [f"{opening} steps with {listed}" for listed, _ in _lists(words)]
     return next((label for label in labels if len(label.split()) in LABEL_WORDS), None)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from typing import NamedTuple
 
 import numpy as np
 
-from ssae.explaining.patterns import Pattern
 from ssae.explaining.results import Feature, MeanScore, PooledScore, Score
 from ssae.explaining.steps import Steps
 
@@ -22,28 +22,34 @@ def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
     return f1_of((predicted & actual).sum(), predicted.sum(), actual.sum())
 
 
-def words_of(steps: Steps, on: np.ndarray) -> tuple[str | None, float, list[str]]:
-    """The word that best predicts the steps where `on`, its F1, and the most correlated words."""
+class Words(NamedTuple):
+    best: str | None
+    """The word that predicts a feature best."""
+    f1: float
+    typical: list[str]
+    """The words that correlate with it most."""
+
+
+def words_of(steps: Steps, on: np.ndarray) -> Words:
+    """The words that go with the steps where `on` [steps] is true."""
     words, matrix = steps.index.words
     hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
     counts, named = steps.index.word_counts, np.array([bool(word) for word in words])
     if not (hits * named).any():
-        return None, 0.0, []
+        return Words(None, 0.0, [])
     f1 = 2 * hits * named / (counts + on.sum())
     correlation = named * (hits - counts * on.mean()) / np.sqrt(counts * (len(on) - counts) + 1)
     typical = [words[at] for at in np.argsort(-correlation, kind="stable")[:3] if correlation[at] > 0]
-    return words[f1.argmax()], float(f1.max()), typical or [words[f1.argmax()]]
+    return Words(words[f1.argmax()], float(f1.max()), typical or [words[f1.argmax()]])
 
 
-def score(
-    held_out: Steps,
-    number: int,
-    patterns: Sequence[Pattern],
-    word: str | None,
-    maximum: float,
-    threshold: float,
-) -> Score:
-    shares, predicted = held_out.dense(number) / maximum, held_out.index.predict(patterns)
+def score(feature: Feature, held_out: Steps, threshold: float) -> Score | None:
+    if not len(held_out):
+        return None
+    shares, predicted = (
+        held_out.dense(feature.number) / feature.maximum,
+        held_out.index.predict(feature.patterns),
+    )
     on, predicted_on = shares > threshold, predicted > threshold
     hits = int((on & predicted_on).sum())
     return Score(
@@ -53,7 +59,7 @@ def score(
         recall=hits / max(int(on.sum()), 1),
         f1=_f1(predicted_on, on),
         always_on_f1=_f1(np.ones_like(on), on),
-        word_f1=_f1(held_out.index.with_word(word), on),
+        word_f1=_f1(held_out.index.with_word(feature.word), on),
         paper_f1=_f1(predicted > 0, shares > 0),
     )
 
@@ -62,7 +68,7 @@ def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None
     scored = [feature for feature in features if feature.score and feature.score.firings >= LEAST_FIRINGS]
     if not scored:
         return None
-    totals = held_out.activations.sum(0, dtype=np.float64)
+    totals = held_out.totals
     names = [field.name for field in fields(MeanScore)[2:]]
     return MeanScore(
         len(scored),

@@ -1,8 +1,7 @@
-"""The steps of a store, in memory and in the form that explaining needs."""
+"""Some traces of a store, in memory and in the form that explaining needs."""
 
-import json
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,28 +9,50 @@ from scipy import sparse
 
 from ssae.explaining.patterns import TokenIndex
 from ssae.store.tables import CodeStore
-from ssae.traces import question_hash
+from ssae.traces import Step, Trace, question_hash, question_key
 
-_COLUMNS = "trace trace_id step question text features values triggers tokens norm step_metadata".split()  # noqa: SIM905
-
-
-def question_hashes(table: pa.Table) -> np.ndarray:
-    """[rows], uint64."""
-    questions = table["question"].combine_chunks().dictionary_encode()
-    hashes = np.array([question_hash(text) for text in questions.dictionary.to_pylist()], np.uint64)
-    return hashes[questions.indices.to_numpy()]
+_COLUMNS = ["trace", "step", "features", "values", "triggers", "tokens", "norm"]
 
 
-def sample_traces(store: CodeStore, most_steps: int, among: np.ndarray | None = None) -> np.ndarray:
-    """The numbers of the traces of some random questions, with about `most_steps` steps in all."""
-    table = store.table(["trace", "question"])
-    table = table if among is None else table.filter(np.isin(table["trace"], among))
-    questions, question_of_row, steps = np.unique(
-        question_hashes(table), return_inverse=True, return_counts=True
-    )
-    order = np.random.default_rng(0).permutation(len(questions))
-    kept = order[: max(int(np.searchsorted(np.cumsum(steps[order]), most_steps, "right")), 2)]
-    return np.unique(table["trace"].to_numpy()[np.isin(question_of_row, kept)])
+class Selection(NamedTuple):
+    """Some of a store's traces that have steps. Each array has an entry per trace, in the store's order."""
+
+    store: CodeStore
+    numbers: np.ndarray
+    places: np.ndarray
+    """Where each stands among all the store's traces that have steps."""
+    lengths: np.ndarray
+    cut_off: np.ndarray
+    hashes: np.ndarray
+    """The `question_hash`, by which questions are sampled and held out."""
+    keys: np.ndarray
+    """The `question_key`, by which traces are paired."""
+
+    @staticmethod
+    def of(store: CodeStore) -> "Selection":
+        table = store.trace_table(["trace", "question", "steps", "cut_off"])
+        table = table.filter(table["steps"].to_numpy() > 0)
+        questions = table["question"].to_pylist()
+        return Selection(
+            store,
+            numbers=table["trace"].to_numpy(),
+            places=np.arange(len(table)),
+            lengths=table["steps"].to_numpy(),
+            cut_off=table["cut_off"].fill_null(False).to_numpy(),
+            hashes=np.fromiter(map(question_hash, questions), np.uint64),
+            keys=np.fromiter(map(question_key, questions), np.uint64),
+        )
+
+    def where(self, chosen: np.ndarray) -> "Selection":
+        return Selection(self.store, *(column[chosen] for column in self[1:]))
+
+    def sample(self, most_steps: int) -> "Selection":
+        """The traces of at least two random questions, and of as many more as fit in `most_steps` steps."""
+        question_of_trace = np.unique(self.hashes, return_inverse=True)[1]
+        steps = np.bincount(question_of_trace, self.lengths)
+        order = np.random.default_rng(0).permutation(len(steps))
+        count = max(int(np.searchsorted(np.cumsum(steps[order]), most_steps, "right")), 2)
+        return self.where(np.isin(question_of_trace, order[:count]))
 
 
 class Firings(NamedTuple):
@@ -44,35 +65,38 @@ class Firings(NamedTuple):
 
 
 class Steps:
-    """The steps of those traces of `store` whose numbers are in `traces`."""
+    """The steps of a selection of traces, a row each."""
 
-    def __init__(self, store: CodeStore, traces: np.ndarray) -> None:
-        tables = (part.filter(np.isin(part["trace"], traces)) for part in store.tables(_COLUMNS))
-        self.table = table = pa.concat_tables(tables)
+    def __init__(self, selection: Selection) -> None:
+        self.selection, store = selection, selection.store
+        table = pa.concat_tables(
+            part.filter(np.isin(part["trace"], selection.numbers)) for part in store.tables(_COLUMNS)
+        )
         self.features = store.info.features
         self.traces = table["trace"].to_numpy()
+        """The number of each row's trace."""
         self.numbers = table["step"].to_numpy()
-        self.questions = question_hashes(table)
+        """Each row's place in its trace."""
         self.index = TokenIndex(tokens for chunk in table["tokens"].chunks for tokens in chunk.to_pylist())
 
         codes = store.codes_of(table)
-        norms = np.repeat(table["norm"].to_numpy(), np.diff(codes.indptr))
+        activations = codes.data * np.repeat(table["norm"].to_numpy(), np.diff(codes.indptr))
         triggers = np.array(table["triggers"].combine_chunks().flatten())
         triggers = triggers if len(triggers) == codes.nnz else np.full(codes.nnz, -1)
-        entries = sparse.csr_array((np.arange(codes.nnz), codes.indices, codes.indptr), codes.shape).tocsc()
+        # Sorting the entries' places by feature brings activations and triggers into the same order.
+        places = sparse.csr_array((np.arange(codes.nnz), codes.indices, codes.indptr), codes.shape).tocsc()
         self.activations = sparse.csc_array(
-            ((codes.data * norms)[entries.data], entries.indices, entries.indptr), codes.shape
+            (activations[places.data], places.indices, places.indptr), codes.shape
         )
         """[steps, features], before codes are scaled to unit norm, which depends on the rest of the step."""
-        self.norms = table["norm"].to_numpy()
-        self._triggers = triggers[entries.data]
+        self._triggers = triggers[places.data]
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self.traces)
 
     def firings(self, feature: int) -> Firings:
-        own = slice(*self.activations.indptr[feature : feature + 2])
-        return Firings(self.activations.indices[own], self.activations.data[own], self._triggers[own])
+        span = slice(*self.activations.indptr[feature : feature + 2])
+        return Firings(self.activations.indices[span], self.activations.data[span], self._triggers[span])
 
     def dense(self, feature: int) -> np.ndarray:
         """[steps]: one feature's activations."""
@@ -83,7 +107,13 @@ class Steps:
 
     @cached_property
     def maxima(self) -> np.ndarray:
-        return np.array([self.firings(own).activations.max(initial=0) for own in range(self.features)])
+        """[features]: each one's largest activation, which is 0 for a dead one."""
+        return np.array([self.firings(number).activations.max(initial=0) for number in range(self.features)])
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """[features]: each one's summed activation."""
+        return self.activations.sum(0, dtype=np.float64)
 
     def above(self, bounds: np.ndarray) -> sparse.csc_array:
         """[steps, features]: 1 where a feature's activation is above its bound."""
@@ -92,13 +122,14 @@ class Steps:
         on.eliminate_zeros()
         return on
 
-    def cell(self, column: str, row: int) -> Any:
-        return self.table[column][int(row)].as_py()
+    @cached_property
+    def _by_number(self) -> dict[int, Trace]:
+        return dict(self.selection.store.traces(self.selection.numbers.tolist()))
 
-    def trace_at(self, row: int) -> tuple[str, list[str]]:
-        """The question of the step at `row`, and the steps of its trace up to and with it."""
-        number = int(self.numbers[row])
-        return self.cell("question", row), self.table["text"][row - number : row + 1].to_pylist()
+    def trace_at(self, row: int) -> Trace:
+        return self._by_number[self.traces[row]]
 
-    def metadata(self) -> list[dict[str, Any]]:
-        return [json.loads(text or "{}") for text in self.table["step_metadata"].to_pylist()]
+    @cached_property
+    def rows(self) -> list[Step]:
+        """Each row as a step, with its text and its columns in the data."""
+        return [step for trace in self._by_number.values() for step in trace.steps]

@@ -1,8 +1,8 @@
 """Which features track what a step does, as a column of the data tells it; beside words and a token SAE."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from ssae.errors import SSAEError
 from ssae.explaining.results import Detection, TagScore
 from ssae.explaining.scoring import f1_of
 from ssae.explaining.steps import Steps
+from ssae.traces import Step
 
 _LEAST_STEPS = 5
 _MOST_TAGS = 100
@@ -24,11 +25,11 @@ class Columns(NamedTuple):
     names: Sequence[str]
 
 
-def read_tags(metadata: Sequence[Mapping[str, Any]], column: str) -> list[set[str] | None]:
+def read_tags(steps: Sequence[Step], column: str) -> list[set[str] | None]:
     """Each step's tags: one value or a list. None where the step has no such column."""
-    values = [columns.get(column) for columns in metadata]
+    values = [step.metadata.get(column) for step in steps]
     if all(value is None for value in values):
-        known = ", ".join(sorted({name for columns in metadata for name in columns})) or "none"
+        known = ", ".join(sorted({name for step in steps for name in step.metadata})) or "none"
         raise SSAEError(f"--tags is {column!r}, but no step has that column. The steps' columns: {known}.")
     return [
         None if value is None else set(map(str, value if isinstance(value, list) else [value]))

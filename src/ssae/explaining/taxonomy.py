@@ -134,11 +134,11 @@ def classify_by_model(llm: LLM, taxonomy: Taxonomy, clusters: Sequence[Sequence[
     return [read(reply) or UNCLASSIFIED for reply in replies]
 
 
-def shares(taxonomy: Taxonomy, features: Sequence[Feature], totals: np.ndarray) -> tuple[CategoryShare, ...]:
-    """Each category's share of the live `features`, and of their summed activations `totals` [features]."""
-    found = []
-    for title in [*taxonomy, UNCLASSIFIED] if features else []:
-        numbers = [feature.number for feature in features if feature.category == title]
-        activation = float(totals[numbers].sum() / totals.sum())
-        found.append(CategoryShare(title, len(numbers), len(numbers) / len(features), activation))
+def shares(titles: Sequence[str], live: Sequence[Feature], totals: np.ndarray) -> tuple[CategoryShare, ...]:
+    """Each category's share of the `live` features, and of their summed activations `totals` [features]."""
+    found, whole = [], totals[[feature.number for feature in live]].sum() or 1
+    for title in titles if live else []:
+        numbers = [feature.number for feature in live if feature.category == title]
+        activation_share = float(totals[numbers].sum() / whole)
+        found.append(CategoryShare(title, len(numbers), len(numbers) / len(live), activation_share))
     return tuple(found)

@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation
 from ssae.errors import SSAEError
+from ssae.explaining.carrying import carried
 from ssae.explaining.figure import taxonomy_figure
-from ssae.explaining.label_checks import CHECKED_STEPS, with_checked_labels
 from ssae.explaining.results import Explanation
-from ssae.explaining.steps import Steps, sample_traces
 from ssae.explorer.curves import training_curves
 from ssae.files import PathLike
 from ssae.model.base import SSAE
@@ -68,7 +67,7 @@ class RunResults:
         )
         if is_checked or explanation.is_made_from(store.info.data) or explanation.model != store.info.model:
             return explanation
-        return with_checked_labels(explanation, Steps(store, sample_traces(store, CHECKED_STEPS)))
+        return carried(explanation, store)
 
     @cached_property
     def probing(self) -> probings.Probing | None:
