@@ -1,7 +1,7 @@
 """`ssae check`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from ssae.probing.checking import Checked, Reason
 
 
-@dataclass(frozen=True, kw_only=True)
 class Check(CheckerCommand):
     """Give each step its chance of being right, and find the first wrong step of each trace."""
 

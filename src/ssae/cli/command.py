@@ -1,8 +1,8 @@
 """What commands share. A command is a dataclass: a field is a flag, and its docstring is the flag's help."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, dataclass_transform
 
 from tyro import conf
 
@@ -23,6 +23,7 @@ Settings = dict[str, Any]
 """The flags that were given, as keywords of the Python function behind a command."""
 
 
+@dataclass_transform(kw_only_default=True)
 class Command:
     """A subclass's docstring opens its help. A field that is a config adds that config's fields as flags."""
 
@@ -35,18 +36,19 @@ class Command:
     repeatable: ClassVar[tuple[str, ...]] = ()
     """The fields whose flag is given once for each value."""
 
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True)(cls)
 
-@dataclass(frozen=True, kw_only=True)
+
 class DataCommand(Command):
     data: Data
     """Files, a folder, a Hub data set, word-problems, or - for standard input."""
     json: Switch = False
     """Print the result as JSON."""
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    runtime: Runtime = field(default_factory=Runtime)
+    reading: ReadOptions = ReadOptions()
+    runtime: Runtime = Runtime()
 
 
-@dataclass(frozen=True, kw_only=True)
 class ModelCommand(DataCommand):
     model: Annotated[str, MODEL]
     """A model's or a run's folder, a Hub id, or math-small."""
@@ -54,7 +56,6 @@ class ModelCommand(DataCommand):
     """Where the model's backbone is now, if it has moved."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class AnalysisCommand(ModelCommand):
     data: Data
     """A run or a store of codes; or files, a folder, a Hub data set, or - for standard input."""
@@ -62,7 +63,6 @@ class AnalysisCommand(ModelCommand):
     """A model's or a run's folder, a Hub id, or math-small. A run or a store needs none."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class CheckerCommand(AnalysisCommand):
     model: Annotated[str | None, MODEL] = None
     """A model's or a run's folder, or a Hub id. For files it is math-small, which comes with ssae."""
@@ -70,7 +70,6 @@ class CheckerCommand(AnalysisCommand):
     """The folder with the probe, if `ssae probe` was given one."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrainingCommand(DataCommand):
     out: Annotated[Path, OUT_FOLDER]
     """The output folder. Run the same command again to resume."""
@@ -80,14 +79,13 @@ class TrainingCommand(DataCommand):
     """Settings of one of the paper's runs, such as qwen-gsm8k-l10."""
     config: Path | None = None
     """A TOML file of settings, named as these flags are. Flags outrank it."""
-    architecture: ModelConfig = field(default_factory=ModelConfig)
-    training: TrainConfig = field(default_factory=TrainConfig)
+    architecture: ModelConfig = ModelConfig()
+    training: TrainConfig = TrainConfig()
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExplorerCommand(Command):
     folder: Annotated[conf.Positional[Path], conf.arg(metavar="DIR")]
     """The folder that `ssae run` wrote, or its store of codes."""
     backbone: str | None = None
     """Where the model's backbone is now, if it has moved."""
-    runtime: Runtime = field(default_factory=Runtime)
+    runtime: Runtime = Runtime()

@@ -1,6 +1,6 @@
 """`ssae compare`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +13,6 @@ from ssae.console import log
 from ssae.errors import SSAEError
 
 
-@dataclass(frozen=True, kw_only=True)
 class Compare(AnalysisCommand):
     """Find the features that separate two sets of traces: two files or folders, or one divided by a field."""
 

@@ -1,6 +1,6 @@
 """`ssae encode`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +9,6 @@ from ssae.cli.command import OUT_FOLDER, ModelCommand, Settings
 from ssae.cli.printing import show
 
 
-@dataclass(frozen=True, kw_only=True)
 class Encode(ModelCommand):
     """Write each step's code to a Parquet store."""
 

@@ -1,13 +1,12 @@
 """`ssae evaluate`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import ssae
 from ssae.cli.command import ModelCommand, Settings
 from ssae.cli.printing import show
 
 
-@dataclass(frozen=True, kw_only=True)
 class Evaluate(ModelCommand):
     """Measure reconstruction and sparsity."""
 

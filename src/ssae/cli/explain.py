@@ -1,7 +1,7 @@
 """`ssae explain`."""
 
 import random
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +14,6 @@ from ssae.llm.config import LLMConfig
 _FEATURES_SHOWN = 10
 
 
-@dataclass(frozen=True, kw_only=True)
 class Explain(AnalysisCommand):
     """Give each feature patterns, scores, examples, a label and a category."""
 
@@ -25,8 +24,8 @@ class Explain(AnalysisCommand):
     """The output folder. By default beside the model, where `steer` and `compare` look for labels."""
     test: MoreData = None
     """Score on these traces, and fit the patterns to all of the data."""
-    explaining: ExplainConfig = field(default_factory=ExplainConfig)
-    labelling: LLMConfig = field(default_factory=LLMConfig)
+    explaining: ExplainConfig = ExplainConfig()
+    labelling: LLMConfig = LLMConfig()
 
 
 def _show_features(explanation: "ssae.Explanation") -> None:

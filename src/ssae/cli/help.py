@@ -31,7 +31,7 @@ def _everyday_flag(config: type, member: Field[Any]) -> tuple[str, Any, Any]:
     is_required = member.default is MISSING and member.default_factory is MISSING
     hint = "(required)" if is_required else "" if is_plain else None
     shown = conf.arg(help=" ".join(texts[member.name].split()), help_behavior_hint=hint)
-    copy = field(default=member.default, default_factory=member.default_factory)  # type: ignore[call-overload]
+    copy = field(default=member.default, default_factory=member.default_factory)
     return member.name, Annotated[member.type, shown, conf.DisallowNone], copy
 
 

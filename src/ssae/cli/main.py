@@ -9,6 +9,7 @@ from ssae.cli.output import standard_output
 from ssae.console import StandardError, log, printable
 from ssae.errors import SSAEError
 
+# The command `steps` is the class `Steps` and the function `main` in the module `ssae.cli.steps`.
 COMMANDS = {
     "run": "Run every stage, ending in a report",
     "steps": "Show how data is read and split into steps",
@@ -27,28 +28,19 @@ COMMANDS = {
 }
 
 
-def _usage() -> str:
-    rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
-    return f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` shows an example and options."
+def _dispatch(name: str = "--help", *args: str) -> None:
+    if name in COMMANDS:
+        from ssae.cli.parsing import parse
 
-
-def _run(name: str, args: list[str]) -> None:
-    """The command `steps` is the class `Steps` and the function `main` in the module `ssae.cli.steps`."""
-    from ssae.cli import parsing
-
-    module = importlib.import_module(f"ssae.cli.{name}")
-    module.main(*parsing.parse(getattr(module, name.title()), name, args))
-
-
-def _dispatch(args: list[str]) -> None:
-    if not args or args[0] in ("-h", "--help"):
-        print(_usage())
-    elif args[0] == "--version":
+        module = importlib.import_module(f"ssae.cli.{name}")
+        module.main(*parse(getattr(module, name.title()), name, list(args)))
+    elif name in ("-h", "--help", "--help-all"):
+        rows = "\n".join(f"  {command:<10}{purpose}" for command, purpose in COMMANDS.items())
+        print(f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` shows an example and options.")
+    elif name == "--version":
         print(__version__)
-    elif args[0] not in COMMANDS:
-        raise SSAEError(f"There is no command {args[0]!r}. Choose from {', '.join(COMMANDS)}.")
     else:
-        _run(args[0], args[1:])
+        raise SSAEError(f"There is no command {name!r}. Choose from {', '.join(COMMANDS)}.")
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -57,11 +49,9 @@ def main(args: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     try:
         with standard_output():
-            _dispatch(list(sys.argv[1:] if args is None else args))
+            _dispatch(*(sys.argv[1:] if args is None else args))
     except BrokenPipeError:
-        print(
-            "error: A worker or a connection closed before the work was done. Run it again.", file=sys.stderr
-        )
+        print("error: A worker or a connection closed before the work was done.", file=sys.stderr)
         return 2
     except (SSAEError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)

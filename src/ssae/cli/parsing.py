@@ -17,7 +17,7 @@ def _named(args: list[str]) -> list[str]:
 
 def _settings(command: Command, named: list[str]) -> Settings:
     """A config gives only the flags that were named, since its defaults would outrank a TOML file."""
-    settings = {}
+    settings: Settings = {}
     for name, value in vars(command).items():
         if is_dataclass(value):
             settings |= {key: item for key, item in vars(value).items() if {key, f"no_{key}"} & {*named}}

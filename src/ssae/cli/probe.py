@@ -1,6 +1,6 @@
 """`ssae probe`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from ssae.probing.results import Table
 
 
-@dataclass(frozen=True, kw_only=True)
 class Probe(AnalysisCommand):
     """Probe the codes beside their baselines, and train the probe that `check` and `vote` use."""
 
@@ -27,8 +26,8 @@ class Probe(AnalysisCommand):
     """Score on these traces, and train on none of their questions. Without it, on each fold in turn."""
     also_train: MoreData = None
     """Train on these traces too, without scoring them."""
-    probing: ProbeConfig = field(default_factory=ProbeConfig)
-    judging: LLMConfig = field(default_factory=LLMConfig)
+    probing: ProbeConfig = ProbeConfig()
+    judging: LLMConfig = LLMConfig()
 
 
 def _show_table(table: "Table") -> None:

@@ -1,6 +1,5 @@
 """`ssae report`."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,6 @@ from ssae.cli.printing import show_text
 from ssae.explorer.config import ReportConfig
 
 
-@dataclass(frozen=True, kw_only=True)
 class Report(ExplorerCommand):
     """Write a run's explorer as one HTML file, and print its path."""
 
@@ -19,7 +17,7 @@ class Report(ExplorerCommand):
 
     out: Annotated[Path | None, OUT_FILE] = None
     """The file to write. By default it is report.html in the run's folder."""
-    showing: ReportConfig = field(default_factory=ReportConfig)
+    showing: ReportConfig = ReportConfig()
 
 
 def main(command: Report, settings: Settings) -> None:

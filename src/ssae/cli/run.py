@@ -1,6 +1,6 @@
 """`ssae run`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import ssae
@@ -13,7 +13,6 @@ _EVALUATION_SHOWN = "nll nll_shuffled_code nll_backbone token_accuracy exact_mat
 _SCORES_SHOWN = "features f1 always_on_f1"
 
 
-@dataclass(frozen=True, kw_only=True)
 class Run(TrainingCommand):
     """Train, encode, evaluate, explain, probe, vote, and write DIR/report.html. Skips finished stages."""
 

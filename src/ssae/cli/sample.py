@@ -1,6 +1,6 @@
 """`ssae sample`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +12,6 @@ from ssae.model.config import DType
 from ssae.traces import ReadOptions
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sample(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
@@ -29,9 +28,9 @@ class Sample(Command):
     """For a local model: cpu, cuda, cuda:1, mps, ...; auto takes CUDA, else MPS, else the CPU."""
     dtype: DType = "auto"
     """A local model's precision; auto is 16 bits where the hardware is fast at them."""
-    model: LLMConfig = field(default_factory=LLMConfig)
-    sampling: SampleConfig = field(default_factory=SampleConfig)
-    reading: ReadOptions = field(default_factory=ReadOptions)
+    model: LLMConfig = LLMConfig()
+    sampling: SampleConfig = SampleConfig()
+    reading: ReadOptions = ReadOptions()
 
 
 def main(command: Sample, settings: Settings) -> None:

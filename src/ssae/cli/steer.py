@@ -1,6 +1,6 @@
 """`ssae steer`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +20,6 @@ Features = Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar
 _MARKS = {"kept": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Steer(ModelCommand):
     """Edit the code of one step of each trace, and decode it. A FEATURE is a number or a label."""
 

@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-from dataclasses import dataclass, field
 from typing import Any
 
 from ssae.cli.command import Command, Data, Settings
@@ -15,7 +14,6 @@ _STEPS_SHOWN = 60
 _LABELS = {True: "+", False: "x", None: " "}
 
 
-@dataclass(frozen=True)
 class Steps(Command):
     """Show how data is read and split into steps. No model is loaded."""
 
@@ -30,7 +28,7 @@ class Steps(Command):
     """Show every step of a long trace. With --json, add labels, offsets, thinking and metadata."""
     json: bool = False
     """Print every trace as a line of JSON, and the summary on standard error."""
-    reading: ReadOptions = field(default_factory=ReadOptions)
+    reading: ReadOptions = ReadOptions()
 
 
 def _as_json(trace: Trace, full: bool) -> str:

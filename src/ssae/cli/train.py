@@ -1,13 +1,10 @@
 """`ssae train`."""
 
-from dataclasses import dataclass
-
 import ssae
 from ssae.cli.command import Settings, TrainingCommand
 from ssae.cli.printing import show
 
 
-@dataclass(frozen=True, kw_only=True)
 class Train(TrainingCommand):
     """Train a model, or resume its training."""
 

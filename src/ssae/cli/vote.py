@@ -1,7 +1,7 @@
 """`ssae vote`."""
 
 import textwrap
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +19,6 @@ _VOTES_SHOWN = 30
 _QUESTION_WIDTH = 60
 
 
-@dataclass(frozen=True, kw_only=True)
 class Vote(CheckerCommand):
     """Choose an answer among each question's solutions. With --llm, vote on each next step instead."""
 
@@ -28,10 +27,10 @@ class Vote(CheckerCommand):
 
     out: Annotated[Path | None, OUT_FOLDER] = None
     """Also write the votes here, and a plot of accuracy against the number of samples."""
-    voting: VoteConfig = field(default_factory=VoteConfig)
-    stepping: StepwiseConfig = field(default_factory=StepwiseConfig)
-    language: LLMConfig = field(default_factory=LLMConfig)
-    sampling: SampleConfig = field(default_factory=SampleConfig)
+    voting: VoteConfig = VoteConfig()
+    stepping: StepwiseConfig = StepwiseConfig()
+    language: LLMConfig = LLMConfig()
+    sampling: SampleConfig = SampleConfig()
 
 
 def _verdict(accuracy: "Accuracy") -> str:
