@@ -60,13 +60,13 @@ def test_a_batch_writes_what_transformers_writes_for_each_prompt_alone(kind):
     ],
 )
 def test_a_common_opening_is_read_once_where_that_is_exact(kind, changes, shares):
-    folder, prompts = tiny.backbone(kind, **changes), [f"{tiny.TRACES[1].text}\n{own}" for own in PROMPTS]
+    folder, prompts = tiny.backbone(kind, **changes), [f"{tiny.TRACES[1].text}\n{end}" for end in PROMPTS]
     llm, decoding = local(folder), Decoding(40, 1.0, 0.9)
     shapes = passes(llm)
     assert llm.generate(prompts, decoding, 2) == local(folder, llm_batch_size=1).generate(
         prompts, decoding, 2
     )
-    longest = max(len(llm._tokenizer(own).input_ids) for own in prompts)
+    longest = max(len(llm._tokenizer(prompt).input_ids) for prompt in prompts)
     assert (max(tokens for _, tokens in shapes) < longest) == shares
 
 
@@ -78,7 +78,7 @@ def test_8_bit_products_stay_close_despite_an_outlying_column():
     inputs[..., 7] *= 1000
     assert (Int8Linear(layer)(inputs) - layer(inputs)).norm() < 0.03 * layer(inputs).norm()
     ids = torch.arange(2, 22)[None]
-    rounded, exact = (local(llm_int8=own)._model(ids).logits for own in (True, False))
+    rounded, exact = (local(llm_int8=int8)._model(ids).logits for int8 in (True, False))
     assert 0 < (rounded - exact).norm() < 0.15 * exact.norm()
     with pytest.raises(SSAEError, match="cannot run in 8 bits"):
         local(tiny.backbone("gpt2"), llm_int8=True).ask(["a"], max_tokens=1)
@@ -176,3 +176,5 @@ def test_a_base_model_is_sampled_after_worked_examples(tmp_path):
     assert [trace.question for trace in traces] == [t.question for t in tiny.TRACES[:2] for _ in range(3)]
     assert traces[0].metadata["sampling"]["prompt"].count("Question:") == 5
     assert traces[0].metadata["sampling"]["style"] == "plain"
+    with pytest.raises(SSAEError, match="precision was float32, is int8"):
+        ssae.sample(tiny.TRACES[:3], out, llm=tiny.backbone(), samples=3, max_tokens=4, llm_int8=True)

@@ -176,6 +176,8 @@ def test_worked_examples_never_give_away_a_question(server, sample, tmp_path):
         ({"temprature": 1}, "Did you mean 'temperature'"),
         ({"shots": 9}, "give --examples"),
         ({"llm_style": "plain", "instruction": "Be brief."}, "for chat models"),
+        ({"shots": 0, "examples": str(V1)}, "none of --examples"),
+        ({"llm_int8": True}, "applies to a local model"),
         ({"out": "."}, "is a folder"),
     ],
 )
@@ -183,6 +185,27 @@ def test_bad_settings_are_refused_before_any_request(server, sample, out, settin
     with pytest.raises(SSAEError, match=told):
         sample(**settings)
     assert not server.bodies and not out.parent.exists()
+
+
+def test_settings_that_a_served_model_has_no_use_for_are_told(sample, caplog):
+    sample(ROWS[:1], llm_batch_size=2, dtype="float16")
+    assert "--llm-batch-size has no effect with --llm-url" in caplog.text
+    assert "--dtype have no effect" in caplog.text
+
+
+def test_a_question_is_sampled_once_in_any_spacing_and_apart_from_similar_ones(sample, out):
+    texts = ["Find gcd(12, 345).", "Find gcd(123, 45).", "Find  gcd(12, 345)"]
+    assert sample([{"id": "same", "question": text, "answer": "3"} for text in texts]).questions == 2
+    assert [json.loads(line)["question"] for line in out.read_text().splitlines()] == texts[:2]
+
+
+def test_an_older_file_with_two_spellings_of_a_question_is_resumed(server, sample, tmp_path):
+    older = V1.read_text() + V1.read_text().replace("What is", "What  is")
+    (path := tmp_path / "older.jsonl").write_text(older)
+    rows = [ROWS[0], ROWS[0] | {"question": "What  is 3 + 4?"}, ROWS[1]]
+    sample(rows, out=path, instruction="Be brief.", max_tokens=12)
+    assert path.read_text().startswith(older)
+    assert [body["messages"][0]["content"][:14] for body in server.bodies] == [ROWS[1]["question"]]
 
 
 def test_version_1_is_read_and_resumed(sample, tmp_path):

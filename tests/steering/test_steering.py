@@ -102,7 +102,7 @@ def test_the_backbone_goes_on_greedily_from_the_new_step():
     model = tiny.model(step_tokens=6)
     (result,) = ssae.steer(TRACE, model, step=1, on=3, continue_steps=1)
     ids = [*model.layout.context(TRACE.question, [TRACE.steps[0].text, result.steered]), SEPARATOR]
-    ids = [model.layout.separator if own == SEPARATOR else own for own in ids]
+    ids = [model.layout.separator if token == SEPARATOR else token for token in ids]
     for _ in range(6):
         ids.append(int(model.backbone.lm(torch.tensor([ids])).logits[0, -1].argmax()))
     assert result.continuation == (model.layout.text(ids[-6:]),)
@@ -114,8 +114,8 @@ def test_features_are_found_by_the_labels_beside_the_model(trained, tmp_path):
         StepEditor(model, TRACE, 0).edit(on="plums")
     model.save_pretrained(tmp_path)
     explanation = ssae.explain(tiny.TRACES[:8], tmp_path, minutes=0)
-    labels = [own.label for own in explanation]
-    feature = next(own for own in explanation if own.label and labels.count(own.label) == 1)
+    labels = [feature.label for feature in explanation]
+    feature = next(found for found in explanation if found.label and labels.count(found.label) == 1)
     editor = StepEditor(ssae.SSAE.from_pretrained(tmp_path), TRACE, 0)
     assert editor.edit(set={feature.label: 7})[feature.number] == 7
     with pytest.raises(ssae.SSAEError, match=f"of model {explanation.model}, but this model is"):
@@ -130,6 +130,7 @@ def test_features_are_found_by_the_labels_beside_the_model(trained, tmp_path):
         ("--step=0 --set=3", "give FEATURE=NUMBER"),
         ("--step=0 --set=3=nan", "must be a number, 0 or more"),
         ("--step=0 --set=3=1 --off=3", "edited twice"),
+        ("--step=0 --on=3 --max-tokens=9999", "writes steps of at most"),
         ("--step=0", "No edit is given"),
         ("--step=50 --on=3", "No trace has a step 50"),
         ("--step=0 --exchange", "needs a second step"),
@@ -149,7 +150,7 @@ def test_guidance_rules_a_removed_token_out_and_writes_an_added_one_once():
     guide, seen = Guide([5 * torch.eye(4)[:2], 5 * torch.eye(4)[2:]], size=5), []
     unedited = torch.tensor([[0.6, 0, 0, 0, 0.8]]).repeat(4, 1)
     codes = unedited.clone()
-    codes[1, 0], codes[2, 3], codes[3, 4] = 0, 5, 5
+    codes[1, 0], codes[2, 3], codes[3, 4] = 0, 0.4, 5
 
     def predict(tokens, live):
         seen.append(float(codes[2, 3]))
@@ -160,3 +161,23 @@ def test_guidance_rules_a_removed_token_out_and_writes_an_added_one_once():
     steps = Sampler(0, 1, None, 4).generate(guide.hold(predict, codes, unedited), 4, 9, "cpu")
     assert steps == [[0, 0, 0], [1, 1, 1], [0, 0, 0, 3], [0, 0, 0]]
     assert seen == pytest.approx([0.25] * 4 + [0.15])
+
+
+def test_under_guidance_a_larger_value_reaches_the_decoder():
+    guide, unedited = Guide([5 * torch.eye(4)], size=4), torch.tensor([[1.0, 0, 0, 0]]).repeat(4, 1)
+    codes = unedited.clone()
+    codes[:, 3] = torch.tensor([0.3, 0.5, 1, 9])
+    guided = guide.hold(lambda _, live: (torch.zeros(4, 4), torch.zeros(4)), codes, unedited)
+    logits, _ = guided(None, torch.arange(4))
+    assert codes[:, 3].tolist() == pytest.approx([0.25, 0.35, 0.85, 8.85])
+    assert (logits[:, 3].diff() > 0).all()
+    guided(torch.full((4,), 3), torch.arange(4))
+    assert codes[:, 3].tolist() == pytest.approx([0.15, 0.25, 0.75, 8.75])
+
+
+def test_an_edit_that_changes_nothing_is_told(model, caplog):
+    first, second = (StepEditor(model, trace, 0).code for trace in tiny.TRACES[:2])
+    in_one, in_none = int(((first > 0) & (second == 0)).nonzero()[0]), int((first + second).argmin())
+    ssae.steer(tiny.TRACES[:2], model, step=0, scale={in_one: 2}, off=in_none, max_tokens=1)
+    assert f"Feature {in_one} is not active in 1 of 2" in caplog.text
+    assert f"Feature {in_none} is not active in 2 of 2" in caplog.text

@@ -3,19 +3,36 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.base import LLM, Decoding, Prompt, Reply
 from ssae.llm.config import LLMConfig
 from ssae.model.config import Runtime
-from ssae.validation import checked
+from ssae.validation import checked, flag
 
 __all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm"]
+
+_ONLY_SERVED = ("llm_key_variable", "llm_concurrency", "llm_timeout", "llm_retries")
+
+
+def _require_fitting(config: LLMConfig) -> None:
+    """A setting for the other kind of model is refused if it would change replies, and else pointed out."""
+    is_served = config.llm_url is not None
+    if is_served and config.llm_int8:
+        raise SSAEError("--llm-int8 applies to a local model. Leave it out with --llm-url.")
+    for name in ("llm_batch_size",) if is_served else _ONLY_SERVED:
+        if getattr(config, name) != getattr(LLMConfig, name):
+            log.warning("%s has no effect %s --llm-url.", flag(name), "with" if is_served else "without")
 
 
 def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", cache_dir: Path | None) -> LLM:
     """The model that `config` names. Nothing is loaded or sent until a reply is wanted that is not cached.
 
-    Replies are kept in `cache_dir`/replies; with None, nowhere.
+    Args:
+        config: The model, and its URL if it is served.
+        device: Where a local model runs: cpu, cuda, cuda:1, mps or auto.
+        dtype: A local model's precision.
+        cache_dir: Replies are kept in its folder `replies`. With None, they are kept nowhere.
     """
     config = checked(LLMConfig, asdict(config))
     if not config.llm:
@@ -23,6 +40,7 @@ def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", ca
         raise SSAEError(f"No language model is named. Give --llm with {what}.")
     if "://" in config.llm:
         raise SSAEError("--llm holds a URL. Give the URL as --llm-url, and the model's name as --llm.")
+    _require_fitting(config)
     if config.llm_url is not None:
         from ssae.llm.remote import RemoteLLM
 

@@ -8,20 +8,20 @@ from typing import Any
 
 from ssae._version import __version__
 from ssae.errors import OutdatedError, SSAEError
-from ssae.files import Format
+from ssae.files import Format, require_same
 from ssae.llm.base import Reply
 from ssae.llm.questions import Question
-from ssae.traces import names
+from ssae.traces import names, question_key
 
 FORMAT = Format("ssae-samples", 1)
 
 _OPENING = json.dumps({"format": FORMAT.name})[:-1].encode()
-_OWN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
+_WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
 _ROLES += names.REFERENCE + names.GOLD + names.LABELS + names.CORRECT + names.ID + names.VAGUE_RESPONSE
 _ROLES += ("body", "score", "reward")
-_TAKEN = {names.plain(name) for name in _OWN + _ENDINGS + _ROLES}
+_TAKEN = {names.plain(name) for name in _WRITTEN + _ENDINGS + _ROLES}
 
 
 def _metadata(question: Question) -> dict[str, Any]:
@@ -48,42 +48,50 @@ class PoolFile:
 
     def resume(self, questions: Sequence[Question]) -> int:
         """How many of `questions` have their pools. A line that a killed writer tore is removed."""
-        done = size = 0
-        for line in self._lines():
-            is_torn = not line.endswith(b"\n")
+        done: set[int] = set()
+        size = 0
+        for number, line in enumerate(self._lines(), 1):
+            place, is_torn = f"{self._path}, line {number},", not line.endswith(b"\n")
             if not (line.startswith(_OPENING) or (is_torn and _OPENING.startswith(line))):
-                raise SSAEError(
-                    f"{self._path}, line {done + 1}, holds something other than samples. Give a new file."
-                )
+                raise SSAEError(f"{place} holds something other than samples. Give a new file.")
             try:
-                self._check(FORMAT.loads(line, Path(f"{self._path}, line {done + 1},")), questions, done)
+                row = FORMAT.loads(line, Path(place))
             except SSAEError as error:
                 if not (is_torn and isinstance(error.__cause__, ValueError)):
                     raise
                 os.truncate(self._path, size)
                 break
+            self._require_same_sampling(row)
+            # Older files have a pool for each spelling of a question.
+            if (key := question_key(str(row.get("question")))) not in done:
+                self._require_same_question(row, questions, len(done), place)
+            done.add(key)
+            size += len(line)
             if is_torn:  # It lacks only its line break.
                 self._append("\n")
-                return done + 1
-            done, size = done + 1, size + len(line)
-        return done
+                break
+        return len(done)
 
-    def _check(self, row: dict[str, Any], questions: Sequence[Question], index: int) -> None:
-        before = {"model": row.get("model"), **row.get("sampling", {})}
-        for name, new in {"model": self._model, **self._sampling}.items():
-            if (old := before.get(name)) != new:
-                change = "another prompt" if name == "prompt" else f"{name} was {old}, is {new}"
-                raise OutdatedError(f"{self._path} holds other samples ({change}). Give a new file.")
+    def _require_same_sampling(self, row: dict[str, Any]) -> None:
+        before, now = {"model": row.get("model"), **row.get("sampling", {})}, self._sampling
+        if before.get("prompt") != now["prompt"]:  # A prompt is too long to quote.
+            raise OutdatedError(f"{self._path} holds other samples (another prompt). Give a new file.")
+        require_same(self._path, "other samples", before, {"model": self._model, **now}, "Give a new file.")
+
+    def _require_same_question(
+        self, row: dict[str, Any], questions: Sequence[Question], index: int, place: str
+    ) -> None:
         if index >= len(questions):
             raise OutdatedError(f"{self._path} holds more than {index:,} questions already. Give a new file.")
         question = questions[index]
         if (row.get("question"), row.get("gold")) != (question.text, question.gold):
             raise OutdatedError(
-                f"{self._path}, line {index + 1}, holds another question or gold answer than the data's "
-                f"question {question.id}. Give a new file."
+                f"{place} holds another question or gold answer than the data's question {question.id}. "
+                "Give a new file."
             )
 
     def add(self, question: Question, replies: Sequence[Reply]) -> None:
+        """Append the pool of `question`."""
         row = {
             "format": FORMAT.name,
             "format_version": FORMAT.version,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.config import SampleConfig
-from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
+from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash, question_key
 
 STOP = ("\nQuestion:",)
 """After worked examples, a model goes on to make up questions of its own."""
@@ -52,13 +52,15 @@ def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list
     is_traces = isinstance(source, list) and source and all(isinstance(item, Trace) for item in source)
     if not (is_traces or isinstance(source, TraceReader)):
         source = TraceReader(source, replace(options, limit=None))
-    found: dict[str, Question] = {}
+    found: dict[int, Question] = {}
     varying: set[str] = set()
     repeats = 0
     for trace in source:
-        if first := found.get(trace.question):
+        key = question_key(trace.question)
+        if first := found.get(key):
             varying |= {k for k, v in first.metadata.items() if repr(trace.metadata.get(k)) != repr(v)}
-            found[trace.question] = first._replace(gold=first.gold or trace.gold)
+            if trace.question == first.text:  # A file of samples has the gold answer of this spelling.
+                found[key] = first._replace(gold=first.gold or trace.gold)
             repeats += 1
         elif len(found) == options.limit:
             if isinstance(source, TraceReader):  # It warns by itself only when read to the end.
@@ -67,7 +69,7 @@ def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list
             break
         else:
             name = trace.id.removesuffix("/0") if trace.metadata.get("sample") == 0 else trace.id
-            found[trace.question] = Question(name, trace.question, trace.gold, trace.metadata)
+            found[key] = Question(name, trace.question, trace.gold, trace.metadata)
     if repeats:
         log.info("%d traces repeat an earlier one's question. Each question is sampled once.", repeats)
     return [
@@ -77,7 +79,7 @@ def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list
 
 
 def _read_examples(path: str, count: int, questions: Sequence[Question]) -> list[tuple[str, str]]:
-    """A question that is to be sampled is no example: its solution would be given away."""
+    """A question that is to be sampled is no example in any spelling, so the coarse hash decides."""
     asked = {question_hash(question.text) for question in questions}
     usable = (t for t in TraceReader(path) if t.steps and question_hash(t.question) not in asked)
     examples = []
@@ -99,6 +101,8 @@ def prompt_template(config: SampleConfig, chat: bool, questions: Sequence[Questi
     shots = config.shots
     if shots is None:
         shots = _USUAL_SHOTS if config.examples or not chat else 0
+    if config.examples and not shots:
+        raise SSAEError("With --shots 0, none of --examples would be shown. Leave one of the two out.")
     if config.examples:
         examples = _read_examples(config.examples, shots, questions)
     elif shots > len(_EXAMPLES):

@@ -43,7 +43,15 @@ def sample(
     dtype: str = "auto",
     **settings: Any,
 ) -> SampleSummary:
-    """Write solutions to each question of `data` to the file `out`. `settings` are `ssae sample`'s flags."""
+    """Write solutions to each question to a file, and return its summary. Calling it again resumes it.
+
+    Args:
+        data: The questions: files, a folder, a Hub data set, or traces.
+        out: The JSON Lines file to write.
+        device: Where a local model runs: cpu, cuda, cuda:1, mps or auto.
+        dtype: A local model's precision.
+        **settings: The flags of `ssae sample`, such as `llm`, `llm_url`, `samples` and `max_tokens`.
+    """
     language, config, reading = typed(settings, LLMConfig, SampleConfig, ReadOptions)
     path = Path(out).expanduser()
     if path.is_dir():
@@ -51,14 +59,21 @@ def sample(
     # Replies wait here until their pool, and those before it, are whole.
     waiting = path.with_name(f".{path.name}.partial")
     llm = open_llm(language, device=device, dtype=dtype, cache_dir=waiting)
+    if (llm.is_served or language.llm_int8) and (device not in ("auto", "cpu") or dtype != "auto"):
+        log.warning("--device and --dtype have no effect with --llm-url or --llm-int8.")
+    if config.temperature == 0 and config.top_p != SampleConfig.top_p:
+        log.warning("--top-p has no effect at --temperature 0.")
+    precision = None if llm.is_served else "int8" if language.llm_int8 else dtype
     questions = read_questions(data, reading)
     with exclusive(waiting):
-        _fill(path, questions, llm, config)
-        shutil.rmtree(waiting, ignore_errors=True)
+        _fill(path, questions, llm, config, precision)
+        shutil.rmtree(waiting / "replies", ignore_errors=True)
     return _summarise(path, llm.name, config.samples)
 
 
-def _fill(path: Path, questions: Sequence[Question], llm: LLM, config: SampleConfig) -> None:
+def _fill(
+    path: Path, questions: Sequence[Question], llm: LLM, config: SampleConfig, precision: str | None
+) -> None:
     before, after = prompt_template(config, llm.chat, questions)
     sampling = {
         name: getattr(config, name) for name in ("samples", "temperature", "top_p", "max_tokens", "seed")
@@ -67,6 +82,7 @@ def _fill(path: Path, questions: Sequence[Question], llm: LLM, config: SampleCon
         "style": "chat" if llm.chat else "plain",
         "prompt": f"{before}{{question}}{after}",
         "revision": llm.revision,
+        "precision": precision,
     }
     file = PoolFile(path, llm.name, sampling)
     if done := file.resume(questions):
@@ -87,20 +103,20 @@ def _fill(path: Path, questions: Sequence[Question], llm: LLM, config: SampleCon
 
 
 def _summarise(path: Path, model: str, k: int) -> SampleSummary:
-    """From the file, as any other command will read it."""
+    """Summarise the file as any other command will read it."""
     reader = TraceReader(path)
-    distinct: dict[str, int] = {}
+    distinct: list[tuple[int, str]] = []  # For each pool: its number of different texts, and its id.
     cut_off = 0
     for _, traces in groupby(reader, lambda trace: trace.question):
         pool = list(traces)
-        distinct[pool[0].id.removesuffix("/0")] = len({trace.text for trace in pool})
+        distinct.append((len({trace.text for trace in pool}), pool[0].id.removesuffix("/0")))
         cut_off += sum(trace.cut_off for trace in pool)
-    if narrow := {name: count for name, count in distinct.items() if k > 1 and count <= max(k // 4, 1)}:
-        worst = min(narrow, key=narrow.__getitem__)
+    if narrow := [(count, name) for count, name in distinct if k > 1 and count <= max(k // 4, 1)]:
+        fewest, worst = min(narrow)
         log.warning(
             "In %d of %d pools the samples are mostly copies: question %s has %d distinct of %d. "
             "Raise --temperature or --top-p; a server may also be ignoring them.",
-            *(len(narrow), len(distinct), worst, narrow[worst], k),
+            *(len(narrow), len(distinct), worst, fewest, k),
         )
     read = reader.summary
     return SampleSummary(
@@ -110,6 +126,6 @@ def _summarise(path: Path, model: str, k: int) -> SampleSummary:
         samples=read.traces,
         cut_off=cut_off,
         without_answer=read.traces - read.with_answer,
-        distinct=sum(distinct.values()) / len(distinct),
+        distinct=sum(count for count, _ in distinct) / len(distinct),
         accuracy=read.correct / read.judged if read.judged else None,
     )

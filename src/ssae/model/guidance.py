@@ -17,9 +17,10 @@ _LIKELY, _CERTAIN = 2.0, 4.0
 """What a token's embedding alone adds to a feature, where it is then likely to fire, and all but certain."""
 _USUAL, _STRONG = 0.15, 0.25
 """A feature's value, as a share of its code's norm."""
+SWITCHED_ON = 0.4
+"""Switching a feature on adds this share of the code's norm, about what a step's strongest feature has."""
 _RULED_OUT, _URGE, _URGE_PER_TOKEN = 12.0, 3.0, 0.3
 """In nats. The urge is that of a feature which was raised by _STRONG."""
-_MOST_OWED = 3.0
 
 
 class Guide:
@@ -53,10 +54,13 @@ class Guide:
         norms = unedited.norm(dim=1, keepdim=True).clamp_min(1e-6)
         lowered = (1 - codes / unedited).where(unedited > 0, 0).clamp(0, 1)
         ruled_out = _RULED_OUT * self._by_token(lowered**2, self._certainty)
-        # A raised feature is owed one of its tokens. The decoder sees it no stronger than in training.
-        owed = ((codes - unedited) / norms / _STRONG).clamp(0, _MOST_OWED) * self._spelled
-        codes.copy_(codes.where(owed == 0, codes.minimum(unedited.maximum(_STRONG * norms))))
-        paid = codes.where(owed == 0, codes.minimum(unedited.maximum(_USUAL * norms)))
+        # A raised feature is owed one of its tokens.
+        owed = ((codes - unedited) / norms / _STRONG).clamp_min(0) * self._spelled
+        # The decoder sees a feature that is switched on no stronger than in training. It sees in full
+        # whatever an edit adds beyond that, so that a larger value always has a larger effect.
+        excess = (codes - (unedited + SWITCHED_ON * norms)).clamp_min(0)
+        paid = codes.where(owed == 0, codes.minimum(unedited.maximum(_USUAL * norms)) + excess)
+        codes.copy_(codes.where(owed == 0, codes.minimum(unedited.maximum(_STRONG * norms)) + excess))
         urged, position = self._by_token(owed, self._leading), 0
 
         def guided(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:

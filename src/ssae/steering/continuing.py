@@ -3,6 +3,7 @@
 import numpy as np
 from torch import Tensor
 
+from ssae.console import log
 from ssae.llm.batch import Batch
 from ssae.llm.tokens import Codec
 from ssae.model.base import SSAE
@@ -33,4 +34,6 @@ def continued(model: SSAE, context: Context, steps: int) -> list[str]:
         return tokens[-1] in ends or is_full or runs_on or sum(bool(line.strip()) for line in whole) >= steps
 
     ((_, written),) = write(1, next_tokens, has_ended, model.device)
+    if len(ids) + len(written) == backbone.window:
+        log.warning("A continuation was cut off, because the backbone reads only %d tokens.", backbone.window)
     return [line for line in lines(written) if line.strip()][:steps]

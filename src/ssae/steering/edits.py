@@ -13,13 +13,11 @@ from torch import Tensor
 
 from ssae.errors import SSAEError
 from ssae.explaining.results import Explanation
+from ssae.model.guidance import SWITCHED_ON
 
 Name = int | str
 """A feature's number, or what `Explanation.find` knows it by."""
 Names = Name | Iterable[Name]
-
-_ON = 0.4
-"""Switching a feature on adds this share of the code's norm, about what a step's strongest feature has."""
 
 
 def number_of(name: Any, features: int, explanation: Explanation | None) -> int:
@@ -84,13 +82,18 @@ class Edit:
     def __bool__(self) -> bool:
         return bool(self.values or self.factors or self.on)
 
+    def idle_in(self, code: Tensor) -> list[int]:
+        """The features that are scaled or switched off in vain, because `code` does not have them."""
+        lowered = [feature for feature, value in self.values.items() if value == 0]
+        return [feature for feature in (*self.factors, *lowered) if not code[feature]]
+
     def applied_to(self, code: Tensor) -> Tensor:
         edited = code.clone()
         for feature, value in self.values.items():
             edited[feature] = value
         for feature, factor in self.factors.items():
             edited[feature] *= factor
-        raised = code[list(self.on)] + _ON * (code.norm() if code.any() else 1)
+        raised = code[list(self.on)] + SWITCHED_ON * (code.norm() if code.any() else 1)
         return edited.index_put((torch.tensor(self.on, dtype=torch.long),), raised)
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -88,9 +89,10 @@ def _steered(
     edited = [edit.applied_to(code) for code in mixed]
     options["edited_from"] = torch.stack(own + mixed) if guided and edit else None
     contexts = [e.contexts[-1] for e in encoded[: len(traces)]]
-    if idle := [n for n in edit.factors if not any(code[n] for code in own + theirs)]:
+    for feature, count in Counter(feature for code in mixed for feature in edit.idle_in(code)).items():
         log.warning(
-            "Feature %d is not active in some of the steps, so scaling it does nothing. Try --on.", idle[0]
+            "Feature %d is not active in %d of %d steps, so this edit does nothing to them.",
+            *(feature, count, len(mixed)),
         )
     decoded = model.decode(contexts * 2, torch.stack(own + edited), **options)
     for n, trace in enumerate(traces):
@@ -143,6 +145,10 @@ def steer(
     others = {n: with_other_step(own, second) for n, own in cut.items() if second is not None}
 
     model = open_model(model, use)
+    if (max_tokens or 0) > (longest := model.layout.part_tokens):
+        raise SSAEError(
+            f"--max-tokens is {max_tokens}, but this model writes steps of at most {longest} tokens."
+        )
     edit = Edit.named(model.features, explanation_of(model, explanation), set, scale, on, off)
     if not edit and not paired:
         raise SSAEError(
