@@ -20,7 +20,6 @@ ROWS = [
     "probing steering",
     "voting",
     "explorer",
-    "analyses",
     "pipeline",
     "cli",
     "__init__ __main__",

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from ssae._version import __version__
 
 if TYPE_CHECKING:
-    from ssae.analyses import probe, vote
     from ssae.codes.evaluation import Evaluation, evaluate
     from ssae.errors import SSAEError
     from ssae.explaining.comparison import Comparison, compare
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from ssae.model.encoded import Context, EncodedTrace
     from ssae.pipeline import run
     from ssae.probing.checking import Checked, check, first_errors
+    from ssae.probing.job import probe
     from ssae.probing.results import Probing
     from ssae.steering.editor import StepEditor
     from ssae.steering.job import Steered, steer
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ssae.store.tables import CodeStore
     from ssae.traces import Step, Trace, make_trace, read_traces
     from ssae.training.job import train
+    from ssae.voting.job import vote
     from ssae.voting.results import Vote, Voting
 
 __all__ = [
@@ -70,7 +71,6 @@ __all__ = [
 ]
 
 _HOMES = {
-    "analyses": ("probe", "vote"),
     "codes.evaluation": ("Evaluation", "evaluate"),
     "store.tables": ("CodeStore",),
     "store.job": ("encode",),
@@ -85,11 +85,13 @@ _HOMES = {
     "model.encoded": ("Context", "EncodedTrace"),
     "pipeline": ("run",),
     "probing.checking": ("Checked", "check", "first_errors"),
+    "probing.job": ("probe",),
     "probing.results": ("Probing",),
     "steering.editor": ("StepEditor",),
     "steering.job": ("Steered", "steer"),
     "traces": ("Step", "Trace", "make_trace", "read_traces"),
     "training.job": ("train",),
+    "voting.job": ("vote",),
     "voting.results": ("Vote", "Voting"),
 }
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssae._version import __version__
-from ssae.analyses import keep_votes, probe_into
 from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation, measure
 from ssae.device import choose_device
@@ -27,7 +26,7 @@ from ssae.parallel import Group
 from ssae.probing import results as probings
 from ssae.probing.checker import find_checker
 from ssae.probing.config import RUN_STEPS, ProbeConfig
-from ssae.probing.job import ProbeData
+from ssae.probing.job import probe_into
 from ssae.runs import METRICS, RUN, RUN_FORMAT
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
@@ -39,6 +38,7 @@ from ssae.training.settings import given_settings
 from ssae.validation import checked, flag, setting_names, typed
 from ssae.voting import results as votings
 from ssae.voting.config import VoteConfig
+from ssae.voting.job import keep_votes
 from ssae.voting.scores import Scorer
 from ssae.voting.solutions import vote_on
 
@@ -247,16 +247,14 @@ class _Stages:
         given = inputs.model.beside(probings.FOLDER)
 
         def make() -> None:
-            if given and given.resolve() != path.resolve() and find_checker(inputs.model):
+            if given and given.resolve() != path.resolve() and find_checker(inputs):
                 with atomic(path) as draft:
                     shutil.copytree(given, draft, ignore=shutil.ignore_patterns("replaced"))
                     tables = probings.Probing.load(draft)
                     replace(tables, scored_on="the data that the model came with").save(draft)
             elif steps and len(np.unique(inputs.corpus.ranks)) >= _LEAST_QUESTIONS_TO_PROBE:
                 config = ProbeConfig(probes=("linear",), max_steps=steps)
-                probe_into(
-                    path, inputs.model, ProbeData.of(inputs.traces, None, [], config), inputs.states, config
-                )
+                probe_into(path, inputs, config, device=str(inputs.model.device))
 
         model = probings.Probing.load(path).model if (path / probings.RECORD).exists() else None
         return self._made(path / probings.RECORD, model, steps, make)
@@ -267,9 +265,9 @@ class _Stages:
 
         def make() -> None:
             traces = np.count_nonzero(inputs.corpus.windows_per_trace)
-            if traces >= 2 * len(np.unique(inputs.corpus.ranks)) and (checker := self._results().checker):
-                scorer = Scorer(inputs.model, checker, inputs.states)
-                keep_votes(path, vote_on(inputs.traces, VoteConfig(), lambda: scorer))
+            if traces >= 2 * len(np.unique(inputs.corpus.ranks)) and self._results().checker:
+                scorer = Scorer(inputs, self.folder)
+                keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), scorer))
 
         model = votings.Voting.load(path).model if (path / votings.RECORD).exists() else None
         return self._made(path / votings.RECORD, model, probes, make)

@@ -9,7 +9,8 @@ import ssae
 import tiny
 from ssae.probing import regression
 from ssae.probing.checker import require_checker
-from ssae.probing.readings import read_traces
+from ssae.probing.readings import Reading, Steps
+from ssae.probing.views import Views
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import question_fold
@@ -126,7 +127,8 @@ def test_a_questions_probe_owes_nothing_to_the_labels_of_its_fold(probed, tmp_pa
 
     model, traces = ssae.SSAE.from_pretrained(probed), tiny.sums(60)
     ssae.probe(map(flipped, traces), model, tmp_path / "out", targets=["correctness"], **QUICK)
-    before, after = require_checker(model), require_checker(model, tmp_path / "out")
+    inputs = Inputs.open(traces, model, Use())
+    before, after = require_checker(inputs), require_checker(inputs, tmp_path / "out")
     is_same = [before.probe_for(trace.question) == after.probe_for(trace.question) for trace in traces]
     assert is_same == [question_fold(trace.question) == 0 for trace in traces]
 
@@ -134,11 +136,15 @@ def test_a_questions_probe_owes_nothing_to_the_labels_of_its_fold(probed, tmp_pa
 def test_a_step_that_is_empty_or_read_in_parts_gets_one_reading():
     model = tiny.model(step_tokens=8)
     trace = ssae.Trace("", "Why?", tuple(map(ssae.Step, ["She has 3 * 4 = 12 pens. " * 3, "", "So 12."])))
-    (reading,) = read_traces(Inputs.open([trace], model, Use()))
-    assert [model.layout.text(own) for own in reading.tokens] == [step.text for step in trace.steps]
-    np.testing.assert_allclose(reading.logprobs, model.encode(trace, logprobs=True).logprobs, atol=1e-4)
-    assert all(np.isfinite(own).all() for own in (reading.signals, reading.dense))
-    assert len(reading.context) == len(reading.dense) == 3
+    inputs = Inputs.open([trace], model, Use())
+    (reading,) = map(Reading.of, inputs.encoded(logprobs=True))
+    assert [model.layout.text(ids) for ids in reading.token_ids] == [step.text for step in trace.steps]
+    sums = [logprobs.sum() for logprobs in reading.token_logprobs]
+    np.testing.assert_allclose(sums, model.encode(trace, logprobs=True).logprobs, atol=1e-4)
+    views = Views(inputs, Steps([reading]), [0])
+    for name in ("signals", "context", "dense", "token_sae_last"):
+        assert views[name].shape[0] == len(reading.token_ids)
+        assert np.isfinite(views[name].sum())
 
 
 def test_earlier_probes_are_kept_and_few_labels_get_a_warning(probed, tmp_path, caplog):

@@ -66,7 +66,7 @@ def test_f1_is_the_harmonic_mean_and_leaves_out_unlabelled_traces():
 def test_a_wrong_answer_blames_some_step_unless_one_is_known():
     labels = np.array([1, 0, np.nan, np.nan, np.nan, np.nan, np.nan])
     by_answer = np.array([1, 1, 1, 0, 0, 1, 1.0])
-    evidence = Evidence.of([labels], by_answer, np.array([3, 2, 2]))
+    evidence = Evidence.of({"answer": by_answer, "data": labels}, np.array([3, 2, 2]))
     assert evidence.is_known.tolist() == [True, True, False, True, True, True, True]
     known, logits = evidence[evidence.is_known], special.logit([0.9, 0.2, 0.7, 0.6, 0.8, 0.5])
     assert np.exp(-known.loss(logits)[0]) == pytest.approx(0.9 * 0.8 * (1 - 0.7 * 0.6) * 0.8 * 0.5)

@@ -26,14 +26,14 @@ class Scorer:
 
     checker = SimpleNamespace(model="made up")
 
-    def __call__(self, traces):
-        self.read = list(traces)
+    def __call__(self, traces, numbers):
+        self.read = traces = list(traces)
         logs = np.log([float(trace.steps[0].text.split()[0]) for trace in traces])
         return logs.astype(SCORES)
 
 
 def vote(traces, scorer=None, **settings):
-    return vote_on(traces, VoteConfig(**settings), lambda: scorer or Scorer())
+    return vote_on(enumerate(traces), VoteConfig(**settings), scorer or Scorer())
 
 
 def noisy_pools(count, score):

@@ -20,7 +20,7 @@ from ssae.probing import results as probings
 from ssae.probing.figure import probe_figure
 from ssae.runs import RUN, RUN_FORMAT, read_metrics
 from ssae.settings import Loading
-from ssae.store.inputs import open_model
+from ssae.store.inputs import Inputs, open_model
 from ssae.store.states import StateSource
 from ssae.store.tables import CodeStore
 from ssae.voting import results as votings
@@ -77,7 +77,7 @@ class RunResults:
     @cached_property
     def checker(self) -> checkers.Checker | None:
         exists = (self.folder / probings.FOLDER / checkers.RECORD).exists()
-        return checkers.find_checker(self.model, self.folder) if exists else None
+        return checkers.find_checker(Inputs.read_by(self.states, []), self.folder) if exists else None
 
     @cached_property
     def voting(self) -> votings.Voting | None:

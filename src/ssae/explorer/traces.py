@@ -11,8 +11,7 @@ from ssae.console import progress
 from ssae.explorer.results import RunResults
 from ssae.explorer.text import rich, rich_answer
 from ssae.model.encoded import Context, EncodedTrace
-from ssae.probing.checking import Checked, checked_reading
-from ssae.probing.readings import encode_and_read
+from ssae.probing.checking import Checked, checked_trace
 from ssae.store.corpus import question_rank
 from ssae.store.inputs import Inputs
 from ssae.store.states import StateSource
@@ -89,8 +88,11 @@ def shown_traces(
 ) -> list[Shown]:
     """The first `decoded_steps` steps come with their reconstructions."""
     shown, wanted = [], list[tuple[Shown, Context, torch.Tensor]]()
-    for encoded, reading in encode_and_read(Inputs.read_by(states or results.states, traces)):
-        checked = checked_reading(reading, results.checker, results.explanation) if results.checker else None
+    for stored in Inputs.read_by(states or results.states, traces).encoded(logprobs=True):
+        if not stored.trace.steps:
+            continue
+        encoded = results.model.encode(stored.trace)
+        checked = checked_trace(stored, results.checker, results.explanation) if results.checker else None
         steps = list(_steps(encoded, checked))
         shown.append(
             heading(encoded.trace) | {"steps": steps, "first_error": checked and checked.first_error}

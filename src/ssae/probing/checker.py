@@ -3,22 +3,21 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ssae.errors import SSAEError
 from ssae.files import Format, PathLike
-from ssae.model.base import SSAE
 from ssae.model.folders import find_record
 from ssae.probing.results import FOLDER
-from ssae.probing.signals import ARITHMETIC, LOGPROBS, POSITION
+from ssae.probing.signals import SIGNALS
+from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, question_hash
 from ssae.validation import checked
 
 FORMAT = Format("ssae-checker", 1)
 RECORD = "checker.json"
-SIGNALS = POSITION + LOGPROBS + ARITHMETIC
 
 
 @dataclass(frozen=True)
@@ -32,16 +31,13 @@ class Linear:
     threshold: float
     """The log-odds of a first wrong step, against none, above which it is named."""
 
-    def terms(self, codes: Any, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def terms(self, codes: sparse.csr_array, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What each feature and each signal adds: [steps, features] and [steps, signals]."""
         return codes.toarray() * self.feature_weights, (signals - self.signal_means) * self.signal_weights
 
-    def logits(self, codes: Any, signals: np.ndarray) -> np.ndarray:
-        return (
-            codes @ np.array(self.feature_weights)
-            + (signals - self.signal_means) @ self.signal_weights
-            + self.bias
-        )
+    def logits(self, codes: sparse.csr_array, signals: np.ndarray) -> np.ndarray:
+        of_signals = (signals - self.signal_means) @ self.signal_weights
+        return codes @ np.array(self.feature_weights) + of_signals + self.bias
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,32 +66,26 @@ class Checker:
         FORMAT.write(folder / RECORD, asdict(self), indent=None)
 
 
-def find_checker(model: SSAE, given: PathLike | None = None) -> Checker | None:
-    """The one in the folder that is `given`, or else the one beside `model`, if there is one."""
-    folder = model.beside(FOLDER) if given is None else given
-    if given is None and not (folder and Path(folder).exists()):
-        return None
-    if folder is None or not (path := find_record(folder, FOLDER, RECORD)):
-        if given is not None:
-            raise SSAEError(f"{given} holds no {RECORD}. Give the folder that `ssae probe` wrote.")
+def find_checker(inputs: Inputs, folder: PathLike | None = None) -> Checker | None:
+    """The checker in `folder`, or else the one beside the model of `inputs`, if there is one."""
+    place = inputs.model_folder if folder is None else folder
+    if place is None or not (path := find_record(place, FOLDER, RECORD)):
+        if folder is not None:
+            raise SSAEError(f"{folder} holds no {RECORD}. Give the folder that `ssae probe` wrote.")
         return None
     checker = checked(Checker, FORMAT.read(path), str(path))
-    if checker.model != model.identity():
+    if checker.model != inputs.identity:
         raise SSAEError(
-            f"{path} is for model {checker.model}, not {model.identity()}. Run `ssae probe` again."
+            f"{path} is for model {checker.model}, not {inputs.identity}. Run `ssae probe` again."
         )
-    shapes = {(len(p.feature_weights), len(p.signal_weights)) for p in (checker.probe, *checker.fold_probes)}
-    if (checker.signals, len(checker.fold_probes), shapes) != (
-        SIGNALS,
-        FOLDS,
-        {(model.features, len(SIGNALS))},
-    ):
+    shapes = [(len(p.feature_weights), len(p.signal_weights)) for p in (checker.probe, *checker.fold_probes)]
+    if checker.signals != SIGNALS or shapes != [(inputs.features, len(SIGNALS))] * (1 + FOLDS):
         raise SSAEError(f"{path} is damaged: its weights do not fit. Run `ssae probe` again.")
     return checker
 
 
-def require_checker(model: SSAE, given: PathLike | None = None) -> Checker:
-    if checker := find_checker(model, given):
+def require_checker(inputs: Inputs, folder: PathLike | None = None) -> Checker:
+    if checker := find_checker(inputs, folder):
         return checker
     raise SSAEError(
         "The model has no probe of correctness. Train one with `ssae probe DATA -m MODEL`, or give --probe."

@@ -5,11 +5,11 @@ from scipy import sparse, special
 
 from ssae import resampling
 from ssae.console import log, progress
-from ssae.probing.checker import SIGNALS, Checker
+from ssae.probing.checker import Checker
 from ssae.probing.first_errors import NONE, score_errors
 from ssae.probing.regression import LabelledSteps, Regression
 from ssae.probing.results import CheckerScore
-from ssae.probing.signals import POSITION
+from ssae.probing.signals import POSITION, SIGNALS
 from ssae.probing.views import Views
 from ssae.traces import FOLDS
 

@@ -1,27 +1,33 @@
-"""`check`: each step's chance of being right, and the first wrong step."""
+"""`check`: each step's probability of being right, and the first wrong step."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
 from ssae import bundled
-from ssae.explaining.results import Explanation, explanation_of
+from ssae.explaining import results as explanations
+from ssae.explaining.results import Explanation, find_explanation
 from ssae.files import PathLike
-from ssae.model.base import SSAE
 from ssae.probing.arithmetic import calculations
-from ssae.probing.checker import SIGNALS, Checker, require_checker
+from ssae.probing.checker import Checker, require_checker
 from ssae.probing.first_errors import NONE, labelled_error, score_errors, suspect
-from ssae.probing.readings import Reading, read_traces
+from ssae.probing.readings import Reading
 from ssae.probing.results import FirstErrors
+from ssae.probing.signals import SIGNALS
 from ssae.settings import Use
-from ssae.store.corpus import Data, open_traces
-from ssae.store.inputs import Inputs, open_model
-from ssae.store.states import StateSource
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+from ssae.store.schema import StoredTrace
 from ssae.traces import Trace, question_hash
 from ssae.validation import typed
+
+if TYPE_CHECKING:
+    from ssae.model.base import SSAE
 
 _REASONS = 3
 
@@ -39,7 +45,7 @@ class Reason:
 class CheckedStep:
     features: tuple[Reason, ...]
     signals: tuple[Reason, ...]
-    """Of each, those that weighed most, for or against. A signal's weight is beside an average step's."""
+    """The features and the signals that weighed most. A signal is weighed against its usual value."""
     false_calculations: tuple[str, ...]
 
 
@@ -49,35 +55,35 @@ class Checked:
     step_scores: tuple[float, ...]
     """P(correct), given that the steps before are."""
     first_error: int
-    """From 0; -1 for none."""
+    """The first wrong step, counted from 0, or -1 if none looks wrong."""
     steps: tuple[CheckedStep, ...]
 
 
-def _heaviest(terms: np.ndarray) -> list[int]:
-    return [int(n) for n in np.argsort(-abs(terms), kind="stable")[:_REASONS] if terms[n]]
+def _heaviest(terms: np.ndarray) -> list[tuple[int, float]]:
+    return [(int(n), float(terms[n])) for n in np.argsort(-abs(terms), kind="stable")[:_REASONS] if terms[n]]
 
 
-def checked_reading(reading: Reading, checker: Checker, explanation: Explanation | None) -> Checked:
-    trace = reading.trace
-    probe = checker.probe_for(trace.question)
-    logits = probe.logits(reading.codes, reading.signals)
-    step, odds, _ = suspect(logits)
+def checked_trace(stored: StoredTrace, checker: Checker, explanation: Explanation | None = None) -> Checked:
+    """Check one trace of `Inputs.encoded(logprobs=True)`. The explanation names the features."""
+    trace = stored.trace
+    if not trace.steps:
+        return Checked(trace, (), NONE, ())
+    reading, probe = Reading.of(stored), checker.probe_for(trace.question)
+    feature_terms, signal_terms = probe.terms(reading.codes, reading.signals)
     steps = [
         CheckedStep(
             tuple(
-                Reason(n, explanation[n].label if explanation else None, float(coded[n]))
-                for n in _heaviest(coded)
+                Reason(n, explanation[n].label if explanation else None, w) for n, w in _heaviest(features)
             ),
-            tuple(Reason(None, SIGNALS[n], float(signalled[n])) for n in _heaviest(signalled)),
-            tuple(own.text[found.span] for found in calculations(own.text) if not found.holds),
+            tuple(Reason(None, SIGNALS[n], weight) for n, weight in _heaviest(signals)),
+            tuple(step.text[found.span] for found in calculations(step.text) if not found.holds),
         )
-        for own, coded, signalled in zip(
-            trace.steps, *probe.terms(reading.codes, reading.signals), strict=True
-        )
+        for step, features, signals in zip(trace.steps, feature_terms, signal_terms, strict=True)
     ]
-    return Checked(
-        trace, tuple(special.expit(logits).tolist()), step if odds > probe.threshold else NONE, tuple(steps)
-    )
+    logits = probe.logits(reading.codes, reading.signals)
+    likeliest = suspect(logits)
+    first_error = likeliest.step if likeliest.odds > probe.threshold else NONE
+    return Checked(trace, tuple(special.expit(logits).tolist()), first_error, tuple(steps))
 
 
 def check_each(
@@ -88,16 +94,12 @@ def check_each(
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
 ) -> Iterator[Checked]:
+    """As `check`, but yield each result as soon as it is ready."""
     (use,) = typed(settings, Use)
-    traces = open_traces(data, use.reading, answers=False)
-    model = open_model(model or bundled.MODEL, use)
-    checker, labels = require_checker(model, probe), explanation_of(model, explanation)
-    readings = read_traces(Inputs.read_by(StateSource(model, use.runtime, pooled=True), traces))
-    for trace in traces:
-        yield (
-            checked_reading(next(readings), checker, labels) if trace.steps else Checked(trace, (), NONE, ())
-        )
-    next(readings, None)  # Ends its progress bar.
+    inputs = Inputs.open(data, model, use, default=bundled.MODEL, answers=False, pooled=True)
+    checker = require_checker(inputs, probe)
+    labels = find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), explanation)
+    return (checked_trace(stored, checker, labels) for stored in inputs.encoded(logprobs=True))
 
 
 def check(
@@ -108,19 +110,24 @@ def check(
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
 ) -> list[Checked]:
-    """Score the steps of each trace with the probe beside the model, or with that in the folder `probe`.
+    """Score each step of each trace, and find the trace's first wrong step.
 
-    `model` is `math-small` by default. `settings` are the flags of `ssae check`, with underscores.
+    Args:
+        data: Files, traces, a store or a run. For the last two, no model is loaded.
+        model: The model, its folder or its name. By default it is a store's own, or else `math-small`.
+        probe: The folder with the checker, if it is not beside the model.
+        explanation: The labels of the features, or their folder, if they are not beside the model.
+        **settings: The flags of `ssae check`, with underscores.
     """
     return list(check_each(data, model, probe=probe, explanation=explanation, **settings))
 
 
 def first_errors(results: Iterable[Checked]) -> FirstErrors | None:
-    """ProcessBench's F1 against the traces' own labels. None unless some are wrong, and some right."""
-    rows: Sequence[tuple[int, float, int]] = [
-        (own.first_error, labelled_error(labels), question_hash(own.trace.question))
-        for own in results
-        if len(labels := np.array([step.label for step in own.trace.steps], float))
+    """ProcessBench's F1 of `results` against their traces' labels, if some are wrong and some right."""
+    rows = [
+        (result.first_error, labelled_error(labels), question_hash(result.trace.question))
+        for result in results
+        if len(labels := np.array([step.label for step in result.trace.steps], float))
     ]
     if not rows:
         return None

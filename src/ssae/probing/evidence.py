@@ -1,10 +1,12 @@
 """What labels say of steps, and how likely that is under a probe's log-odds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+
+from ssae.probing.config import Source
 
 _NO_TRACE = -1
 
@@ -19,13 +21,14 @@ class Evidence:
     """If the step may be the one that spoiled its trace's answer, the trace's number."""
 
     @staticmethod
-    def of(verdicts: Sequence[np.ndarray], by_answer: np.ndarray | None, counts: np.ndarray) -> "Evidence":
+    def of(verdicts: Mapping[Source, np.ndarray], counts: np.ndarray) -> "Evidence":
         """Give each step the first label that `verdicts` have for it. `counts` are the traces' steps."""
         traces = np.arange(len(counts)).repeat(counts)
         labels, suspects = np.full(len(traces), np.nan), np.full(len(traces), _NO_TRACE)
-        for verdict in verdicts:
-            labels = np.where(np.isnan(labels), verdict, labels)
-        if by_answer is not None:
+        for source, values in verdicts.items():
+            if source != "answer":
+                labels = np.where(np.isnan(labels), values, labels)
+        if (by_answer := verdicts.get("answer")) is not None:
             is_open = np.isnan(labels) & ~np.isin(traces, traces[labels == 0])
             labels[is_open & (by_answer == 1)] = 1
             suspects = np.where(is_open & (by_answer == 0), traces, _NO_TRACE)

@@ -1,135 +1,134 @@
-"""`probe`: from traces and a model to tables of probes, and to the checker."""
+"""`probe`: from traces and their codes to tables of probes, and to the checker."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
 from ssae._version import __version__
 from ssae.console import log
-from ssae.errors import SSAEError
-from ssae.files import exclusive, require_free, set_aside
-from ssae.llm import LLM
+from ssae.device import choose_device
+from ssae.figures import save_figure
+from ssae.files import PathLike, digest, exclusive, require_free, set_aside
+from ssae.llm import LLM, LLMConfig, optional_llm
 from ssae.model.base import SSAE
-from ssae.probing import checker
+from ssae.probing import checker as checkers
 from ssae.probing.checker_training import train_checker
 from ssae.probing.config import ProbeConfig
-from ssae.probing.corruptions import corruptions, is_sound
+from ssae.probing.data import ProbeData, choose_data, corrupted, traces_of
 from ssae.probing.evidence import Evidence
-from ssae.probing.labels import Labels, sources_for
-from ssae.probing.readings import Steps, read_traces
+from ssae.probing.figure import probe_figure
+from ssae.probing.labels import Labels, require_labels, sources_for
+from ssae.probing.readings import Steps
 from ssae.probing.regression import LabelledSteps
-from ssae.probing.results import RECORD, CheckerScore, Probing
+from ssae.probing.results import FOLDER, RECORD, CheckerScore, Probing
 from ssae.probing.splits import Partition
 from ssae.probing.table import probe_target
 from ssae.probing.views import Views
+from ssae.settings import Use
+from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
-from ssae.store.states import StateSource
-from ssae.traces import FOLDS, Trace, question_hash
+from ssae.traces import FOLDS
+from ssae.validation import typed
 
 
-def _sampled(traces: Iterable[Trace], most_steps: int, seed: int) -> list[Trace]:
-    """The traces with steps, of as many random questions as have about `most_steps`."""
-    steps = Counter[int]()
-    for trace in traces:
-        steps[question_hash(trace.question)] += len(trace.steps)
-    questions = sorted(+steps)
-    order = [questions[n] for n in np.random.default_rng(seed).permutation(len(questions))]
-    count = int(np.searchsorted(np.cumsum([steps[own] for own in order]), most_steps, "right"))
-    if len(kept := set(order[: max(count, FOLDS)])) < len(order):
-        log.info("Using %d of the %d questions; see --max-steps.", len(kept), len(order))
-    return [trace for trace in traces if trace.steps and question_hash(trace.question) in kept]
-
-
-@dataclass(frozen=True)
-class ProbeData:
-    """Traces by their part: trained on, scored, or both, in turn."""
-
-    trained: list[Trace]
-    crossed: list[Trace]
-    tested: list[Trace]
-
-    @staticmethod
-    def of(
-        data: Iterable[Trace], test: Iterable[Trace] | None, also: Iterable[Trace], config: ProbeConfig
-    ) -> "ProbeData":
-        own, tested, more = (
-            _sampled(given, config.max_steps, config.seed) for given in (data, test or [], also)
-        )
-        if not own or (test is not None and not tested):
-            raise SSAEError("The data has no steps. Give questions with worked solutions.")
-        if test is None:
-            return ProbeData(more, own, [])
-        asked = {question_hash(trace.question) for trace in test}
-        trained = [trace for trace in own + more if question_hash(trace.question) not in asked]
-        if not trained:
-            raise SSAEError(
-                "Every question of the data is also in --test. Leave --test out to score by folds."
-            )
-        if shared := len(own + more) - len(trained):
-            log.warning("Traces left out of the data, since --test has their questions too: %d.", shared)
-        return ProbeData(trained, [], tested)
-
-    @property
-    def traces(self) -> list[Trace]:
-        return self.trained + self.crossed + self.tested
-
-    def corrupted(self, seed: int) -> "ProbeData":
-        parts = (self.trained, self.crossed, self.tested)
-        return ProbeData(*(corruptions([trace for trace in own if is_sound(trace)], seed) for own in parts))
-
-    def parts(self) -> np.ndarray:
-        """For each trace: 0 if it is trained on, 1 if crossed, 2 if tested."""
-        return np.repeat([0, 1, 2], [len(self.trained), len(self.crossed), len(self.tested)])
-
-
-def write_probes(
-    model: SSAE, material: ProbeData, states: StateSource, folder: Path, config: ProbeConfig, llm: LLM | None
+def probe(
+    data: Data,
+    model: SSAE | PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    test: Data | None = None,
+    also_train: Data | None = None,
+    **settings: Any,
 ) -> Probing:
+    """Probe the codes beside their baselines, and train the checker that `check` and `vote` use.
+
+    Args:
+        data: Files, traces, a store or a run.
+        model: The model, its folder or its name. A store or a run needs none.
+        out: The folder for the results. By default they go beside the model.
+        test: The data to score on. Without it, each fold of `data` is scored in turn.
+        also_train: More data, which is learned from and not scored.
+        **settings: The flags of `ssae probe`, with underscores.
+    """
+    use, config, judging = typed(settings, Use, ProbeConfig, LLMConfig)
+    llm = optional_llm(judging, use.runtime)
+    inputs = Inputs.open(data, model, use, pooled=True)
+    tested, added = (None if more is None else inputs.also(more) for more in (test, also_train))
+    return probe_into(
+        inputs.output_folder(out, FOLDER), inputs, config, tested, added, llm, use.runtime.device
+    )
+
+
+def _probed(
+    given: Sequence[ProbeData], config: ProbeConfig, device: torch.device, llm: LLM | None
+) -> tuple[Probing, checkers.Checker | None]:
+    inputs, traces = given[0].inputs, traces_of(given)
+    sources = sources_for(traces, config)
+    parts = [*given, *(corrupted(given, config.seed) if "corruptions" in sources else ())]
+    steps = Steps(reading for part in parts for reading in part.readings())
+    may_train, is_scored = np.array(
+        [(part.may_train, part.is_scored) for part in parts for _ in part.traces]
+    ).T
+    partition = Partition(steps.questions, may_train.repeat(steps.counts), is_scored.repeat(steps.counts))
+    views = Views(inputs, steps, np.flatnonzero(may_train[: len(traces)]).tolist())
+    labels = Labels(inputs, views, steps, int(steps.counts[: len(traces)].sum()), config, llm)
+    verdicts = {source: labels.correctness(source) for source in sources}
+    targets = [
+        target
+        for name in dict.fromkeys(config.targets)
+        for target in (verdicts.values() if name == "correctness" else [labels.target(name)])
+    ]
+    tables = [probe_target(target, partition, views, config, device) for target in targets]
+
+    checker, scores = None, tuple[CheckerScore, ...]()
+    if verdicts:
+        evidence = Evidence.of({source: verdict.values for source, verdict in verdicts.items()}, steps.counts)
+        labelled = LabelledSteps(evidence, partition, np.cumsum(steps.counts) - steps.counts)
+        origin = " and ".join(verdict.labels for verdict in verdicts.values())
+        checker, scores = train_checker(inputs.identity, labelled, origin, views, config.inputs)
+    probing = Probing(
+        model=inputs.identity,
+        data=digest(
+            [(trace.question, [(step.text, step.label) for step in trace.steps]) for trace in traces]
+        ),
+        settings=asdict(config) | {"llm": llm and llm.name},
+        ssae_version=__version__,
+        scored_on=f"{FOLDS} folds of questions, in turn" if may_train.all() else "the test questions",
+        tables=tuple(filter(None, tables)),
+        checker_labels=checker.labels if checker else None,
+        checkers=scores,
+        agreement=labels.agreement(),
+    )
+    return probing, checker
+
+
+def probe_into(
+    folder: Path,
+    inputs: Inputs,
+    config: ProbeConfig,
+    test: Inputs | None = None,
+    also_train: Inputs | None = None,
+    llm: LLM | None = None,
+    device: str = "auto",
+) -> Probing:
+    """Probe `inputs`, and write the results into `folder`. The probes of stored codes train on `device`."""
     require_free(folder, RECORD, "probes")
-    sources = sources_for(material.traces, config)
-    made = material.corrupted(config.seed) if "corruptions" in sources else ProbeData([], [], [])
+    parts = choose_data(inputs, config, test, also_train)
+    require_labels(traces_of(parts), config, llm is not None)
     with exclusive(folder):
-        inputs = Inputs.read_by(states, material.traces + made.traces)
-        steps = Steps(read_traces(inputs))
-        parts = np.append(material.parts(), made.parts())
-        partition = Partition(
-            steps.questions, (parts < 2).repeat(steps.counts), (parts > 0).repeat(steps.counts)
-        )
-        views = Views(inputs, steps, np.flatnonzero(material.parts() < 2).tolist())
-        labels = Labels(model, steps, int(steps.counts[: len(material.traces)].sum()), config, llm)
-        verdicts = [labels.correctness(source) for source in sources]
-        targets = [
-            target
-            for name in dict.fromkeys(config.targets)
-            for target in (verdicts if name == "correctness" else [labels.target(name)])
-        ]
-        tables = [probe_target(target, partition, views, config, model.device) for target in targets]
-        found, scores = None, tuple[CheckerScore, ...]()
-        if verdicts:
-            of_steps = {source: verdict.values for source, verdict in zip(sources, verdicts, strict=True)}
-            by_answer = of_steps.pop("answer", None)
-            evidence = Evidence.of(list(of_steps.values()), by_answer, steps.counts)
-            source = " and ".join(verdict.labels for verdict in verdicts)
-            labelled = LabelledSteps(evidence, partition, np.cumsum(steps.counts) - steps.counts)
-            found, scores = train_checker(model.identity(), labelled, source, views, config.inputs)
-        probing = Probing(
-            model=model.identity(),
-            data=inputs.corpus.digest,
-            settings=asdict(config) | {"llm": llm and llm.name},
-            ssae_version=__version__,
-            scored_on="the test questions" if material.tested else f"{FOLDS} folds of questions, in turn",
-            tables=tuple(table for table in tables if table),
-            checker_labels=found.labels if found else None,
-            checkers=scores,
-            agreement=labels.agreement(),
+        probing, checker = _probed(
+            parts, config, choose_device(device) if inputs.is_stored else inputs.model.device, llm
         )
         folder.mkdir(parents=True, exist_ok=True)
-        for name, result in ((RECORD, probing), (checker.RECORD, found)):
+        for name, result in ((RECORD, probing), (checkers.RECORD, checker)):
             if result:
                 if (folder / name).exists():
                     set_aside(folder / name)
                 result.save(folder)
+        save_figure(probe_figure(probing.tables), folder / "probes.svg")
+    log.info("The probes are in %s.", folder)
     return probing

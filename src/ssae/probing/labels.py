@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import torch
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.llm import LLM
-from ssae.model.base import SSAE
 from ssae.model.encoded import Context
 from ssae.probing import judge
 from ssae.probing.arithmetic import NUMBER, value_of, verify
@@ -20,6 +19,8 @@ from ssae.probing.corruptions import is_sound
 from ssae.probing.readings import Steps
 from ssae.probing.results import Agreement
 from ssae.probing.targets import Amount, Choice, FirstToken, Target, Verdict
+from ssae.probing.views import Views
+from ssae.store.inputs import Inputs
 from ssae.traces import Trace
 
 BUILT_IN = ("length", "first_token", "correctness", "logicality", "reconstructed")
@@ -86,8 +87,10 @@ def _last_number(text: str) -> Any:
 class Labels:
     """The first `given` steps are the user's. The others belong to corrupted copies of traces."""
 
-    def __init__(self, model: SSAE, steps: Steps, given: int, config: ProbeConfig, llm: LLM | None) -> None:
-        self._model, self._steps, self._config, self._llm = model, steps, config, llm
+    def __init__(
+        self, inputs: Inputs, views: Views, steps: Steps, given: int, config: ProbeConfig, llm: LLM | None
+    ) -> None:
+        self._inputs, self._views, self._steps, self._config, self._llm = inputs, views, steps, config, llm
         self._places = steps.places[:given]
         self._verdicts: dict[str, np.ndarray] = {}
 
@@ -141,10 +144,10 @@ class Labels:
                     Context(trace.question, [step.text for step in trace.steps[:number]])
                     for trace, number in (self._places[row] for row in chosen)
                 ]
-                longest = max(len(self._steps.tokens[row]) for row in chosen)
+                longest = max(len(self._steps.token_ids[row]) for row in chosen)
                 codes = torch.from_numpy(self._steps.codes[chosen].toarray())
                 for row, text in zip(
-                    chosen, self._model.decode(contexts, codes, max_tokens=2 * longest), strict=True
+                    chosen, self._inputs.model.decode(contexts, codes, max_tokens=2 * longest), strict=True
                 ):
                     found[row] = _last_number(text) == _last_number(texts[row])
                 advance(len(chosen))
@@ -152,15 +155,13 @@ class Labels:
 
     def target(self, name: str) -> Target:
         """The labels of every target except correctness, which has its own sources."""
-        tokens = self._steps.tokens[: len(self._places)]
+        tokens = self._steps.token_ids[: len(self._places)]
         match name:
             case "length":
                 return Amount(name, "the step's tokens", self._of_given([len(ids) for ids in tokens]))
             case "first_token":
                 firsts = self._of_given([ids[0] if len(ids) else None for ids in tokens])
-                return FirstToken(
-                    name, "the step's tokens", firsts, partial(self._steps.backbone_openings, self._model)
-                )
+                return FirstToken(name, "the step's tokens", firsts, self._views.openings)
             case "logicality":
                 return self._judged(name)
             case "reconstructed":

@@ -39,6 +39,7 @@ ARITHMETIC = (
     "answer that is not the last result",
     "repeated calculation",
 )
+SIGNALS = POSITION + LOGPROBS + ARITHMETIC
 
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _WORDS = {word: number for number, word in enumerate(_SPELLED)}

@@ -59,7 +59,7 @@ def question_rank(question: str) -> float:
     return (question_hash(question) >> 11) / 2**53
 
 
-class _Spool:
+class Spool:
     """A list that keeps its items in a temporary file."""
 
     def __init__(self) -> None:
@@ -103,7 +103,7 @@ class Corpus:
         cuts, digests = Cuts(layout), [hashlib.sha256() for _ in range(3)]
         tokens, parts, ranks = array("q"), array("q"), array("d")
         steps_per_trace, windows_per_trace = array("q"), array("q")
-        self._windows, self._traces, self.fields = _Spool(), _Spool(), Fields()
+        self._windows, self._traces, self.fields = Spool(), Spool(), Fields()
         with progress("Reading traces", None) as advance:
             for trace in traces:
                 windows = cuts.windows(trace) if trace.steps and wanted(trace) else []

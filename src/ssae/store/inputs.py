@@ -170,7 +170,7 @@ class Inputs:
         return Inputs(open_traces(data, self._model.use.reading, answers), self._model)
 
     def of(self, traces: Iterable[Trace]) -> Inputs:
-        """Other traces, such as a sample of these, for the same model. They must bear reading twice."""
+        """Other traces, such as a sample of these, for the same model. `encoded` reads them only once."""
         return Inputs(traces, self._model)
 
     # What a store answers without the model.
@@ -294,7 +294,7 @@ class Inputs:
         with progress("Encoding", corpus.tokens.sum()) as advance:
             for table in encode_tables(corpus, self.states, corpus.bundles(), logprobs, advance):
                 for stored in stored_traces(table, self.model.features):
-                    yield replace(stored, number=numbers[stored.number])
+                    yield replace(stored, number=numbers[stored.number], trace=corpus.trace(stored.number))
 
     # The model and the backbone's states, for ablation, decoding and dense baselines.
 

@@ -15,7 +15,7 @@ ABSTAINS = -1
 
 _BALLOT = np.dtype(
     [
-        ("number", np.int32),  # The sample's place in the data.
+        ("place", np.int32),  # Among the `Samples`.
         ("pool", np.int32),
         ("answer", np.int32),  # A place in `Ballots.answers`, or ABSTAINS.
         ("text", np.uint64),  # A hash, which copies of a solution share.
@@ -52,21 +52,21 @@ class Ballots:
         self.golds: list[str | None] = []
         self.answers: list[str] = []
         """One for each group of equal answers. Their order in a pool, arbitrary but fixed, breaks ties."""
-        rows, count = np.zeros(len(samples), _BALLOT), 0
+        rows, count = np.zeros(len(samples.numbers), _BALLOT), 0
         authors, answer_counts, is_right = dict[str, int](), [], []
-        with progress("Grouping answers", len(samples)) as advance:
+        with progress("Grouping answers", len(samples.numbers)) as advance:
             for pool, members in enumerate(samples.pools()):
                 question, gold = members[0].trace.question, _gold([member.trace for member in members])
                 solved = sorted((member for member in members if member.trace.steps), key=lambda m: m.rank)
                 leaders, asked = group_answers([m.trace.answer for m in solved]), question_hash(question)
                 answers = sorted((a for a in set(leaders) if a is not None), key=lambda a: digest([asked, a]))
-                places = {answer: place for place, answer in enumerate(answers, len(self.answers))}
-                for (number, trace, _, author, reward), leader in zip(solved, leaders, strict=True):
+                numbered = {answer: number for number, answer in enumerate(answers, len(self.answers))}
+                for (place, trace, _, author, reward), leader in zip(solved, leaders, strict=True):
                     texts = [step.text for step in trace.steps]
                     rows[count] = (
-                        number,
+                        place,
                         pool,
-                        ABSTAINS if leader is None else places[leader],
+                        ABSTAINS if leader is None else numbered[leader],
                         int(digest([trace.question, trace.text, texts]), 16),
                         sum(map(len, texts)),
                         authors.setdefault(author, len(authors)),

@@ -1,16 +1,16 @@
 """The data's samples, kept in a temporary file so that memory does not grow with their texts."""
 
-import pickle
 from array import array
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import IO, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import digest
+from ssae.store.corpus import Spool
 from ssae.traces import Trace, question_hash, question_key
 from ssae.voting.config import VoteConfig
 
@@ -18,8 +18,7 @@ from ssae.voting.config import VoteConfig
 class Sample(NamedTuple):
     """A trace without its fields, and what a vote needs of those fields."""
 
-    number: int
-    """The trace's place in the data."""
+    place: int
     trace: Trace
     rank: str
     """Puts the samples of a pool in an order that owes nothing to the file's."""
@@ -36,14 +35,14 @@ def _reward(value: Any) -> float:
         return np.nan
 
 
-def _sample(number: int, trace: Trace, config: VoteConfig) -> Sample:
+def _sample(place: int, trace: Trace, config: VoteConfig) -> Sample:
     fields = trace.metadata
     # The fields tell copies of one text apart. `sample` is left out, because it is a place in the file.
     origin = repr(sorted((name, repr(value)) for name, value in fields.items() if name != "sample"))
     texts = [step.text for step in trace.steps]
     steps = tuple(replace(step, metadata={}) if step.metadata else step for step in trace.steps)
     return Sample(
-        number,
+        place,
         replace(trace, steps=steps, metadata={}),
         rank=digest([question_hash(trace.question), texts, repr(trace.answer), origin]),
         author=repr([fields.get(name) for name in config.author]),
@@ -60,41 +59,28 @@ def _require_fields(config: VoteConfig, known: set[str]) -> None:
 
 
 class Samples:
-    """Reads `traces` once into `file`, from which samples are fetched by number."""
+    """Reads numbered traces once, and then fetches their samples by place."""
 
-    def __init__(self, traces: Iterable[Trace], config: VoteConfig, file: IO[bytes]) -> None:
-        self._file, self._offsets, self._keys = file, array("q"), array("Q")
+    def __init__(self, numbered: Iterable[tuple[int, Trace]], config: VoteConfig) -> None:
+        self._spool, self._keys, numbers = Spool(), array("Q"), array("q")
         fields = set[str]()
         with progress("Reading samples", None) as advance:
-            for number, trace in enumerate(traces):
-                self._offsets.append(file.tell())
+            for place, (number, trace) in enumerate(numbered):
+                self._spool.append(_sample(place, trace, config))
                 self._keys.append(question_key(trace.question))
-                pickle.dump(_sample(number, trace, config), file)
+                numbers.append(number)
                 fields.update(name for name, value in trace.metadata.items() if value is not None)
                 advance(1)
         _require_fields(config, fields)
+        self.numbers = np.asarray(numbers)
+        """Each sample's number in the inputs."""
 
-    def __len__(self) -> int:
-        return len(self._offsets)
-
-    def __getitem__(self, number: int) -> Sample:
-        self._file.seek(self._offsets[number])
-        return pickle.load(self._file)
+    def traces(self, places: np.ndarray) -> Iterator[Trace]:
+        return (self._spool[place].trace for place in places)
 
     def pools(self) -> Iterator[list[Sample]]:
         """Yield each question's samples, in the order of first mention. They need not be neighbours."""
         _, firsts, sizes = np.unique(self._keys, return_index=True, return_counts=True)
         by_question, ends = np.argsort(self._keys, kind="stable"), np.cumsum(sizes)
         for pool in np.argsort(firsts):
-            yield [self[number] for number in by_question[ends[pool] - sizes[pool] : ends[pool]].tolist()]
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The traces of some of the samples. They can be read more than once."""
-
-    samples: Samples
-    numbers: np.ndarray
-
-    def __iter__(self) -> Iterator[Trace]:
-        return (self.samples[number].trace for number in self.numbers)
+            yield [self._spool[place] for place in by_question[ends[pool] - sizes[pool] : ends[pool]]]

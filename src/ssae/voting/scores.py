@@ -1,17 +1,18 @@
 """Scores of samples, as logarithms: the checker's, and those of the baselines."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, get_args
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from scipy import special
 
 from ssae.errors import SSAEError
-from ssae.model.base import SSAE
-from ssae.probing.checker import Checker
-from ssae.probing.readings import Reading, read_traces
+from ssae.files import PathLike
+from ssae.probing.checker import Checker, require_checker
+from ssae.probing.readings import Reading, read_chosen
 from ssae.store.inputs import Inputs
-from ssae.store.states import StateSource
 from ssae.traces import FOLDS, Trace
 from ssae.voting.ballots import Ballots
 from ssae.voting.config import Aggregate
@@ -29,20 +30,28 @@ def _scores(reading: Reading, checker: Checker) -> tuple[float, ...]:
         "last": logs[-1],
         "product": logs.sum(),
     }
-    tokens = max(sum(map(len, reading.tokens)), 1)
-    return *(scores[name] for name in AGGREGATES), reading.logprobs.sum() / tokens
+    tokens = np.concatenate(reading.token_logprobs)
+    return *(scores[name] for name in AGGREGATES), tokens.sum() / max(len(tokens), 1)
 
 
-class Scorer(NamedTuple):
-    """Reads traces with the model, and gives their `SCORES`."""
+@dataclass
+class Scorer:
+    """Gives traces `SCORES`, by the checker in `folder` or beside the model. It loads on first use."""
 
-    model: SSAE
-    checker: Checker
-    states: StateSource
+    inputs: Inputs
+    folder: PathLike | None = None
 
-    def __call__(self, traces: Iterable[Trace]) -> np.ndarray:
-        readings = read_traces(Inputs.read_by(self.states, traces))
-        return np.fromiter((_scores(reading, self.checker) for reading in readings), SCORES)
+    @cached_property
+    def checker(self) -> Checker:
+        return require_checker(self.inputs, self.folder)
+
+    def __call__(self, traces: Iterable[Trace], numbers: np.ndarray | None = None) -> np.ndarray:
+        """Traces that come with their `numbers` in the inputs are looked up, if the inputs are a store."""
+        checker = self.checker  # If there is none, say so before the costly reading.
+        scores = np.fromiter((_scores(r, checker) for r in read_chosen(self.inputs, traces, numbers)), SCORES)
+        if numbers is None or not self.inputs.is_stored:
+            return scores
+        return scores[numbers.argsort().argsort()]
 
 
 def reward_scores(ballots: Ballots, field: str) -> np.ndarray:

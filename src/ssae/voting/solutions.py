@@ -1,7 +1,6 @@
 """Voting among whole solutions."""
 
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -15,7 +14,7 @@ from ssae.voting.ballots import ABSTAINS, Ballots
 from ssae.voting.config import USUAL_AGGREGATE, USUAL_TAU, VoteConfig
 from ssae.voting.methods import TAUS, Rule, tuned
 from ssae.voting.results import Vote, Voting
-from ssae.voting.samples import Samples, Selection
+from ssae.voting.samples import Samples
 from ssae.voting.scores import AGGREGATES, SCORES, Scorer, author_scores, reward_scores, standardised
 
 
@@ -24,7 +23,8 @@ def _scored(ballots: Ballots, samples: Samples, scorer: Scorer) -> np.ndarray:
     wanted = np.flatnonzero(ballots.can_change_a_vote)
     _, firsts, copy_of = np.unique(ballots.samples.text[wanted], return_index=True, return_inverse=True)
     read = np.sort(firsts)  # Pool after pool, so that the backbone can share each question.
-    found = scorer(Selection(samples, ballots.samples.number[wanted[read]]))
+    places = ballots.samples.place[wanted[read]]
+    found = scorer(samples.traces(places), samples.numbers[places])
     scores = np.full(len(ballots.samples), np.nan, SCORES)
     scores[wanted] = found[np.searchsorted(read, firsts)[copy_of]]
     return scores
@@ -75,27 +75,26 @@ def _votes(ballots: Ballots, guided: Rule, majority: Rule) -> Iterator[Vote]:
         yield Vote(question, answer, majority_answer, gold, correct, majority_correct)
 
 
-def vote_on(traces: Iterable[Trace], config: VoteConfig, open_scorer: Callable[[], Scorer]) -> Voting:
-    """Vote in each pool of `traces`. `open_scorer` is called only if some vote depends on the scores."""
+def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: Scorer) -> Voting:
+    """Vote in each pool of the numbered traces. `scorer` is used only if some vote depends on the scores."""
     if config.standardise and not config.author:
         raise SSAEError("--standardise needs --author, the field that says who wrote each sample.")
-    with tempfile.TemporaryFile() as file:
-        samples = Samples(traces, config, file)
-        ballots = Ballots(samples)
-        if not len(ballots.samples):
-            raise SSAEError("The data has no solutions. Write some with `ssae sample`, or give --llm.")
-        if ballots.sizes.max() == 1:
-            log.warning("Every question has one solution, so there is nothing to vote on.")
-        baselines = _baseline_rules(ballots, config)
-        scorer = open_scorer() if config.tau != 0 and ballots.is_contested.any() else None
-        scores = _scored(ballots, samples, scorer) if scorer else None
+    samples = Samples(numbered, config)
+    ballots = Ballots(samples)
+    if not len(ballots.samples):
+        raise SSAEError("The data has no solutions. Write some with `ssae sample`, or give --llm.")
+    if ballots.sizes.max() == 1:
+        log.warning("Every question has one solution, so there is nothing to vote on.")
+    baselines = _baseline_rules(ballots, config)
+    needs_scores = config.tau != 0 and ballots.is_contested.any()
+    scores = _scored(ballots, samples, scorer) if needs_scores else None
     majority = Rule(np.zeros(len(ballots.samples)))
     rules = {"majority": majority} | _checker_rules(ballots, scores, config) | baselines
     return Voting(
-        model=scorer.checker.model if scorer else None,
+        model=scorer.checker.model if needs_scores else None,
         settings=asdict(config),
         ssae_version=__version__,
-        scored=int(ballots.can_change_a_vote.sum()) if scorer else 0,
+        scored=int(ballots.can_change_a_vote.sum()) if needs_scores else 0,
         accuracy=methods.accuracy(ballots, rules),
         votes=tuple(_votes(ballots, rules["probe-guided"], majority)),
     )

@@ -3,9 +3,8 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 
 import numpy as np
 
@@ -63,7 +62,7 @@ def elect(lines: Sequence[str], log_scores: Sequence[float], tau: float) -> str:
 
 
 def _log_scores(
-    paths: Sequence[_Path], choices: Sequence[Sequence[str]], scorer: Callable[[], Scorer]
+    paths: Sequence[_Path], choices: Sequence[Sequence[str]], scorer: Scorer
 ) -> list[list[float]]:
     """An empty line cannot be right or wrong, so it gets the mean of its rivals' scores."""
     traces = {
@@ -73,7 +72,7 @@ def _log_scores(
         for step in steps
         if step
     }
-    found = dict(zip(traces, scorer()(list(traces.values()))["last"].tolist(), strict=True)) if traces else {}
+    found = dict(zip(traces, scorer(list(traces.values()))["last"].tolist(), strict=True)) if traces else {}
     scores = []
     for number, steps in enumerate(choices):
         usual = float(np.mean([found[number, step] for step in steps if (number, step) in found] or [0]))
@@ -87,10 +86,10 @@ def vote_stepwise(
     sampling: SampleConfig,
     config: StepwiseConfig,
     tau: float | None,
-    open_scorer: Callable[[], Scorer],
+    scorer: Scorer,
 ) -> Voting:
     """Each question is solved twice: under `tau`, and under 0. While they agree, they share samples."""
-    tau, scorer = USUAL_TAU if tau is None else tau, cache(open_scorer)
+    tau = USUAL_TAU if tau is None else tau
     before, after = prompt_template(sampling, llm.chat, questions)
     pairs = [
         [_Path(before + question.text + after, question, power) for power in (tau, 0)]
@@ -124,5 +123,5 @@ def vote_stepwise(
         accuracy = Accuracy(len(known), (sampling.samples,), found)
     settings = asdict(sampling) | asdict(config) | {"tau": tau, "llm": llm.name}
     return Voting(
-        scorer().checker.model if scored else None, settings, __version__, scored, accuracy, tuple(votes)
+        scorer.checker.model if scored else None, settings, __version__, scored, accuracy, tuple(votes)
     )
