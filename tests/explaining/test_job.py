@@ -150,3 +150,11 @@ def test_a_store_is_explained_as_its_files_are_and_needs_its_model_only_to_searc
     assert {(feature.group, feature.role) for feature in from_traces} == {("content", False), ("role", True)}
     with pytest.raises(ssae.SSAEError, match="needs the model"):
         ssae.explain(store.folder, out=tmp_path / "b", minutes=1)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"llm_features": 5}, {"label_tests": 1}, {"held_out_share": 0.5, "test": tiny.TRACES}]
+)
+def test_a_setting_that_would_change_nothing_is_refused(settings, lexical, tmp_path):
+    with pytest.raises(ssae.SSAEError, match=next(iter(settings)).replace("_", "-")):
+        ssae.explain(tiny.TRACES, lexical, tmp_path, **settings)

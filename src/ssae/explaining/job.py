@@ -57,6 +57,11 @@ def explain(
     """
     use, config, labelling = typed(settings, Use, ExplainConfig, LLMConfig)
     llm = optional_llm(labelling, use.runtime)
+    usual = ExplainConfig()
+    if llm is None and (config.llm_features, config.label_tests) != (usual.llm_features, usual.label_tests):
+        raise SSAEError("--llm-features and --label-tests need --llm, the model that writes the labels.")
+    if test is not None and config.held_out_share != usual.held_out_share:
+        raise SSAEError("--held-out-share does not apply with --test, which gives the held-out questions.")
     inputs = Inputs.open(data, model, use)
     return explain_into(
         inputs.output_folder(out, FOLDER), inputs, config, None if test is None else inputs.also(test), llm
