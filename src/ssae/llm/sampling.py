@@ -11,12 +11,14 @@ from typing import Any
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike, exclusive
-from ssae.llm import LLM, Decoding, LLMConfig, Reply, open_llm
+from ssae.llm import Decoding, LLMConfig, Reply, open_llm
 from ssae.llm.config import SampleConfig
 from ssae.llm.pools import PoolFile
 from ssae.llm.questions import STOP, Question, prompt_template, read_questions
 from ssae.traces import ReadOptions, Source, Trace, TraceReader
 from ssae.validation import typed
+
+_RECORDED = ("samples", "temperature", "top_p", "max_tokens", "seed")
 
 
 @dataclass(frozen=True)
@@ -63,43 +65,39 @@ def sample(
         log.warning("--device and --dtype have no effect with --llm-url or --llm-int8.")
     if config.temperature == 0 and config.top_p != SampleConfig.top_p:
         log.warning("--top-p has no effect at --temperature 0.")
-    precision = None if llm.is_served else "int8" if language.llm_int8 else dtype
     questions = read_questions(data, reading)
+    before, after = prompt_template(config, llm.chat, questions)
+    sampling = {name: getattr(config, name) for name in _RECORDED} | {
+        "style": "chat" if llm.chat else "plain",
+        "prompt": f"{before}{{question}}{after}",
+        "revision": llm.revision,
+        "precision": None if llm.is_served else "int8" if language.llm_int8 else dtype,
+    }
+    file = PoolFile(path, llm.name, sampling)
+    decoding = Decoding(
+        config.max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ()
+    )
     with exclusive(waiting):
-        _fill(path, questions, llm, config, precision)
+        if done := file.resume(questions):
+            log.info("%s has %d of its %d questions already.", path, done, len(questions))
+        prompts = [before + question.text + after for question in questions[done:]]
+        with closing(llm.stream(prompts, decoding, config.samples, title="Sampling")) as pools:
+            _add_in_order(file, questions[done:], pools)
         shutil.rmtree(waiting / "replies", ignore_errors=True)
     return _summarise(path, llm.name, config.samples)
 
 
-def _fill(
-    path: Path, questions: Sequence[Question], llm: LLM, config: SampleConfig, precision: str | None
+def _add_in_order(
+    file: PoolFile, questions: Sequence[Question], pools: Iterable[tuple[int, list[Reply]]]
 ) -> None:
-    before, after = prompt_template(config, llm.chat, questions)
-    sampling = {
-        name: getattr(config, name) for name in ("samples", "temperature", "top_p", "max_tokens", "seed")
-    }
-    sampling |= {
-        "style": "chat" if llm.chat else "plain",
-        "prompt": f"{before}{{question}}{after}",
-        "revision": llm.revision,
-        "precision": precision,
-    }
-    file = PoolFile(path, llm.name, sampling)
-    if done := file.resume(questions):
-        log.info("%s has %d of its %d questions already.", path, done, len(questions))
-    todo = questions[done:]
-    decoding = Decoding(
-        config.max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ()
-    )
-    prompts = [before + question.text + after for question in todo]
+    """Pools finish in any order, and each waits until those before it are in the file."""
     whole: dict[int, list[Reply]] = {}
     written = 0
-    with closing(llm.stream(prompts, decoding, config.samples, title="Sampling")) as pools:
-        for index, replies in pools:
-            whole[index] = replies
-            while written in whole:
-                file.add(todo[written], whole.pop(written))
-                written += 1
+    for index, replies in pools:
+        whole[index] = replies
+        while written in whole:
+            file.add(questions[written], whole.pop(written))
+            written += 1
 
 
 def _summarise(path: Path, model: str, k: int) -> SampleSummary:

@@ -15,6 +15,10 @@ from ssae.model.sampling import Predict
 
 _LIKELY, _CERTAIN = 2.0, 4.0
 """What a token's embedding alone adds to a feature, where it is then likely to fire, and all but certain."""
+_LEADING = 0.5
+"""Only tokens with this share of a feature's best strength are urged, not those that merely resemble it."""
+_SPELLED = 0.25
+"""A feature whose best token is weaker, on the scale from likely (0) to certain (1), is owed no token."""
 _USUAL, _STRONG = 0.15, 0.25
 """A feature's value, as a share of its code's norm."""
 SWITCHED_ON = 0.4
@@ -24,23 +28,24 @@ _RULED_OUT, _URGE, _URGE_PER_TOKEN = 12.0, 3.0, 0.3
 
 
 class Guide:
-    """`scores` are [tokens, features] for the whole vocabulary in order, some tokens at a time.
+    """It knows which tokens set which features off, and shifts a decoder's logits to suit an edit.
 
+    `scores` are [tokens, features] for the whole vocabulary in order, some tokens at a time.
     A code has `size` features, of which those past the scores' belong to no token.
     """
 
     def __init__(self, scores: Iterable[Tensor], size: int) -> None:
         pairs, first = [], 0
-        for own in scores:
-            tokens, features = (own > _LIKELY).nonzero().T
-            pairs.append((tokens + first, features, (own[tokens, features] - _LIKELY) / (_CERTAIN - _LIKELY)))
-            first += len(own)
+        for block in scores:
+            tokens, features = (block > _LIKELY).nonzero().T
+            strengths = (block[tokens, features] - _LIKELY) / (_CERTAIN - _LIKELY)
+            pairs.append((tokens + first, features, strengths))
+            first += len(block)
         self._tokens, self._features, strengths = (torch.cat(column) for column in zip(*pairs, strict=True))
         self._certainty = strengths.clamp_max(1)
-        # Only a feature's leading tokens are urged, not those that merely resemble them.
         best = strengths.new_zeros(size).scatter_reduce(0, self._features, strengths, "amax")
-        self._leading = F.threshold(strengths / best[self._features], 0.5, 0)
-        self._spelled = best > 0.25
+        self._leading = F.threshold(strengths / best[self._features], _LEADING, 0)
+        self._spelled = best > _SPELLED
         self._vocabulary = first
 
     def _by_token(self, amounts: Tensor, weights: Tensor) -> Tensor:

@@ -10,10 +10,12 @@ from ssae.model.base import SSAE
 from ssae.model.encoded import Context
 from ssae.model.layout import SEPARATOR
 from ssae.model.sampling import write
+from ssae.traces import Trace
 
 
-def continued(model: SSAE, context: Context, steps: int) -> list[str]:
-    """Up to `steps` more lines, greedily and with no code. The backbone's end of text ends them sooner."""
+def continued(model: SSAE, trace: Trace, steps: int) -> list[str]:
+    """Write up to `steps` lines after `trace`, greedily and with no code. They stop at the end of text."""
+    context = Context.before(trace, len(trace.steps))
     layout, backbone = model.layout, model.backbone
     ids = np.append(layout.context(context.question, context.steps), SEPARATOR)
     ids = np.where(ids == SEPARATOR, layout.separator, ids)

@@ -32,7 +32,7 @@ def with_other_step(trace: Trace, other: str | Trace) -> Trace:
     if isinstance(other, Trace):
         if len(other.steps) <= len(before):
             raise SSAEError(f"Trace {other.id} has no step {len(before)}.")
-        differing = (f"step {n}" for n, own in enumerate(before) if own.text != other.steps[n].text)
+        differing = (f"step {n}" for n, step in enumerate(before) if step.text != other.steps[n].text)
         if where := "the question" if other.question != trace.question else next(differing, None):
             raise SSAEError(
                 f"Step {len(before)} has different contexts in traces {trace.id} and {other.id}: {where} "
@@ -43,9 +43,15 @@ def with_other_step(trace: Trace, other: str | Trace) -> Trace:
 
 
 class StepEditor:
-    """Edits return codes, and `decode` turns them into steps. The context is read once, and kept.
+    """It reads one step's context once. Edits return codes, and `decode` turns those into steps.
 
     Where a method takes `other`, that is another step for the same context: its text, or a trace that has it.
+
+    Args:
+        model: The SSAE.
+        trace: The trace that has the step.
+        step: The step's number, counting from 0 or back from -1.
+        explanation: The features' labels, or their folder, if they are not beside the model.
     """
 
     def __init__(
@@ -59,7 +65,7 @@ class StepEditor:
         self._memory: ContextMemory = {}
         self._codes: dict[str, Tensor] = {}
         self.original = shortened.steps[-1].text
-        self.context = Context(trace.question, tuple(own.text for own in shortened.steps[:-1]))
+        self.context = Context.before(shortened, len(shortened.steps) - 1)
         self.code = self._code_of(self.original).clone()
 
     @cached_property
@@ -80,10 +86,11 @@ class StepEditor:
         on: Names = (),
         off: Names = (),
     ) -> Tensor:
-        """The step's code with some features changed. Each is given by its number or its label."""
+        """The step's code with some features changed. The arguments are those of `ssae.steer`."""
         return Edit.named(self._model.features, self._explanation, set, scale, on, off).applied_to(self.code)
 
     def overlap(self, other: str | Trace) -> Overlap:
+        """The features that both steps have, and those that only one has."""
         return edits.overlap(self.code, self._code_of(other))
 
     def modulate(self, other: str | Trace, factor: float) -> Tensor:
@@ -99,14 +106,17 @@ class StepEditor:
         return edits.interpolated(self.code, self._code_of(other), share)
 
     def decode(self, code: Tensor, *, guided: bool = True, **options: Any) -> str:
-        """`options` are those of `SSAE.decode`. A code in which every feature has changed is not guided."""
+        """The step that `code` stands for. `options` are those of `SSAE.decode`.
+
+        If `guided`, the encoder holds the decoder to the edit, unless every feature has changed.
+        """
         code = torch.as_tensor(code).to(self.code)
         if guided and code.shape == self.code.shape and (code == self.code)[self.code > 0].any():
             options.setdefault("edited_from", self.code)
         return self._model.decode(self.context, code, memory=self._memory, **options)
 
     def continue_from(self, step: str, steps: int = 3) -> list[str]:
-        """What the backbone writes next, if the step had been `step`."""
+        """The next `steps` lines that the backbone writes, if the step had been `step`."""
         if steps < 1:
             raise SSAEError(f"The number of steps to go on for is {steps}. It must be at least 1.")
-        return continued(self._model, Context(self.context.question, (*self.context.steps, step)), steps)
+        return continued(self._model, with_other_step(self._trace, step), steps)

@@ -21,6 +21,7 @@ Names = Name | Iterable[Name]
 
 
 def number_of(name: Any, features: int, explanation: Explanation | None) -> int:
+    """The number of the feature that `name` stands for, in a model that has so many `features`."""
     if isinstance(name, Tensor) and name.numel() == 1:
         name = name.item()
     if isinstance(name, str) and not re.fullmatch(r"\s*-?[0-9]+\s*", name):
@@ -36,6 +37,7 @@ def number_of(name: Any, features: int, explanation: Explanation | None) -> int:
 
 
 def amount(value: Any, what: str, most: float = math.inf) -> float:
+    """`value` as a number from 0 to `most`. An error calls it `what`."""
     value = value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
     if not isinstance(value, Real) or not (0 <= float(value) <= most and math.isfinite(value)):
         allowed = "0 or more" if most == math.inf else f"from 0 to {most:g}"
@@ -103,15 +105,14 @@ class Overlap:
 
     shared: tuple[int, ...]
     unique: tuple[int, ...]
-    """To the step that is edited."""
+    """Those that only the edited step has."""
     other_unique: tuple[int, ...]
 
 
 def overlap(code: Tensor, other: Tensor) -> Overlap:
-    own, theirs = code > 0, other > 0
-    return Overlap(
-        *(tuple(flags.nonzero()[:, 0].tolist()) for flags in (own & theirs, own & ~theirs, ~own & theirs))
-    )
+    in_step, in_other = code > 0, other > 0
+    kinds = in_step & in_other, in_step & ~in_other, ~in_step & in_other
+    return Overlap(*(tuple(flags.nonzero()[:, 0].tolist()) for flags in kinds))
 
 
 def _like(edited: Tensor, norm: Tensor) -> Tensor:

@@ -3,10 +3,10 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ from ssae.store.inputs import open_model
 from ssae.traces import Trace
 from ssae.validation import typed
 
+# This many traces fill the decoder's batches, and still let the progress bar move.
 _TRACES_AT_ONCE = 32
 
 Mix = Callable[[Tensor, Tensor], Tensor]
@@ -35,70 +36,131 @@ Change = tuple[Literal["kept", "removed", "added"], str]
 
 @dataclass(frozen=True)
 class Steered:
-    """All but the id is None for a trace that has no such step."""
+    """What an edit did to one trace. If the trace has no such step, every field but the id is None."""
 
     id: str
     step: int | None = None
     original: str | None = None
     reconstruction: str | None = None
-    """Decoded from the step's own code."""
+    """The step as it is decoded from its unedited code."""
     steered: str | None = None
-    """Decoded from the edited code."""
+    """The step as it is decoded from the edited code."""
     other: str | None = None
     overlap: Overlap | None = None
     continuation: tuple[str, ...] | None = None
 
     def diff(self) -> list[Change]:
-        """From the reconstruction to the steered step: what the edit did, without the decoder's slips."""
+        """The changes from the reconstruction to the steered step, which leaves the decoder's slips out."""
         old, new = (
             re.findall(r"\s*\w+|\s*\S|\s+", text or "") for text in (self.reconstruction, self.steered)
         )
+        matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
         changes: list[Change] = []
-        for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-            before, after = "".join(old[a:b]), "".join(new[c:d])
+        for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+            before, after = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
             changes += [("kept", before)] if kind == "equal" else [("removed", before), ("added", after)]
         return [change for change in changes if change[1]]
 
 
-def _mix(paired: bool, modulate: float | None, exchange: bool, interpolate: float | None) -> Mix | None:
-    mixes: list[Mix] = [edits.exchanged] * exchange
-    if modulate is not None:
-        mixes.append(partial(edits.modulated, factor=edits.amount(modulate, "--modulate")))
-    if interpolate is not None:
-        mixes.append(partial(edits.interpolated, share=edits.amount(interpolate, "--interpolate", most=1)))
-    if len(mixes) > 1:
-        raise SSAEError("Give one of --modulate, --exchange and --interpolate.")
-    if mixes and not paired:
-        raise SSAEError("This edit needs a second step for the same context. Give --other or --other-trace.")
-    return next(iter(mixes), None)
+@dataclass(frozen=True)
+class _SteerConfig:
+    """The arguments of `steer` that need no model to be checked. They are documented there."""
+
+    step: int
+    other: str | None
+    other_trace: str | None
+    modulate: float | None
+    exchange: bool
+    interpolate: float | None
+    continue_steps: int
+    guided: bool
+    max_tokens: int | None
+
+    def __post_init__(self) -> None:
+        if self.other is not None and self.other_trace is not None:
+            raise SSAEError("--other and --other-trace both give the second step. Give one of them.")
+        if self.continue_steps < 0 or (self.max_tokens is not None and self.max_tokens < 1):
+            raise SSAEError("--continue-steps must be 0 or more, and --max-tokens at least 1.")
+        if len(mixes := self.mixes()) > 1:
+            raise SSAEError("Give one of --modulate, --exchange and --interpolate.")
+        if mixes and not self.is_paired:
+            raise SSAEError(
+                "This edit needs a second step for the same context. Give --other or --other-trace."
+            )
+
+    @property
+    def is_paired(self) -> bool:
+        return self.other is not None or self.other_trace is not None
+
+    def mixes(self) -> list[Mix]:
+        """The edits of Figure 4 that are asked for. Each makes one code from those of the two steps."""
+        mixes: list[Mix] = [edits.exchanged] if self.exchange else []
+        if self.modulate is not None:
+            mixes.append(partial(edits.modulated, factor=edits.amount(self.modulate, "--modulate")))
+        if self.interpolate is not None:
+            share = edits.amount(self.interpolate, "--interpolate", most=1)
+            mixes.append(partial(edits.interpolated, share=share))
+        return mixes
 
 
-def _steered(
-    model: SSAE,
-    traces: Sequence[Trace],
-    others: Sequence[Trace],
-    mix: Mix | None,
-    edit: Edit,
-    guided: bool,
-    **options: Any,
-) -> Iterable[Steered]:
-    """Each of `traces` ends with the step to edit, and each of `others` with the second step."""
-    encoded = model.encode([*traces, *others])
-    own, theirs = ([e.codes[-1] for e in part] for part in (encoded[: len(traces)], encoded[len(traces) :]))
-    mixed = list(map(mix, own, theirs)) if mix else own
-    edited = [edit.applied_to(code) for code in mixed]
-    options["edited_from"] = torch.stack(own + mixed) if guided and edit else None
-    contexts = [e.contexts[-1] for e in encoded[: len(traces)]]
+class _Case(NamedTuple):
+    place: int
+    """Where its result goes in the list that `steer` returns."""
+    trace: Trace
+    """It ends with the step to edit."""
+    other: Trace | None
+    """It ends with the second step."""
+
+
+def _cases(traces: list[Trace], config: _SteerConfig) -> list[_Case]:
+    """A case for each trace that has the step. The trace that gives the second step leaves `traces`."""
+    second: str | Trace | None = config.other
+    if config.other_trace is not None:
+        if not (second := next((trace for trace in traces if trace.id == str(config.other_trace)), None)):
+            raise SSAEError(f"No trace has the id {config.other_trace!r}. `ssae steps` shows the ids.")
+        traces.remove(second)
+    step = config.step
+    cases = [
+        _Case(place, shortened, None if second is None else with_other_step(shortened, second))
+        for place, trace in enumerate(traces)
+        if (shortened := up_to(trace, step))
+    ]
+    if not cases:
+        most = max((len(trace.steps) for trace in traces), default=0)
+        raise SSAEError(f"No trace has a step {step}: steps count from 0, and the longest trace has {most}.")
+    if len(cases) < len(traces):
+        log.warning("Traces that have no step %d, and stay as they are: %d.", step, len(traces) - len(cases))
+    return cases
+
+
+def _steered(model: SSAE, cases: Sequence[_Case], edit: Edit, config: _SteerConfig) -> Iterator[Steered]:
+    encoded = model.encode([case.trace for case in cases] + [case.other for case in cases if case.other])
+    last_codes = [trace.codes[-1] for trace in encoded]
+    codes, other_codes = last_codes[: len(cases)], last_codes[len(cases) :]
+    mixed = codes
+    for mix in config.mixes():
+        mixed = list(map(mix, codes, other_codes))
     for feature, count in Counter(feature for code in mixed for feature in edit.idle_in(code)).items():
-        log.warning(
-            "Feature %d is not active in %d of %d steps, so this edit does nothing to them.",
-            *(feature, count, len(mixed)),
-        )
-    decoded = model.decode(contexts * 2, torch.stack(own + edited), **options)
-    for n, trace in enumerate(traces):
-        pair = (others[n].steps[-1].text, edits.overlap(own[n], theirs[n])) if others else (None, None)
+        message = "Feature %d is not active in %d of %d steps, so this edit does nothing to them."
+        log.warning(message, feature, count, len(mixed))
+    contexts = [Context.before(case.trace, len(case.trace.steps) - 1) for case in cases]
+    decoded = model.decode(
+        contexts * 2,
+        torch.stack(codes + [edit.applied_to(code) for code in mixed]),
+        max_tokens=config.max_tokens,
+        edited_from=torch.stack(codes + mixed) if config.guided and edit else None,
+    )
+    for number, (_, trace, other) in enumerate(cases):
+        steered, more = decoded[len(cases) + number], config.continue_steps
         yield Steered(
-            trace.id, len(trace.steps) - 1, trace.steps[-1].text, decoded[n], decoded[len(traces) + n], *pair
+            id=trace.id,
+            step=len(trace.steps) - 1,
+            original=trace.steps[-1].text,
+            reconstruction=decoded[number],
+            steered=steered,
+            other=other.steps[-1].text if other else None,
+            overlap=edits.overlap(codes[number], other_codes[number]) if other else None,
+            continuation=tuple(continued(model, with_other_step(trace, steered), more)) if more else None,
         )
 
 
@@ -122,50 +184,50 @@ def steer(
     explanation: Explanation | PathLike | None = None,
     **settings: Any,
 ) -> list[Steered]:
-    """Edit the code of step `step` of each trace, and decode it. Arguments are as in `ssae steer`."""
-    if other is not None and other_trace is not None:
-        raise SSAEError("--other and --other-trace both give the second step. Give one of them.")
-    if continue_steps < 0 or (max_tokens is not None and max_tokens < 1):
-        raise SSAEError("--continue-steps must be 0 or more, and --max-tokens at least 1.")
-    paired = other is not None or other_trace is not None
-    mix = _mix(paired, modulate, exchange, interpolate)
+    """Edit the code of one step of each trace, decode it, and return a result for each trace.
+
+    A feature is named by its number or by its label.
+
+    Args:
+        data: The traces: files, a folder, a Hub data set, a store, or `Trace`s.
+        model: An SSAE, or its folder or name.
+        step: The step to edit, counting from 0 or back from -1.
+        set: Gives features these values.
+        scale: Multiplies features by these factors.
+        on: Makes these features some of the step's strongest.
+        off: Sets these features to 0.
+        other: A second step for the same context.
+        other_trace: The id of a trace in `data` that has the second step.
+        modulate: Multiplies the features that the two steps share by this.
+        exchange: Puts the second step's unique features in place of the first's.
+        interpolate: Goes this share of the way to the second step's code.
+        continue_steps: Lets the backbone write so many more steps after the edited one.
+        guided: Lets a `frozen` encoder hold the decoder to the edit.
+        max_tokens: Ends a decoded step here.
+        explanation: The labels, or their folder, if they are not beside the model.
+        **settings: How the data is read and the model is loaded, as in the flags of `ssae steer`.
+    """
+    config = _SteerConfig(
+        step, other, other_trace, modulate, exchange, interpolate, continue_steps, guided, max_tokens
+    )
     (use,) = typed(settings, Use)
     traces = list(open_traces(data, use.reading, answers=False))
-    second: str | Trace | None = other
-    if other_trace is not None:
-        if not (second := next((trace for trace in traces if trace.id == str(other_trace)), None)):
-            raise SSAEError(f"No trace has the id {other_trace!r}. `ssae steps` shows the ids.")
-        traces.remove(second)
-    cut = {n: own for n, trace in enumerate(traces) if (own := up_to(trace, step))}
-    if not cut:
-        most = max((len(trace.steps) for trace in traces), default=0)
-        raise SSAEError(f"No trace has a step {step}: steps count from 0, and the longest trace has {most}.")
-    if len(cut) < len(traces):
-        log.warning("Traces that have no step %d, and stay as they are: %d.", step, len(traces) - len(cut))
-    others = {n: with_other_step(own, second) for n, own in cut.items() if second is not None}
-
+    cases = _cases(traces, config)
     model = open_model(model, use)
     if (max_tokens or 0) > (longest := model.layout.part_tokens):
         raise SSAEError(
             f"--max-tokens is {max_tokens}, but this model writes steps of at most {longest} tokens."
         )
     edit = Edit.named(model.features, explanation_of(model, explanation), set, scale, on, off)
-    if not edit and not paired:
+    if not edit and not config.is_paired:
         raise SSAEError(
             "No edit is given. Give --set, --scale, --on or --off, or a second step with --other."
         )
-    results, numbers = [Steered(trace.id) for trace in traces], list(cut)
-    with progress("Steering", len(numbers)) as advance:
-        for first in range(0, len(numbers), _TRACES_AT_ONCE):
-            chosen = numbers[first : first + _TRACES_AT_ONCE]
-            pairs = [cut[n] for n in chosen], [others[n] for n in chosen if paired]
-            for n, result in zip(
-                chosen, _steered(model, *pairs, mix, edit, guided, max_tokens=max_tokens), strict=True
-            ):
-                if continue_steps:
-                    texts = (*(own.text for own in cut[n].steps[:-1]), result.steered or "")
-                    more = continued(model, Context(cut[n].question, texts), continue_steps)
-                    result = replace(result, continuation=tuple(more))
-                results[n] = result
+    results = [Steered(trace.id) for trace in traces]
+    with progress("Steering", len(cases)) as advance:
+        for first in range(0, len(cases), _TRACES_AT_ONCE):
+            chosen = cases[first : first + _TRACES_AT_ONCE]
+            for case, result in zip(chosen, _steered(model, chosen, edit, config), strict=True):
+                results[case.place] = result
                 advance(1)
     return results
