@@ -51,7 +51,7 @@ def drafts(folder: Path, share: str = "") -> list[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline="\n")
 
 
 def set_aside(path: Path) -> None:

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 
 import ssae
-from ssae.cli.command import ModelCommand, Settings
+from ssae.cli.command import AnalysisCommand, Settings
 from ssae.cli.printing import show
 
 
-class Evaluate(ModelCommand):
+class Evaluate(AnalysisCommand):
     """Measure reconstruction and sparsity."""
 
     example = "traces.jsonl -m math-small --limit 100"

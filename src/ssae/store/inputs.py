@@ -122,13 +122,10 @@ class Inputs:
         self._model = model
         self._store: CodeStore | None = None
         if isinstance(traces, StoredTraces):
-            info, dtype = traces.store.info, model.use.runtime.dtype
-            if info.model == model.identity and dtype in ("auto", info.dtype):
+            if traces.store.info.model == model.identity:
                 self._store = traces.store
             else:
-                log.info(
-                    "%s is of another model or dtype, so its traces are encoded again.", traces.store.folder
-                )
+                log.info("%s is of another model, so its traces are encoded again.", traces.store.folder)
 
     @staticmethod
     def open(
