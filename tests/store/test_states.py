@@ -43,9 +43,9 @@ def test_cached_and_live_logits_agree(model, windows, monkeypatch):
     assert_close(logits(cached), logits(live), atol=2e-2, rtol=0)
     assert_close(cached.logprobs, live.logprobs, atol=1e-2, rtol=0)
     ids = torch.from_numpy(windows[7].ids).long()
-    own = model.backbone.lm(ids.masked_fill(ids < 0, model.layout.separator)[None]).logits[0, -5:]
+    plain = model.backbone.lm(ids.masked_fill(ids < 0, model.layout.separator)[None]).logits[0, -5:]
     ours = model.backbone.head.logits(cached.final[: windows[7].rows][-5:])
-    assert_close(ours.log_softmax(1), own.log_softmax(1), atol=1e-2, rtol=0)
+    assert_close(ours.log_softmax(1), plain.log_softmax(1), atol=1e-2, rtol=0)
 
 
 def test_the_size_is_said_before_it_is_written(model, windows, caplog):
@@ -63,7 +63,7 @@ def test_the_size_is_said_before_it_is_written(model, windows, caplog):
 def test_only_what_is_missing_is_computed(model, windows, monkeypatch):
     expected, asked, read = model.read_states(windows), [], model.read_states
     filled(model, windows[::2])
-    monkeypatch.setattr(model, "read_states", lambda own, *_: asked.extend(own) or read(own))
+    monkeypatch.setattr(model, "read_states", lambda missing, *_: asked.extend(missing) or read(missing))
     assert_close(filled(model, windows).read(windows), expected, atol=1e-2, rtol=0)
     assert len(asked) == 5
 
@@ -95,3 +95,30 @@ def test_a_truncated_shard_is_computed_again(model, windows, caplog):
     shard.write_bytes(shard.read_bytes()[:-100])
     assert filled(model, windows).has(windows[0])
     assert "damaged" in caplog.text
+
+
+@pytest.mark.parametrize("for_training", [False, True])
+def test_changed_bytes_are_noticed_and_the_cache_is_rebuilt(model, windows, caplog, for_training):
+    source = filled(model, windows)
+    expected, (shard,) = source.read(windows), source.cache.folder.iterdir()
+    whole = shard.read_bytes()
+    for place in (whole.index(b"F16"), len(whole) // 2, len(whole) - 1):
+        caplog.clear()
+        for other in shard.parent.iterdir():
+            other.unlink()
+        shard.write_bytes(whole[:place] + b"I" + whole[place + 1 :])
+        source = StateSource(model, Runtime())
+        source.reserve(windows)
+        read = source.read_for_training if for_training else source.read
+        assert_close(read(windows), expected, atol=1e-2, rtol=0)
+        assert "is damaged" in caplog.text
+        read(windows)  # Those that were read before the damage was met went with their shard.
+        assert all(map(StateSource(model, Runtime()).cache.get, windows))
+
+
+def test_codes_only_reads_the_cache_and_adds_nothing_to_it(model, windows):
+    source = filled(model, windows[::2])
+    states = source.read(windows, codes_only=True)
+    assert states.final.shape[1] == 0
+    assert_close(states.middle, model.read_states(windows).middle, atol=1e-2, rtol=0)
+    assert [source.has(window) for window in windows] == [True, False] * 5

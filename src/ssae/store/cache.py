@@ -2,15 +2,17 @@
 
 A part's key is a hash of all its tokens, its context's tokens and its start, so any run that meets the same
 step in the same context finds it. A shard is one safetensors file, written atomically and never changed.
+Its `index` gives each part's first row, the row after its last, and a checksum that every reading verifies.
 """
 
 import hashlib
 import time
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -22,8 +24,9 @@ from ssae.model.batch import States
 from ssae.model.checkpoint import write_tensors
 from ssae.model.layout import Window
 
-VERSION = 2
-_ENTRY = np.dtype([("shard", np.int32), ("row", np.int64), ("part", np.int32)])
+T = TypeVar("T")
+
+VERSION = 3
 _ABANDONED_SECONDS = 24 * 3600
 
 
@@ -38,15 +41,34 @@ def _keys(window: Window) -> np.ndarray:
     return np.frombuffer(b"".join(keys), np.int64)
 
 
+def _checksum(part: Iterable[np.ndarray]) -> int:
+    """Of one part's states. It covers their types and shapes, which stand in the shard's header."""
+    crc = 0
+    for column in part:
+        crc = zlib.crc32(column.data, zlib.crc32(f"{column.dtype.char}{column.shape}".encode(), crc))
+    return crc
+
+
+def _read_part(shard: Any, part: int) -> list[np.ndarray]:
+    """The columns of `States` for one part of an open shard."""
+    start, stop, checksum = shard.get_slice("index")[part].tolist()
+    columns = [shard.get_slice(name)[start:stop] for name in ("middle", "final", "logprobs")]
+    columns.append(shard.get_slice("closing")[part : part + 1])
+    if _checksum(columns) != checksum:
+        raise ValueError("The checksum does not match.")
+    return columns
+
+
 class StateCache:
     """The shards of one backbone, layer and dtype."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.was_damaged = False
         self._shards: list[Path] = []
         self._keys = np.empty(0, np.int64)  # Sorted arrays: a dict would take ten times the memory.
-        self._entries = np.empty(0, _ENTRY)
-        self._open = lru_cache(512)(lambda path: safe_open(path, "np"))
+        self._places = np.empty((0, 2), np.int32)
+        """For each key, its shard and its part in that shard."""
         for draft in drafts(folder):
             with suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
@@ -57,57 +79,65 @@ class StateCache:
         """Take in the shards that other processes have written."""
         self._index(sorted(set(self.folder.glob("*.safetensors")) - set(self._shards)))
 
+    def _read(self, path: Path, read: Callable[[Any], T]) -> T | None:
+        """What `read` makes of a shard, or None if that fails. It is mapped into memory only meanwhile."""
+        try:
+            with safe_open(path, "np") as shard:
+                return read(shard)
+        except OSError as error:  # It may pass, so the shard stays.
+            log.warning("The cache shard %s cannot be read now (%s).", path, error)
+        except (SafetensorError, ValueError, TypeError, OverflowError):
+            log.warning("The cache shard %s is damaged; its states will be computed again.", path)
+            self.was_damaged = True
+            with suppress(OSError):
+                path.unlink()
+        return None
+
     def _index(self, paths: Sequence[Path]) -> None:
-        keys, entries = [self._keys], [self._entries]
+        keys, places = [self._keys], [self._places]
         for path in paths:
-            try:
-                shard = self._open(path)
-                own, rows = shard.get_tensor("keys"), shard.get_tensor("rows")
-            except OSError as error:  # It may pass, so the shard stays.
-                log.warning("The cache shard %s cannot be read now (%s).", path, error)
-                continue
-            except SafetensorError:
-                log.warning("The cache shard %s is damaged; its states will be computed again.", path)
-                with suppress(OSError):
-                    path.unlink()
-                continue
-            keys.append(own)
-            entries.append(
-                np.rec.fromarrays([np.full(len(own), len(self._shards)), rows, np.arange(len(own))], _ENTRY)
-            )
-            self._shards.append(path)
+            if (
+                found := self._read(path, lambda shard: shard.get_tensor("keys").astype(np.int64))
+            ) is not None:
+                keys.append(found)
+                parts = np.arange(len(found), dtype=np.int32)
+                places.append(np.stack([np.full_like(parts, len(self._shards)), parts], 1))
+                self._shards.append(path)
         merged = np.concatenate(keys)
         order = merged.argsort(kind="stable")
-        self._keys, self._entries = merged[order], np.concatenate(entries)[order]
+        self._keys, self._places = merged[order], np.concatenate(places)[order]
 
     def _find(self, window: Window) -> np.ndarray | None:
         keys = _keys(window)
         at = np.searchsorted(self._keys, keys)
-        return self._entries[at] if at.max() < len(self._keys) and (self._keys[at] == keys).all() else None
+        return self._places[at] if at.max() < len(self._keys) and (self._keys[at] == keys).all() else None
 
     def __contains__(self, window: Window) -> bool:
         return self._find(window) is not None
 
     def get(self, window: Window) -> States | None:
-        if (entries := self._find(window)) is None:
+        """The window's states, unless some are missing or damaged."""
+        if (places := self._find(window)) is None:
             return None
-        runs: list[list[int]] = []  # A window's parts nearly always lie end to end, and make one run.
-        for (shard, row, _), length in zip(entries.tolist(), window.lengths.tolist(), strict=True):
-            if not runs or (runs[-1][0], runs[-1][2]) != (shard, row):
-                runs.append([shard, row, row])
-            runs[-1][2] += length + 1
-
-        def column(name: str) -> Any:
-            return np.concatenate([self._open(self._shards[s]).get_slice(name)[a:b] for s, a, b in runs])
-
-        closing = [self._open(self._shards[s]).get_slice("closing")[part] for s, _, part in entries.tolist()]
-        columns = (column("middle"), column("final"), column("logprobs"), np.stack(closing))
-        return States(*map(torch.from_numpy, columns))
+        parts = []
+        for number, group in groupby(places.tolist(), lambda place: place[0]):
+            read = self._read(self._shards[number], lambda shard: [_read_part(shard, p) for _, p in group])  # noqa: B023
+            if read is None:
+                others = self._places[:, 0] != number
+                self._keys, self._places = self._keys[others], self._places[others]
+                return None
+            parts += read
+        return States(*(torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)))
 
     def put(self, windows: Sequence[Window], states: States) -> None:
+        """Write the states of `windows` as one shard."""
         keys = np.concatenate([_keys(window) for window in windows])
-        sizes = np.concatenate([window.lengths for window in windows]).astype(np.int64) + 1
-        index = {"keys": torch.from_numpy(keys), "rows": torch.from_numpy(np.cumsum(sizes) - sizes)}
+        stops = np.cumsum(np.concatenate([window.lengths for window in windows]) + 1).tolist()
+        *by_row, closing = (column.contiguous().numpy() for column in states)
+        index = [
+            (start, stop, _checksum([*(column[start:stop] for column in by_row), closing[part : part + 1]]))
+            for part, (start, stop) in enumerate(pairwise([0, *stops]))
+        ]
         path = self.folder / f"{hashlib.sha256(keys.tobytes()).hexdigest()[:24]}.safetensors"
-        write_tensors(path, states._asdict() | index)
+        write_tensors(path, states._asdict() | {"keys": torch.from_numpy(keys), "index": torch.tensor(index)})
         self._index([path])

@@ -128,6 +128,6 @@ def encode_tables(
         windows = [corpus.windows_of(number) for number in numbers]
         traces = [(number, corpus.trace(number)) for number in numbers]
         flat = [window for trace_windows in windows for window in trace_windows]
-        read = states.read(flat) if logprobs or model.reads_states else None
+        read = states.read(flat, codes_only=not logprobs) if logprobs or model.reads_states else None
         yield _table(Chunk(model, traces, windows, read, logprobs, corpus.fields))
         advance(sum(map(corpus.tokens_of, chosen)))

@@ -287,7 +287,8 @@ class Inputs:
         if wanted == set():
             return
         corpus = Corpus(chosen(), self.model.layout)
-        self.states.reserve(corpus.take(range(len(corpus))))
+        if logprobs:
+            self.states.reserve(corpus.take(range(len(corpus))))
         with progress("Encoding", corpus.tokens.sum()) as advance:
             for table in encode_tables(corpus, self.states, corpus.bundles(), logprobs, advance):
                 for stored in stored_traces(table, self.model.features):

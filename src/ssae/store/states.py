@@ -8,6 +8,7 @@ from rich.filesize import decimal
 
 from ssae.console import log
 from ssae.device import release_memory
+from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.model.base import SSAE
 from ssae.model.batch import States
@@ -15,11 +16,14 @@ from ssae.model.config import Runtime
 from ssae.model.layout import Window
 from ssae.store.cache import VERSION, StateCache
 
+# The cache leaves this much room for checkpoints, stores and other programs.
 _SPARE_BYTES = 10**9
 _SHARE_OF_DISK = 0.8
 
 
 class StateSource:
+    """Gives a model its states. If `pooled`, a question that several windows share is read once."""
+
     def __init__(self, model: SSAE, runtime: Runtime, pooled: bool = False) -> None:
         self.model, self._pooled = model, pooled
         self.cache: StateCache | None = None
@@ -35,17 +39,18 @@ class StateSource:
     def has(self, window: Window) -> bool:
         return self.cache is not None and window in self.cache
 
-    def reserve(self, windows: Iterable[Window]) -> None:
-        """Say how much the cache must grow to hold `windows`, and start keeping states if it can."""
+    def reserve(self, windows: Iterable[Window], required: bool = False) -> None:
+        """Say how much the cache must grow to hold `windows`, and start keeping states.
+
+        If the disk has no room for them, states are computed on the fly, unless the room is `required`.
+        """
         if self.cache is None:
             return
         backbone, folder = self.model.backbone, self.cache.folder
-        row_bytes = 2 * (backbone.middle_width + backbone.width) + 4
-        needed = sum(
-            window.rows * row_bytes + len(window.parts) * 2 * backbone.middle_width
-            for window in windows
-            if window not in self.cache
-        )
+        row_bytes = 2 * (backbone.middle_width + backbone.width) + 4  # Two states in float16, and a float32.
+        part_bytes = 2 * backbone.middle_width + 32  # The closing state, the key and the index.
+        missing = (window for window in windows if window not in self.cache)
+        needed = sum(window.rows * row_bytes + len(window.parts) * part_bytes for window in missing)
         self.keeping = True
         if not needed:
             return
@@ -54,29 +59,55 @@ class StateSource:
             free = shutil.disk_usage(folder).free
         except OSError as error:
             return self._stop_keeping(f"{folder} cannot be written ({error.strerror})")
-        if needed > min(_SHARE_OF_DISK * free, free - _SPARE_BYTES):
-            return self._stop_keeping(f"it needs {decimal(needed)} and {folder} has {decimal(free)} free")
-        log.info("The cache of backbone states will grow by up to %s, in %s.", decimal(needed), folder)
+        if needed <= min(_SHARE_OF_DISK * free, free - _SPARE_BYTES):
+            return log.info(
+                "The cache of backbone states will grow by up to %s, in %s.", decimal(needed), folder
+            )
+        shortage = f"it needs {decimal(needed)}, and {folder} has only {decimal(free)} free"
+        if required:
+            raise SSAEError(
+                f"The cache of backbone states does not fit: {shortage}. Give --cache-dir on a larger disk, "
+                "fewer traces with --limit, or --no-cache to run the backbone again in every epoch."
+            )
+        self._stop_keeping(shortage)
 
     def _stop_keeping(self, reason: str) -> None:
         self.keeping = False
         log.warning("The cache cannot grow: %s. States are computed on the fly; see --cache-dir.", reason)
 
-    def read(self, windows: Sequence[Window]) -> States:
-        """The states of `windows`. Those that have to be computed become one shard."""
+    def read(self, windows: Sequence[Window], codes_only: bool = False) -> States:
+        """The states of `windows`. Those that have to be computed become one shard, unless `codes_only`."""
         release_memory()
-        return self._read(windows, keep=self.keeping, logprobs=True)
+        found = self._cached(windows)
+        if codes_only:
+            found = [states and states._replace(final=states.final[:, :0]) for states in found]
+            return self._completed(windows, found, logprobs=False, codes_only=True)
+        return self._completed(windows, found, logprobs=True, keep=self.keeping)
 
     def read_for_training(self, windows: Sequence[Window]) -> States | None:
-        """What the model needs of `windows`. Nothing is written: a shard per batch would be too many."""
-        return self._read(windows, keep=False, logprobs=False) if self.model.reads_states else None
+        """What the model needs of `windows`. A shard per batch would be too many, except to mend damage."""
+        if not self.model.reads_states:
+            return None
+        found = self._cached(windows)
+        is_mending = self.keeping and self.cache is not None and self.cache.was_damaged
+        return self._completed(windows, found, logprobs=is_mending, keep=is_mending)
 
-    def _read(self, windows: Sequence[Window], keep: bool, logprobs: bool) -> States:
-        found = [self.cache.get(window) if self.cache else None for window in windows]
+    def _cached(self, windows: Sequence[Window]) -> list[States | None]:
+        return [self.cache.get(window) if self.cache else None for window in windows]
+
+    def _completed(
+        self,
+        windows: Sequence[Window],
+        found: Sequence[States | None],
+        logprobs: bool,
+        keep: bool = False,
+        codes_only: bool = False,
+    ) -> States:
+        """The states of all `windows`, with those computed that were not `found`."""
         missing = [window for window, states in zip(windows, found, strict=True) if states is None]
         if not missing:
             return States.join([states for states in found if states])
-        computed = self.model.read_states(missing, logprobs, self._pooled)
+        computed = self.model.read_states(missing, logprobs, self._pooled, codes_only)
         if keep and self.cache:
             try:
                 self.cache.put(missing, computed)

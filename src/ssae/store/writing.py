@@ -100,7 +100,8 @@ def write_store(folder: Path, wanted: StoreInfo, corpus: Corpus, states: StateSo
         group.require_shared(folder)
         parts = _bundles_by_part(corpus, info)
         numbers = (number for part in missing for bundle in parts[part] for number in bundle)
-        states.reserve(chain.from_iterable(map(corpus.windows_of, numbers)))
+        if info.logprobs or info.version == 1:
+            states.reserve(chain.from_iterable(map(corpus.windows_of, numbers)))
         dealt = missing[group.rank :: group.size]
         tokens = sum(corpus.tokens_of(bundle) for part in dealt for bundle in parts[part])
 
