@@ -1,6 +1,7 @@
 import json
 import signal
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -173,6 +174,23 @@ def test_other_inputs_are_refused_and_the_same_ones_are_not_trained_again(tmp_pa
         train(tmp_path / "out", l1_target=3)
     with pytest.raises(SSAEError, match="data was"):
         train(tmp_path / "out", tiny.TRACES[1:])
+
+
+def test_a_setting_that_the_folder_did_not_record_counts_as_its_default(tmp_path):
+    first = train(tmp_path, tiny.TRACES[:3])
+    recorded = json.loads((tmp_path / "training.json").read_text())
+    del recorded["overflow_weight"], recorded["noise"]
+    (tmp_path / "training.json").write_text(json.dumps(recorded))
+    assert train(tmp_path, tiny.TRACES[:3]).identity() == first.identity()
+    with pytest.raises(SSAEError, match=r"noise was 0.01, is 0.5; overflow_weight was 0.01, is 0.5"):
+        train(tmp_path, tiny.TRACES[:3], overflow_weight=0.5, noise=0.5)
+
+
+def test_a_cache_that_does_not_fit_the_disk_is_refused_before_the_backbone_reads(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
+    monkeypatch.setattr(SSAE, "read_states", None)
+    with pytest.raises(SSAEError, match=r"needs \d+\.\d [kM]B, .* only 1.0 kB free.* --no-cache"):
+        train(tmp_path / "out")
 
 
 def test_a_folder_has_one_writer(tmp_path):

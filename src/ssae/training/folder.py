@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ssae.errors import OutdatedError, SSAEError
-from ssae.files import Format, atomic, drafts, require_free
+from ssae.errors import SSAEError
+from ssae.files import Format, atomic, drafts, require_free, require_same
 from ssae.model import checkpoint
 from ssae.model.base import SSAE
 from ssae.model.config import released_settings
@@ -61,24 +61,24 @@ class TrainingFolder:
     def finished(self) -> bool:
         return (self.path / checkpoint.CONFIG).exists()
 
+    @property
+    def _has_work(self) -> bool:
+        return self.finished or bool(checkpoint.checkpoints(self.path))
+
     def unrecorded(self) -> dict[str, Any]:
         """The model's settings that are newer than the work in this folder, as that work had them."""
-        has_work = self.finished or checkpoint.checkpoints(self.path)
-        return released_settings(INPUTS_FORMAT.read(self.path / INPUTS)) if has_work else {}
+        return released_settings(INPUTS_FORMAT.read(self.path / INPUTS)) if self._has_work else {}
 
-    def begin(self, inputs: Mapping[str, Any]) -> None:
-        """Record what training starts from; if there is earlier work, it must have had the same."""
-        inputs = json.loads(json.dumps(inputs))
-        if not self.finished and not checkpoint.checkpoints(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
+    def begin(self, inputs: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+        """Record what training starts from; if there is earlier work, it must have had the same.
+
+        Work that is too old to record a setting was done under its released value, or else its default.
+        """
+        if not self._has_work:
             return INPUTS_FORMAT.write(self.path / INPUTS, inputs)
-        before = self.unrecorded() | INPUTS_FORMAT.read(self.path / INPUTS)
-        # A setting that the folder does not know was added by a later version, and cannot have changed.
-        if changes := [f"{k} was {before[k]}, is {v}" for k, v in inputs.items() if before.get(k, v) != v]:
-            raise OutdatedError(
-                f"{self.path} holds a training with other inputs ({'; '.join(changes)}). "
-                f"Give a new folder, with --init {self.path} to start from these weights."
-            )
+        before = {**defaults, **self.unrecorded(), **INPUTS_FORMAT.read(self.path / INPUTS)}
+        mend = f"Give a new folder, with --init {self.path} to start from these weights."
+        require_same(self.path, "a training with other inputs", before, inputs, mend)
 
     def resume(self) -> Resumed | None:
         if not (saved := checkpoint.checkpoints(self.path)):
@@ -124,5 +124,5 @@ class TrainingFolder:
         os.truncate(path, min(size, path.stat().st_size))
 
     def log(self, record: Mapping[str, Any]) -> None:
-        with (self.path / METRICS).open("a", encoding="utf-8") as file:
+        with (self.path / METRICS).open("a", encoding="utf-8", newline="\n") as file:
             file.write(json.dumps(record) + "\n")

@@ -31,7 +31,7 @@ from ssae.training.loop import Trainer
 from ssae.training.optimization import require_trackers
 from ssae.training.plan import fill_cache, make_plan, shuffled
 from ssae.training.presets import PAPER_ON_CPU
-from ssae.training.settings import Settings, given_settings, resolve
+from ssae.training.settings import Settings, defaults, given_settings, resolve
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def train(
         corpus = Corpus(traces, model.layout)
         inputs = _inputs(model, chosen, corpus, initial)
         with group.writing(folder.path):
-            group.on_main(lambda: folder.begin(inputs))
+            group.on_main(lambda: folder.begin(inputs, defaults(chosen.model.recipe)))
             group.require_shared(folder.path)
             if group.on_main(lambda: folder.finished):
                 log.info("Training in %s has finished already.", folder.path)
@@ -145,7 +145,9 @@ def _fit(
         state = resumed.state
         log.info("Resuming after update %d.", state.update)
         model.load_weights(resumed.weights)
-        fill_cache(model, corpus, shuffled(corpus)[: state.plan.windows], states, group)
+        order = shuffled(corpus)[: state.plan.windows]
+        states.reserve(corpus.take(order))
+        fill_cache(model, corpus, order, states, group)
     else:
         plan = make_plan(model, corpus, states, config, group, started)
         state = TrainerState(plan, Controller(config.sparsity_weight), [0] * model.features)

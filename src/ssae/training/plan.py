@@ -41,7 +41,6 @@ def fill_cache(
     deadline: float | None = None,
 ) -> int:
     """Cache the windows of `order`, a chunk per rank in turn. Returns how many are done by the deadline."""
-    states.reserve(corpus.take(order))
     todo = list(chunks(order.tolist(), lambda index: corpus.tokens[index], model))
 
     def work() -> int:
@@ -70,6 +69,7 @@ def make_plan(
 ) -> Plan:
     """Fill the cache, within half of any time budget, and plan the rest."""
     budget = config.minutes and config.minutes * 60
+    group.on_each(lambda: states.reserve(corpus.take(range(len(corpus))), required=True))
     windows = fill_cache(model, corpus, shuffled(corpus), states, group, budget and started + budget / 2)
     if windows < len(corpus):
         log.warning(

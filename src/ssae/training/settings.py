@@ -54,6 +54,11 @@ def given_settings(
     return given
 
 
+def defaults(recipe: str) -> dict[str, Any]:
+    """The default of each setting of the model and of training, under a recipe."""
+    return asdict(ModelConfig()) | asdict(TrainConfig()) | (PAPER_DEFAULTS if recipe == "paper" else {})
+
+
 def resolve(
     given: Mapping[str, Any], initial: ModelConfig | None = None, resumed: Mapping[str, Any] | None = None
 ) -> Settings:
@@ -68,13 +73,11 @@ def resolve(
         inherited.pop("revision", None)
     recipe = given.get("recipe", inherited.get("recipe", "frozen"))
     other = "paper" if recipe == "frozen" else "frozen"
-    defaults = asdict(ModelConfig()) | asdict(TrainConfig())
+    usual = defaults(recipe)
     for name in _ONLY_FOR[other]:
-        if given.get(name, defaults[name]) != defaults[name]:
+        if given.get(name, usual[name]) != usual[name]:
             raise SSAEError(f"{flag(name)} applies to --recipe {other} only.")
-    (settings,) = typed(
-        {**(PAPER_DEFAULTS if recipe == "paper" else {}), **(resumed or {}), **inherited, **given}, Settings
-    )
+    (settings,) = typed({**usual, **(resumed or {}), **inherited, **given}, Settings)
     if settings.training.min_sparsity_weight > settings.training.max_sparsity_weight:
         raise SSAEError("--min-sparsity-weight is above --max-sparsity-weight.")
     return settings
