@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 
 class Group:
+    """The processes of one job. Every one of them must make the same calls, in the same order."""
+
     def __init__(self, device: torch.device) -> None:
         self.size = int(os.environ.get("WORLD_SIZE", 1))
         self.rank = int(os.environ.get("RANK", 0))
@@ -43,11 +45,11 @@ class Group:
         if self.size == 1:
             return [work()]
         try:
-            own: Any = work()
+            outcome: Any = work()
         except (SSAEError, OSError) as error:
-            own = error
+            outcome = error
         results: list[Any] = [None] * self.size
-        dist.all_gather_object(results, own)
+        dist.all_gather_object(results, outcome)
         for result in results:
             if isinstance(result, Exception):
                 raise result
@@ -68,7 +70,7 @@ class Group:
 
     @contextmanager
     def writing(self, folder: Path, share: str = "") -> Iterator[None]:
-        """Hold `folder` for this group alone."""
+        """Hold `folder` for this group alone. See `files.exclusive`."""
         with ExitStack() as stack:
             self.on_main(lambda: stack.enter_context(exclusive(folder, share)))
             yield

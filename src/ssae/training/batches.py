@@ -14,9 +14,13 @@ from ssae.store.corpus import Corpus
 from ssae.training.config import TrainConfig
 from ssae.training.plan import Plan, shuffled
 
+# Samples are bounded, so that the set-up and a validation take the same time on any amount of data.
 _SAMPLE_STEPS = 512
 _ROLE_STEPS = 8192
 _COUNTED_WINDOWS = 20_000
+_UNSEEN_COUNT = 0.02  # Tokens that the data lacks are drawn too, or nothing would hold their logits down.
+_CANDIDATE_MULTIPLE = 256  # Few distinct sizes let the allocator and the kernels reuse their work.
+_ORDER, _NOISE, _CANDIDATES = range(3)  # The independent streams of random numbers.
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,13 @@ def share_out(windows: Sequence[Window], tokens: int, rank: int, ranks: int) -> 
         parts = np.concatenate([np.arange(firsts[index], firsts[index + 1]) for index in chosen])
         return Pass([windows[index] for index in chosen], parts, weight)
 
-    own = [as_pass(group, 1) for group in groups[rank::ranks]]
-    return own + [as_pass(order[:1], 0)] * (math.ceil(len(groups) / ranks) - len(own))
+    passes = [as_pass(group, 1) for group in groups[rank::ranks]]
+    return passes + [as_pass(order[:1], 0)] * (math.ceil(len(groups) / ranks) - len(passes))
 
 
 class Batches:
+    """Splits a corpus into training and validation, and deals the training windows out in draws."""
+
     def __init__(self, corpus: Corpus, plan: Plan, config: TrainConfig, vocabulary: int) -> None:
         self._corpus, self._config = corpus, config
         order = shuffled(corpus)
@@ -59,12 +65,11 @@ class Batches:
         self.training_parts = int(corpus.parts[training].sum())
         self.validation_parts = int(corpus.parts[order[held_out]].sum())
 
-        self._size = plan.parts_per_draw or int(corpus.parts.max())
+        self._parts_per_draw = plan.parts_per_draw or int(corpus.parts.max())
         self._draws = self._pieces(training)
-        self._per_update = min(
-            max(1, round(config.batch_steps * len(self._draws) / self.training_parts)), len(self._draws)
-        )
-        self.updates_per_epoch = len(self._draws) / self._per_update
+        draws_per_update = round(config.batch_steps * len(self._draws) / self.training_parts)
+        self._draws_per_update = min(max(1, draws_per_update), len(self._draws))
+        self.updates_per_epoch = len(self._draws) / self._draws_per_update
         self.steps_per_update = self.training_parts / self.updates_per_epoch
         self.updates = max(math.ceil(config.epochs * self.updates_per_epoch), config.min_updates)
         self.calibration = self._sample(self._draws)
@@ -72,25 +77,23 @@ class Batches:
         """The numbers of the windows that role features are fitted to."""
         self.validation = self._sample(self._pieces(order[held_out]))
         self._epoch = lru_cache(2)(
-            lambda n: np.random.default_rng([config.seed, 0, n]).permutation(len(self._draws))
+            lambda n: np.random.default_rng([config.seed, _ORDER, n]).permutation(len(self._draws))
         )
 
         self.token_counts = np.zeros(vocabulary, np.float32)
         for window in corpus.take(training[:_COUNTED_WINDOWS]):
             ids = window.ids[window.parts.start[0] :]
             np.add.at(self.token_counts, ids[ids >= 0], 1)
-        self._counts = (
-            self.token_counts + 0.02
-        )  # Unseen tokens are drawn too, or nothing would hold them down.
+        self._counts = self.token_counts + _UNSEEN_COUNT
 
     def _pieces(self, windows: np.ndarray) -> np.ndarray:
         """[draws, 2]: a window, and the first of the parts that are drawn together."""
-        counts = -(-self._corpus.parts[windows] // self._size)
+        counts = -(-self._corpus.parts[windows] // self._parts_per_draw)
         within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        return np.stack([np.repeat(windows, counts), within * self._size], 1)
+        return np.stack([np.repeat(windows, counts), within * self._parts_per_draw], 1)
 
     def _window(self, draw: np.ndarray) -> Window:
-        return self._corpus[draw[0]].select(draw[1], draw[1] + self._size)
+        return self._corpus[draw[0]].select(draw[1], draw[1] + self._parts_per_draw)
 
     def _sample(self, draws: np.ndarray) -> list[Window]:
         windows, parts = [], 0
@@ -102,26 +105,30 @@ class Batches:
         return windows
 
     def windows(self, update: int) -> list[Window]:
-        places = range(update * self._per_update, (update + 1) * self._per_update)
+        """What an update trains on. One that spans the end of an epoch goes on in the next."""
+        places = range(update * self._draws_per_update, (update + 1) * self._draws_per_update)
         epochs = (divmod(place, len(self._draws)) for place in places)
         return [self._window(self._draws[self._epoch(epoch)[at]]) for epoch, at in epochs]
 
     def noise(self, update: int, parts: int, features: int) -> torch.Tensor:
-        random = np.random.default_rng([self._config.seed, 1, update])
+        """[parts, features], standard normal."""
+        random = np.random.default_rng([self._config.seed, _NOISE, update])
         return torch.from_numpy(random.standard_normal((parts, features), np.float32))
 
     def candidates(self, update: int, windows: Sequence[Window], device: torch.device) -> Candidates | None:
         """Every token of the batch, and a weighted sample of the others."""
         present = np.unique(np.concatenate([window.ids for window in windows]).clip(0))
-        size = max(self._config.candidates, 256 * (len(present) // 256 + 2))
+        least = _CANDIDATE_MULTIPLE * (len(present) // _CANDIDATE_MULTIPLE + 2)
+        size = max(self._config.candidates, least)
         if not self._config.candidates or size >= len(self._counts):
             return None
         # Each token arrives at an exponential time, and the first ones are taken.
-        arrivals = np.random.default_rng([self._config.seed, 2, update]).exponential(1 / self._counts)
+        arrivals = np.random.default_rng([self._config.seed, _CANDIDATES, update]).exponential(
+            1 / self._counts
+        )
         arrivals[present] = 0
         order = np.argpartition(arrivals, size)
         ids = np.sort(order[:size])
-        chances = np.where(arrivals[ids] == 0, 1, -np.expm1(-self._counts[ids] * arrivals[order[size]]))
-        return Candidates(
-            torch.from_numpy(ids).to(device), torch.from_numpy(-np.log(chances)).float().to(device)
-        )
+        drawn = -np.expm1(-self._counts[ids] * arrivals[order[size]])  # The probability of arriving in time.
+        log_weights = -np.log(np.where(arrivals[ids] == 0, 1, drawn))
+        return Candidates(torch.from_numpy(ids).to(device), torch.from_numpy(log_weights).float().to(device))

@@ -24,7 +24,7 @@ STATE_FORMAT = Format("ssae-trainer-state", 1)
 INPUTS = "training.json"
 _STATE = "trainer.json"
 _OPTIMIZER = "optimizer.safetensors"
-_CHECKPOINTS_KEPT = 2
+_CHECKPOINTS_KEPT = 2  # If the last is damaged, the one before it is left.
 
 
 @dataclass
@@ -46,6 +46,8 @@ class TrainerState:
 
 @dataclass(frozen=True)
 class Resumed:
+    """What the last checkpoint holds."""
+
     state: TrainerState
     weights: dict[str, Tensor]
     optimizer: dict[str, Tensor]
@@ -53,6 +55,8 @@ class Resumed:
 
 
 class TrainingFolder:
+    """The `out` of `train`. Only the main process writes it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         require_free(path, INPUTS, "the output of `ssae train`")

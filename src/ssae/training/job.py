@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +25,22 @@ from ssae.runs import read_metrics
 from ssae.store.corpus import Corpus, Data, open_traces
 from ssae.store.states import StateSource
 from ssae.training.batches import Batches, share_out
-from ssae.training.config import FREE_ON_RESUME, TrainConfig
+from ssae.training.config import FREE_ON_RESUME
 from ssae.training.controller import Controller
 from ssae.training.folder import TrainerState, TrainingFolder
 from ssae.training.loop import Trainer
 from ssae.training.optimization import require_trackers
-from ssae.training.plan import fill_cache, make_plan, shuffled
+from ssae.training.plan import Plan, fill_cache, make_plan, shuffled
 from ssae.training.presets import PAPER_ON_CPU
 from ssae.training.settings import Settings, defaults, given_settings, resolve
+
+_L1_TOLERANCE = 1.1  # A miss of less than a tenth is not worth a warning.
 
 
 @dataclass(frozen=True)
 class TrainSummary:
+    """What a finished training reports. It is saved in the model's provenance."""
+
     recipe: str
     backbone: str
     features: int
@@ -61,10 +66,15 @@ def train(
     config: PathLike | None = None,
     **settings: Any,
 ) -> SSAE:
-    """Train a model into the folder `out`, or resume there, and return it.
+    """Train a model, or resume its training, and return it. Its summary is `model.provenance["summary"]`.
 
-    `settings` are the flags of `ssae train`, with underscores; `config` is a TOML file of the same. `init` is
-    a model to start from. The summary is `model.provenance["summary"]`.
+    Args:
+        data: Files, a Hub data set, traces, or a store or a run whose traces are used.
+        out: The model's folder.
+        init: A model to start from.
+        preset: The name of the settings of one of the paper's runs.
+        config: A TOML file of settings.
+        settings: The other flags of `ssae train`, with underscores. They outrank `config` and `preset`.
     """
     started = time.monotonic()
     given = given_settings(preset, config, settings)
@@ -77,132 +87,145 @@ def train(
     if chosen.model.recipe == "paper" and device.type == "cpu":
         chosen = resolve(PAPER_ON_CPU | given, initial.config if initial else None, folder.unrecorded())
 
-    # The caller's random state is left as it was.
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):  # The caller's random state is left as it was.
         torch.manual_seed(chosen.training.seed)
         model = SSAE.create(chosen.model, chosen.runtime.device, chosen.runtime.dtype)
         if initial:
             model.load_saved(initial)
-        corpus = Corpus(traces, model.layout)
-        inputs = _inputs(model, chosen, corpus, initial)
+        job = _Job(model, initial, chosen, Corpus(traces, model.layout), folder, group)
+        return job.run(started).eval()
+
+
+@dataclass
+class _Job:
+    """Everything around the loop of updates: starting or resuming, setting a new model up, and finishing."""
+
+    model: SSAE
+    initial: SavedModel | None
+    settings: Settings
+    corpus: Corpus
+    folder: TrainingFolder
+    group: Group
+
+    def __post_init__(self) -> None:
+        self.config = self.settings.training
+
+    @cached_property
+    def states(self) -> StateSource:
+        return StateSource(self.model, self.settings.runtime)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """Everything that decides the trained weights."""
+        inputs = asdict(self.model.config) | asdict(self.config)
+        inputs |= {"backbone": self.model.backbone.fingerprint, "data": self.corpus.text_digest}
+        inputs |= {"init": self.initial and self.initial.weights_sha256[:16]}
+        return {name: value for name, value in inputs.items() if name not in (*FREE_ON_RESUME, "revision")}
+
+    def run(self, started: float) -> SSAE:
+        """`started` is the reading of the monotonic clock that the time budget counts from."""
+        model, folder, group, runtime = self.model, self.folder, self.group, self.settings.runtime
         with group.writing(folder.path):
-            group.on_main(lambda: folder.begin(inputs, defaults(chosen.model.recipe)))
+            group.on_main(lambda: folder.begin(self.inputs, defaults(model.config.recipe)))
             group.require_shared(folder.path)
             if group.on_main(lambda: folder.finished):
                 log.info("Training in %s has finished already.", folder.path)
                 model.load_saved(SavedModel.read(folder.path))
-            else:
-                model = _fit(model, chosen, corpus, folder, group, inputs, started)
-    return model.eval()
+                return model
 
+            log.info("Training on %s, with the backbone in %s.", model.device, model.backbone.precision)
+            bound = self.corpus.validation_bound(self.config.validation_share)
+            model.provenance = {"ssae_version": __version__, "inputs": self.inputs, "validation_bound": bound}
+            model.folder = folder.path
+            trainer = self._resume() or self._start(started)
+            with trainer.optimization.tracking(self.inputs):
+                validation = trainer.fit()
+            self._finish(trainer, validation)
+        if trainer.optimization.sharded:
+            return SSAE.from_pretrained(folder.path, device=runtime.device, dtype=runtime.dtype)
+        return model
 
-def _inputs(model: SSAE, chosen: Settings, corpus: Corpus, initial: SavedModel | None) -> dict[str, Any]:
-    """Everything that decides the trained weights."""
-    inputs = asdict(model.config) | asdict(chosen.training)
-    inputs |= {"backbone": model.backbone.fingerprint, "data": corpus.text_digest}
-    inputs |= {"init": initial and initial.weights_sha256[:16]}
-    return {name: value for name, value in inputs.items() if name not in (*FREE_ON_RESUME, "revision")}
+    def _start(self, started: float) -> Trainer:
+        plan = make_plan(self.corpus, self.states, self.config, self.group, started)
+        batches = self._batches(plan)
+        if not self.initial:
+            self._set_up(batches)
+            self.group.broadcast(self.model)
+        state = TrainerState(plan, Controller(self.config.sparsity_weight), idle=[0] * self.model.features)
+        return self._trainer(state, batches, metrics_bytes=0)
 
+    def _resume(self) -> Trainer | None:
+        if not (resumed := self.folder.resume()):
+            return None
+        log.info("Resuming after update %d.", resumed.state.update)
+        self.model.load_weights(resumed.weights)
+        order = shuffled(self.corpus)[: resumed.state.plan.windows]
+        self.states.reserve(self.corpus.take(order))
+        fill_cache(self.corpus, order, self.states, self.group)
+        trainer = self._trainer(resumed.state, self._batches(resumed.state.plan), resumed.metrics_bytes)
+        trainer.optimization.load_moments(resumed.optimizer)
+        return trainer
 
-def _set_up(model: SSAE, corpus: Corpus, batches: Batches, states: StateSource, tokens: int) -> None:
-    """Fit what a new model takes from the data without gradients."""
+    def _batches(self, plan: Plan) -> Batches:
+        batches = Batches(self.corpus, plan, self.config, self.model.backbone.vocabulary)
+        if self.config.validation_share and not batches.validation:
+            log.warning("There are too few questions to hold any out, so nothing is validated.")
+        if (steps := batches.steps_per_update) > 2 * (asked := self.config.batch_steps):
+            log.warning("The traces are long, so an update has about %.0f steps, not %d.", steps, asked)
+        return batches
 
-    def read(windows: list[Window], title: str) -> Iterator[Batch]:
+    def _read(self, windows: list[Window], title: str) -> Iterator[Batch]:
+        """`windows` with their states, in batches that fit the device."""
         with progress(title, len(windows)) as advance:
-            for work in share_out(windows, tokens, 0, 1):
-                yield Batch(work.windows, model.device, states.read_for_training(work.windows))
+            for work in share_out(windows, self.config.micro_batch_tokens, rank=0, ranks=1):
+                yield Batch(work.windows, self.model.device, self.states.read_for_training(work.windows))
                 advance(len(work.windows))
 
-    model.calibrate(list(read(batches.calibration, "Calibrating")), torch.from_numpy(batches.token_counts))
-    if isinstance(model, FrozenNetwork):
-        model.fit_roles(read(list(corpus.take(batches.role_sample)), "Fitting role features"))
+    def _set_up(self, batches: Batches) -> None:
+        """Fit what a new model takes from the data without gradients."""
+        model = self.model
+        sample = list(self._read(batches.calibration, "Calibrating"))
+        model.calibrate(sample, torch.from_numpy(batches.token_counts))
+        if isinstance(model, FrozenNetwork):
+            model.fit_roles(self._read(list(self.corpus.take(batches.role_sample)), "Fitting role features"))
 
+    def _trainer(self, state: TrainerState, batches: Batches, metrics_bytes: int) -> Trainer:
+        model, config = self.model, self.config
+        if isinstance(model, PaperNetwork):
+            model.backbone.unload()  # Only its two copies train.
+            if config.gradient_checkpointing or model.device.type == "cpu":
+                model.enable_gradient_checkpointing(keep_products=not config.gradient_checkpointing)
+            release_memory()
+        self.group.on_main(lambda: self.folder.rewind_log(metrics_bytes))
+        return Trainer(model, config, state, batches, self.states, self.folder, self.group)
 
-def _warn_if_not_sparse(metrics: list[dict[str, Any]], config: TrainConfig) -> None:
-    """A short run can end before the controller has got anywhere, whatever its target."""
-    if config.controller_rate and metrics and (l1 := metrics[-1]["l1"]) > 1.1 * config.l1_target:
-        log.warning(
-            "L1 ended at %.2f, above its target of %g. Train for longer, or raise --sparsity-weight and "
-            "--max-sparsity-weight.",
-            l1,
-            config.l1_target,
+    def _finish(self, trainer: Trainer, validation: dict[str, float] | None) -> None:
+        model, state, batches = self.model, trainer.state, trainer.batches
+        if self.group.is_main:
+            self._warn_if_not_sparse()
+        summary = TrainSummary(
+            recipe=model.config.recipe,
+            backbone=model.config.backbone,
+            features=model.features,
+            parameters=trainer.optimization.parameters,
+            training_steps=batches.training_parts,
+            validation_steps=batches.validation_parts,
+            updates=state.update,
+            epochs=state.update / batches.updates_per_epoch,
+            minutes=state.seconds / 60,
+            sparsity_weight=state.controller.weight,
+            bandwidth_bits=bandwidth_bits(self.config.l1_target, model.config.noise, model.features),
+            validation=validation,
         )
+        model.provenance["summary"] = asdict(summary)
+        weights = trainer.optimization.weights()
+        self.group.on_main(lambda: self.folder.finish(model, weights))
 
-
-def _fit(
-    model: SSAE,
-    chosen: Settings,
-    corpus: Corpus,
-    folder: TrainingFolder,
-    group: Group,
-    inputs: dict[str, Any],
-    started: float,
-) -> SSAE:
-    config, states = chosen.training, StateSource(model, chosen.runtime)
-    log.info("Training on %s, with the backbone in %s.", model.device, model.backbone.precision)
-    resumed = folder.resume()
-    if resumed:
-        state = resumed.state
-        log.info("Resuming after update %d.", state.update)
-        model.load_weights(resumed.weights)
-        order = shuffled(corpus)[: state.plan.windows]
-        states.reserve(corpus.take(order))
-        fill_cache(model, corpus, order, states, group)
-    else:
-        plan = make_plan(model, corpus, states, config, group, started)
-        state = TrainerState(plan, Controller(config.sparsity_weight), [0] * model.features)
-    batches = Batches(corpus, state.plan, config, model.backbone.vocabulary)
-    if config.validation_share and not batches.validation:
-        log.warning("There are too few questions to hold any out, so nothing is validated.")
-    if (steps := batches.steps_per_update) > 2 * config.batch_steps:
-        log.warning(
-            "The traces are long, so an update has about %.0f steps, not %d.", steps, config.batch_steps
-        )
-    if not resumed and not inputs["init"]:
-        _set_up(model, corpus, batches, states, config.micro_batch_tokens)
-        group.broadcast(model)
-    if isinstance(model, PaperNetwork):
-        model.backbone.unload()  # Only its two copies train.
-        if config.gradient_checkpointing or model.device.type == "cpu":
-            model.enable_gradient_checkpointing(keep_products=not config.gradient_checkpointing)
-        release_memory()
-
-    parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
-    bound = corpus.validation_bound(config.validation_share)
-    model.folder = folder.path
-    model.provenance = {"ssae_version": __version__, "inputs": inputs, "validation_bound": bound}
-    trainer = Trainer(model, config, state, batches, states, folder, group)
-    optimization = trainer.optimization
-    if resumed:
-        optimization.load_moments(resumed.optimizer)
-    log_size, resumed = resumed.metrics_bytes if resumed else 0, None  # Frees a copy of every tensor.
-    group.on_main(lambda: folder.rewind_log(log_size))
-    optimization.accelerator.init_trackers("ssae", {name: str(value) for name, value in inputs.items()})
-    try:
-        validation = trainer.fit()
-    finally:
-        for tracker in optimization.accelerator.trackers:
-            tracker.finish()
-
-    if group.is_main:
-        _warn_if_not_sparse(read_metrics(folder.path), config)
-    summary = TrainSummary(
-        recipe=model.config.recipe,
-        backbone=model.config.backbone,
-        features=model.features,
-        parameters=parameters,
-        training_steps=batches.training_parts,
-        validation_steps=batches.validation_parts,
-        updates=state.update,
-        epochs=state.update / batches.updates_per_epoch,
-        minutes=state.seconds / 60,
-        sparsity_weight=state.controller.weight,
-        bandwidth_bits=bandwidth_bits(config.l1_target, model.config.noise, model.features),
-        validation=validation,
-    )
-    model.provenance["summary"] = asdict(summary)
-    weights = optimization.weights()
-    group.on_main(lambda: folder.finish(model, weights))
-    if optimization.sharded:
-        return SSAE.from_pretrained(folder.path, device=chosen.runtime.device, dtype=chosen.runtime.dtype)
-    return model
+    def _warn_if_not_sparse(self) -> None:
+        """A short run can end before the controller has got anywhere, whatever its target."""
+        metrics, target = read_metrics(self.folder.path), self.config.l1_target
+        if self.config.controller_rate and metrics and (l1 := metrics[-1]["l1"]) > _L1_TOLERANCE * target:
+            log.warning(
+                f"L1 ended at {l1:.2f}, above its target of {target:g}. Train for longer, or raise "
+                "--sparsity-weight and --max-sparsity-weight."
+            )

@@ -31,7 +31,7 @@ from ssae.training.optimization import Optimization
 _UPDATES_PER_LOG_LINE = 10
 _SECONDS_BETWEEN_RELEASES = 10
 _VALIDATIONS = 10
-_TRAINED_PER_VALIDATED = 8
+_TRAINED_PER_VALIDATED = 8  # Steps trained for each one validated, so that validating stays cheap.
 
 
 @contextmanager
@@ -55,6 +55,8 @@ def _stop_requests() -> Iterator[threading.Event]:
 
 
 class Trainer:
+    """Makes the updates, validates, logs and writes checkpoints."""
+
     def __init__(
         self,
         model: SSAE,
@@ -129,7 +131,7 @@ class Trainer:
         optimization.network.train()
 
         idle = torch.tensor(state.idle, device=model.device)
-        totals = torch.zeros(2 + model.features, device=model.device)
+        totals = torch.zeros(2 + model.features, device=model.device)  # NLL, L1, and each feature's firings.
         passes = self._passes(windows)
         for number, work in enumerate(passes, 1):
             batch = self._batch(work)
@@ -140,18 +142,22 @@ class Trainer:
                 # Ranks' gradients are averaged, and this loss is already a share of the whole batch's.
                 optimization.accelerator.backward(loss * work.weight * self.group.size)
             totals += work.weight * torch.cat([torch.stack([nll, l1]).detach(), (output.codes > 0).sum(0)])
-        means = self.group.sum(totals) / parts
-        figures = {"nll": means[0].item(), "l1": means[1].item(), "l0": means[2:].sum().item()}
+        nll, l1, rates = (self.group.sum(totals) / parts).split([1, 1, model.features])
+        figures = {"nll": nll.item(), "l1": l1.item(), "l0": rates.sum().item()}
         figures |= {"gradient_norm": optimization.clip(), "sparsity_weight": state.controller.weight}
         self._require_finite(figures)
 
-        warmup = min(1, (state.update + 1) / max(self.config.warmup_updates, 1))
-        rate = warmup * (1 + math.cos(math.pi * self.done)) / 2
-        optimization.step(self.config.learning_rate * rate)
-        state.idle = (idle + parts).masked_fill(means[2:] > 0, 0).tolist()
+        figures["learning_rate"] = self._learning_rate()
+        optimization.step(figures["learning_rate"])
+        state.idle = (idle + parts).masked_fill(rates > 0, 0).tolist()
         state.controller.observe(figures["l1"], self.config)
         state.update += 1
-        return figures | {"learning_rate": self.config.learning_rate * rate}
+        return figures
+
+    def _learning_rate(self) -> float:
+        """A linear warm-up, times a cosine decay over the whole schedule."""
+        warmup = min(1, (self.state.update + 1) / max(self.config.warmup_updates, 1))
+        return self.config.learning_rate * (warmup * (1 + math.cos(math.pi * self.done)) / 2)
 
     def _side_loss(self, output: Output, idle: Tensor) -> Tensor:
         """What `frozen` adds to Eq. 6. Both terms are zero in `paper`, by its defaults."""
@@ -197,17 +203,12 @@ class Trainer:
             unlogged.clear()
 
     def _log(self, split: str, figures: dict[str, float]) -> None:
-        update = self.state.update
+        update, seconds = self.state.update, self.state.seconds
+        when = {"update": update, "epoch": update / self.batches.updates_per_epoch, "seconds": seconds}
         if self.group.is_main:
-            when = {
-                "update": update,
-                "epoch": update / self.batches.updates_per_epoch,
-                "seconds": self.state.seconds,
-            }
             self.folder.log({"split": split, **when, **figures})
-        self.optimization.accelerator.log(
-            {f"{split}/{k}": value for k, value in figures.items()}, step=update
-        )
+        tracked = {f"{split}/{name}": value for name, value in figures.items()}
+        self.optimization.accelerator.log(tracked, step=update)
 
     def _save(self) -> None:
         weights, moments = self.optimization.weights(), self.optimization.moments()

@@ -5,8 +5,8 @@ from torch import Tensor
 from ssae.model.batch import Batch
 from ssae.model.network import Output
 
-_REVIVED_PER_STEP = 2
-_REVIVAL_MARGIN = 0.3
+_REVIVED_PER_STEP = 2  # Few, so that different idle features are drawn to different steps.
+_REVIVAL_MARGIN = 0.3  # They aim above the threshold, or they would stall just below it.
 
 
 def step_losses(batch: Batch, output: Output) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """The model and its optimiser under accelerate: on one device, under DDP, or sharded by FSDP."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +44,23 @@ class Optimization:
         if self.sharded and not self.accelerator.is_fsdp2:
             raise SSAEError("FSDP version 1 is not supported. Set fsdp_version to 2 in accelerate's config.")
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.parameters = sum(parameter.numel() for parameter in trained)
         groups = [
             {"params": [p for p in trained if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
         ]
         optimizer = torch.optim.AdamW(groups, config.learning_rate, betas=(0.9, 0.95), fused=not self.sharded)
         self.network, self._optimizer = self.accelerator.prepare(model, optimizer)
+
+    @contextmanager
+    def tracking(self, inputs: Mapping[str, Any]) -> Iterator[None]:
+        """Open the trackers for a run with these inputs."""
+        self.accelerator.init_trackers("ssae", {name: str(value) for name, value in inputs.items()})
+        try:
+            yield
+        finally:
+            for tracker in self.accelerator.trackers:
+                tracker.finish()
 
     def accumulating(self, last: bool) -> AbstractContextManager[Any]:
         """Under FSDP every pass is synchronised; otherwise each rank would hold whole gradients."""
@@ -72,9 +83,8 @@ class Optimization:
 
     def moments(self) -> dict[str, Tensor]:
         state: Any = full.get_optimizer_state_dict(self.network, self._optimizer.optimizer, options=_GATHERED)
-        return {
-            f"{name}/{kind}": t for name, own in state.get("state", {}).items() for kind, t in own.items()
-        }
+        by_parameter = state.get("state", {})
+        return {f"{name}/{kind}": t for name, moments in by_parameter.items() for kind, t in moments.items()}
 
     def load_moments(self, moments: Mapping[str, Tensor]) -> None:
         optimizer = self._optimizer.optimizer

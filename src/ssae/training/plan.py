@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssae.console import log, progress
-from ssae.model.base import SSAE
 from ssae.model.encoding import chunks
 from ssae.model.paper import PaperNetwork
 from ssae.parallel import Group
@@ -14,7 +13,7 @@ from ssae.store.corpus import Corpus
 from ssae.store.states import StateSource
 from ssae.training.config import TrainConfig
 
-_CACHED_PARTS_PER_DRAW = 12
+_CACHED_PARTS_PER_DRAW = 12  # Most short solutions stay whole, and an update mixes several long ones.
 
 
 @dataclass(frozen=True)
@@ -33,44 +32,41 @@ def shuffled(corpus: Corpus) -> np.ndarray:
 
 
 def fill_cache(
-    model: SSAE,
-    corpus: Corpus,
-    order: np.ndarray,
-    states: StateSource,
-    group: Group,
-    deadline: float | None = None,
+    corpus: Corpus, order: np.ndarray, states: StateSource, group: Group, deadline: float | None = None
 ) -> int:
     """Cache the windows of `order`, a chunk per rank in turn. Returns how many are done by the deadline."""
-    todo = list(chunks(order.tolist(), lambda index: corpus.tokens[index], model))
+    if not any(group.on_each(lambda: states.keeping)):
+        return len(order)
+    planned = list(chunks(order.tolist(), lambda index: corpus.tokens[index], states.model))
+
+    def is_missing(chunk: list[int]) -> bool:
+        return states.keeping and not all(map(states.has, corpus.take(chunk)))
 
     def work() -> int:
-        dealt = range(group.rank, len(todo), group.size)
-        own = [n for n in dealt if states.keeping and not all(map(states.has, corpus.take(todo[n])))]
-        with progress("Caching states", sum(corpus.tokens[todo[number]].sum() for number in own)) as advance:
-            for number in own:
+        dealt = [n for n in range(group.rank, len(planned), group.size) if is_missing(planned[n])]
+        with progress("Caching states", sum(corpus.tokens[planned[n]].sum() for n in dealt)) as advance:
+            for number in dealt:
                 if number and deadline and time.monotonic() > deadline:
-                    return sum(map(len, todo[:number]))
+                    return sum(map(len, planned[:number]))
                 if states.keeping:
-                    states.read(list(corpus.take(todo[number])))
-                advance(corpus.tokens[todo[number]].sum())
+                    states.read(list(corpus.take(planned[number])))
+                advance(corpus.tokens[planned[number]].sum())
         return len(order)
 
     done = min(group.on_each(work))
     if states.cache:
         states.cache.refresh()
-    firsts = corpus.take(chunk[0] for chunk in todo[: group.size] if done == len(order))
-    if not all(group.on_each(lambda: not states.keeping or all(map(states.has, firsts)))):
+    one_of_each_rank = [chunk[0] for chunk in planned[: group.size]]
+    if done == len(order) and any(group.on_each(lambda: is_missing(one_of_each_rank))):
         log.warning("The machines do not share one cache, so training will be slow. Set --cache-dir.")
     return done
 
 
-def make_plan(
-    model: SSAE, corpus: Corpus, states: StateSource, config: TrainConfig, group: Group, started: float
-) -> Plan:
+def make_plan(corpus: Corpus, states: StateSource, config: TrainConfig, group: Group, started: float) -> Plan:
     """Fill the cache, within half of any time budget, and plan the rest."""
-    budget = config.minutes and config.minutes * 60
+    model, budget = states.model, config.minutes and config.minutes * 60
     group.on_each(lambda: states.reserve(corpus.take(range(len(corpus))), required=True))
-    windows = fill_cache(model, corpus, shuffled(corpus), states, group, budget and started + budget / 2)
+    windows = fill_cache(corpus, shuffled(corpus), states, group, budget and started + budget / 2)
     if windows < len(corpus):
         log.warning(
             "Half of the time budget went on caching, so training uses a random %.0f%% of the data. "
@@ -81,5 +77,6 @@ def make_plan(
     parts = _CACHED_PARTS_PER_DRAW if states.keeping else None
     if isinstance(model, PaperNetwork) and not model.shares_context:
         parts = 1
+    # However long the loading took, updates get a quarter of the budget.
     left = budget and max(started + budget - time.monotonic(), budget / 4)
     return group.on_main(lambda: Plan(windows, parts, left))

@@ -35,8 +35,8 @@ _DATA: dict[str, dict[str, Any]] = {
 _AS_RUN = {"recipe": "paper", "unit_norm": True, "code_mlp": True, "validation_share": 0.005}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    f"{family}-{data}-l{target}": _AS_RUN | own | {"backbone": backbone, "l1_target": target}
+    f"{family}-{data}-l{target}": _AS_RUN | settings | {"backbone": backbone, "l1_target": target}
     for family, backbone in _BACKBONES.items()
-    for data, own in _DATA.items()
+    for data, settings in _DATA.items()
     for target in (3, 5, 10)
 }
