@@ -17,12 +17,14 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
 from ssae.explaining.job import carry_over, explain_into
 from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary, explanation_of
+from ssae.explorer.config import ReportConfig
 from ssae.explorer.report import REPORT, write_report
-from ssae.explorer.results import RunResults
+from ssae.explorer.results import Results, Run
 from ssae.files import PathLike, atomic, digest, file_digest, require_free, set_aside
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import CONFIG, SavedModel
 from ssae.parallel import Group
+from ssae.probing import checker as checkers
 from ssae.probing import results as probings
 from ssae.probing.checker import find_checker
 from ssae.probing.config import RUN_STEPS, ProbeConfig
@@ -114,7 +116,8 @@ def run(
         probes = stages.probe(probe_steps)
         votes = stages.vote(probes)
         stages.report(
-            [asdict(store.info), asdict(evaluation), file_digest(folder / FOLDER / RECORD), probes, votes]
+            Results(inputs, explanation, Run(folder, evaluation, evaluated_on)),
+            [asdict(store.info), asdict(evaluation), file_digest(folder / FOLDER / RECORD), probes, votes],
         )
     training = inputs.model.provenance.get("summary")
     return RunSummary(
@@ -265,18 +268,18 @@ class _Stages:
 
         def make() -> None:
             traces = np.count_nonzero(inputs.corpus.windows_per_trace)
-            if traces >= 2 * len(np.unique(inputs.corpus.ranks)) and self._results().checker:
+            if (
+                traces >= 2 * len(np.unique(inputs.corpus.ranks))
+                and (self.folder / probings.FOLDER / checkers.RECORD).exists()
+            ):
                 scorer = Scorer(inputs, self.folder)
                 keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), scorer))
 
         model = votings.Voting.load(path).model if (path / votings.RECORD).exists() else None
         return self._made(path / votings.RECORD, model, probes, make)
 
-    def _results(self) -> RunResults:
-        return RunResults(self.folder, self.inputs.model, self.inputs.states, self.done["evaluated_on"])
-
-    def report(self, key: Any) -> None:
+    def report(self, results: Results, key: Any) -> None:
         key = digest([key, __version__])
         if self.done.get("report") != key or not (self.folder / REPORT).exists():
-            write_report(self._results(), self.folder / REPORT)
+            write_report(results, self.folder / REPORT, ReportConfig())
             self._note("report", key)

@@ -3,7 +3,7 @@ import torch
 
 import ssae
 import tiny
-from ssae.model.base import Activations
+from ssae.model.network import Activations
 
 
 @pytest.fixture(scope="session")

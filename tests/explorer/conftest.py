@@ -9,7 +9,7 @@ import pytest
 import ssae
 import tiny
 from ssae.explorer.config import ServeConfig
-from ssae.explorer.results import RunResults
+from ssae.explorer.results import Results
 from ssae.explorer.serving import make_server
 from ssae.model.config import Runtime
 from ssae.settings import Loading
@@ -36,7 +36,7 @@ def run(probed, tmp_path_factory):
 @pytest.fixture(scope="session")
 def served(run):
     """The URL of `ssae serve` on `run`."""
-    server = make_server(RunResults.open(run, Loading(Runtime(cache=False))), ServeConfig(max_steps=20))
+    server = make_server(Results.open(run, Loading(Runtime(cache=False))), ServeConfig(max_steps=20))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         thread = threading.Thread(target=server.run, args=[[listening]])
         thread.start()

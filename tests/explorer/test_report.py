@@ -5,6 +5,7 @@ import re
 import shutil
 from dataclasses import asdict, replace
 
+import pyarrow.compute as pc
 import pytest
 
 import ssae
@@ -39,7 +40,7 @@ def test_a_report_is_cut_down_to_its_size_limit(run, monkeypatch):
     assert 1 < len(whole["traces"]) < traces
 
 
-def test_only_a_run_is_reported_and_only_to_an_html_file(run, probed):
+def test_only_a_run_or_a_store_is_reported_and_only_to_an_html_file(run, probed):
     with pytest.raises(ssae.SSAEError, match="no run's folder"):
         ssae.report(probed)
     with pytest.raises(ssae.SSAEError, match=r"ends in \.html"):
@@ -66,3 +67,28 @@ def test_codes_and_features_display_themselves_in_a_notebook(run):
 def test_an_answer_in_tex_is_shown_as_maths_and_any_other_as_text():
     assert [rich_answer(feature) for feature in (None, "$18", "3/4")] == [None, "$18", "3/4"]
     assert rich_answer(r"-\frac{5}{12}")[0]["tex"] == r"-\frac{5}{12}"
+
+
+def test_a_report_without_reconstructions_loads_no_model_and_has_the_scores_of_check(
+    run, tmp_path, monkeypatch
+):
+    checked = {result.trace.id: result for result in ssae.check(tiny.sums(12, wrong_share=1), run)}
+    monkeypatch.setattr(ssae.SSAE, "from_pretrained", lambda *_, **__: pytest.fail("The model was loaded."))
+    shown = data_of(ssae.report(run / "codes", tmp_path / "report.html", reconstructions=0))["traces"]
+    (trace,) = (trace for trace in shown if trace["id"] == "3/1")
+    assert [step["score"] for step in trace["steps"]] == pytest.approx(checked["3"].step_scores, abs=5e-3)
+    code = ssae.CodeStore(run).table().filter(pc.field("trace") == trace["number"]).to_pylist()[0]
+    assert (trace["steps"][0]["features"], trace["steps"][0]["tokens"]) == (code["features"], code["tokens"])
+
+
+def test_a_store_is_reported_by_whether_traces_were_cut_off(run, tmp_path):
+    traces = [replace(trace, cut_off=n < 2) for n, trace in enumerate(tiny.sums(6, seed=1))]
+    store = ssae.encode(traces, run, tmp_path / "store")
+    path = ssae.report(store.folder, by="cut_off", reconstructions=1)
+    assert path == tmp_path / "store-report.html"
+    data = data_of(path)
+    assert [data["comparison"][side]["traces"] for side in "ab"] == [2, 4]
+    assert sum(trace["cut_off"] for trace in data["traces"]) == 2
+    # The run lends its model's labels and checker, but its results are of other traces.
+    assert (data["evaluation"], data["voting"], data["labels_came_with_model"]) == (None, None, True)
+    assert data["checker"]

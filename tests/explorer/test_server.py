@@ -60,7 +60,7 @@ def test_a_step_is_not_offered_as_similar_to_itself(client):
 
 def test_pages_are_served_while_the_model_works_and_a_full_queue_says_so(client, monkeypatch):
     started, released = threading.Event(), threading.Event()
-    monkeypatch.setattr(live, "shown_traces", lambda *_: [started.set() or released.wait(60)])
+    monkeypatch.setattr(live, "shown_trace", lambda *_: started.set() or released.wait(60))
     monkeypatch.setattr(server, "_MOST_WAITING", 1)
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(client.post, "/api/analyse", json=PASTED)

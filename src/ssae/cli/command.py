@@ -85,7 +85,7 @@ class TrainingCommand(DataCommand):
 
 class ExplorerCommand(Command):
     folder: Annotated[conf.Positional[Path], conf.arg(metavar="DIR")]
-    """The folder that `ssae run` wrote, or its store of codes."""
+    """The folder that `ssae run` wrote, or a store of codes."""
     backbone: str | None = None
     """Where the model's backbone is now, if it has moved."""
     runtime: Runtime = Runtime()

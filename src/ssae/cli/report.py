@@ -10,13 +10,13 @@ from ssae.explorer.config import ReportConfig
 
 
 class Report(ExplorerCommand):
-    """Write a run's explorer as one HTML file, and print its path."""
+    """Write the explorer of a run or a store as one HTML file, and print its path."""
 
     example = "runs/mine --by correct"
     everyday = "folder out by figures"
 
     out: Annotated[Path | None, OUT_FILE] = None
-    """The file to write. By default it is report.html in the run's folder."""
+    """The file to write. By default it is report.html in a run's folder, or STORE-report.html."""
     showing: ReportConfig = ReportConfig()
 
 

@@ -32,7 +32,7 @@ class ReportConfig(PageConfig):
     reconstructions: Whole = 48
     """How many steps come with their reconstruction."""
     figures: Literal["svg", "pdf"] | None = None
-    """Also write each figure in this format, to figures/ in the run's folder."""
+    """Also write each figure in this format, to figures/ in a run's folder, or STORE-figures/."""
 
 
 @dataclass(frozen=True)

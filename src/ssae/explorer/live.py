@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from ssae.errors import SSAEError
-from ssae.explorer.results import RunResults
+from ssae.explorer.results import Results
 from ssae.explorer.text import rich
-from ssae.explorer.traces import Shown, shown_traces
+from ssae.explorer.traces import Shown, encoded, shown_trace
 from ssae.model.config import Runtime
+from ssae.settings import Use
 from ssae.steering.editor import StepEditor
-from ssae.store.states import StateSource
+from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, make_trace
 
 _SIMILAR = 10
@@ -21,13 +22,13 @@ _KEPT_CONTEXTS = 4
 
 
 class Live:
-    def __init__(self, results: RunResults) -> None:
-        self._results = results
+    def __init__(self, results: Results) -> None:
+        self._results, self._model = results, results.inputs.model
         self._editor = lru_cache(_KEPT_CONTEXTS)(self._new_editor)
 
     def _new_editor(self, question: str, *steps: str) -> StepEditor:
         trace = Trace("pasted", question, tuple(map(Step, steps)))
-        return StepEditor(self._results.model, trace, -1, explanation=self._results.explanation)
+        return StepEditor(self._model, trace, -1, explanation=self._results.explanation)
 
     @cached_property
     def _codes(self) -> tuple[sparse.csr_array, np.ndarray]:
@@ -39,18 +40,17 @@ class Live:
         return self._results.store.table(["trace", "trace_id", "step", "question", "text"])
 
     def stored(self, number: int) -> Shown:
-        return shown_traces(self._results, [self._results.store.trace(number)], 0)[0] | {"number": number}
+        for stored in encoded(self._results, self._results.inputs, [number]):
+            return shown_trace(self._results, stored) | {"number": number}
+        raise SSAEError(f"The store has no trace number {number}.")
 
     def analyse(self, question: str, solution: str) -> Shown:
-        """Nothing of a pasted trace is written to disk."""
-        if (
-            not question.strip()
-            or not solution.strip()
-            or not (trace := make_trace(question, solution, "pasted")).steps
-        ):
+        """Encode and check a pasted trace. It goes into no store and no cache."""
+        trace = make_trace(question, solution, "pasted") if question.strip() and solution.strip() else None
+        if trace is None or not trace.steps:
             raise SSAEError("Give a question, and a solution with at least one step.")
-        states = StateSource(self._results.model, Runtime(cache=False))
-        return shown_traces(self._results, [trace], 0, states)[0]
+        (stored,) = encoded(self._results, Inputs.open(trace, self._model, Use(Runtime(cache=False))))
+        return shown_trace(self._results, stored)
 
     def decode(self, question: str, steps: Sequence[str], values: Mapping[Any, float]) -> Shown:
         """The last of `steps`, with some features set to `values`."""

@@ -8,8 +8,9 @@ from ssae.errors import SSAEError
 from ssae.explorer.config import ReportConfig
 from ssae.explorer.contents import contents
 from ssae.explorer.html import page
-from ssae.explorer.results import RunResults
-from ssae.explorer.traces import sample, shown_traces
+from ssae.explorer.results import Results
+from ssae.explorer.text import rich
+from ssae.explorer.traces import encoded, reconstructions, sample, shown_trace
 from ssae.figures import save_figure
 from ssae.files import PathLike, write_text
 from ssae.settings import Loading
@@ -22,38 +23,48 @@ MOST_BYTES = 15_000_000
 def _fitted(data: dict[str, Any]) -> str:
     """The page, with fewer traces and fewer examples of each feature until it is small enough to mail."""
     while len((html := page(data)).encode()) > MOST_BYTES:
-        most = max(len(own["examples"]) for own in data["features"])
+        most = max(len(feature["examples"]) for feature in data["features"])
         if len(data["traces"]) == 1 and most <= 1:
             log.warning("The report has %.0f MB, though it shows only one trace.", len(html) / 1e6)
             break
         data["traces"] = data["traces"][: max(2 * len(data["traces"]) // 3, 1)]
         data["most_examples"] = max(2 * most // 3, 1)
-        for own in data["features"]:
-            del own["examples"][data["most_examples"] :]
+        for feature in data["features"]:
+            del feature["examples"][data["most_examples"] :]
     return html
 
 
-def write_report(results: RunResults, path: Path, config: ReportConfig | None = None) -> None:
-    config = config or ReportConfig()
+def write_report(results: Results, path: Path, config: ReportConfig) -> None:
     log.info("Writing the report.")
-    data, chosen = contents(results, config.by, config.groups), sample(results, config.max_steps)
-    shown = shown_traces(results, list(chosen.values()), config.reconstructions)
-    data["traces"] = [own | {"number": number} for number, own in zip(chosen, shown, strict=True)]
+    data, numbers = contents(results, config), sample(results, config.max_steps)
+    by_number = {stored.number: stored for stored in encoded(results, results.inputs, numbers)}
+    traces = [by_number[number] for number in numbers]
+    data["traces"] = [shown_trace(results, stored) | {"number": stored.number} for stored in traces]
+    steps = (step for trace in data["traces"] for step in trace["steps"])
+    for step, text in zip(
+        steps, reconstructions(results.inputs, traces, config.reconstructions), strict=False
+    ):
+        step["reconstruction"] = rich(text)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, _fitted(data))
-    for name, figure in results.figures.items() if config.figures else ():
-        (folder := results.folder / "figures").mkdir(exist_ok=True)
-        save_figure(figure, folder / f"{name}.{config.figures}")
+    if config.figures:
+        (folder := results.output_path("figures")).mkdir(exist_ok=True)
+        for name, figure in results.figures.items():
+            save_figure(figure, folder / f"{name}.{config.figures}")
 
 
 def report(folder: PathLike, out: PathLike | None = None, **settings: Any) -> Path:
-    """Write the explorer of a run to the file `out`, by default its report.html, and return the path.
+    """Write the explorer as one HTML file, and return its path.
 
-    `settings` are the flags of `ssae report`, with underscores.
+    Args:
+        folder: A run's folder, or a store of codes.
+        out: The file. By default it is report.html in a run's folder, and STORE-report.html beside a store.
+        settings: The flags of `ssae report`, with underscores.
     """
     config, loading = typed(settings, ReportConfig, Loading)
-    path = Path(folder) / REPORT if out is None else Path(out)
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise SSAEError(f"-o is {path}. Give the name of a file that ends in .html.")
-    write_report(RunResults.open(folder, loading), path, config)
+    if out is not None and (Path(out).suffix.lower() not in (".html", ".htm") or Path(out).is_dir()):
+        raise SSAEError(f"-o is {out}. Give the name of a file that ends in .html.")
+    results = Results.open(folder, loading)
+    path = results.output_path(REPORT) if out is None else Path(out)
+    write_report(results, path, config)
     return path

@@ -1,94 +1,129 @@
-"""Everything that a run's folder holds."""
+"""Everything that the explorer shows of a run or a store."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 from matplotlib.figure import Figure
 
 from ssae.codes import evaluation as evaluations
-from ssae.codes.evaluation import Evaluation
 from ssae.errors import SSAEError
+from ssae.explaining import results as explanations
 from ssae.explaining.carrying import carried
 from ssae.explaining.figure import taxonomy_figure
 from ssae.explaining.results import Explanation
 from ssae.explorer.curves import training_curves
 from ssae.files import PathLike
-from ssae.model.base import SSAE
+from ssae.model import folders
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
 from ssae.probing.figure import probe_figure
-from ssae.runs import RUN, RUN_FORMAT, read_metrics
-from ssae.settings import Loading
-from ssae.store.inputs import Inputs, open_model
-from ssae.store.states import StateSource
+from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT, read_metrics
+from ssae.settings import Loading, Use
+from ssae.store.inputs import Inputs
+from ssae.store.parts import PARTS
 from ssae.store.tables import CodeStore
 from ssae.voting import results as votings
 from ssae.voting.figure import voting_figure
 
 
 @dataclass(frozen=True)
-class RunResults:
-    """Each part is read when it is first used."""
+class Run:
+    """What a run has beside its store."""
 
     folder: Path
-    model: SSAE
-    states: StateSource
+    evaluation: evaluations.Evaluation
     evaluated_on: str
 
     @staticmethod
-    def open(folder: PathLike, loading: Loading) -> "RunResults":
-        if not (path := Path(folder) / RUN).is_file():
-            raise SSAEError(f"{folder} is no run's folder: it has no {RUN}. Make one with `ssae run`.")
-        if not (evaluated_on := RUN_FORMAT.read(path).get("evaluated_on")):
+    def read(folder: Path) -> "Run":
+        if not (evaluated_on := RUN_FORMAT.read(folder / RUN).get("evaluated_on")):
             raise SSAEError(f"The run in {folder} has not finished. Give the same `ssae run` again.")
-        model = open_model(Path(folder), loading)
-        results = RunResults(Path(folder), model, StateSource(model, loading.runtime), evaluated_on)
-        if {results.store.info.model, results.explanation.model} != {model.identity()}:
-            raise SSAEError(
-                f"The results in {folder} are of another model than its own. Give `ssae run` again."
-            )
-        return results
+        return Run(folder, evaluations.read_evaluation(folder / evaluations.RECORD)[0], evaluated_on)
 
-    @cached_property
-    def store(self) -> CodeStore:
-        return CodeStore(self.folder)
 
-    @cached_property
-    def evaluation(self) -> Evaluation:
-        return evaluations.read_evaluation(self.folder / evaluations.RECORD)[0]
+class Results:
+    """The store of `inputs`, an explanation of its model, and its run if it has one. No model is loaded."""
+
+    def __init__(self, inputs: Inputs, explanation: Explanation, run: Run | None) -> None:
+        self.inputs, self.store, self.run = inputs, inputs.store, run
+        self._given = explanation
+
+    @staticmethod
+    def open(folder: PathLike, loading: Loading) -> "Results":
+        path = Path(folder).expanduser()
+        if path.resolve().name == CODES and (path.resolve().parent / RUN).is_file():
+            path = path.resolve().parent
+        run = Run.read(path) if (path / RUN).is_file() else None
+        if not run and not any(path.glob(PARTS)):
+            raise SSAEError(f"{folder} is no run's folder and no store. Make one with `ssae run`.")
+        inputs = Inputs.open(CodeStore(path), None, Use(loading.runtime, loading.backbone))
+        explanation = explanations.find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), None)
+        if explanation is None:
+            raise SSAEError(f"The model of {folder} has no explanation. Run `ssae explain {folder}` first.")
+        return Results(inputs, explanation, run)
 
     @cached_property
     def explanation(self) -> Explanation:
-        """The run's explanation. Labels that were found on other traces are checked on those of the store."""
-        explanation, store = Explanation.load(self.folder), self.store
-        is_checked = explanation.data == store.info.data and any(
-            feature.label_check for feature in explanation
-        )
-        if is_checked or explanation.is_made_from(store.info.data) or explanation.model != store.info.model:
-            return explanation
-        return carried(explanation, store)
+        """Labels from other traces are checked on these, unless the run has done that."""
+        given, data = self._given, self.store.info.data
+        is_checked = given.data == data and any(feature.label_check for feature in given)
+        return given if is_checked or given.is_made_from(data) else carried(given, self.store)
+
+    @property
+    def folder(self) -> Path:
+        return self.run.folder if self.run else self.store.folder
+
+    def output_path(self, name: str) -> Path:
+        """A place in the run's folder; or beside a store's, which may hold nothing but its Parquet files."""
+        folder = self.folder.resolve()
+        return self.folder / name if self.run else folder.with_name(f"{folder.name}-{name}")
+
+    @cached_property
+    def traces(self) -> pa.Table:
+        """The table of the traces that have steps."""
+        table = self.store.trace_table(["trace", "trace_id", "correct", "steps"])
+        return table.filter(table["steps"].to_numpy() > 0)
+
+    @cached_property
+    def _model_file(self) -> Path | None:
+        folder = self.run.folder if self.run else self.inputs.model_folder
+        return folder and folders.find_record(folder, MODEL, folders.CONFIG)
+
+    @cached_property
+    def model_record(self) -> dict[str, Any]:
+        """The model's settings under `model`, and how it was trained under `provenance`."""
+        return folders.FORMAT.read(self._model_file) if self._model_file else {"model": {}, "provenance": {}}
+
+    def _has(self, part: str, record: str) -> bool:
+        return (self.folder / part / record).exists()
 
     @cached_property
     def probing(self) -> probings.Probing | None:
-        exists = (self.folder / probings.FOLDER / probings.RECORD).exists()
-        return probings.Probing.load(self.folder) if exists else None
-
-    @cached_property
-    def checker(self) -> checkers.Checker | None:
-        exists = (self.folder / probings.FOLDER / checkers.RECORD).exists()
-        return checkers.find_checker(Inputs.read_by(self.states, []), self.folder) if exists else None
+        return probings.Probing.load(self.folder) if self._has(probings.FOLDER, probings.RECORD) else None
 
     @cached_property
     def voting(self) -> votings.Voting | None:
-        exists = (self.folder / votings.FOLDER / votings.RECORD).exists()
-        return votings.Voting.load(self.folder) if exists else None
+        return votings.Voting.load(self.folder) if self._has(votings.FOLDER, votings.RECORD) else None
+
+    @cached_property
+    def checker(self) -> checkers.Checker | None:
+        """A run's, or for a store its model's."""
+        if not self.run:
+            return checkers.find_checker(self.inputs)
+        return (
+            checkers.find_checker(self.inputs, self.folder)
+            if self._has(probings.FOLDER, checkers.RECORD)
+            else None
+        )
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
-        """By the stem of the file that each is exported to."""
-        metrics = read_metrics(self.folder / "model")
-        target = self.model.provenance.get("inputs", {}).get("l1_target")
+        """Each figure, by the stem of the file that it is exported to."""
+        metrics = read_metrics(self._model_file.parent) if self._model_file else []
+        target = self.model_record["provenance"].get("inputs", {}).get("l1_target")
         curves = training_curves(metrics, target) if metrics else {}
         drawn = {f"training-{name}": figure for name, figure in curves.items()}
         drawn["taxonomy"] = taxonomy_figure({"": self.explanation.summary.taxonomy})

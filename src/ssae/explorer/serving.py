@@ -9,21 +9,23 @@ from ssae.explorer.config import ServeConfig
 from ssae.explorer.contents import contents
 from ssae.explorer.html import page
 from ssae.explorer.live import Live
-from ssae.explorer.results import RunResults
+from ssae.explorer.results import Results
 from ssae.explorer.traces import heading, sample
 from ssae.files import PathLike
 from ssae.settings import Loading
 from ssae.validation import typed
 
 
-def make_server(results: RunResults, config: ServeConfig) -> Any:
+def make_server(results: Results, config: ServeConfig) -> Any:
     """A uvicorn server that has not started."""
     import uvicorn
 
     from ssae.explorer.server import application
 
-    data = contents(results, config.by, config.groups)
-    data["traces"] = [heading(own) | {"number": n} for n, own in sample(results, config.max_steps).items()]
+    data = contents(results, config)
+    numbers = sample(results, config.max_steps)
+    traces = dict(results.store.traces(numbers))
+    data["traces"] = [heading(traces[number]) | {"number": number} for number in numbers]
     app = application(page(data, live=True), Live(results))
     return uvicorn.Server(
         uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=1)
@@ -31,7 +33,12 @@ def make_server(results: RunResults, config: ServeConfig) -> Any:
 
 
 def serve(folder: PathLike, **settings: Any) -> None:
-    """Serve a run's explorer on loopback until interrupted. `settings` are the flags of `ssae serve`."""
+    """Serve the explorer on the loopback interface until interrupted.
+
+    Args:
+        folder: A run's folder, or a store of codes.
+        settings: The flags of `ssae serve`, with underscores.
+    """
     config, loading = typed(settings, ServeConfig, Loading)
     try:
         import starlette  # noqa: F401
@@ -45,6 +52,6 @@ def serve(folder: PathLike, **settings: Any) -> None:
             f"Port {config.port} cannot be used ({error.strerror}). Give another with --port."
         ) from None
     with listening:
-        server = make_server(RunResults.open(folder, loading), config)
+        server = make_server(Results.open(folder, loading), config)
         log.info("The explorer is at http://127.0.0.1:%d/. Ctrl-C stops it.", listening.getsockname()[1])
         server.run([listening])

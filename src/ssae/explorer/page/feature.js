@@ -59,7 +59,7 @@ function featureView(name) {
   const feature = /^\d+$/.test(name) && data.features[name];
   if (!feature) return missing(`There is no feature ${name}. They are 0 to ${data.features.length - 1}.`);
   const { number, score, label_score: labelScore } = feature;
-  const kinds = [feature.role && "role", feature.lexical && "lexical", feature.always_on && "always on", feature.dead && "dead"].filter(Boolean);
+  const kinds = [feature.group, feature.lexical && "lexical", feature.always_on && "always on", feature.dead && "dead"].filter(Boolean);
   const difference = data.comparison?.differences.find((row) => row.feature === number && row.significant);
   return [
     h("h1", h("span.soft", `${number} `), feature.label ?? "Unlabelled"),

@@ -13,6 +13,7 @@ function glimpse(feature) {
 
 function featuresView(_, query) {
   const categories = data.summary.taxonomy.map(({ category }) => [category, (feature) => feature.category === category]);
+  const groups = [...new Set(data.features.map(({ group }) => group))].map((name) => [name, (feature) => feature.group === name && !feature.dead]);
   const text = (feature) => (feature.searchable ??= [feature.label ?? feature.label_check?.label, feature.word, feature.category, ...feature.patterns.flatMap((pattern) => pattern.tokens)]
     .join(" ").toLowerCase());
   return [
@@ -24,7 +25,7 @@ function featuresView(_, query) {
       matches: (feature, word) => String(feature.number) === word || text(feature).includes(word),
       choices: {
         kind: ["Show", options({
-          live: (feature) => !feature.dead, role: (feature) => feature.role && !feature.dead, lexical: (feature) => feature.lexical,
+          live: (feature) => !feature.dead, ...Object.fromEntries(groups), lexical: (feature) => feature.lexical,
           ...(data.features.some(labelFails) && { "label fails here": labelFails }),
           "not lexical": (feature) => !feature.lexical && !feature.dead, "always on": (feature) => feature.always_on, dead: (feature) => feature.dead, all: () => true,
         })],

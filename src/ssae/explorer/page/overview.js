@@ -107,12 +107,12 @@ function overviewView() {
     h("p", `Each of ${count(store.steps)} reasoning steps, in ${count(store.traces)} `, link(url("traces"), "traces"),
       ", has a sparse code: a few of ", link(url("features"), `${count(store.features)} features`),
       ", which say what the step adds to the question and the steps before it."),
-    h("p.soft", `The ${config.recipe} recipe on ${config.backbone}`,
+    h("p.soft", `${config.recipe ? `The ${config.recipe} recipe` : "A model"} on ${store.backbone}`,
       training && `, trained on ${count(training.training_steps)} steps for ${fixed(training.epochs, 1)} epochs`, `. ssae ${data.version}.`),
     tiles(
-      [fixed(evaluation.nll), "NLL with the code", `${fixed(evaluation.nll_backbone)} from the backbone alone`],
-      [fixed(evaluation.l0, 0), "features a step", `L1 ${fixed(evaluation.l1)}; ${percent(evaluation.dead, 0)} unused in these steps`],
+      evaluation && [fixed(evaluation.nll), "NLL with the code", `${fixed(evaluation.nll_backbone)} from the backbone alone`],
+      evaluation && [fixed(evaluation.l0, 0), "features a step", `L1 ${fixed(evaluation.l1)}; ${percent(evaluation.dead, 0)} unused in these steps`],
       summary.scores && [fixed(summary.scores.f1), "pattern F1", `${fixed(summary.scores.always_on_f1)} for always on`]),
-    reconstructionSection(), trainingSection(), patternSection(), probeSection(), votingSection(),
+    evaluation && reconstructionSection(), trainingSection(), patternSection(), probeSection(), votingSection(),
   ];
 }

@@ -1,6 +1,6 @@
 // The list of traces.
 
-const verdict = (trace) => trace.correct != null && h(trace.correct ? "span.good" : "span.bad", trace.correct ? "right" : "wrong");
+const verdict = (trace) => trace.cut_off ? h("span.soft", "cut off") : trace.correct != null && h(trace.correct ? "span.good" : "span.bad", trace.correct ? "right" : "wrong");
 const lowestScore = (trace) => Math.min(...(trace.steps ?? []).map((step) => step.score ?? 1));
 
 function traceMatches(trace, word) {
