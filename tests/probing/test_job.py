@@ -133,18 +133,39 @@ def test_a_questions_probe_owes_nothing_to_the_labels_of_its_fold(probed, tmp_pa
     assert is_same == [question_fold(trace.question) == 0 for trace in traces]
 
 
-def test_a_step_that_is_empty_or_read_in_parts_gets_one_reading():
+def test_a_step_read_in_parts_gets_one_row_and_an_empty_one_gets_none():
     model = tiny.model(step_tokens=8)
     trace = ssae.Trace("", "Why?", tuple(map(ssae.Step, ["She has 3 * 4 = 12 pens. " * 3, "", "So 12."])))
     inputs = Inputs.open([trace], model, Use())
     (reading,) = map(Reading.of, inputs.encoded(logprobs=True))
-    assert [model.layout.text(ids) for ids in reading.token_ids] == [step.text for step in trace.steps]
+    assert [model.layout.text(ids) for ids in reading.token_ids] == [step.text for step in trace.steps[::2]]
     sums = [logprobs.sum() for logprobs in reading.token_logprobs]
-    np.testing.assert_allclose(sums, model.encode(trace, logprobs=True).logprobs, atol=1e-4)
+    np.testing.assert_allclose(sums, model.encode(trace, logprobs=True).logprobs[::2], atol=1e-4)
     views = Views(inputs, Steps([reading]), [0])
-    for name in ("signals", "context", "dense", "token_sae_last"):
-        assert views[name].shape[0] == len(reading.token_ids)
-        assert np.isfinite(views[name].sum())
+    assert [views[name].shape[0] for name in ("signals", "context", "token_sae_last")] == [2, 2, 2]
+    states = model.read_states(inputs.corpus.windows_of(0)).middle.numpy()
+    last_step = states[-len(reading.token_ids[-1]) :]
+    np.testing.assert_allclose(views["dense"][-1], np.append(last_step.mean(0), last_step[-1]), atol=0.01)
+    np.testing.assert_allclose(views["context"][-1], states[-len(last_step) - 1], atol=0.01)
+
+
+def test_a_step_with_no_text_has_no_score_and_is_never_the_first_error(probed, tmp_path, cli):
+    row = {
+        "question": "Ana has 3 bags of 4 pens. How many pens?",
+        "steps": ["", "She has 3 * 4 = 13 pens.", " "],
+    }
+    (path := tmp_path / "one.jsonl").write_text(json.dumps(row))
+    line = cli("check", path, "-m", probed, "--json", "--reasons")[1]
+    assert [score is None for score in line["step_scores"]] == [True, False, True]
+    assert (line["first_error"], len(line["steps"])) == (1, 3)
+    blank, _ = ssae.check([ssae.Trace("", "Why?", (ssae.Step(""),)), tiny.TRACES[0]], probed)
+    assert (blank.step_scores, blank.first_error) == ((None,), -1)
+
+
+def test_steps_with_no_text_are_not_probed(trained, tmp_path):
+    padded = [replace(t, steps=(ssae.Step("", label=True), *t.steps)) for t in tiny.sums(30)]
+    (table,) = ssae.probe(padded, trained, tmp_path, targets=["correctness"], **QUICK).tables
+    assert table.steps == sum(step.label is not None for trace in tiny.sums(30) for step in trace.steps)
 
 
 def test_earlier_probes_are_kept_and_few_labels_get_a_warning(probed, tmp_path, caplog):

@@ -150,6 +150,18 @@ def test_the_command_outvotes_a_majority_that_slips(probed, tmp_path, cli):
         assert message in cli("vote", path, *flags)[2]
 
 
+def test_a_step_with_no_text_counts_in_no_vote(probed):
+    def solution(answer, *texts):
+        return ssae.Trace(
+            "", "Ana has 3 bags of 4 pens. How many pens?", tuple(map(ssae.Step, texts)), answer=answer
+        )
+
+    right, wrong = "She has 3 * 4 = 12 pens.", "She has 3 * 4 = 13 pens."
+    traces = [solution("12", right), *[solution("13", wrong, "")] * 2, *[solution("14", " ")] * 3]
+    (found,) = ssae.vote(traces, probed, aggregate="last", tau=4)
+    assert (found.answer, found.majority_answer) == ("12", "13")
+
+
 def test_steps_merge_by_answer_then_result_then_words():
     steps = [
         "3 * 4 = 12 pens",

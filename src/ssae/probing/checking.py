@@ -16,7 +16,7 @@ from ssae.files import PathLike
 from ssae.probing.arithmetic import calculations
 from ssae.probing.checker import Checker, require_checker
 from ssae.probing.first_errors import NONE, labelled_error, score_errors, suspect
-from ssae.probing.readings import Reading
+from ssae.probing.readings import Reading, steps_with_text
 from ssae.probing.results import FirstErrors
 from ssae.probing.signals import SIGNALS
 from ssae.settings import Use
@@ -52,8 +52,8 @@ class CheckedStep:
 @dataclass(frozen=True)
 class Checked:
     trace: Trace
-    step_scores: tuple[float, ...]
-    """P(correct), given that the steps before are."""
+    step_scores: tuple[float | None, ...]
+    """Each step's probability of being right, given that those before are. A step with no text has None."""
     first_error: int
     """The first wrong step, counted from 0, or -1 if none looks wrong."""
     steps: tuple[CheckedStep, ...]
@@ -63,27 +63,34 @@ def _heaviest(terms: np.ndarray) -> list[tuple[int, float]]:
     return [(int(n), float(terms[n])) for n in np.argsort(-abs(terms), kind="stable")[:_REASONS] if terms[n]]
 
 
+def _checked_step(
+    text: str, feature_terms: np.ndarray, signal_terms: np.ndarray, explanation: Explanation | None
+) -> CheckedStep:
+    features = [
+        (n, explanation[n].label if explanation else None, weight) for n, weight in _heaviest(feature_terms)
+    ]
+    return CheckedStep(
+        features=tuple(Reason(*feature) for feature in features),
+        signals=tuple(Reason(None, SIGNALS[n], weight) for n, weight in _heaviest(signal_terms)),
+        false_calculations=tuple(text[found.span] for found in calculations(text) if not found.holds),
+    )
+
+
 def checked_trace(stored: StoredTrace, checker: Checker, explanation: Explanation | None = None) -> Checked:
     """Check one trace of `Inputs.encoded(logprobs=True)`. The explanation names the features."""
     trace = stored.trace
-    if not trace.steps:
-        return Checked(trace, (), NONE, ())
-    reading, probe = Reading.of(stored), checker.probe_for(trace.question)
-    feature_terms, signal_terms = probe.terms(reading.codes, reading.signals)
-    steps = [
-        CheckedStep(
-            tuple(
-                Reason(n, explanation[n].label if explanation else None, w) for n, w in _heaviest(features)
-            ),
-            tuple(Reason(None, SIGNALS[n], weight) for n, weight in _heaviest(signals)),
-            tuple(step.text[found.span] for found in calculations(step.text) if not found.holds),
-        )
-        for step, features, signals in zip(trace.steps, feature_terms, signal_terms, strict=True)
-    ]
-    logits = probe.logits(reading.codes, reading.signals)
-    likeliest = suspect(logits)
-    first_error = likeliest.step if likeliest.odds > probe.threshold else NONE
-    return Checked(trace, tuple(special.expit(logits).tolist()), first_error, tuple(steps))
+    scores: list[float | None] = [None] * len(trace.steps)
+    steps, first_error = [CheckedStep((), (), ())] * len(trace.steps), NONE
+    if steps_with_text(trace):
+        reading, probe = Reading.of(stored), checker.probe_for(trace.question)
+        logits = probe.logits(reading.codes, reading.signals)
+        rows = zip(reading.step_numbers, logits, *probe.terms(reading.codes, reading.signals), strict=True)
+        for number, logit, feature_terms, signal_terms in rows:
+            scores[number] = float(special.expit(logit))
+            steps[number] = _checked_step(trace.steps[number].text, feature_terms, signal_terms, explanation)
+        if (likeliest := suspect(logits)).odds > probe.threshold:
+            first_error = reading.step_numbers[likeliest.step]
+    return Checked(trace, tuple(scores), first_error, tuple(steps))
 
 
 def check_each(

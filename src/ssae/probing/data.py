@@ -11,7 +11,7 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.probing.config import ProbeConfig
 from ssae.probing.corruptions import corruptions, is_sound
-from ssae.probing.readings import Reading, read_chosen
+from ssae.probing.readings import Reading, read_chosen, steps_with_text
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace, question_hash
 
@@ -36,14 +36,16 @@ def _sampled(inputs: Inputs, config: ProbeConfig) -> dict[int, Trace]:
     """The traces with steps, of as many random questions as have about `config.max_steps` steps."""
     steps = Counter[int]()
     for trace in inputs.traces:
-        steps[question_hash(trace.question)] += len(trace.steps)
+        steps[question_hash(trace.question)] += len(steps_with_text(trace))
     questions = sorted(+steps)
     order = [questions[n] for n in np.random.default_rng(config.seed).permutation(len(questions))]
     count = int(np.searchsorted(np.cumsum([steps[asked] for asked in order]), config.max_steps, "right"))
     if len(kept := set(order[: max(count, FOLDS)])) < len(order):
         log.info("Using %d of the %d questions; see --max-steps.", len(kept), len(order))
     return {
-        n: trace for n, trace in inputs.numbered() if trace.steps and question_hash(trace.question) in kept
+        n: trace
+        for n, trace in inputs.numbered()
+        if steps_with_text(trace) and question_hash(trace.question) in kept
     }
 
 

@@ -20,11 +20,17 @@ def _are_digits(tokens: Sequence[str]) -> np.ndarray:
     return np.array([t.strip().isdigit() and (t.isascii() or before != "") for before, t in pairs], bool)
 
 
+def steps_with_text(trace: Trace) -> list[int]:
+    """The numbers of the steps that say something. The others are not scored, nor learned from."""
+    return [number for number, step in enumerate(trace.steps) if step.text.strip()]
+
+
 @dataclass(frozen=True)
 class Reading:
-    """A trace that has steps. Each array and list has an entry per step."""
+    """A trace that has steps with text. Each array and list has an entry for each of those."""
 
     trace: Trace
+    step_numbers: list[int]
     codes: sparse.csr_array
     token_ids: list[np.ndarray]
     token_logprobs: list[np.ndarray]
@@ -40,7 +46,9 @@ class Reading:
             signals.logprob_signals(logprobs, list(map(_are_digits, stored.tokens))),
             signals.arithmetic_signals(trace.question, [step.text for step in trace.steps]),
         ]
-        return Reading(trace, stored.codes, ids, logprobs, np.hstack(kinds))
+        kept = steps_with_text(trace)
+        ids, logprobs = [ids[number] for number in kept], [logprobs[number] for number in kept]
+        return Reading(trace, kept, stored.codes[kept], ids, logprobs, np.hstack(kinds)[kept])
 
 
 def read_chosen(inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | None) -> Iterator[Reading]:
@@ -51,12 +59,12 @@ def read_chosen(inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | N
 
 
 class Steps:
-    """The steps of many readings, end to end. A row is a step."""
+    """The steps of many readings, end to end. A row is a step with text."""
 
     def __init__(self, readings: Iterable[Reading]) -> None:
         self.readings = list(readings)
         self.counts = np.array([len(reading.token_ids) for reading in self.readings])
-        self.places = [(r.trace, number) for r in self.readings for number in range(len(r.token_ids))]
+        self.places = [(r.trace, number) for r in self.readings for number in r.step_numbers]
         """Each row's trace, and its step's number in it."""
         self.token_ids = [ids for reading in self.readings for ids in reading.token_ids]
         self.signals = np.concatenate([reading.signals for reading in self.readings])

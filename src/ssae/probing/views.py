@@ -57,11 +57,14 @@ class Views:
     def __init__(self, inputs: Inputs, steps: Steps, fitted: Sequence[int]) -> None:
         self._inputs = inputs.of([reading.trace for reading in steps.readings])
         self._steps, self._fitted = steps, fitted
+        # The backbone also reads the steps without text, so its rows are more than ours.
+        firsts = np.cumsum([0, *(len(reading.trace.steps) for reading in steps.readings)])[:-1]
+        self._rows = firsts.repeat(steps.counts) + [number for _, number in steps.places]
 
     @cached_property
     def _states(self) -> dict[str, np.ndarray]:
         by_step = list(_step_states(self._inputs))
-        return {name: np.stack([states[name] for states in by_step]) for name in by_step[0]}
+        return {name: np.stack([by_step[row][name] for row in self._rows]) for name in by_step[0]}
 
     @cached_property
     def _token_codes(self) -> TokenCodes:
@@ -101,7 +104,7 @@ class Views:
             case "words":
                 return self._words()
             case "token_sae_last":
-                return self._token_codes.last
+                return self._token_codes.last[self._rows]
             case "token_sae_pooled":
-                return self._token_codes.pooled
+                return self._token_codes.pooled[self._rows]
         return self._states[name]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ssae.console import log, progress
 from ssae.files import digest
+from ssae.probing.readings import steps_with_text
 from ssae.traces import FOLDS, Trace, group_answers, question_hash, same_answer
 from ssae.voting.samples import Samples
 
@@ -57,7 +58,9 @@ class Ballots:
         with progress("Grouping answers", len(samples.numbers)) as advance:
             for pool, members in enumerate(samples.pools()):
                 question, gold = members[0].trace.question, _gold([member.trace for member in members])
-                solved = sorted((member for member in members if member.trace.steps), key=lambda m: m.rank)
+                solved = sorted(
+                    (member for member in members if steps_with_text(member.trace)), key=lambda m: m.rank
+                )
                 leaders, asked = group_answers([m.trace.answer for m in solved]), question_hash(question)
                 answers = sorted((a for a in set(leaders) if a is not None), key=lambda a: digest([asked, a]))
                 numbered = {answer: number for number, answer in enumerate(answers, len(self.answers))}
