@@ -110,6 +110,36 @@ def test_the_texts_of_solutions_are_not_held_in_memory():
     assert peak < 200 * 50_000 / 5
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"reward": "stars"},
+        {"author": ("model",)},
+        {"tau": 0, "aggregate": "min"},
+        {"tau": 0, "author": ("model",), "standardise": True},
+    ],
+)
+def test_a_setting_adds_a_row_of_accuracy_or_is_refused_without_gold_answers(settings):
+    def pool(gold):
+        return [sample("Q", answer, gold=gold, model=answer, stars=int(answer)) for answer in "12"]
+
+    plain, changed = (vote(pool("1"), **given).accuracy for given in ({"tau": settings.get("tau")}, settings))
+    assert len(changed.methods) > len(plain.methods)
+    with pytest.raises(ssae.SSAEError, match="no gold answers"):
+        vote(pool(None), **settings)
+
+
+def test_samples_in_a_field_named_solution_are_not_their_own_gold_answers(tmp_path, cli):
+    rows = [{"problem": "What is 3 * 4?", "solution": rf"It is $\boxed{{{n}}}$."} for n in (12, 12, 13)]
+    (path := tmp_path / "samples.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    found = ssae.vote(path, tau=0)
+    assert (found.accuracy, found.votes) == (
+        None,
+        (ssae.Vote("What is 3 * 4?", "12", "12", None, None, None),),
+    )
+    assert "accuracy" not in cli("vote", path, "--tau", 0)[1]
+
+
 def test_knowing_the_author_earns_nothing_once_scores_are_standardised():
     traces = noisy_pools(200, lambda is_right, author: 0.8 if author == "a" else 0.2)
     found = vote(traces, author=("model",), standardise=True).accuracy

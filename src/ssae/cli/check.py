@@ -12,6 +12,7 @@ from rich.text import Text
 from ssae.cli.command import CheckerCommand, Settings, Switch
 from ssae.cli.printing import show_json, show_text
 from ssae.console import log, printable
+from ssae.errors import SSAEError
 
 if TYPE_CHECKING:
     from ssae.probing.checking import Checked, Reason
@@ -68,6 +69,8 @@ def _as_json(result: "Checked", with_reasons: bool) -> dict[str, Any]:
 def main(command: Check, settings: Settings) -> None:
     from ssae.probing.checking import check_each, first_errors
 
+    if command.explanation and command.json and not command.reasons:
+        raise SSAEError("--explanation labels the reasons, which --json prints only with --reasons.")
     labelled = []
     for result in check_each(**settings):
         if command.json:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ssae.console import progress
+from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.llm import LLM
 from ssae.model.encoded import Context
@@ -49,9 +49,17 @@ def sources_for(traces: Sequence[Trace], config: ProbeConfig) -> tuple[Source, .
 
 
 def require_labels(traces: Sequence[Trace], config: ProbeConfig, has_judge: bool) -> None:
-    """Refuse what cannot be labelled, before any costly work."""
-    if not has_judge and ("logicality" in config.targets or "judge" in config.labels):
+    """Refuse what cannot be labelled, and settings that would have no effect, before any costly work."""
+    needs_judge = "logicality" in config.targets or "judge" in config.labels
+    if needs_judge and not has_judge:
         raise SSAEError("Logicality and --labels judge need a language model. Give one with --llm.")
+    if not needs_judge and (has_judge or config.judge_steps != ProbeConfig.judge_steps):
+        unused = "--llm" if has_judge else "--judge-steps"
+        raise SSAEError(f"{unused} is for --labels judge and --targets logicality. Add one, or leave it out.")
+    if not config.targets or not config.probes:
+        raise SSAEError("--targets and --probes each need at least one value.")
+    if config.probes != ProbeConfig.probes and set(config.inputs) <= {"naive"}:
+        log.warning("--probes has no effect, because --inputs names nothing to train a probe on.")
     if config.labels and "correctness" not in config.targets:
         raise SSAEError("--labels is for correctness. Add it to --targets.")
     if "data" in config.labels and all(step.label is None for trace in traces for step in trace.steps):

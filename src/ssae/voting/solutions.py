@@ -75,6 +75,22 @@ def _votes(ballots: Ballots, guided: Rule, majority: Rule) -> Iterator[Vote]:
         yield Vote(question, answer, majority_answer, gold, correct, majority_correct)
 
 
+def _refuse_without_gold(config: VoteConfig) -> None:
+    """Refuse the settings that would show only in the table of accuracy, which needs gold answers."""
+    only_for_accuracy = {
+        "--reward": config.reward,
+        "--author without --standardise": config.author and not config.standardise,
+        "--aggregate with --tau 0": config.aggregate and config.tau == 0,
+        "--standardise with --tau 0": config.standardise and config.tau == 0,
+    }
+    for setting, is_given in only_for_accuracy.items():
+        if is_given:
+            raise SSAEError(
+                f"{setting} changes no vote, only the table of accuracy, and the data has no gold answers. "
+                "Name them with --gold-field, or leave it out."
+            )
+
+
 def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: Scorer) -> Voting:
     """Vote in each pool of the numbered traces. `scorer` is used only if some vote depends on the scores."""
     if config.standardise and not config.author:
@@ -86,7 +102,12 @@ def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: S
     if ballots.sizes.max() == 1:
         log.warning("Every question has one solution, so there is nothing to vote on.")
     baselines = _baseline_rules(ballots, config)
-    needs_scores = config.tau != 0 and ballots.is_contested.any()
+    if not ballots.has_gold.any():
+        _refuse_without_gold(config)
+    # Under a tau of 0, these two settings still shape `best of k`.
+    uses_scores = config.tau != 0 or config.aggregate or config.standardise
+    if not (needs_scores := uses_scores and ballots.is_contested.any()):
+        log.info("No vote depends on the scores, so no model or checker is used.")
     scores = _scored(ballots, samples, scorer) if needs_scores else None
     majority = Rule(np.zeros(len(ballots.samples)))
     rules = {"majority": majority} | _checker_rules(ballots, scores, config) | baselines
