@@ -129,12 +129,15 @@ class Format:
         return self.loads(path.read_bytes(), path)
 
 
-def require_free(folder: Path, marker: str, kind: str) -> None:
-    """Refuse an output folder unless it is new, empty, or holds a file that matches `marker`."""
+def require_free(folder: Path, marker: str, kind: str, early: tuple[str, ...] = ()) -> None:
+    """Refuse an output folder unless it is new, empty, or holds a file that matches `marker`.
+
+    The names in `early` are written before the marker, so a stopped job may have left them alone.
+    """
     if folder.exists() and not folder.is_dir():
         raise SSAEError(f"{folder} is a file. Give a folder for the output.")
     others = sorted(
-        p.name for p in folder.glob("*") if not p.name.startswith((_UNFINISHED, _LOCK, ".DS_Store"))
+        p.name for p in folder.glob("*") if not p.name.startswith((_UNFINISHED, _LOCK, ".DS_Store", *early))
     )
     if others and not any(folder.glob(marker)):
         raise SSAEError(

@@ -1,6 +1,8 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -166,6 +168,16 @@ def test_steps_with_no_text_are_not_probed(trained, tmp_path):
     padded = [replace(t, steps=(ssae.Step("", label=True), *t.steps)) for t in tiny.sums(30)]
     (table,) = ssae.probe(padded, trained, tmp_path, targets=["correctness"], **QUICK).tables
     assert table.steps == sum(step.label is not None for trace in tiny.sums(30) for step in trace.steps)
+
+
+def test_probes_whose_figure_could_not_be_written_are_unfinished_and_can_be_redone(trained, tmp_path):
+    probe = partial(
+        ssae.probe, tiny.sums(20), trained, tmp_path / "out", targets=["correctness"], inputs=["naive"]
+    )
+    with patch("ssae.probing.job.save_figure", side_effect=OSError("No space")), pytest.raises(OSError):
+        probe()
+    assert [path.name for path in (tmp_path / "out").glob("*.json")] == ["checker.json"]
+    assert probe() == ssae.Probing.load(tmp_path / "out")
 
 
 def test_earlier_probes_are_kept_and_few_labels_get_a_warning(probed, tmp_path, caplog):

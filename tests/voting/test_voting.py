@@ -3,6 +3,7 @@ import random
 import tracemalloc
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -190,6 +191,12 @@ def test_a_step_with_no_text_counts_in_no_vote(probed):
     traces = [solution("12", right), *[solution("13", wrong, "")] * 2, *[solution("14", " ")] * 3]
     (found,) = ssae.vote(traces, probed, aggregate="last", tau=4)
     assert (found.answer, found.majority_answer) == ("12", "13")
+
+
+def test_votes_whose_plot_could_not_be_written_are_unfinished(tmp_path):
+    with patch("ssae.voting.job.save_figure", side_effect=OSError("No space")), pytest.raises(OSError):
+        ssae.vote([sample("Q", "1", gold="1")], out=tmp_path)
+    assert not (tmp_path / "voting.json").exists()
 
 
 def test_steps_merge_by_answer_then_result_then_words():

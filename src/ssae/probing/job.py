@@ -34,6 +34,8 @@ from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS
 from ssae.validation import typed
 
+_FIGURE = "probes.svg"
+
 
 def probe(
     data: Data,
@@ -116,19 +118,19 @@ def probe_into(
     device: str = "auto",
 ) -> Probing:
     """Probe `inputs`, and write the results into `folder`. The probes of stored codes train on `device`."""
-    require_free(folder, RECORD, "probes")
+    require_free(folder, RECORD, "probes", early=(checkers.RECORD, _FIGURE, "replaced"))
     parts = choose_data(inputs, config, test, also_train)
     require_labels(traces_of(parts), config, llm is not None)
+    where = choose_device(device) if inputs.is_stored else inputs.model.device
     with exclusive(folder):
-        probing, checker = _probed(
-            parts, config, choose_device(device) if inputs.is_stored else inputs.model.device, llm
-        )
+        probing, checker = _probed(parts, config, where, llm)
         folder.mkdir(parents=True, exist_ok=True)
-        for name, result in ((RECORD, probing), (checkers.RECORD, checker)):
-            if result:
-                if (folder / name).exists():
-                    set_aside(folder / name)
-                result.save(folder)
-        save_figure(probe_figure(probing.tables), folder / "probes.svg")
+        for name in (RECORD, checkers.RECORD) if checker else (RECORD,):
+            if (folder / name).exists():
+                set_aside(folder / name)
+        if checker:
+            checker.save(folder)
+        save_figure(probe_figure(probing.tables), folder / _FIGURE)
+        probing.save(folder)  # It marks the stage as finished, so it comes last.
     log.info("The probes are in %s.", folder)
     return probing

@@ -27,6 +27,7 @@ from ssae.voting.stepwise import vote_stepwise
 if TYPE_CHECKING:
     from ssae.model.base import SSAE
 
+_FIGURE = "accuracy.svg"
 _ONLY_WITHOUT_LLM = [name for name in field_names(VoteConfig) if name != "tau"]
 _ONLY_WITH_LLM = field_names(StepwiseConfig) + field_names(SampleConfig)
 
@@ -56,7 +57,7 @@ def vote(
         if name in settings:
             raise SSAEError(f"{flag(name)} does not apply to voting {'with' if llm else 'without'} --llm.")
     if out is not None:
-        require_free(Path(out), RECORD, "votes")
+        require_free(Path(out), RECORD, "votes", early=(_FIGURE, "replaced"))
     # Step by step, --limit counts questions, so it is left to `read_questions`.
     unlimited = replace(use, reading=replace(use.reading, limit=None))
     inputs = Inputs.open(data, model, unlimited if llm else use, default=bundled.MODEL, pooled=True)
@@ -74,9 +75,9 @@ def vote(
 def keep_votes(folder: Path, voting: Voting) -> None:
     """Write the votes and their plot. Earlier votes are set aside."""
     folder.mkdir(parents=True, exist_ok=True)
-    if (folder / RECORD).exists():
-        set_aside(folder / RECORD)
-    voting.save(folder)
-    (folder / "accuracy.svg").unlink(missing_ok=True)
+    for name in (RECORD, _FIGURE):
+        if (folder / name).exists():
+            set_aside(folder / name)
     if voting.accuracy:
-        save_figure(voting_figure(voting.accuracy), folder / "accuracy.svg")
+        save_figure(voting_figure(voting.accuracy), folder / _FIGURE)
+    voting.save(folder)  # It marks the stage as finished, so it comes last.
