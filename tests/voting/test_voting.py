@@ -199,6 +199,23 @@ def test_votes_whose_plot_could_not_be_written_are_unfinished(tmp_path):
     assert not (tmp_path / "voting.json").exists()
 
 
+def test_samples_that_were_cut_off_are_counted_and_the_count_is_stored(tmp_path):
+    ssae.vote([sample("Q", "1"), replace(sample("Q", None), cut_off=True)], out=tmp_path)
+    stored = {
+        "format": "ssae-voting",
+        "format_version": 2,
+        "model": None,
+        "scored": 0,
+        "accuracy": None,
+        "cut_off": 1,
+    }
+    assert json.loads((tmp_path / "voting.json").read_text()).items() >= stored.items()
+    (tmp_path / "voting.json").write_text(
+        json.dumps(stored | {"settings": {}, "ssae_version": "", "votes": []})
+    )
+    assert ssae.Voting.load(tmp_path).cut_off == 1
+
+
 def test_steps_merge_by_answer_then_result_then_words():
     steps = [
         "3 * 4 = 12 pens",

@@ -70,6 +70,8 @@ def _probed(
 ) -> tuple[Probing, checkers.Checker | None]:
     inputs, traces = given[0].inputs, traces_of(given)
     sources = sources_for(traces, config)
+    if "answer" in sources and (cut_off := sum(trace.cut_off for trace in traces)):
+        log.warning("Traces that were cut off, and so have no final answer to label them: %d.", cut_off)
     parts = [*given, *(corrupted(given, config.seed) if "corruptions" in sources else ())]
     steps = Steps(reading for part in parts for reading in part.readings())
     may_train, is_scored = np.array(

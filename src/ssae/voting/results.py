@@ -11,7 +11,7 @@ from ssae.model.folders import find_record
 from ssae.resampling import Estimate
 from ssae.validation import checked
 
-FORMAT = Format("ssae-voting", 1)
+FORMAT = Format("ssae-voting", 2)
 FOLDER = "voting"
 RECORD = "voting.json"
 
@@ -66,6 +66,8 @@ class Voting:
     """How many samples the checker scored."""
     accuracy: Accuracy | None
     votes: tuple[Vote, ...]
+    cut_off: int | None = None
+    """How many samples abstain because they were cut off. Version 1 and votes on steps do not say."""
 
     def __repr__(self) -> str:
         return f"Voting({len(self)} questions)"

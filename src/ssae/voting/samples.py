@@ -63,12 +63,13 @@ class Samples:
 
     def __init__(self, numbered: Iterable[tuple[int, Trace]], config: VoteConfig) -> None:
         self._spool, self._keys, numbers = Spool(), array("Q"), array("q")
-        fields = set[str]()
+        fields, self.cut_off = set[str](), 0
         with progress("Reading samples", None) as advance:
             for place, (number, trace) in enumerate(numbered):
                 self._spool.append(_sample(place, trace, config))
                 self._keys.append(question_key(trace.question))
                 numbers.append(number)
+                self.cut_off += trace.cut_off
                 fields.update(name for name, value in trace.metadata.items() if value is not None)
                 advance(1)
         _require_fields(config, fields)

@@ -101,6 +101,8 @@ def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: S
         raise SSAEError("The data has no solutions. Write some with `ssae sample`, or give --llm.")
     if ballots.sizes.max() == 1:
         log.warning("Every question has one solution, so there is nothing to vote on.")
+    if samples.cut_off:
+        log.warning("Samples that were cut off, and so abstain and count as not right: %d.", samples.cut_off)
     baselines = _baseline_rules(ballots, config)
     if not ballots.has_gold.any():
         _refuse_without_gold(config)
@@ -118,4 +120,5 @@ def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: S
         scored=int(ballots.can_change_a_vote.sum()) if needs_scores else 0,
         accuracy=methods.accuracy(ballots, rules),
         votes=tuple(_votes(ballots, rules["probe-guided"], majority)),
+        cut_off=samples.cut_off,
     )
