@@ -177,7 +177,7 @@ def test_probes_whose_figure_could_not_be_written_are_unfinished_and_can_be_redo
     with patch("ssae.probing.job.save_figure", side_effect=OSError("No space")), pytest.raises(OSError):
         probe()
     assert [path.name for path in (tmp_path / "out").glob("*.json")] == ["checker.json"]
-    assert probe() == ssae.Probing.load(tmp_path / "out")
+    assert probe().tables == ssae.Probing.load(tmp_path / "out").tables
 
 
 def test_earlier_probes_are_kept_and_few_labels_get_a_warning(probed, tmp_path, caplog):

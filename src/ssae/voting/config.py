@@ -24,7 +24,7 @@ class VoteConfig:
     author: tuple[str, ...] = ()
     """The fields that say who wrote a sample. Adds weighting by author as a baseline."""
     standardise: bool = False
-    """Standardise scores within each author, so that recognising the author earns nothing."""
+    """Standardise scores within each author, to remove the gain from telling strong models from weak ones."""
     reward: str | None = None
     """A field with a reward model's score of each sample. Adds it as a baseline."""
 
