@@ -80,3 +80,15 @@ def probed(trained, tmp_path_factory):
     settings = {"targets": ["correctness"], "inputs": ["naive", "code"], "probes": ["linear"], "cache": False}
     ssae.probe(tiny.sums(60), folder, **settings)
     return folder
+
+
+@pytest.fixture(scope="session")
+def with_head(trained, tmp_path_factory):
+    """A copy of `trained`, with a head for the usual moves and marks whose weights are random."""
+    import shutil
+
+    import tiny
+
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("with_head") / "model")
+    tiny.add_head(folder)
+    return folder

@@ -17,7 +17,7 @@ ROWS = [
     "training",
     "codes",
     "explaining",
-    "probing steering",
+    "moves probing steering",
     "voting",
     "explorer",
     "pipeline",

@@ -12,11 +12,13 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from ssae import SSAE, Step, Trace
 from ssae.model.batch import Batch
 from ssae.model.layout import Window
+from ssae.model.move_head import write_head
 from ssae.runs import read_metrics
 from ssae.traces.planted import planted_traces
 from ssae.training.settings import resolve
 
 TRACES = planted_traces(40)
+MOVES = ("read", "analyze", "plan", "implement", "explore", "verify", "monitor", "answer")
 HOSTILE = "</script><img src=x onerror=alert(1)> {{ 7 * 7 }} &amp; \u2028 😀"
 TRAINING = {
     "width": 16,
@@ -106,6 +108,14 @@ def model(folder=None, attention=None, device="cpu", dtype="float32", **settings
         if attention and isinstance(module, transformers.PreTrainedModel):
             module.set_attn_implementation(attention)
     return made
+
+
+def add_head(folder, moves=MOVES, marks=("doubt", "backtrack"), seed=0):
+    """Give the model in `folder` a head for moves whose weights are random."""
+    saved = SSAE.from_pretrained(folder)
+    torch.manual_seed(seed)
+    network = torch.nn.Linear(3 * saved.backbone.middle_width, len(moves) + len(marks))
+    write_head(Path(folder) / "moves", network, saved.identity(), moves, dict.fromkeys(marks, 0.6), {})
 
 
 def batch_of_ids(model, context, step):

@@ -7,4 +7,7 @@ QUESTIONS = Path(__file__).with_name("questions.jsonl")
 CORPUS = Path(__file__).with_name("word-problems.jsonl")
 """The same problems, with solutions sampled from SmolLM2-1.7B-Instruct. As data, its name is its stem."""
 MODEL = Path(__file__).with_name("math-small")
-"""A model with its probe and its explanation."""
+"""A model of worked solutions, with its probe and its explanation."""
+THINKING_MODEL = Path(__file__).with_name("think-small")
+"""A model of thinking, with its head for moves and its explanation."""
+MODELS = {folder.name: folder for folder in (MODEL, THINKING_MODEL)}

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
@@ -19,6 +20,8 @@ from ssae.model.decoding import checked_codes, decode_steps
 from ssae.model.encoded import Context, EncodedTrace
 from ssae.model.encoding import encode_traces
 from ssae.model.frozen import FrozenNetwork
+from ssae.model.move_head import MoveHead
+from ssae.model.move_record import find_head
 from ssae.model.network import Network
 from ssae.model.paper import PaperNetwork
 from ssae.model.sampling import Sampler
@@ -111,7 +114,7 @@ class SSAE(Network):
         """Load a trained model. The backbone's weights are loaded once they are needed.
 
         Args:
-            name: A model's or a run's folder, a Hub id, or `math-small`.
+            name: A model's or a run's folder, a Hub id, `math-small` or `think-small`.
             device: `cpu`, `cuda`, `cuda:1`, `mps` and so on. `auto` takes the fastest.
             dtype: The backbone's precision. `auto` is 16 bits where the hardware is fast at them.
             backbone: Where the backbone is now, if it has moved. It must be the same model.
@@ -143,6 +146,12 @@ class SSAE(Network):
         stored = saved.weights()
         weights = self.weights().items()
         return all(torch.equal(weight.cpu(), stored[name].to(weight.dtype)) for name, weight in weights)
+
+    @cached_property
+    def move_head(self) -> MoveHead | None:
+        """The head that names each step's move, if the model has one. `ssae.fit_moves` makes it."""
+        found = find_head(self.folder, self.identity())
+        return found and MoveHead.load(*found)
 
     def beside(self, name: str) -> Path | None:
         """Where the part called `name` is kept: in the model's run, or else in the model's folder."""

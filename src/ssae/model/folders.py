@@ -28,15 +28,16 @@ _NOT_PARTS = ("codes", "voting", "replaced")
 
 
 def resolve(name: PathLike, revision: str | None = None) -> Path:
-    """The folder that `name` stands for: itself, the bundled model's, or a download from the Hub."""
+    """The folder that `name` stands for: itself, a bundled model's, or a download from the Hub."""
     path = Path(name).expanduser()
     if path.exists():
         return path
-    if name == bundled.MODEL.name:
-        return bundled.MODEL
+    if name in bundled.MODELS:
+        return bundled.MODELS[str(name)]
     if isinstance(name, Path) or str(name).count("/") != 1 or (path.parent.is_dir() and revision is None):
         raise SSAEError(
-            f"There is no model at {name}. Give a model's or a run's folder, a Hub id, or math-small."
+            f"There is no model at {name}. Give a model's or a run's folder, a Hub id, or "
+            f"{' or '.join(bundled.MODELS)}."
         )
     # The record comes first, so that a language model's id is refused before its weights are fetched.
     FORMAT.read(_download(str(name), revision=revision, allow_patterns=CONFIG) / CONFIG)

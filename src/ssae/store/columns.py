@@ -15,6 +15,7 @@ from ssae.model.batch import States
 from ssae.model.encoded import EncodedTrace
 from ssae.model.encoding import chunks, encode_chunk, step_numbers
 from ssae.model.layout import Window
+from ssae.model.move_inputs import step_inputs
 from ssae.store.corpus import Corpus
 from ssae.store.schema import NESTED, STEP_COLUMNS, Fields, as_json
 from ssae.store.states import StateSource
@@ -31,7 +32,7 @@ class Chunk:
     windows: list[list[Window]]
     """Each trace's."""
     states: States | None
-    """Of all the windows, in order. None if neither the codes nor any log-probabilities need them."""
+    """Of all the windows, in order. None if no codes, log-probabilities or moves need them."""
     logprobs: bool
     """Whether `states` hold log-probabilities."""
     fields: Fields
@@ -90,6 +91,38 @@ def _token_columns(chunk: Chunk) -> dict[str, Any]:
     return columns
 
 
+def _struct(names: Sequence[str], values: np.ndarray, is_null: np.ndarray) -> pa.Array:
+    """[rows, names] as a column with a field for each name."""
+    fields = [pa.array(column, mask=is_null) for column in values.T]
+    return pa.StructArray.from_arrays(fields, names, mask=pa.array(is_null))
+
+
+def _move_columns(chunk: Chunk) -> dict[str, Any]:
+    """A step without text has no move, no probabilities and an empty list of marks."""
+    if not (head := chunk.model.move_head) or not chunk.states:
+        return {}
+    moves, marks = head.record.moves, list(head.record.marks)
+    with_steps = [
+        (t, windows) for (_, t), windows in zip(chunk.traces, chunk.windows, strict=True) if windows
+    ]
+    states = chunk.states.split_by_trace([windows for _, windows in with_steps])
+    by_trace = []
+    for (trace, windows), trace_states in zip(with_steps, states, strict=True):
+        inputs = step_inputs(trace, windows, trace_states)
+        by_trace.append(np.full((len(trace.steps), len(moves) + len(marks)), np.nan, np.float32))
+        by_trace[-1][inputs.steps] = np.hstack(head.probabilities(inputs))
+    of_moves, of_marks = np.hsplit(np.concatenate(by_trace), [len(moves)])
+    is_empty = np.isnan(of_moves[:, 0])
+    is_marked = of_marks >= np.array(list(head.record.marks.values()), np.float32)
+    columns = {
+        "move": pa.array(moves).take(pa.array(of_moves.argmax(1), mask=is_empty)),
+        "move_probabilities": _struct(moves, of_moves, is_empty),
+        "marks": _lists(pa.array(marks, pa.string()).take(is_marked.nonzero()[1]), is_marked.sum(1)),
+    }
+    # Parquet cannot hold a struct without fields.
+    return columns | ({"mark_probabilities": _struct(marks, of_marks, is_empty)} if marks else {})
+
+
 def _trace_column(chunk: Chunk) -> dict[str, Any]:
     """The table of traces. One without steps stands with the next that has some, or else with the last."""
     question_tokens = [int(windows[0].parts.start[0]) if windows else None for windows in chunk.windows]
@@ -104,6 +137,7 @@ COLUMN_MAKERS: tuple[Callable[[Chunk], dict[str, Any]], ...] = (
     _text_columns,
     _code_columns,
     _token_columns,
+    _move_columns,
     _trace_column,
 )
 """Each gives columns with a value per step. Those outside `STEP_COLUMNS` must be Arrow or NumPy arrays, of
@@ -128,6 +162,7 @@ def encode_tables(
         windows = [corpus.windows_of(number) for number in numbers]
         traces = [(number, corpus.trace(number)) for number in numbers]
         flat = [window for trace_windows in windows for window in trace_windows]
-        read = states.read(flat, codes_only=not logprobs) if logprobs or model.reads_states else None
+        needs_states = logprobs or model.reads_states or model.move_head
+        read = states.read(flat, codes_only=not logprobs) if needs_states else None
         yield _table(Chunk(model, traces, windows, read, logprobs, corpus.fields))
         advance(sum(map(corpus.tokens_of, chosen)))

@@ -18,6 +18,7 @@ from ssae.console import Advance, log, progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.model import folders
+from ssae.model.move_record import HeadRecord, find_head
 from ssae.runs import CODES, RUN
 from ssae.settings import Loading, Use
 from ssae.store.corpus import Corpus, Data, StoredTraces, open_traces
@@ -105,8 +106,8 @@ class _LazyModel:
         """What finds the model again from another working directory."""
         if isinstance(self.given, str) and not Path(self.given).expanduser().exists():
             return self.given
-        if self.folder == bundled.MODEL:
-            return bundled.MODEL.name
+        if self.folder and self.folder in bundled.MODELS.values():
+            return self.folder.name
         return str(self.folder.resolve()) if self.folder else None
 
 
@@ -170,6 +171,12 @@ class Inputs:
         """Other traces, such as a sample of these, for the same model. `encoded` reads them only once."""
         return Inputs(traces, self._model)
 
+    def afresh(self) -> Inputs:
+        """The same traces for the same model, without the store that they came with."""
+        inputs = self.of(self.traces)
+        inputs._store = None
+        return inputs
+
     # What a store answers without the model.
 
     @property
@@ -204,6 +211,12 @@ class Inputs:
         """The model's folder, or its run's. None if it was never saved, or has moved."""
         return self._model.folder
 
+    @property
+    def head(self) -> HeadRecord | None:
+        """The record of the head for moves that the model has now. It need not be the store's."""
+        found = find_head(self.model_folder, self.identity)
+        return found and found[1]
+
     def beside(self, name: str) -> Path | None:
         """Where the analysis `name` is kept: in the run's folder, or else in the model's, if it has one."""
         return folders.home(self.model_folder) / name if self.model_folder else None
@@ -213,7 +226,7 @@ class Inputs:
         if out is not None:
             return Path(out)
         folder = self.beside(name)
-        if folder is None or folder.is_relative_to(HF_HUB_CACHE) or folder.is_relative_to(bundled.MODEL):
+        if folder is None or any(map(folder.is_relative_to, (HF_HUB_CACHE, *bundled.MODELS.values()))):
             raise SSAEError(f"The model has no folder of its own to keep the {name} in. Give one with -o.")
         return folder
 

@@ -78,11 +78,14 @@ class StoreInfo:
     """A digest of what `data` leaves out: the whole texts, the steps' places, `cut_off` and `loops`."""
     shard: Shard = Shard()  # noqa: RUF009 - It is a tuple.
     """In a shard's files, the counts above are that shard's."""
+    head: str | None = None
+    """The identity of the head that wrote the columns of moves. None if the store has none."""
 
     def inputs(self) -> dict[str, object]:
         """What decides the store's content."""
         inputs: dict[str, object] = {"model": self.model, "data": self.data, "dtype": self.dtype}
         added = {"texts": self.texts, "log-probabilities": self.logprobs, "shards": self.shard.of}
+        added["head for moves"] = self.head
         return inputs | (added if self.version > 1 else {"shards": 1})
 
 

@@ -59,6 +59,7 @@ def describe(
         model_source=source,
         texts=corpus.whole_text_digest,
         shard=shard,
+        head=model.move_head.record.identity if model.move_head else None,
     )
 
 

@@ -1,0 +1,1 @@
+"""Moves: fitting a head to labelled steps, and annotating traces with it."""
