@@ -67,7 +67,7 @@ def switching(model: ssae.SSAE, data: str) -> None:
     """A case counts only if the plain reconstruction is not a success already."""
     explanation, inputs = explanation_of(model), Inputs.open(data, model, Use())
     threshold = explanation.summary.threshold
-    laid_out = [list(inputs.corpus.take(span)) for span in inputs.corpus.by_trace()]
+    laid_out = [inputs.corpus.windows_of(number) for number, _ in inputs.numbered()]
     encoded = encode_chunk(model, list(zip(inputs.traces, laid_out, strict=True)), inputs.states.read)
     contexts = [context for trace in encoded for context in trace.contexts]
     codes, norms = (torch.cat([getattr(trace, name) for trace in encoded]) for name in ("codes", "norms"))

@@ -1,9 +1,13 @@
+import errno
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import ssae
 import tiny
+from ssae.files import write_text
 from ssae.probing.config import ProbeConfig
 
 STAGES = (
@@ -73,7 +77,7 @@ def test_a_run_probes_and_votes_and_keeps_a_probe_that_the_user_made(trained, tm
         return ssae.Probing.load(tmp_path).settings["max_steps"]
 
     assert [probed_steps(200), probed_steps(200), probed_steps(300)] == [200, 200, 300]
-    assert sorted(own.name for own in tmp_path.glob("replaced/*")) == ["probe-1", "voting-1"]
+    assert sorted(path.name for path in tmp_path.glob("replaced/*")) == ["probe-1", "voting-1"]
     assert len(ssae.Voting.load(tmp_path)) == 20
     ssae.probe(traces, tmp_path, probes=["linear"], max_steps=400, **quick)
     assert probed_steps(200) == 400
@@ -84,8 +88,8 @@ def test_a_folder_may_change_between_a_given_and_a_trained_model(trained, tmp_pa
     given = ssae.run(traces, folder, model=trained)
     assert ssae.run(traces, folder, model=trained) == ssae.run(traces, folder, model=folder) == given
     assert not (folder / "replaced").exists()
-    own, _ = run(folder, traces)
-    assert ssae.SSAE.from_pretrained(folder).identity() == own.codes.model != given.codes.model
+    fresh, _ = run(folder, traces)
+    assert ssae.SSAE.from_pretrained(folder).identity() == fresh.codes.model != given.codes.model
     with pytest.raises(ssae.SSAEError, match="lies in the output folder"):
         ssae.run(traces, folder, init=folder)
 
@@ -95,12 +99,51 @@ def test_a_models_labels_carry_over_to_other_traces_with_their_rates(trained, da
     ssae.run(data, first, model=trained, limit=10, explain_minutes=0.01)
     ssae.run(tiny.sums(3), second, model=first)
     known, carried = map(ssae.Explanation.load, (first, second))
-    assert [(own.label, own.patterns, own.score) for own in carried] == [
-        (own.label, own.patterns, own.score) for own in known
+    assert [(feature.label, feature.patterns, feature.score) for feature in carried] == [
+        (feature.label, feature.patterns, feature.score) for feature in known
     ]
     rates = (ssae.CodeStore(second).matrix() > 0).mean(0)
-    live = [own for own in carried if not own.dead]
-    assert [own.rate for own in live] == pytest.approx([rates[own.number] for own in live])
-    assert all(own.examples[0].trace_id.isdigit() == (own.rate > 0) for own in live)
+    live = [feature for feature in carried if not feature.dead]
+    assert [feature.rate for feature in live] == pytest.approx([rates[feature.number] for feature in live])
+    assert all(feature.examples[0].trace_id.isdigit() == (feature.rate > 0) for feature in live)
     ssae.run(tiny.sums(3), second, model=first)
     assert not (second / "replaced").exists() and ssae.Explanation.load(second) == carried
+
+
+def test_a_run_whose_every_write_fails_once_ends_whole(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("ssae.pipeline._LEAST_QUESTIONS_TO_PROBE", 1)
+    monkeypatch.setattr("ssae.pipeline.write_report", lambda _, path, __: write_text(path, "report"))
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr(
+        "ssae.pipeline.ProbeConfig", partial(ProbeConfig, targets=("correctness",), inputs=("naive",))
+    )
+    traces, model = (
+        tiny.sums(8, wrong_share=0) + tiny.sums(8, wrong_share=1),
+        ssae.SSAE.from_pretrained(trained),
+    )
+    stopped_at, rename = set(), Path.replace
+
+    def failing_once(draft, path):
+        place = (path.name, path.name == "run.json" and draft.read_text())
+        if ".unfinished" not in str(path) and place not in stopped_at:
+            stopped_at.add(place)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return rename(draft, path)
+
+    monkeypatch.setattr(Path, "replace", failing_once)
+    for _ in range(30):
+        with suppress(OSError):
+            ssae.run(traces, tmp_path, model=model, explain_minutes=0, probe_steps=100)
+            break
+    names = {path.name for path in tmp_path.rglob("*")}
+    assert {name for name, _ in stopped_at} <= names
+    assert {"taxonomy.svg", "checker.json", "probes.svg", "accuracy.svg", "report.html"} <= names
+    monkeypatch.setattr(Path, "replace", rename)
+    ssae.run(traces, tmp_path, model=model, explain_minutes=0, probe_steps=200)
+    assert ssae.Probing.load(tmp_path).settings["max_steps"] == 200  # The run knows the probes for its own.
+
+
+def test_bad_input_leaves_no_folder(tmp_path):
+    with pytest.raises(ssae.SSAEError, match="no model at"):
+        ssae.run(tiny.TRACES, tmp_path / "run", model=tmp_path / "nowhere")
+    assert not (tmp_path / "run").exists()

@@ -1,11 +1,16 @@
-"""`run`: the stages in order. A finished stage is skipped; one whose inputs changed is done again."""
+"""`run`: the stages in order.
+
+A stage writes what its file or folder lacks, and its record last, so that only whole work counts as finished.
+If what is there was made from other inputs, it raises `OutdatedError`. That work is then set aside, and the
+stage is done again.
+"""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +19,29 @@ from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation, measure
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
+from ssae.explaining import results as explanations
 from ssae.explaining.config import RUN_MINUTES, ExplainConfig
 from ssae.explaining.job import carry_over, explain_into
-from ssae.explaining.results import FOLDER, RECORD, Explanation, Summary, explanation_of
+from ssae.explaining.results import Explanation, Summary, explanation_of
 from ssae.explorer.config import ReportConfig
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import Results, Run
-from ssae.files import PathLike, atomic, digest, file_digest, require_free, set_aside
+from ssae.files import PathLike, atomic, digest, file_digest, require_free, require_same, set_aside
+from ssae.model import folders
 from ssae.model.base import SSAE
-from ssae.model.checkpoint import CONFIG, SavedModel
+from ssae.model.checkpoint import SavedModel
 from ssae.parallel import Group
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
 from ssae.probing.checker import find_checker
 from ssae.probing.config import RUN_STEPS, ProbeConfig
 from ssae.probing.job import probe_into
-from ssae.runs import METRICS, RUN, RUN_FORMAT
+from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT
 from ssae.settings import Use
-from ssae.store.corpus import Data, open_traces
+from ssae.store.corpus import Data, StoredTraces, open_traces
 from ssae.store.inputs import Inputs
 from ssae.store.parts import StoreInfo
+from ssae.traces import Trace
 from ssae.training.folder import INPUTS
 from ssae.training.job import train
 from ssae.training.settings import given_settings
@@ -44,13 +52,14 @@ from ssae.voting.job import keep_votes
 from ssae.voting.scores import Scorer
 from ssae.voting.solutions import vote_on
 
-T = TypeVar("T")
-
-_LEAST_QUESTIONS_TO_PROBE = 50
+_LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
+_UNDER_WAY = "under way"
 
 
 @dataclass(frozen=True)
 class RunSummary:
+    """Where the report is, and the main results of the stages."""
+
     report: str
     training: dict[str, Any] | None
     """The summary of the model's training."""
@@ -72,214 +81,246 @@ def run(
     probe_steps: int = RUN_STEPS,
     **settings: Any,
 ) -> RunSummary | None:
-    """Train (unless given a `model`), encode, evaluate, explain, probe, vote, and write `out`/report.html.
+    """Train, encode, evaluate, explain, probe, vote, and write `out`/report.html.
 
-    `explain_minutes` is the time budget of the search for patterns, and `probe_steps` the size of the sample
-    that is probed. The other arguments are those of `train`. Under a launcher, all but the main process
-    return None.
+    Finished stages are skipped. Under a launcher, all but the main process return None.
+
+    Args:
+        data: Files, a Hub data set, traces, or a store or another run whose traces are used.
+        out: The run's folder.
+        model: A model to use as it is, instead of training one.
+        init: A model to start training from.
+        preset: The name of the settings of one of the paper's runs.
+        config: A TOML file of settings.
+        explain_minutes: The time budget of the search for the features' patterns.
+        probe_steps: About how many steps are probed; 0 for no probes.
+        settings: The other flags of `ssae run`, with underscores.
     """
     folder, given = Path(out), given_settings(preset, config, settings)
+    of_training = [name for name in given if name not in setting_names(Use)]
     if model is not None and init:
         raise SSAEError("--model uses a model as it is, and --init trains it further. Give one of them.")
-    if init and Path(init).resolve().is_relative_to(folder.resolve()):
-        raise SSAEError(
-            f"--init {init} lies in the output folder, whose model would be replaced. Give a new -o."
-        )
-    of_training = [name for name in given if name not in setting_names(Use)]
     if model is not None and of_training:
-        raise SSAEError(
-            f"{flag(of_training[0])} applies to training, and a trained model was given. Leave it out."
-        )
-    (use,) = typed({name: given[name] for name in given if name not in of_training}, Use)
-    explaining = checked(ExplainConfig, {"minutes": explain_minutes}, "--explain-minutes")
+        raise SSAEError(f"{flag(of_training[0])} applies to training, and a trained model was given.")
     if probe_steps < 0:
         raise SSAEError(f"--probe-steps is {probe_steps}. It must be 0 or more.")
+    (use,) = typed({name: value for name, value in given.items() if name not in of_training}, Use)
+    explaining = checked(ExplainConfig, {"minutes": explain_minutes}, "--explain-minutes")
     require_free(folder, RUN, "the output of `ssae run`")
     traces = open_traces(data, use.reading)
+    for source in (init, traces.store.folder if isinstance(traces, StoredTraces) else None):
+        if source and Path(source).resolve().is_relative_to(folder.resolve()):
+            raise SSAEError(f"{source} lies in the output folder, where it would be replaced. Give a new -o.")
+    training = partial(train, traces, init=init, **given) if model is None else None
     group = Group(choose_device(use.runtime.device))
-
-    with group.writing(folder), _opened(folder, group) as done:
-        if model is None:
-            group.on_main(lambda: _drop_copy(folder / "model"))
-            model = _redone(folder / "model", group, lambda to: train(traces, to, init=init, **given))
-        inputs = Inputs.open(traces, model, use)
-        group.on_main(lambda: _keep_copy(inputs.model, folder / "model"))
-        store = _redone(folder / "codes", group, inputs.write_store)
-        if not group.is_main:
-            return None
-
-        bound, evaluated_on = _held_out(inputs)
-        key = digest([store.info.model, inputs.corpus.text_digest, store.info.dtype])
-        evaluation = _evaluation(inputs, inputs.corpus.ranks < bound, folder / evaluations.RECORD, key)
-        explanation = _explanation(inputs, folder / FOLDER, explaining)
-        stages = _Stages(folder, done | {"evaluated_on": evaluated_on}, inputs)
-        probes = stages.probe(probe_steps)
-        votes = stages.vote(probes)
-        stages.report(
-            Results(inputs, explanation, Run(folder, evaluation, evaluated_on)),
-            [asdict(store.info), asdict(evaluation), file_digest(folder / FOLDER / RECORD), probes, votes],
-        )
-    training = inputs.model.provenance.get("summary")
-    return RunSummary(
-        str(folder / REPORT), training, evaluated_on, evaluation, store.info, explanation.summary
-    )
-
-
-@contextmanager
-def _opened(folder: Path, group: Group) -> Iterator[dict[str, Any]]:
-    """The run's record. If bad input ends the run before any stage has written, no folder is left behind."""
-    new = not folder.exists()
-
-    def read() -> dict[str, Any]:
-        if not (folder / RUN).exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            RUN_FORMAT.write(folder / RUN, {})
-        return RUN_FORMAT.read(folder / RUN)
-
-    try:
-        yield group.on_main(read)
-    except SSAEError:
-        if new and group.is_main and list(folder.iterdir()) == [folder / RUN]:
-            shutil.rmtree(folder)
-        raise
-
-
-def _keep_copy(model: SSAE, path: Path) -> None:
-    """A given model is copied in, so that a run's folder always holds the model of its codes."""
-    if model.folder and model.folder.resolve().is_relative_to(path.resolve()):
-        return
-    if (path / CONFIG).exists() and model.equals_saved(SavedModel.read(path)):
-        return
-    if path.exists():
-        set_aside(path)
-    with atomic(path) as draft:
-        model.save_pretrained(draft)
-        if model.folder and (model.folder / METRICS).exists():
-            shutil.copyfile(model.folder / METRICS, draft / METRICS)
-
-
-def _drop_copy(path: Path) -> None:
-    """Make room for training where a given model was copied in."""
-    if (path / CONFIG).exists() and not (path / INPUTS).exists():
-        set_aside(path)
-
-
-def _redone(path: Path, group: Group, stage: Callable[[Path], T]) -> T:
-    try:
-        return stage(path)
-    except OutdatedError:
-        group.on_main(lambda: set_aside(path))
-    return stage(path)
-
-
-def _held_out(inputs: Inputs) -> tuple[float, str]:
-    """The rank below which questions are evaluated, and what to call those questions."""
-    provenance = inputs.model.provenance
-    if provenance.get("inputs", {}).get("data") != inputs.corpus.text_digest:
-        return 1.0, "the given data"
-    bound = provenance["validation_bound"]
-    return (bound, "the validation questions") if bound else (1.0, "the training questions")
-
-
-def _evaluation(inputs: Inputs, chosen: np.ndarray, path: Path, key: str) -> Evaluation:
-    if path.exists() and (saved := evaluations.read_evaluation(path))[1] == key:
-        return saved[0]
-    evaluation = measure(inputs, chosen)
-    if path.exists():
-        set_aside(path)
-    evaluations.FORMAT.write(path, {"inputs": key} | asdict(evaluation))
-    return evaluation
-
-
-def _explanation(inputs: Inputs, path: Path, config: ExplainConfig) -> Explanation:
-    """One that `ssae explain` made here is kept, and so are the labels that a model comes with."""
-    if (path / RECORD).exists():
-        saved = Explanation.load(path)
-        if (saved.model, saved.data) != (inputs.model.identity(), inputs.corpus.digest):
-            set_aside(path)
-        elif (
-            saved.settings["minutes"] >= config.minutes
-            or saved.summary.labeller
-            or saved.settings["test"]
-            or "made_from" in saved.settings
-        ):
-            return saved
-        else:
-            config = checked(
-                ExplainConfig, {k: saved.settings[k] for k in asdict(config)} | {"minutes": config.minutes}
-            )
-    if not path.exists() and (known := explanation_of(inputs.model)):
-        return carry_over(known, inputs, path)
-    return explain_into(path, inputs, config)
+    return _Run(folder, traces, use, model, training, explaining, probe_steps, group).through_stages()
 
 
 @dataclass
-class _Stages:
-    """The stages whose results do not say what they were made from. The run's record says it for them."""
+class _Run:
+    """The stages of one run, and what they share."""
 
     folder: Path
-    done: dict[str, Any]
-    inputs: Inputs
+    traces: Iterable[Trace]
+    use: Use
+    model: SSAE | PathLike | None
+    training: Callable[[Path], SSAE] | None
+    """Trains a model into a folder. None if a model was given."""
+    explaining: ExplainConfig
+    probe_steps: int
+    group: Group
+    evaluation: Evaluation = field(init=False)
+    explanation: Explanation = field(init=False)
+    notes: dict[str, Any] = field(default_factory=dict)
+    """The run's record. It says what those results were made from that do not say so themselves."""
 
-    def _note(self, name: str, value: Any) -> None:
-        self.done[name] = value
-        RUN_FORMAT.write(self.folder / RUN, self.done)
+    def through_stages(self) -> RunSummary | None:
+        shared = [(MODEL, self._provide_model), (CODES, self._encode)]
+        on_main_alone = [
+            (evaluations.RECORD, self._evaluate),
+            (explanations.FOLDER, self._explain),
+            (probings.FOLDER, self._probe),
+            (votings.FOLDER, self._vote),
+            (REPORT, self._report),
+        ]
+        group = self.group
+        with group.writing(self.folder):
+            group.on_main(self._begin)
+            try:
+                for name, stage in shared:
+                    self._do(stage, self.folder / name, group.on_main)
+                if not group.is_main:
+                    return None
+                for name, stage in on_main_alone:
+                    self._do(stage, self.folder / name, lambda work: work())
+            except SSAEError:
+                if group.is_main and list(self.folder.glob("[!.]*")) == [self.folder / RUN]:
+                    (self.folder / RUN).unlink()  # Bad input leaves no folder behind.
+                raise
+        return RunSummary(
+            report=str(self.folder / REPORT),
+            training=self.inputs.model.provenance.get("summary"),
+            evaluated_on=self.notes["evaluated_on"],
+            evaluation=self.evaluation,
+            codes=self.inputs.store.info,
+            explanation=self.explanation.summary,
+        )
 
-    def _made(self, record: Path, model: str | None, key: Any, make: Callable[[], object]) -> str | None:
-        """The digest of the stage's record, if it has one. `model` is that of the record that is there.
+    def _begin(self) -> None:
+        if (self.folder / RUN).exists():
+            self.notes = RUN_FORMAT.read(self.folder / RUN)
+        else:
+            RUN_FORMAT.write(self.folder / RUN, {})
 
-        One that the user made for this model is kept: it may have had more to go on.
+    def _note(self, **notes: Any) -> None:
+        if (updated := self.notes | notes) != self.notes:
+            self.notes = updated
+            RUN_FORMAT.write(self.folder / RUN, updated)
+
+    def _do(self, stage: Callable[[Path], None], path: Path, on_main: Callable[[Any], Any]) -> None:
+        try:
+            return stage(path)
+        except OutdatedError:
+            on_main(lambda: self._note(evaluated_on=None))  # It marks a run whose results belong together.
+            on_main(lambda: set_aside(path))
+        stage(path)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs.open(self.traces, self.model, self.use)
+
+    def _provide_model(self, path: Path) -> None:
+        """A given model is copied in, so that a run's folder always holds the model of its codes."""
+        if self.training:
+            if self.group.on_main(lambda: (path / folders.CONFIG).exists() and not (path / INPUTS).exists()):
+                raise OutdatedError(f"{path} holds a copy of a given model.")
+            self.model = self.training(path)
+        else:
+            model = self.inputs.model
+            self.group.on_main(lambda: _copy_model(model, path))
+
+    def _encode(self, path: Path) -> None:
+        self.inputs.write_store(path)
+
+    @cached_property
+    def _held_out(self) -> tuple[float, str]:
+        """The `question_rank` below which questions are evaluated, and what to call those questions."""
+        provenance = self.inputs.model.provenance
+        if provenance.get("inputs", {}).get("data") != self.inputs.corpus.text_digest:
+            return 1.0, "the given data"
+        bound = provenance["validation_bound"]
+        return (bound, "the validation questions") if bound else (1.0, "the training questions")
+
+    def _evaluate(self, path: Path) -> None:
+        inputs, corpus = self.inputs, self.inputs.corpus
+        key = {"inputs": digest([inputs.identity, corpus.text_digest, inputs.store.info.dtype])}
+        if path.exists():
+            self.evaluation, made_from = evaluations.read_evaluation(path)
+            return require_same(path, "another evaluation", {"inputs": made_from}, key)
+        trace_of_window = np.arange(len(corpus.windows_per_trace)).repeat(corpus.windows_per_trace)
+        self.evaluation = measure(inputs, np.unique(trace_of_window[corpus.ranks < self._held_out[0]]))
+        evaluations.FORMAT.write(path, key | asdict(self.evaluation))
+
+    def _explain(self, path: Path) -> None:
+        """One that `ssae explain` made here is kept, and so are the labels that a model comes with."""
+        inputs, config = self.inputs, self.explaining
+        if not (path / explanations.RECORD).exists():
+            known = explanation_of(inputs.model)
+            self.explanation = (
+                carry_over(known, inputs, path) if known else explain_into(path, inputs, config)
+            )
+            return
+        self.explanation = saved = Explanation.load(path)
+        now = {"model": inputs.identity, "data": inputs.digest}
+        require_same(path, "another explanation", {"model": saved.model, "data": saved.data}, now)
+        had_more_to_go_on = saved.summary.labeller or saved.settings["test"] or "made_from" in saved.settings
+        if saved.settings["minutes"] < config.minutes and not had_more_to_go_on:
+            earlier = {name: value for name, value in saved.settings.items() if name in asdict(config)}
+            further = checked(ExplainConfig, earlier | {"minutes": config.minutes})
+            self.explanation = explain_into(path, inputs, further)
+
+    def _keep_or_make(self, record: Path, model: str | None, setting: Any, make: Callable[[], None]) -> None:
+        """For a stage whose `record`, if it is there, names its `model` but not what else it was made from.
+
+        The run notes that, with the record's digest. A record with another digest is one that the user made.
+        It may have had more to go on, so it is kept until the model changes.
         """
-        name, identity = record.parent.name, self.inputs.model.identity()
-        key = digest([identity, self.inputs.corpus.digest, key])
+        name, identity = record.parent.name, self.inputs.identity
+        key = digest([identity, self.inputs.digest, setting])
         if record.exists():
-            old_key, old_record = self.done.get(name, (key, None))
-            is_outdated = old_key != key and old_record == file_digest(record)
-            if not is_outdated and model in (None, identity):
-                return file_digest(record)
-            set_aside(record.parent)
-        make()
-        if not record.exists():
-            return None
-        self._note(name, [key, file_digest(record)])
-        return file_digest(record)
+            noted_key, noted_digest = self.notes.get(name, (None, None))
+            is_ours = noted_digest in (_UNDER_WAY, file_digest(record))
+            before = {"model": model or identity, "inputs": noted_key if is_ours else key}
+            require_same(record.parent, "other results", before, {"model": identity, "inputs": key})
+            if not is_ours:
+                return
+        else:
+            self._note(**{name: [key, _UNDER_WAY]})
+            make()
+        self._note(**{name: [key, _digest_of(record)]})
 
-    def probe(self, steps: int) -> str | None:
+    def _probe(self, path: Path) -> None:
+        saved = probings.Probing.load(path) if (path / probings.RECORD).exists() else None
+        if saved and saved.checker_labels and not (path / checkers.RECORD).exists():
+            raise OutdatedError(f"{path} lacks its checker.")
+        make = partial(self._make_probes, path)
+        self._keep_or_make(path / probings.RECORD, saved.model if saved else None, self.probe_steps, make)
+
+    def _make_probes(self, path: Path) -> None:
         """A model that comes with a checker keeps it."""
-        inputs, path = self.inputs, self.folder / probings.FOLDER
-        given = inputs.model.beside(probings.FOLDER)
+        inputs, home = self.inputs, self.inputs.model_folder
+        given = folders.find_record(home, probings.FOLDER, checkers.RECORD) if home else None
+        if given and given.parent.resolve() != path.resolve() and find_checker(inputs):
+            if path.exists():
+                set_aside(path)
+            with atomic(path) as draft:
+                draft.mkdir()
+                for file in filter(Path.is_file, given.parent.glob("[!.]*")):
+                    shutil.copyfile(file, draft / file.name)
+                tables = probings.Probing.load(draft)
+                replace(tables, scored_on="the data that the model came with").save(draft)
+        elif self.probe_steps and self._questions >= _LEAST_QUESTIONS_TO_PROBE:
+            config = ProbeConfig(probes=("linear",), max_steps=self.probe_steps)
+            probe_into(path, inputs, config, device=str(inputs.model.device))
 
-        def make() -> None:
-            if given and given.resolve() != path.resolve() and find_checker(inputs):
-                with atomic(path) as draft:
-                    shutil.copytree(given, draft, ignore=shutil.ignore_patterns("replaced"))
-                    tables = probings.Probing.load(draft)
-                    replace(tables, scored_on="the data that the model came with").save(draft)
-            elif steps and len(np.unique(inputs.corpus.ranks)) >= _LEAST_QUESTIONS_TO_PROBE:
-                config = ProbeConfig(probes=("linear",), max_steps=steps)
-                probe_into(path, inputs, config, device=str(inputs.model.device))
+    @property
+    def _questions(self) -> int:
+        return len(np.unique(self.inputs.corpus.ranks))
 
-        model = probings.Probing.load(path).model if (path / probings.RECORD).exists() else None
-        return self._made(path / probings.RECORD, model, steps, make)
-
-    def vote(self, probes: str | None) -> str | None:
-        """If there are at least two traces to a question, on average."""
-        inputs, path = self.inputs, self.folder / votings.FOLDER
+    def _vote(self, path: Path) -> None:
+        """If there is a checker, and at least two traces to a question on average."""
+        inputs, probes = self.inputs, self.folder / probings.FOLDER
 
         def make() -> None:
             traces = np.count_nonzero(inputs.corpus.windows_per_trace)
-            if (
-                traces >= 2 * len(np.unique(inputs.corpus.ranks))
-                and (self.folder / probings.FOLDER / checkers.RECORD).exists()
-            ):
-                scorer = Scorer(inputs, self.folder)
-                keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), scorer))
+            if traces >= 2 * self._questions and (probes / checkers.RECORD).exists():
+                keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), Scorer(inputs, self.folder)))
 
         model = votings.Voting.load(path).model if (path / votings.RECORD).exists() else None
-        return self._made(path / votings.RECORD, model, probes, make)
+        self._keep_or_make(path / votings.RECORD, model, _digest_of(probes / probings.RECORD), make)
 
-    def report(self, results: Results, key: Any) -> None:
-        key = digest([key, __version__])
-        if self.done.get("report") != key or not (self.folder / REPORT).exists():
-            write_report(results, self.folder / REPORT, ReportConfig())
-            self._note("report", key)
+    def _report(self, path: Path) -> None:
+        """It is made from the other results alone, so an outdated one is overwritten."""
+        analyses = (explanations, probings, votings)
+        records = [_digest_of(self.folder / analysis.FOLDER / analysis.RECORD) for analysis in analyses]
+        key = digest([asdict(self.inputs.store.info), asdict(self.evaluation), records, __version__])
+        evaluated_on = self._held_out[1]
+        self._note(evaluated_on=evaluated_on)
+        if self.notes.get("report") != key or not path.exists():
+            results = Results(self.inputs, self.explanation, Run(self.folder, self.evaluation, evaluated_on))
+            write_report(results, path, ReportConfig())
+            self._note(report=key)
+
+
+def _digest_of(path: Path) -> str | None:
+    return file_digest(path) if path.exists() else None
+
+
+def _copy_model(model: SSAE, path: Path) -> None:
+    if model.folder and model.folder.resolve().is_relative_to(path.resolve()):
+        return
+    if not path.exists():
+        with atomic(path) as draft:
+            model.save_pretrained(draft)
+    elif not ((path / folders.CONFIG).exists() and model.equals_saved(SavedModel.read(path))):
+        raise OutdatedError(f"{path} holds another model.")

@@ -50,9 +50,9 @@ def test_exact_match_is_what_greedy_decoding_achieves(tmp_path):
     traces = tiny.TRACES[:4]
     matches = [
         decoded == step.text
-        for own in model.encode(traces)
+        for encoded in model.encode(traces)
         for decoded, step in zip(
-            model.decode(own.contexts, own.codes, max_tokens=40), own.trace.steps, strict=True
+            model.decode(encoded.contexts, encoded.codes, max_tokens=40), encoded.trace.steps, strict=True
         )
     ]
     assert 0 < ssae.evaluate(traces, model).exact_match == np.mean(matches) < 1

@@ -17,11 +17,11 @@ def test_it_learns_the_states_and_pools_each_steps_own_tokens():
     inputs = Inputs.open(traces, model, Use())
     sae = train_token_sae(inputs, range(9))
     states = tiny.batch(model, traces[-1:])
-    own = states.states.middle[states.position > 0]
-    assert sae.losses(own, torch.zeros(64, dtype=torch.bool))[0] < 0.6  # Predicting the mean leaves 1.
+    tokens = states.states.middle[states.position > 0]
+    assert sae.losses(tokens, torch.zeros(64, dtype=torch.bool))[0] < 0.6  # The mean would leave 1.
 
     pooled, last = (codes.toarray()[-3:] for codes in token_codes(sae, inputs, [2, 9]))
-    codes = sae(own).detach().numpy()
+    codes = sae(tokens).detach().numpy()
     assert (codes > 0).sum(1).max() == sae.active
     np.testing.assert_allclose(pooled, [codes[:-1].max(0), 0 * codes[0], codes[-1]], atol=1e-2)
     np.testing.assert_allclose(last, [codes[-2], 0 * codes[0], codes[-1]], atol=1e-2)

@@ -47,7 +47,9 @@ def test_pandas_polars_and_duckdb_open_the_folder_as_it_is(store):
 
 def test_the_store_holds_what_the_model_encodes(model, store):
     encoded, rows = model.encode(TRACES, logprobs=True), store.table().to_pylist()
-    np.testing.assert_allclose(store.matrix().toarray(), torch.cat([own.codes for own in encoded]), atol=2e-4)
+    np.testing.assert_allclose(
+        store.matrix().toarray(), torch.cat([trace.codes for trace in encoded]), atol=2e-4
+    )
     assert [row["logprob"] for row in rows] == pytest.approx(
         torch.cat([e.logprobs for e in encoded]).tolist(), abs=0.01
     )

@@ -35,8 +35,8 @@ def launch():
         group["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "true"  # As `accelerate launch` does.
         group["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         for rank in map(str, range(ranks)):
-            own = group | {"RANK": rank, "LOCAL_RANK": rank} if ranks > 1 else {}
-            started.append(start(program, args, own))
+            environment = group | {"RANK": rank, "LOCAL_RANK": rank} if ranks > 1 else {}
+            started.append(start(program, args, environment))
         return started[-ranks:]
 
     yield start_all

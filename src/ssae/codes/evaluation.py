@@ -1,7 +1,7 @@
 """`evaluate`: whether the code matters, and whether it carries what the context lacks."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ssae._version import __version__
 from ssae.codes.statistics import CodeStatistics, Sparsity
-from ssae.console import progress
 from ssae.files import Format, PathLike
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
@@ -41,6 +40,8 @@ class Likelihoods:
 
 @dataclass(frozen=True)
 class Evaluation(Sparsity):
+    """How well codes give their steps back, beside two baselines, and how sparse they are."""
+
     nll: float
     """Nats per token with the step's own code. The end of a step counts as a token."""
     nll_shuffled_code: float | None
@@ -75,10 +76,15 @@ def read_evaluation(path: Path) -> tuple[Evaluation, str | None]:
 
 
 def evaluate(data: Data, model: SSAE | PathLike | None = None, **settings: Any) -> Evaluation:
-    """Measure reconstruction and sparsity. `settings` are the flags of `ssae evaluate`, with underscores."""
+    """Measure reconstruction and sparsity.
+
+    Args:
+        data: Files, a Hub data set, traces, a store or a run.
+        model: A model, or its folder or name. A store or a run knows its model.
+        settings: The flags of `ssae evaluate`, with underscores.
+    """
     (use,) = typed(settings, Use)
-    inputs = Inputs.open(data, model, use, answers=False)
-    return measure(inputs, np.ones(len(inputs.corpus), bool))
+    return measure(Inputs.open(data, model, use, answers=False))
 
 
 def _in_context(windows: Sequence[Window]) -> np.ndarray:
@@ -91,12 +97,14 @@ def _in_context(windows: Sequence[Window]) -> np.ndarray:
 
 
 class _Tally:
+    """Running means, by figure and by the source of the prediction: "true", "shuffled" or "backbone"."""
+
     def __init__(self) -> None:
-        self._sums: Counter[tuple[str, str]] = Counter()
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._sums: dict[tuple[str, str], float] = defaultdict(float)
+        self._counts: dict[tuple[str, str], int] = defaultdict(int)
 
     def add(self, figure: str, source: str, values: Tensor) -> None:
-        self._sums[figure, source] += values.sum().item()  # type: ignore[assignment]
+        self._sums[figure, source] += values.sum().item()
         self._counts[figure, source] += len(values)
 
     def mean(self, figure: str, source: str) -> Any:
@@ -104,66 +112,60 @@ class _Tally:
         return self._sums[figure, source] / count if count else None
 
     def likelihoods(self, figure: str) -> Likelihoods:
-        means = (self.mean(figure, source) for source in ("own", "shuffled", "backbone"))
-        return Likelihoods(*means, tokens=self._counts[figure, "own"])  # type: ignore[misc]
+        true, shuffled, backbone = (self.mean(figure, source) for source in ("true", "shuffled", "backbone"))
+        return Likelihoods(true, shuffled, backbone, tokens=self._counts[figure, "true"])
 
+    def add_nll(self, source: str, batch: Batch, nll: Tensor) -> None:
+        """`nll` is [rows]."""
+        seen = torch.from_numpy(_in_context(batch.windows)).to(nll.device)
+        self.add("all", source, nll)
+        self.add("seen", source, nll[seen])
+        self.add("new", source, nll[~seen & (batch.remaining > 0)])
 
-def _tally_batch(model: SSAE, batch: Batch, codes: dict[str, Tensor], tally: _Tally) -> dict[str, Tensor]:
-    """Add the batch's tokens to `tally`, and return for each source of codes the [parts] that missed."""
-    assert batch.states is not None
-    seen = torch.from_numpy(_in_context(batch.windows)).to(model.device)
-    nlls, missed = {"backbone": -batch.states.logprobs}, {}
-    for source, own in codes.items():
-        nlls[source], hit = model.score(batch, own)
-        tally.add("hit", source, hit)
-        missed[source] = batch.sum_by_part(~hit).cpu().float()
-    for source, nll in nlls.items():
-        tally.add("all", source, nll)
-        tally.add("seen", source, nll[seen])
-        tally.add("new", source, nll[~seen & (batch.remaining > 0)])
-    return missed
+    def add_decoding(
+        self, source: str, model: SSAE, batches: list[Batch], codes: Tensor, step: Tensor
+    ) -> None:
+        """Score the batches' parts under `codes` [steps, features]. `step` [parts] says which is whose."""
+        misses, by_batch = [], codes[step].split([len(batch.sizes) for batch in batches])
+        for batch, batch_codes in zip(batches, by_batch, strict=True):
+            nll, hit = model.score(batch, batch_codes.to(model.device))
+            self.add_nll(source, batch, nll)
+            self.add("hit", source, hit)
+            misses.append(batch.sum_by_part(~hit).cpu().float())
+        is_whole = step.bincount() == 1  # `decode` writes one part.
+        self.add("exact", source, (merge_parts(torch.cat(misses)[:, None], step)[:, 0] == 0) & is_whole)
 
 
 @torch.no_grad()
-def measure(inputs: Inputs, chosen: np.ndarray) -> Evaluation:
-    """Evaluate on the windows of the corpus where `chosen`, which holds whole traces."""
-    model, corpus = inputs.model, inputs.corpus
-    traces = [own for own in corpus.by_trace() if own and chosen[own.start]]
-    inputs.states.reserve(corpus.take(np.flatnonzero(chosen)))
+def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
+    """Evaluate on the traces with these `numbers`, or on all."""
+    model = inputs.model
     tally, statistics, random = _Tally(), CodeStatistics(model.features), np.random.default_rng(0)
     earlier = torch.empty(0, model.features)
-
-    with progress("Evaluating", corpus.tokens[chosen].sum()) as advance:
-        for chunk in inputs.chunks(enumerate(traces), advance):
-            laid_out = [own for _, own in chunk]
-            windows = [window for own in laid_out for window in own]
-            steps = step_numbers(laid_out)
-            batches = list(sorted_batches(model, windows, inputs.states.read(windows)))
-            step = torch.from_numpy(np.concatenate([steps[i] for indices, _ in batches for i in indices]))
-            values = torch.cat([model.activate(batch).values for _, batch in batches])
-            codes, _ = to_codes(merge_parts(values.cpu(), step), model.config)
-            statistics.add(sparse.csr_array(codes.numpy()))
-
-            sources = {"own": codes[step].to(model.device)}
-            if len(pool := torch.cat([codes, earlier])) > 1:
-                others = (np.arange(len(codes)) + random.integers(1, len(pool), len(codes))) % len(pool)
-                sources["shuffled"] = pool[others][step].to(model.device)
-            earlier, first, missed = codes, 0, []
-            for _, batch in batches:
-                parts = slice(first, first := first + len(batch.sizes))
-                missed.append(_tally_batch(model, batch, {k: v[parts] for k, v in sources.items()}, tally))
-            for source in sources:
-                misses = merge_parts(torch.cat([own[source] for own in missed])[:, None], step)
-                # `decode` writes one part.
-                tally.add("exact", source, (misses[:, 0] == 0) & (step.bincount() == 1))
+    for by_trace, windows, states in inputs.read_states(numbers, "Evaluating"):
+        steps, batched = step_numbers(by_trace), list(sorted_batches(model, windows, states))
+        step = torch.from_numpy(np.concatenate([steps[i] for indices, _ in batched for i in indices]))
+        batches = [batch for _, batch in batched]
+        values = torch.cat([model.activate(batch).values for batch in batches])
+        codes, _ = to_codes(merge_parts(values.cpu(), step), model.config)
+        statistics.add(sparse.csr_array(codes.numpy()))
+        for batch in batches:
+            assert batch.states is not None
+            tally.add_nll("backbone", batch, -batch.states.logprobs)
+        tally.add_decoding("true", model, batches, codes, step)
+        # Each step borrows the code of another, from this chunk or the one before.
+        if len(pool := torch.cat([codes, earlier])) > 1:
+            others = (np.arange(len(codes)) + random.integers(1, len(pool), len(codes))) % len(pool)
+            tally.add_decoding("shuffled", model, batches, pool[others], step)
+        earlier = codes
 
     sparsity = statistics.result()
     return Evaluation(
         **asdict(sparsity),
         **asdict(tally.likelihoods("all")),
-        token_accuracy=tally.mean("hit", "own"),
+        token_accuracy=tally.mean("hit", "true"),
         token_accuracy_shuffled_code=tally.mean("hit", "shuffled"),
-        exact_match=tally.mean("exact", "own"),
+        exact_match=tally.mean("exact", "true"),
         exact_match_shuffled_code=tally.mean("exact", "shuffled"),
         in_context=tally.likelihoods("seen"),
         not_in_context=tally.likelihoods("new"),

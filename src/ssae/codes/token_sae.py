@@ -15,15 +15,19 @@ from ssae.model.blocks import Standardiser
 from ssae.model.encoding import step_numbers
 from ssae.store.inputs import Inputs
 
-_ACTIVE = 32
+_ACTIVE = 32  # k, a usual choice for a TopK SAE.
 _BATCH = 512
 _EPOCHS, _LEAST_UPDATES, _MOST_UPDATES = 4, 200, 4000
-_SAMPLE_BYTES = 2**29
+_LEARNING_RATE, _WARMUP_UPDATES = 3e-3, 20
+_SAMPLE_BYTES = 2**29  # The states that it trains on are held in memory.
+_STANDARDISED_TOKENS = 20_000
 _IDLE_UPDATES = 40
-_AUXILIARY_WEIGHT = 1 / 32
+_AUXILIARY_WEIGHT = 1 / 32  # That of the AuxK loss in the TopK recipe.
 
 
 class TokenSAE(nn.Module):
+    """One linear layer each way, of which the `active` largest features are kept."""
+
     def __init__(self, width: int, features: int, generator: torch.Generator) -> None:
         super().__init__()
         self.active = min(_ACTIVE, max(width // 4, 1))
@@ -48,9 +52,8 @@ class TokenSAE(nn.Module):
         scores = self.scores(states)
         values, chosen = scores.topk(self.active)
         left = self.standard(states) - self._decode(values, chosen)
-        rest = (
-            left.detach() - self._decode(*(scores * idle).topk(self.active)) if idle.any() else left.detach()
-        )
+        revived = self._decode(*(scores * idle).topk(self.active)) if idle.any() else 0
+        rest = left.detach() - revived
         return left.square().mean(), rest.square().mean(), chosen[values > 0]
 
 
@@ -64,19 +67,12 @@ class TokenCodes(NamedTuple):
 
 def _token_states(inputs: Inputs, traces: Sequence[int]) -> Iterator[tuple[Tensor, Tensor, int]]:
     """A chunk at a time: the states [tokens, d] in order, the step of each, and the number of steps."""
-    corpus, spans = inputs.corpus, inputs.corpus.by_trace()
-    inputs.states.reserve(window for trace in traces for window in corpus.take(spans[trace]))
-    for chunk in inputs.chunks((trace, spans[trace]) for trace in traces):
-        laid_out = [own for _, own in chunk]
-        windows = [window for own in laid_out for window in own]
-        sizes = np.concatenate([window.lengths for window in windows]).astype(np.int64) + 1
-        steps = np.concatenate(step_numbers(laid_out))
-        own = np.delete(np.arange(sizes.sum()), np.cumsum(sizes) - sizes)  # A part's first row is context.
-        yield (
-            inputs.states.read(windows).middle[own],
-            torch.from_numpy(steps.repeat(sizes - 1)),
-            steps[-1] + 1,
-        )
+    for by_trace, windows, states in inputs.read_states(traces, "Reading states"):
+        lengths = np.concatenate([window.lengths for window in windows]).astype(np.int64)
+        context_rows = np.cumsum(lengths + 1) - (lengths + 1)  # A part's first row reads the token before it.
+        token_rows = np.delete(np.arange(len(states.middle)), context_rows)
+        steps = np.concatenate(step_numbers(by_trace))
+        yield states.middle[token_rows], torch.from_numpy(steps.repeat(lengths)), steps[-1] + 1
 
 
 def train_token_sae(inputs: Inputs, traces: Sequence[int]) -> TokenSAE:
@@ -84,12 +80,12 @@ def train_token_sae(inputs: Inputs, traces: Sequence[int]) -> TokenSAE:
     model, sample, generator = inputs.model, [], torch.Generator().manual_seed(0)
     for states, _, _ in _token_states(inputs, np.random.default_rng(0).permutation(traces).tolist()):
         sample.append(states)
-        if sum(own.nbytes for own in sample) >= _SAMPLE_BYTES:
+        if sum(piece.nbytes for piece in sample) >= _SAMPLE_BYTES:
             break
     states = torch.cat(sample).to(model.device)
     features = max(model.features, 2 * states.shape[1])
     sae = TokenSAE(states.shape[1], features, generator).to(model.device)
-    sae.standard.fit(states[:: len(states) // 20_000 + 1])
+    sae.standard.fit(states[:: len(states) // _STANDARDISED_TOKENS + 1])
     optimizer = torch.optim.Adam(sae.parameters())
     updates = min(max(_EPOCHS * len(states) // _BATCH, _LEAST_UPDATES), _MOST_UPDATES)
     fired = torch.zeros(features, device=model.device)
@@ -98,9 +94,8 @@ def train_token_sae(inputs: Inputs, traces: Sequence[int]) -> TokenSAE:
             batch = states[torch.randint(len(states), (_BATCH,), generator=generator)]
             left, auxiliary, chosen = sae.losses(batch, update - fired > _IDLE_UPDATES)
             fired[chosen] = update
-            optimizer.param_groups[0]["lr"] = 3e-3 * min(
-                (update + 1) / 20, math.cos(update / updates * math.pi / 2)
-            )
+            schedule = min((update + 1) / _WARMUP_UPDATES, math.cos(update / updates * math.pi / 2))
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * schedule
             optimizer.zero_grad()
             (left + _AUXILIARY_WEIGHT * auxiliary).backward()
             optimizer.step()
@@ -114,11 +109,10 @@ def token_codes(sae: TokenSAE, inputs: Inputs, traces: Sequence[int]) -> TokenCo
     """The codes of all steps of the traces with these numbers, in order."""
     pooled, last = [], []
     for states, step, steps in _token_states(inputs, traces):
-        codes = torch.cat([sae(own.to(sae.bias.device)).cpu() for own in states.split(4096)])
+        codes = torch.cat([sae(piece.to(sae.bias.device)).cpu() for piece in states.split(8 * _BATCH)])
         ends = step != F.pad(step[1:], (0, 1), value=-1)
         empty = codes.new_zeros(steps, codes.shape[1])
-        pooled.append(
-            sparse.csr_array(empty.scatter_reduce(0, step[:, None].expand_as(codes), codes, "amax"))
-        )
+        largest = empty.scatter_reduce(0, step[:, None].expand_as(codes), codes, "amax")
+        pooled.append(sparse.csr_array(largest))
         last.append(sparse.csr_array(empty.index_copy(0, step[ends], codes[ends])))
     return TokenCodes(sparse.vstack(pooled, "csr"), sparse.vstack(last, "csr"))

@@ -9,7 +9,6 @@ import torch
 from scipy import sparse
 
 from ssae.codes.token_sae import TokenCodes, token_codes, train_token_sae
-from ssae.console import progress
 from ssae.model.encoding import step_numbers
 from ssae.probing.readings import Steps
 from ssae.probing.signals import LOGPROBS, POSITION
@@ -28,24 +27,18 @@ def _step_states(inputs: Inputs) -> Iterator[dict[str, np.ndarray]]:
     `context` is the state before the step at the layer that the encoder reads, and `opening` the final state
     there. `dense` joins the mean over the step's tokens at that layer with the state of its last token.
     """
-    corpus = inputs.corpus
-    inputs.states.reserve(corpus.take(range(len(corpus))))
-    with progress("Reading states", corpus.tokens.sum()) as advance:
-        for chunk in inputs.chunks(enumerate(corpus.by_trace()), advance):
-            by_trace = [windows for _, windows in chunk]
-            windows = [window for of_trace in by_trace for window in of_trace]
-            states = inputs.states.read(windows)
-            middle, final = states.middle.numpy(), states.final.numpy()
-            # Each part of a step has a row for its context, and then one for each token.
-            sizes = np.concatenate([window.lengths for window in windows]) + 1
-            part_rows = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
-            firsts = np.unique(np.concatenate(step_numbers(by_trace)), return_index=True)[1]
-            for first, stop in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
-                before = part_rows[first][0]
-                rows = np.concatenate([part[1:] for part in part_rows[first:stop]])
-                tokens = middle[rows if len(rows) else [before]]
-                dense = np.append(tokens.mean(0, np.float32), tokens[-1]).astype(np.float16)
-                yield {"context": middle[before].copy(), "dense": dense, "opening": final[before].copy()}
+    for by_trace, windows, states in inputs.read_states(None, "Reading states"):
+        middle, final = states.middle.numpy(), states.final.numpy()
+        # Each part of a step has a row for its context, and then one for each token.
+        sizes = np.concatenate([window.lengths for window in windows]) + 1
+        part_rows = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
+        firsts = np.unique(np.concatenate(step_numbers(by_trace)), return_index=True)[1]
+        for first, stop in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
+            before = part_rows[first][0]
+            rows = np.concatenate([part[1:] for part in part_rows[first:stop]])
+            tokens = middle[rows if len(rows) else [before]]
+            dense = np.append(tokens.mean(0, np.float32), tokens[-1]).astype(np.float16)
+            yield {"context": middle[before].copy(), "dense": dense, "opening": final[before].copy()}
 
 
 class Views:

@@ -150,10 +150,6 @@ class Corpus:
         """How many tokens the windows of some successive traces have."""
         return int(self.tokens[self._first_windows[numbers.start] : self._first_windows[numbers.stop]].sum())
 
-    def by_trace(self) -> list[range]:
-        """The indices of each trace's windows. A question with no solution has none."""
-        return [range(*ends) for ends in pairwise(self._first_windows.tolist())]
-
     def bundles(self) -> list[range]:
         """For each trace that has windows: its number, with those of the traces without steps before it.
 

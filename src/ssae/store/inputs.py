@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from ssae import bundled
-from ssae.console import Advance, log, progress
+from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.model import folders
@@ -29,12 +29,20 @@ from ssae.traces import Trace
 
 if TYPE_CHECKING:
     from ssae.model.base import SSAE
+    from ssae.model.batch import States
     from ssae.model.layout import Window
     from ssae.store.states import StateSource
 
-T = TypeVar("T")
-
 _GIVE_THE_MODEL = "Give it with -m."
+
+
+class ReadChunk(NamedTuple):
+    """Some traces that have steps, as the backbone read them."""
+
+    by_trace: list[list[Window]]
+    windows: list[Window]
+    """The same windows, end to end."""
+    states: States
 
 
 def open_model(model: SSAE | PathLike, loading: Loading) -> SSAE:
@@ -155,13 +163,6 @@ class Inputs:
         if model is None and default is None:
             raise SSAEError(f"The data is no store and no run, so it needs a model. {_GIVE_THE_MODEL}")
         return Inputs(traces, _LazyModel(default if model is None else model, use, pooled))
-
-    @staticmethod
-    def read_by(states: StateSource, traces: Iterable[Trace]) -> Inputs:
-        """The inputs of `traces` for a model that is loaded already."""
-        model = _LazyModel(states.model, Use())
-        model.states = states
-        return Inputs(traces, model)
 
     def also(self, data: Data, answers: bool = True) -> Inputs:
         """More data, such as a test set, for the same model and with the same settings."""
@@ -330,16 +331,17 @@ class Inputs:
 
         return Corpus(without_gaps(), self.model.layout)
 
-    def chunks(
-        self, spans: Iterable[tuple[T, range]], advance: Advance | None = None
-    ) -> Iterator[list[tuple[T, list[Window]]]]:
-        """Runs of traces whose states fit in memory, with their windows. `advance` counts tokens."""
+    def read_states(self, numbers: Iterable[int] | None, title: str) -> Iterator[ReadChunk]:
+        """The backbone's states for the traces with these `numbers`, or for all, as many as fit in memory."""
         from ssae.model.encoding import chunks
 
-        def tokens(item: tuple[T, range]) -> int:
-            return self.corpus.tokens[item[1]].sum()
-
-        for chunk in chunks(spans, tokens, self.model):
-            yield [(item, list(self.corpus.take(span))) for item, span in chunk]
-            if advance:
-                advance(sum(map(tokens, chunk)))
+        corpus = self.corpus
+        numbers = range(len(corpus.windows_per_trace)) if numbers is None else numbers
+        spans = [range(number, number + 1) for number in numbers if corpus.windows_per_trace[number]]
+        self.states.reserve(window for span in spans for window in corpus.windows_of(span.start))
+        with progress(title, sum(map(corpus.tokens_of, spans))) as advance:
+            for chunk in chunks(spans, corpus.tokens_of, self.model):
+                by_trace = [corpus.windows_of(span.start) for span in chunk]
+                windows = [window for of_trace in by_trace for window in of_trace]
+                yield ReadChunk(by_trace, windows, self.states.read(windows))
+                advance(sum(map(corpus.tokens_of, chunk)))
