@@ -11,8 +11,10 @@ import pytest
 import ssae
 import tiny
 from ssae.traces import question_fold
+from ssae.voting.ballots import Ballots
 from ssae.voting.config import VoteConfig
-from ssae.voting.scores import SCORES
+from ssae.voting.samples import Samples
+from ssae.voting.scores import SCORES, author_scores
 from ssae.voting.solutions import vote_on
 from ssae.voting.stepwise import elect, merged
 
@@ -160,6 +162,30 @@ def test_a_questions_gold_answer_never_reaches_its_own_vote():
     )
     assert before == after
     assert vote(traces).accuracy["probe-guided"].gain.low > 0
+
+
+def test_a_fold_gets_the_tau_and_the_author_weights_of_the_other_folds():
+    """The best-scored sample is right in fold 0 alone, which is larger than all the others together."""
+    questions = [f"Question {number}" for number in range(200)]
+    inside = [question for question in questions if question_fold(question) == 0]
+    outside = [question for question in questions if question not in inside][: len(inside) // 2]
+    traces = [
+        sample(question, answer, score, "1" if question in inside else "2", model=answer)
+        for question in inside + outside
+        for answer, score in (("1", 0.9), ("2", 0.1), ("2", 0.1))
+    ]
+    assert vote(traces).accuracy["probe-guided"].accuracy.value == 0
+    ballots = Ballots(Samples(enumerate(traces), VoteConfig(author=("model",))))
+    first_pool = np.sort(np.exp(author_scores(ballots)[:3]))
+    assert first_pool[0] == pytest.approx(1 / (len(outside) + 2))
+
+
+def test_best_of_k_takes_the_highest_score_and_the_last_reward():
+    pool = [("1", 0.9, [9, 0]), ("2", 0.5, [0, 3]), ("3", 0.1, [0, 1]), ("3", 0.1, [0, 1])]
+    for gold, right in (("1", "best of k"), ("2", "best of k by reward"), ("3", "majority")):
+        found = vote([sample("Q", a, score, gold, stars=stars) for a, score, stars in pool], reward="stars")
+        names = ("best of k", "best of k by reward", "majority")
+        assert [name for name in names if found.accuracy[name].accuracy.value] == [right]
 
 
 def test_the_command_outvotes_a_majority_that_slips(probed, tmp_path, cli):
