@@ -18,7 +18,7 @@ from ssae.model.layout import SEPARATOR, by_length
 path, model = Path(sys.argv[1]) / "gsm8k/test.jsonl", ssae.SSAE.from_pretrained(sys.argv[2])
 count = int(sys.argv[3]) if len(sys.argv) > 3 else 440
 traces = ssae.read_traces(path, limit=count)
-windows = [w for t in traces for w in model.layout.windows(t.question, [step.text for step in t.steps])]
+windows = [window for trace in traces for window in model.layout.lay_out(trace)]
 lines = [
     torch.tensor(w.ids).long().masked_fill(torch.tensor(w.ids == SEPARATOR), model.layout.separator)
     for w in windows

@@ -25,7 +25,7 @@ DATA = {
 layout = TokenLayout(AutoTokenizer.from_pretrained(ModelConfig.backbone), 2048, 256, reserved=1)
 for name, (file, size, passes) in DATA.items():
     traces = ssae.read_traces(Path(sys.argv[1]) / file, answers=False)
-    windows = [w for trace in traces for w in layout.windows(trace.question, [s.text for s in trace.steps])]
+    windows = [window for trace in traces for window in layout.lay_out(trace)]
     targets = sum(window.rows for window in windows) / len(traces)
     # The encoder's pass, the decoder's trunk, and its branches.
     tokens = sum(len(w.ids) + w.parts.start[-1] + w.rows + len(w.parts) for w in windows) / len(traces)

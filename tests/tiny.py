@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from ssae import SSAE, Step, Trace
 from ssae.model.batch import Batch
@@ -69,10 +69,39 @@ def _tokenizer(bos):
     )
 
 
+# Qwen's rule for cutting text into words, under which punctuation takes the line breaks after it.
+_QWEN_WORDS = r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content.split('</think>')[-1] }}"
+    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
 @functools.cache
-def backbone(kind="llama", seed=0, **changes):
+def chat_tokenizer():
+    """Like Qwen's: one token holds a full stop and two line breaks, and the template drops thinking."""
+    core = Tokenizer(models.BPE())
+    words = pre_tokenizers.Split(Regex(_QWEN_WORDS), "isolated")
+    letters = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    core.pre_tokenizer, core.decoder = pre_tokenizers.Sequence([words, letters]), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=600,
+        special_tokens=["<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    texts = [separator.join(step.text for step in t.steps) for t in TRACES for separator in ("\n", "\n\n")]
+    core.train_from_iterator(texts + [trace.question for trace in TRACES], trainer)
+    core.add_tokens(["<think>", "</think>"])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="<|im_end|>", chat_template=CHAT_TEMPLATE
+    )
+
+
+@functools.cache
+def backbone(kind="llama", seed=0, chat=False, **changes):
     """A folder. Llama's tokenizer adds a BOS, none has a pad token, and embedding tables have spare rows."""
-    tokenizer = _tokenizer(bos=kind == "llama")
+    tokenizer = chat_tokenizer() if chat else _tokenizer(bos=kind == "llama")
     special = {"vocab_size": len(tokenizer) + 7, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
     settings = _SIZES | _OWN.get(kind, _ATTENTION) | special | {"initializer_range": 0.2} | changes
     torch.manual_seed(seed)

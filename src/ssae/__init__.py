@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from ssae.explorer.serving import serve
     from ssae.llm.sampling import SampleSummary, sample
     from ssae.model.base import SSAE
-    from ssae.model.encoded import Context, EncodedTrace
+    from ssae.model.context import Context
+    from ssae.model.encoded import EncodedTrace
     from ssae.pipeline import run
     from ssae.probing.checking import Checked, check, first_errors
     from ssae.probing.job import probe
@@ -82,7 +83,8 @@ _HOMES = {
     "explorer.serving": ("serve",),
     "llm.sampling": ("SampleSummary", "sample"),
     "model.base": ("SSAE",),
-    "model.encoded": ("Context", "EncodedTrace"),
+    "model.context": ("Context",),
+    "model.encoded": ("EncodedTrace",),
     "pipeline": ("run",),
     "probing.checking": ("Checked", "check", "first_errors"),
     "probing.job": ("probe",),

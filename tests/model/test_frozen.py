@@ -4,7 +4,6 @@ from torch.testing import assert_close
 
 import tiny
 from ssae import make_trace
-from ssae.model.layout import SEPARATOR
 
 
 @pytest.mark.parametrize("kind", ["llama", "qwen3", "gpt2", "gemma2", "granite", "opt", "bloom", "mamba"])
@@ -17,9 +16,7 @@ def test_decoding_gives_what_teacher_forcing_predicts(kind):
     assert any(steps)
     known = len(model.layout.tokenizer)
     for context, code, ids in zip(contexts, codes, steps, strict=True):
-        batch = tiny.batch_of_ids(
-            model, [*model.layout.context(context.question, context.steps), SEPARATOR], ids
-        )
+        batch = tiny.batch_of_ids(model, model.layout.context(context), ids)
         hidden, end = model.read_out(batch, code[None])
         best = torch.cat([model.backbone.head.logits(hidden)[:, :known], end[:, None]], 1).argmax(1)
         assert best[:6].tolist()[: len(ids) + 1] == [*ids, known][:6]

@@ -5,9 +5,14 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 import tiny
-from ssae.model.layout import SEPARATOR, TokenLayout, by_length
+from ssae import Context, Step, Trace
+from ssae.model.layout import TokenLayout, by_length
 
 TEXT = st.text("ab 1+=.\né先🙂", max_size=40)
+
+
+def trace_of(question, steps):
+    return Trace("", question, tuple(map(Step, steps)))
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +25,7 @@ def layout():
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(question=TEXT, steps=st.lists(TEXT, min_size=1, max_size=12))
 def test_windows_fit_hold_every_token_once_and_depend_on_the_context_alone(layout, question, steps):
-    windows = layout.windows(question, steps)
+    windows = layout.lay_out(trace_of(question, steps))
     found = [[] for _ in steps]
     for window in windows:
         assert len(window.ids) + 4 <= 64
@@ -30,7 +35,9 @@ def test_windows_fit_hold_every_token_once_and_depend_on_the_context_alone(layou
             assert offset == len(found[number])
             found[number] += window.ids[start:end].tolist()
             if offset == 0:
-                assert window.ids[:start].tolist() == [*layout.context(question, steps[:number]), SEPARATOR]
+                assert (
+                    window.ids[:start].tolist() == layout.context(Context(question, steps[:number])).tolist()
+                )
     assert found == layout.tokenize(steps)
     assert [("".join(p), len(p)) for p in layout.pieces(steps)] == list(
         zip(steps, map(len, found), strict=True)
@@ -40,7 +47,7 @@ def test_windows_fit_hold_every_token_once_and_depend_on_the_context_alone(layou
 @pytest.mark.parametrize(("kind", "openings"), [("llama", 1), ("gpt2", 0)])
 def test_a_bos_opens_the_window_and_is_in_no_step(kind, openings):
     layout = TokenLayout(AutoTokenizer.from_pretrained(tiny.backbone(kind)), 512, 64)
-    (window,) = layout.windows("Why?", ["So.", "Print <s> and <|endoftext|> as they are."])
+    (window,) = layout.lay_out(trace_of("Why?", ["So.", "Print <s> and <|endoftext|> as they are."]))
     assert (window.ids == 0).sum() == openings
     assert 1 not in window.ids
     assert [layout.text(window.ids[part.start : part.end]) for part in window.parts] == [
@@ -55,5 +62,7 @@ def test_batches_stay_within_their_tokens():
 
 @pytest.mark.parametrize(("carried", "repeated"), [(None, 20), (500, 20), (11, 8), (3, 3)])
 def test_a_later_window_repeats_the_latest_whole_steps_that_fit(layout, carried, repeated):
-    later = TokenLayout(layout.tokenizer, 64, 12, carried_tokens=carried).windows("????", ["???"] * 30)[1]
+    later = TokenLayout(layout.tokenizer, 64, 12, carried_tokens=carried).lay_out(
+        trace_of("????", ["???"] * 30)
+    )[1]
     assert later.parts.start[0] - 1 - later.question_tokens == repeated

@@ -101,7 +101,7 @@ def test_a_second_step_must_have_the_same_context(model):
 def test_the_backbone_goes_on_greedily_from_the_new_step():
     model = tiny.model(step_tokens=6)
     (result,) = ssae.steer(TRACE, model, step=1, on=3, continue_steps=1)
-    ids = [*model.layout.context(TRACE.question, [TRACE.steps[0].text, result.steered]), SEPARATOR]
+    ids = model.layout.context(ssae.Context(TRACE.question, [TRACE.steps[0].text, result.steered]))
     ids = [model.layout.separator if token == SEPARATOR else token for token in ids]
     for _ in range(6):
         ids.append(int(model.backbone.lm(torch.tensor([ids])).logits[0, -1].argmax()))

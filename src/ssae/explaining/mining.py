@@ -7,9 +7,10 @@ possible from a trace that is being read for another feature anyway.
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,7 +80,8 @@ class Miner:
         index = self._steps.index
         firsts = np.array([index.places_of(number)[0] for number in range(len(index.texts))], np.int64)
         rows, inverse = np.unique(index.step_at[firsts], return_inverse=True)
-        ids = self._inputs.model.layout.tokenize([self._steps.rows[row].text for row in rows])
+        parts = self._parts(rows.tolist())
+        ids = [np.concatenate([part_ids for _, part_ids, _ in parts[row]]) for row in rows]
         places = firsts - index.starts[rows[inverse]] - 1
         return np.array([ids[row][place] for row, place in zip(inverse, places, strict=True)])
 
@@ -186,20 +188,23 @@ class Miner:
         search = Search(step, float(activations[at]), self._filler, partial(self._substitutes, job.feature))
         return context, search.run(None if trigger < 0 else trigger - offset + opens)
 
-    def _parts(self, row: int) -> list[tuple[np.ndarray, np.ndarray, int]]:
-        """Each part of a step: its context, its ids, and its offset in the step."""
-        trace = self._steps.trace_at(row)
-        texts = [step.text for step in trace.steps[: self._steps.numbers[row] + 1]]
-        return [
-            (window.ids[:start], window.ids[start:end], offset)
-            for window in self._inputs.model.layout.windows(trace.question, texts)
-            for start, end, number, offset, _ in window.parts.tolist()
-            if number == self._steps.numbers[row]
-        ]
+    def _parts(self, rows: Iterable[int]) -> dict[int, list[tuple[np.ndarray, np.ndarray, int]]]:
+        """Each part of the step of each row: its context, its ids, and its offset in the step."""
+        found, steps = {}, self._steps
+        for _, grouped in groupby(sorted(rows), steps.traces.__getitem__):
+            of_trace = list(grouped)
+            windows = self._inputs.model.layout.lay_out(steps.trace_at(of_trace[0]))
+            for row in of_trace:
+                found[row] = [
+                    (window.ids[: part.start], window.ids[part.start : part.end], int(part.offset))
+                    for window in windows
+                    for part in window.parts[window.parts.step == steps.numbers[row]]
+                ]
+        return found
 
     def _search(self, jobs: Sequence[_Job]) -> list[set[Shape]]:
         """Run the jobs' searches side by side, with one pass of the model for a query of each."""
-        parts = {row: self._parts(row) for row in {job.row for job in jobs}}
+        parts = self._parts({job.row for job in jobs})
         started = {
             n: self._start(job, parts[job.row]) for n, job in enumerate(jobs) if len(parts[job.row][0][1])
         }

@@ -11,7 +11,7 @@ from ssae.console import progress
 from ssae.explaining.steps import Selection
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich, rich_answer
-from ssae.model.encoded import Context
+from ssae.model.context import Context
 from ssae.probing.checking import Checked, checked_trace
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace

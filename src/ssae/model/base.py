@@ -15,9 +15,10 @@ from ssae.files import PathLike, require_free
 from ssae.model import checkpoint, folders, hub
 from ssae.model.backbone import Backbone
 from ssae.model.config import DType, ModelConfig
+from ssae.model.context import Context
 from ssae.model.continuations import ContextMemory
 from ssae.model.decoding import checked_codes, decode_steps
-from ssae.model.encoded import Context, EncodedTrace
+from ssae.model.encoded import EncodedTrace
 from ssae.model.encoding import encode_traces
 from ssae.model.frozen import FrozenNetwork
 from ssae.model.move_head import MoveHead

@@ -52,9 +52,12 @@ class ModelConfig:
     """paper: pass each segment of the code through an MLP before the decoder."""
     carried_tokens: Count | None = None
     """Most tokens of the latest steps that a later window of a long trace repeats after the question."""
+    layout: Literal["auto", "plain", "native"] = "auto"
+    """frozen: `native` reads a trace in the backbone's chat template, as it was written; `plain` joins the
+    question and the steps by newlines. auto is native where the backbone has a template."""
 
 
-_AS_RELEASED: dict[str, Any] = {"carried_tokens": None}
+_AS_RELEASED: dict[str, Any] = {"carried_tokens": None, "layout": "plain"}
 """Each setting that the first release lacked, with the value that gives that release's behaviour.
 
 Every new field of `ModelConfig` belongs here, whatever its default. Saved models, `--init`, resumed training

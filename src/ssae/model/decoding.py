@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ssae.errors import SSAEError
+from ssae.model.context import Context
 from ssae.model.continuations import ContextMemory, SeparateContinuations, SharedContinuations, group_contexts
-from ssae.model.encoded import Context
 from ssae.model.layout import SEPARATOR
 from ssae.model.network import Network
 from ssae.model.sampling import Sampler
@@ -44,8 +44,11 @@ def decode_steps(
 ) -> list[str]:
     """The step of each code, of at most `limit` tokens. The other arguments are those of `SSAE.decode`."""
     layout, backbone = model.layout, model.backbone
-    ids = [layout.context(context.question, context.steps) for context in contexts]
-    ids = [np.where(line == SEPARATOR, layout.separator, line) for line in ids]
+    lines = [np.where(line == SEPARATOR, layout.separator, line) for line in map(layout.context, contexts)]
+    ids, openings = (
+        [line[:-1] for line in lines],
+        torch.tensor([int(line[-1]) for line in lines], device=model.device),
+    )
     steps = [""] * len(ids)
     batch_tokens = _BATCHES_AT_ONCE * backbone.batch_tokens
     for trunks in group_contexts(ids, batch_tokens, min(limit, _USUAL_STEP_TOKENS)):
@@ -55,10 +58,10 @@ def decode_steps(
         kind: Any = partial(SharedContinuations, memory=memory) if shares else SeparateContinuations
         chosen = codes[members]
         with model.mixed_precision(not model.reads_states):
-            predict = model.predictor(chosen, partial(kind, trunks=trunks, contexts=ids))
+            predict = model.predictor(chosen, openings[members], partial(kind, trunks=trunks, contexts=ids))
             if unedited is not None and (guide := model.guide()):
                 predict = guide.hold(predict, chosen, unedited[members])
             tokens = sampler.generate(predict, len(members), limit, model.device)
         for index, step in zip(members, tokens, strict=True):
-            steps[index] = layout.text(step)
+            steps[index] = layout.step_text(step)
     return steps

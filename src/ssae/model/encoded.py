@@ -1,28 +1,15 @@
-"""What `SSAE.encode` returns and `SSAE.decode` takes."""
+"""What `SSAE.encode` returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from ssae import notebook
+from ssae.model.context import Context
 from ssae.traces import Trace
 
 _SHOWN = 5
 """How many features of a step fit in a row of a notebook's table."""
-
-
-@dataclass(frozen=True)
-class Context:
-    """A question and the steps so far."""
-
-    question: str
-    steps: Sequence[str] = ()
-
-    @staticmethod
-    def before(trace: Trace, number: int) -> "Context":
-        """The context of the step `number` of `trace`. One past the last step gives that of a next step."""
-        return Context(trace.question, tuple(step.text for step in trace.steps[:number]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -248,14 +248,16 @@ class FrozenNetwork(Network):
             self._last_guide = encoder.project_token.detach().clone(), guide
         return guide
 
-    def predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+    def predictor(
+        self, codes: Tensor, openings: Tensor, continue_with: Callable[[Any], Continuations]
+    ) -> Predict:
         contexts = continue_with(self.backbone.body())
         memories, position = [Memory() for _ in self.decoder.blocks], 0
         before = torch.arange(len(codes), device=self.device)
 
         def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
             nonlocal position, before
-            tokens = torch.full_like(live, SEPARATOR) if tokens is None else tokens
+            tokens = openings if tokens is None else tokens
             final = contexts.feed(self._embed(tokens)[:, None], live).half()  # As the cache rounds it.
             for memory in memories:
                 memory.keep(torch.isin(before, live))

@@ -1,7 +1,7 @@
 """Traces to token windows that fit the backbone.
 
-The question and each step are tokenised separately and joined by one separator. Where a window breaks
-depends on the context alone, so a later step never changes how an earlier one is read.
+In the plain layout, which is here, the question and each step are tokenised separately and joined by one
+separator. `native` has the other layout. In both, where a window breaks depends on the context alone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ssae.errors import SSAEError
+from ssae.model.context import Context
 from ssae.traces import Trace
 
 SEPARATOR = -1
@@ -33,7 +34,7 @@ class Window:
     """A stretch of one trace that is read in one pass."""
 
     ids: np.ndarray
-    """[tokens]. They end with the last part."""
+    """[tokens]. They end with the last part, or in the native layout with the token that closes it."""
     parts: np.recarray
     """[parts], with the fields of `PART`."""
     question_tokens: int = 0
@@ -76,7 +77,9 @@ class Window:
     def select(self, first: int, stop: int) -> "Window":
         """The same context, with only some of the parts."""
         parts = self.parts[first:stop]
-        return replace(self, ids=self.ids[: parts.end[-1]], parts=parts)
+        ids = self.ids[: max(parts.end[-1], parts.closing.max() + 1)]
+        ends_with_separator = len(ids) > parts.end[-1] and ids[-1] == SEPARATOR
+        return replace(self, ids=ids[:-1] if ends_with_separator else ids, parts=parts)
 
     def after_question(self) -> "Window":
         """The rest of the window, for a pass that has the question in its cache."""
@@ -134,12 +137,23 @@ class TokenLayout:
     def text(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
+    def step_text(self, ids: Sequence[int]) -> str:
+        """The step that a decoder wrote as `ids`."""
+        return self.text(ids)
+
+    @property
+    def signature(self) -> list[str]:
+        """What decides the layout besides the model's settings and the vocabulary."""
+        return []
+
     def pieces(self, texts: Sequence[str]) -> list[list[str]]:
         """Each text cut at its token boundaries. A character of several tokens goes with the last."""
         if not self.tokenizer.is_fast:
             return [[self.text([token]) for token in ids] for ids in self.tokenize(texts)]
         spans = self._encode(texts, return_offsets_mapping=True)["offset_mapping"]
-        return [_cut(text, offsets, 0, len(text)) for text, offsets in zip(texts, spans, strict=True)]
+        return [
+            cut_at_tokens(text, offsets, 0, len(text)) for text, offsets in zip(texts, spans, strict=True)
+        ]
 
     def step_tokens(self, trace: Trace) -> list[list[str]]:
         """The text of each token of each step, as `lay_out` cuts them."""
@@ -147,15 +161,8 @@ class TokenLayout:
 
     def lay_out(self, trace: Trace) -> list[Window]:
         """Usually one window. A long trace gets more, each with the question and the latest steps."""
-        return self.windows(trace.question, [step.text for step in trace.steps])
-
-    def windows(self, question: str, steps: Sequence[str]) -> list[Window]:
-        """As `lay_out`, from the texts alone."""
-        asked, *tokenized = self.tokenize([question, *steps])
-        head = self._opening + asked
-        if is_cut := len(head) > self.question_tokens:
-            kept = self.question_tokens // 2
-            head = head[:kept] + head[-kept:]
+        asked, *tokenized = self.tokenize([trace.question, *(step.text for step in trace.steps)])
+        head, is_cut = self._shortened(self._opening + asked)
         carried = min((self._room - len(head)) // 2, self._carried_tokens)
         windows, ids, parts = [], list(head), list[tuple[int, ...]]()
         for number, tokens in enumerate(tokenized):
@@ -171,9 +178,15 @@ class TokenLayout:
                 parts.append((start, len(ids), number, offset, len(ids) if has_separator else len(ids) - 1))
         return [*windows, Window.of(ids, parts, len(head), is_cut)] if parts else []
 
-    def context(self, question: str, steps: Sequence[str]) -> np.ndarray:
-        """The ids that the next step would follow, without the separator before it."""
-        return self.windows(question, [*steps, ""])[-1].ids[:-1]
+    def context(self, context: Context) -> np.ndarray:
+        """The ids that a next step would follow. In the plain layout the last one is `SEPARATOR`."""
+        last = self.lay_out(context.followed_by("A"))[-1]
+        return last.ids[: last.parts.start[-1]]
+
+    def _shortened(self, question: list[int]) -> tuple[list[int], bool]:
+        """The question's ids, without their middle if they are too many, and whether that is so."""
+        kept, is_cut = self.question_tokens // 2, len(question) > self.question_tokens
+        return question[:kept] + question[-kept:] if is_cut else question, is_cut
 
     @staticmethod
     def _latest(history: list[int], most: int) -> list[int]:
@@ -182,9 +195,9 @@ class TokenLayout:
         return tail[tail.index(SEPARATOR) :] if SEPARATOR in tail else [SEPARATOR, *tail[1:]]
 
 
-def _cut(text: str, offsets: Sequence[tuple[int, int]], start: int, end: int) -> list[str]:
+def cut_at_tokens(text: str, offsets: Sequence[Sequence[int]], start: int, end: int) -> list[str]:
     """`text[start:end]` in a piece for each token. `offsets` are the tokens' spans in `text`."""
-    cuts = [min(before, after) for (_, before), (after, _) in pairwise(offsets)]
+    cuts = [min(max(min(before, after), start), end) for (_, before), (after, _) in pairwise(offsets)]
     return [text[left:right] for left, right in pairwise([start, *cuts, end])] if offsets else []
 
 

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,7 @@ from ssae.model.continuations import Continuations
 from ssae.model.guidance import Guide
 from ssae.model.head import Candidates, Scores
 from ssae.model.layout import TokenLayout, Window
+from ssae.model.native import SEPARATOR_TOKENS, NativeLayout
 from ssae.model.pooled import read_pooled
 from ssae.model.sampling import Predict
 
@@ -44,6 +45,21 @@ class Output(NamedTuple):
     """[parts, features], before the ReLU."""
 
 
+def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "native"]:
+    """The layout that `config` asks for, with `auto` settled."""
+    if config.recipe == "paper":
+        obstacle = "the `paper` recipe puts a learned separator between steps"
+    elif not backbone.tokenizer.is_fast:
+        obstacle = f"the tokenizer of {backbone.name} does not say which characters a token holds"
+    else:
+        obstacle = None
+    if config.layout == "native" and obstacle:
+        raise SSAEError(f"--layout native cannot be used, since {obstacle}.")
+    if config.layout == "auto":
+        return "native" if backbone.tokenizer.chat_template and not obstacle else "plain"
+    return config.layout
+
+
 class Network(nn.Module, ABC):
     """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code."""
 
@@ -52,7 +68,8 @@ class Network(nn.Module, ABC):
 
     def __init__(self, config: ModelConfig, backbone: Backbone, reserved: int = 0) -> None:
         super().__init__()
-        self.config = replace(config, backbone=backbone.name, revision=backbone.revision)
+        layout = _layout_for(config, backbone)
+        self.config = replace(config, backbone=backbone.name, revision=backbone.revision, layout=layout)
         self.backbone = backbone
         self.features = config.expansion * backbone.width
         self.groups = {"content": range(self.features)}
@@ -61,9 +78,8 @@ class Network(nn.Module, ABC):
         if self.layer > backbone.layers:
             raise SSAEError(f"--layer is {self.layer}, but {backbone.name} has {backbone.layers} layers.")
         window = min(config.context_tokens, backbone.window or config.context_tokens)
-        self.layout = TokenLayout(
-            backbone.tokenizer, window, config.step_tokens, reserved, config.carried_tokens
-        )
+        kind, reserved = (NativeLayout, SEPARATOR_TOKENS) if layout == "native" else (TokenLayout, reserved)
+        self.layout = kind(backbone.tokenizer, window, config.step_tokens, reserved, config.carried_tokens)
 
     def add_group(self, name: str, size: int) -> None:
         """Make the last `size` content features a group of their own."""
@@ -94,8 +110,14 @@ class Network(nn.Module, ABC):
         """The decoder, Eq. 3: each row's target under its context and its part's code [parts, features]."""
 
     @abstractmethod
-    def predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
-        """Eq. 3 token by token. `continue_with(model)` reads the contexts of `codes` with a base model."""
+    def predictor(
+        self, codes: Tensor, openings: Tensor, continue_with: Callable[[Any], Continuations]
+    ) -> Predict:
+        """Eq. 3 token by token, for `codes` [contexts, features].
+
+        `openings` [contexts] are the last token of each context, and `continue_with(model)` reads the tokens
+        before those with a base model.
+        """
 
     @abstractmethod
     def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
@@ -174,5 +196,5 @@ class Network(nn.Module, ABC):
         # Stores keep this name, so it must not change for a saved model. Other settings show in the weights.
         config, layout = self.config, self.layout
         settings = [config.recipe, config.unit_norm, config.max_active, layout.window, layout.part_tokens]
-        settings += sorted(newer_settings(config).items())
+        settings += [*sorted(newer_settings(config).items()), *layout.signature]
         return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, settings])

@@ -158,7 +158,9 @@ class PaperNetwork(Network):
         hidden = self.decoder.base_model(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
         return hidden[(roles > 0) & (roles & _PREDICTS > 0)]
 
-    def predictor(self, codes: Tensor, continue_with: Callable[[Any], Continuations]) -> Predict:
+    def predictor(
+        self, codes: Tensor, openings: Tensor, continue_with: Callable[[Any], Continuations]
+    ) -> Predict:
         contexts, head = continue_with(self.decoder.base_model), Head.of(self.decoder)
 
         def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:

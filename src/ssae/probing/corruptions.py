@@ -4,10 +4,11 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from ssae.probing.arithmetic import NUMBER, Calculation, Token, calculations, value_of, verify
-from ssae.traces import Step, Trace, question_fold, question_key
+from ssae.traces import Trace, question_fold, question_key
 
 _PROBABILITY = 1 / 3
 """Every step is as likely to be corrupted, so that its position says nothing."""
@@ -127,8 +128,8 @@ def corruptions(traces: Sequence[Trace], seed: int = 0) -> list[Trace]:
             asked = question_key(trace.question)
             others = [text for question, text in near if question != asked]
             if found := _corrupted(texts[number], "\n".join([trace.question, *texts[:number]]), others, rng):
-                wrong = Step(found[1], label=False, metadata={"corruption": found[0]})
-                made.append(
-                    Trace(f"{trace.id}~{number}", trace.question, (*map(Step, texts[:number]), wrong))
-                )
+                # The steps keep their places in the text, so that a native layout reads them as the original.
+                *before, last = (replace(step, label=None, metadata={}) for step in trace.steps[: number + 1])
+                wrong = replace(last, text=found[1], label=False, metadata={"corruption": found[0]})
+                made.append(Trace(f"{trace.id}~{number}", trace.question, (*before, wrong), trace.text))
     return made

@@ -11,7 +11,7 @@ import torch
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.llm import LLM
-from ssae.model.encoded import Context
+from ssae.model.context import Context
 from ssae.probing import judge
 from ssae.probing.arithmetic import NUMBER, value_of, verify
 from ssae.probing.config import ProbeConfig, Source
@@ -149,8 +149,7 @@ class Labels:
             for first in range(0, len(rows), _DECODED_AT_ONCE):
                 chosen = rows[first : first + _DECODED_AT_ONCE]
                 contexts = [
-                    Context(trace.question, [step.text for step in trace.steps[:number]])
-                    for trace, number in (self._places[row] for row in chosen)
+                    Context.before(trace, number) for trace, number in (self._places[row] for row in chosen)
                 ]
                 longest = max(len(self._steps.token_ids[row]) for row in chosen)
                 codes = torch.from_numpy(self._steps.codes[chosen].toarray())

@@ -7,7 +7,7 @@ from ssae.console import log
 from ssae.llm.batch import Batch
 from ssae.llm.tokens import Codec
 from ssae.model.base import SSAE
-from ssae.model.encoded import Context
+from ssae.model.context import Context
 from ssae.model.layout import SEPARATOR
 from ssae.model.sampling import write
 from ssae.traces import Trace
@@ -17,7 +17,7 @@ def continued(model: SSAE, trace: Trace, steps: int) -> list[str]:
     """Write up to `steps` lines after `trace`, greedily and with no code. They stop at the end of text."""
     context = Context.before(trace, len(trace.steps))
     layout, backbone = model.layout, model.backbone
-    ids = np.append(layout.context(context.question, context.steps), SEPARATOR)
+    ids = layout.context(context)
     ids = np.where(ids == SEPARATOR, layout.separator, ids)
     codec = Codec(layout.tokenizer, chat=False)
     ends, batch = codec.end_tokens(backbone.lm), Batch(backbone.lm, [ids.tolist()])

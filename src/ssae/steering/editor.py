@@ -12,12 +12,12 @@ from ssae.errors import SSAEError
 from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
+from ssae.model.context import Context
 from ssae.model.continuations import ContextMemory
-from ssae.model.encoded import Context
 from ssae.steering import edits
 from ssae.steering.continuing import continued
 from ssae.steering.edits import Edit, Name, Names, Overlap
-from ssae.traces import Step, Trace
+from ssae.traces import Trace
 
 
 def up_to(trace: Trace, step: int) -> Trace | None:
@@ -28,7 +28,7 @@ def up_to(trace: Trace, step: int) -> Trace | None:
 
 def with_other_step(trace: Trace, other: str | Trace) -> Trace:
     """`trace` with another last step: a text, or the step at that place in a trace with the same context."""
-    *before, _ = trace.steps
+    *before, last = trace.steps
     if isinstance(other, Trace):
         if len(other.steps) <= len(before):
             raise SSAEError(f"Trace {other.id} has no step {len(before)}.")
@@ -39,7 +39,7 @@ def with_other_step(trace: Trace, other: str | Trace) -> Trace:
                 "differs. A code says what a step adds to its context, so the two cannot be mixed."
             )
         other = other.steps[len(before)].text
-    return replace(trace, steps=(*before, Step(other)))
+    return replace(trace, steps=(*before, replace(last, text=other)))
 
 
 class StepEditor:

@@ -16,7 +16,7 @@ from ssae.errors import SSAEError
 from ssae.explaining.results import Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
-from ssae.model.encoded import Context
+from ssae.model.context import Context
 from ssae.settings import Use
 from ssae.steering import edits
 from ssae.steering.continuing import continued

@@ -119,6 +119,8 @@ class _Job:
         """Everything that decides the trained weights."""
         inputs = asdict(self.model.config) | asdict(self.config)
         inputs |= {"backbone": self.model.backbone.fingerprint, "data": self.corpus.text_digest}
+        if self.model.config.layout == "native":
+            inputs["text"] = self.corpus.whole_text_digest
         inputs |= {"init": self.initial and self.initial.weights_sha256[:16]}
         return {name: value for name, value in inputs.items() if name not in (*FREE_ON_RESUME, "revision")}
 
