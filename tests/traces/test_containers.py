@@ -149,7 +149,7 @@ def test_one_of_several_lists_is_chosen_by_flag(saved):
         ("Just some words.\nAnd more of them.\n", "has no header row"),
         (FILES["gzip"][:-12], "damaged or cut short"),
         (FILES["parquet"][:-12], "damaged or cut short"),
-        (b"PK\x03\x04rest", "Save the sheet as CSV"),
+        (b"PK\x03\x04rest", "damaged or cut short"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "not a text or Parquet file"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],

@@ -61,7 +61,7 @@ def test_other_answers_are_compared_as_maths(gold, answer, same):
 
 
 def test_a_comparison_that_never_ends_is_given_up_in_any_thread():
-    pairs = [("\\sqrt{8}", "2\\sqrt{2}"), ("1", "9^{9^{9^{9}}}"), ("\\sqrt{18}", "3\\sqrt{2}")]
+    pairs = [("\\sqrt{8}", "2\\sqrt{2}"), ("1", "9^{9^{9^{9}}} - 1"), ("\\sqrt{18}", "3\\sqrt{2}")]
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(equivalence.compare_answers, *zip(*pairs, strict=True))) == [True, None, True]
 

@@ -48,6 +48,7 @@ def _as_json(trace: Trace, full: bool) -> str:
             "step_metadata": [step.metadata for step in trace.steps],
             "text": trace.text,
             "cut_off": trace.cut_off,
+            "loops": trace.loops,
             "metadata": trace.metadata,
         }
     return json.dumps(line, default=str)
@@ -71,6 +72,7 @@ def _as_text(trace: Trace, full: bool) -> str:
         elif index == _STEPS_SHOWN // 2:
             lines.append(f"       ... {len(trace.steps) - _STEPS_SHOWN:,} more steps; --full shows them")
     verdict = {True: "   (correct)", False: "   (not correct)", None: ""}[trace.correct]
+    verdict += "   (cut off)" * trace.cut_off + "   (loops)" * trace.loops
     lines.append(f"  Answer: {trace.answer or 'none'}   Gold: {trace.gold or 'none'}{verdict}\n")
     return "\n".join(lines)
 
@@ -96,6 +98,10 @@ def _summary(summary: ReadSummary) -> str:
         rows.append(
             ("Correct", f"{summary.correct:,} of {summary.judged:,} ({summary.correct / summary.judged:.1%})")
         )
+    if summary.cut_off:
+        rows.append(("Cut off", f"{summary.cut_off:,} (no answer and no verdict)"))
+    if summary.loops:
+        rows.append(("Looping", f"{summary.loops:,}"))
     rows.append(("Skipped rows", f"{summary.skipped_rows:,}"))
     return "\n".join(f"{name:<14}{value}" for name, value in rows)
 

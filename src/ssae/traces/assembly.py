@@ -7,10 +7,19 @@ from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.traces import given_steps, names
-from ssae.traces.chat import CONTENT, is_chat, last_exchange, text_of, with_thinking
+from ssae.traces.chat import (
+    CONTENT,
+    content_key,
+    is_chat,
+    last_exchange,
+    text_of,
+    thinking_key,
+    with_thinking,
+)
+from ssae.traces.endings import concludes, hit_length_limit, is_cut_off, loops
 from ssae.traces.extraction import gold_answer
 from ssae.traces.layout import Layout
-from ssae.traces.markup import regions
+from ssae.traces.markup import has_byte_markers, regions, without_byte_markers
 from ssae.traces.options import NO_FIELD, ReadOptions
 from ssae.traces.rows import MAX_TEXT_SIZE, Notice, Record
 from ssae.traces.splitting import split_steps
@@ -18,8 +27,6 @@ from ssae.traces.trace import Step, Trace
 
 _NO_VALUE = re.compile(r"nan|null|#?n/a|<na>|#[A-Z/0]+[!?]", re.I)
 _ACCOUNTING = re.compile(r"\([\d.]+\)|[\d.]+-")
-_FINISH = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
-_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens")
 
 
 def as_text(value: Any) -> str | None:
@@ -31,13 +38,12 @@ def as_text(value: Any) -> str | None:
     return None if value is None or value is names.MISSING else str(value).strip() or None
 
 
-def hit_length_limit(metadata: Record) -> bool:
-    """Whether the sampler says that it stopped at its length limit."""
-    return any(str(metadata.get(name)).lower() in _OUT_OF_TOKENS for name in _FINISH)
+def _is_one_each(values: Any, items: list[Any]) -> bool:
+    return bool(items) and isinstance(values, list) and len(values) == len(items)
 
 
 class Assembler:
-    """Makes traces from the rows of one layout. Their final answers are left to `extraction`."""
+    """Makes traces from the rows of one layout. Their final answers are left to `judging`."""
 
     def __init__(self, layout: Layout, options: ReadOptions, notice: Notice) -> None:
         self.layout = layout
@@ -77,7 +83,7 @@ class Assembler:
             steps = given_steps.listed_steps([] if value is None else value)
             steps = given_steps.labelled(steps, self._get(record, layout.labels), layout.zero_is_neutral)
         elif layout.kind == "samples":
-            return self._pool(shared, value)
+            return self._pool(shared, value, self._get(record, layout.thinking))
         if steps is not None:
             return [self._with_steps(shared, steps, self._get(record, layout.whole))]
         return [self._with_solution(shared, value, self._get(record, layout.thinking))]
@@ -113,9 +119,12 @@ class Assembler:
     def _cleaned(self, text: str) -> str:
         if len(text) > MAX_TEXT_SIZE:
             raise SSAEError(f"A question or solution has more than {MAX_TEXT_SIZE:,} characters. Shorten it.")
+        if has_byte_markers(text):
+            self._notice("texts with Ġ and Ċ for white space, which was restored")
+            text = without_byte_markers(text)
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def _pool(self, shared: Trace, samples: Any) -> list[Trace]:
+    def _pool(self, shared: Trace, samples: Any, thoughts: Any) -> list[Trace]:
         samples = samples if isinstance(samples, list) and not is_chat(samples) else [samples]
         # lm-evaluation-harness nests a question's samples in one more list.
         if (
@@ -128,15 +137,17 @@ class Assembler:
         for index, sample in enumerate(samples or [None]):
             metadata = {
                 key: value[index]
-                if samples and isinstance(value, list) and len(value) == len(samples)
+                if _is_one_each(value, samples) and key not in self.layout.options
                 else value
                 for key, value in shared.metadata.items()
             }
             trace = replace(shared, id=f"{shared.id}/{index}", metadata={"sample": index} | metadata)
-            traces.append(self._sample(trace, sample))
+            traces.append(
+                self._sample(trace, sample, thoughts[index] if _is_one_each(thoughts, samples) else None)
+            )
         return traces
 
-    def _sample(self, trace: Trace, sample: Any) -> Trace:
+    def _sample(self, trace: Trace, sample: Any, thinking: Any) -> Trace:
         steps, labels, whole = sample, None, None
         if isinstance(sample, dict) and (key := names.first_filled(sample, names.STEPS)):
             label, text = names.first_filled(sample, names.LABELS), names.first_filled(sample, CONTENT)
@@ -144,7 +155,7 @@ class Assembler:
             rest = {name: value for name, value in sample.items() if name not in (key, label, text)}
             trace = replace(trace, metadata=trace.metadata | rest)
         if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
-            return self._with_solution(trace, sample, None)
+            return self._with_solution(trace, sample, thinking)
         signed = isinstance(labels, list) and -1 in labels
         return self._with_steps(
             trace, given_steps.labelled(given_steps.listed_steps(steps), labels, signed), whole
@@ -155,13 +166,23 @@ class Assembler:
         if is_chat(value):
             value = last_exchange(value, self._notice, answered=True).reply
         elif isinstance(value, dict):
-            read = (names.first_filled(value, CONTENT), names.first_filled(value, names.THINKING))
+            read = (content_key(value), thinking_key(value))
             metadata = metadata | {key: item for key, item in value.items() if key not in read}
+        if (
+            "model" not in metadata
+            and (version := names.lookup(metadata, "response.modelVersion")) is not names.MISSING
+        ):
+            metadata = metadata | {"model": version}
         text = self._cleaned(with_thinking(text_of(thinking, self._notice), text_of(value, self._notice)))
         by = self._options.split_by
         is_bare_code = self.layout.kind == "code" and by == "auto" and "```" not in text
         steps = split_steps(text, "code" if is_bare_code else by, self._options.separator)
-        return self._finished(trace, text, steps, metadata)
+        limit_hit = hit_length_limit(metadata)
+        cut_off = bool(limit_hit) if self.layout.kind == "code" else is_cut_off(text, limit_hit)
+        trace = self._finished(trace, text, steps, metadata, cut_off)
+        # Only a length limit ends a loop that never comes to an answer.
+        is_stuck = trace.loops and limit_hit is None and self.layout.kind != "code" and not concludes(text)
+        return replace(trace, cut_off=True) if is_stuck else trace
 
     def _with_steps(self, trace: Trace, steps: list[Step], whole: Any) -> Trace:
         # A list with one value per step is a column of the steps.
@@ -194,12 +215,13 @@ class Assembler:
         for step in steps:
             if not step.text:
                 self._notice("empty given steps, kept so that the numbering holds")
-        return self._finished(trace, text, steps, metadata)
+        # Given steps may be a chosen stretch of a solution, so how they end says nothing.
+        cut_off = bool(hit_length_limit(metadata)) or regions(text)[-1].thinking
+        return self._finished(trace, text, steps, metadata, cut_off)
 
-    def _finished(self, trace: Trace, text: str, steps: list[Step], metadata: Record) -> Trace:
-        cut_off = hit_length_limit(metadata) or regions(text)[-1].thinking
-        if cut_off:
-            self._notice("solutions cut off by a length limit, or inside their thinking")
+    def _finished(self, trace: Trace, text: str, steps: list[Step], metadata: Record, cut_off: bool) -> Trace:
         if self.layout.solution and not steps:
             self._notice("empty solutions, kept as traces with no steps")
-        return replace(trace, steps=tuple(steps), text=text, metadata=metadata, cut_off=cut_off)
+        return replace(
+            trace, steps=tuple(steps), text=text, metadata=metadata, cut_off=cut_off, loops=loops(text, steps)
+        )

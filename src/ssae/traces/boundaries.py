@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cached_property
 
 from ssae.traces.markup import STEP_PREFIX
 from ssae.traces.maths import unbreakable_spans
@@ -17,7 +18,8 @@ _NEVER_LAST = word_list(
 )
 _SELDOM_LAST = word_list(
     "a.m p.m u.s u.k etc jr sr inc ltd co no oz lb lbs ft in yd yds mi hr hrs min mins sec secs gal qt pt "
-    "pts tsp tbsp doz pcs pkg kg km cm mm ml mo yr yrs wk avg max dept ave jan feb aug sept oct nov dec"
+    "pts tsp tbsp doz pcs pkg kg km cm mm ml mo yr yrs wk avg max dept ave jan feb aug sept oct nov dec "
+    "al prop def lem cor sect ch chap pp ref vol tab rs"
 )
 _FIRST_WORDS = word_list(
     "A After Also And As At Because But By Each Finally First For From He Hence Here Hmm However I If In It "
@@ -26,14 +28,28 @@ _FIRST_WORDS = word_list(
 )
 _LINKING_WORDS = word_list("a an and are as by for from if is of or than that the to which with")
 
-_STOP = re.compile(r"(?<![.!?])[.!?]++[\"'”’)\]*_]{0,4}+(?=\s)|[。！？]++[”’」』）]{0,2}+")
+_STOP = re.compile(
+    r"[.!?。！？．।॥؟۔։።။](?:"
+    r"(?<=[.!?])(?<![.!?]{2})[.!?]*+[\"'”’)\]*_]{0,4}+(?=\s)"
+    r"|(?<=[。！？])[。！？]*+[”’」』）]{0,2}+"
+    r"|(?<=．)(?!\d)|(?<=[।॥؟۔։።။])"
+    r"|(?<=[一-鿿][.!?])(?=[一-鿿])|(?<=[\d)][.?])(?=[一-鿿]))"
+)
+_TABLE_ROW = re.compile(r"^[ \t]*+\| [^\n]* \| [^\n]*\|[ \t]*+$", re.M)
+_SMALL_START, _CAPITAL_START = re.compile(r"[.?!]\s++[a-z]"), re.compile(r"[.?!]\s++(?!I\b)[A-Z]")
+_SAYS_NO = re.compile(r"(?:,|\b(?:[Ww]ait|[Oo]h|[Hh]mm|[Bb]ut|[Ss]o|[Aa]ctually|is)) no\Z")
+_LETTERED = word_list(
+    "Option Choice Answer Case Part Point Plan Statement Box Door Set Group Team Block Type"
+)
 _LINE_BREAK = re.compile(r"\n\s*+")
-_NOTE_GAP = re.compile(r"(?<=>>)[ \t]++(?=<<)")
+_NOTE_GAP = re.compile(r">>(?=[ \t]++<<)")
 _SPACE = re.compile(r"\s*+")
 _LAST_WORD = re.compile(r"(?:[^\W\d_]++\.)*[^\W\d_]++\Z")
 _FIRST_WORD = re.compile(r"[^\W\d_]*+")
-_LIST_MARKER = re.compile(r"[#*_>(\s-]*+(?:Q?\d{1,3}(?:\.\d{1,2})*|[a-zA-Z]|[ivx]{2,4}|[IVX]{2,4})[.)][*_]*+")
-_OPERATOR = re.compile(r"[=≈≡≤≥×÷/^,;)]|[<>+*x-] ")
+_LIST_MARKER = re.compile(
+    r"[#*_>(\s-]*+(?:Q?\d{1,3}(?:\.\d{1,2})*|[a-zA-Z]|[ivx]{2,4}|[IVX]{2,4})[.)．][*_]*+"
+)
+_OPERATOR = re.compile(r"[=≈≡≤≥×÷/^,;)]|[<>+*-] |x (?![a-z]{2}|[=<>])")
 _CARRIED_OVER = re.compile(r"[=≈≡≤≥×÷]|\+ ")
 _STOP_IN_MATHS = re.compile(r"(?<!\\right)(?<!\.)\.\s*+(?:\$|\\\))\Z")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’)\]*_$]*+\Z")
@@ -48,6 +64,12 @@ class Prose:
         self._starts = [span.start for span in self._spans]
         self._display_starts = {span.start for span in self._spans if span.display}
         self._display_ends = {span.end for span in self._spans if span.display}
+
+    @cached_property
+    def _is_lower_case(self) -> bool:
+        """Whether the writer starts sentences with small letters."""
+        small, capital = (len(start.findall(self._text)) for start in (_SMALL_START, _CAPITAL_START))
+        return self._text.lstrip()[:1].islower() and small > 2 * capital
 
     def can_cut(self, offset: int) -> bool:
         """Whether `offset` lies outside maths."""
@@ -66,7 +88,7 @@ class Prose:
     def automatic(self) -> list[int]:
         """Ends of sentences, and ends of lines unless the next line carries on."""
         cuts = [end for end, start, blank in self._line_breaks() if not self._carries_on(end, start, blank)]
-        cuts += (gap.start() for gap in _NOTE_GAP.finditer(self._text) if self.can_cut(gap.start()))
+        cuts += (gap.end() for gap in _NOTE_GAP.finditer(self._text) if self.can_cut(gap.end()))
         return self._with_sentences(cuts)
 
     def _line_breaks(self) -> Iterator[tuple[int, int, bool]]:
@@ -96,9 +118,11 @@ class Prose:
         return before.endswith(("=", " +")) or (wrapped and after[:2].isalpha() and after[:2].islower())
 
     def _with_sentences(self, cuts: list[int]) -> list[int]:
-        stops = [
-            (stop.end(), stop.start()) for stop in _STOP.finditer(self._text) if self.can_cut(stop.start())
-        ]
+        # Blanking a table's rows keeps each of them whole.
+        text = (
+            _TABLE_ROW.sub(lambda row: "|" * len(row[0]), self._text) if " | " in self._text else self._text
+        )
+        stops = [(stop.end(), stop.start()) for stop in _STOP.finditer(text) if self.can_cut(stop.start())]
         stops += [(span.end, -1) for span in self._spans if self._maths_ends_sentence(span.end, span.display)]
         kept, step_start = [], self._skip_space(0)
         for end, stop in sorted(stops + [(cut, -1) for cut in cuts]):
@@ -127,10 +151,10 @@ class Prose:
 
     def _ends_sentence(self, stop: int, end: int) -> bool:
         mark = self._text[stop:end]
-        if mark[0] in "。！？":
+        if not mark[0].isascii() or not self._text[end].isspace():
             return True
         before, after = self._text[max(stop - _VIEW // 2, 0) : stop], self._following(end)
-        last, first = _LAST_WORD.search(before), _FIRST_WORD.match(after)
+        last, first = _LAST_WORD.search(before, before.rfind(" ") + 1), _FIRST_WORD.match(after)
         word, next_word = last[0] if last else "", first[0] if first else ""
         capital = next_word[:1].isupper()
         if self._text[end] in "\r\n" and word.lower() not in _NEVER_LAST and not _CARRIED_OVER.match(after):
@@ -146,10 +170,13 @@ class Prose:
         if word.lower() in _NEVER_LAST:
             # "ms" is also a unit, and "st" ends "1st".
             return word.lower() in ("ms", "st") and next_word in _FIRST_WORDS
+        if word == "no" and _SAYS_NO.search(before):
+            return not next_word.islower() or self._is_lower_case
         if word.lower() in _SELDOM_LAST:
             return next_word in _FIRST_WORDS if word[0].isupper() else capital
         if len(word) == 1 and word.isupper() and capital and next_word not in _FIRST_WORDS:
-            in_name = before[:-1].rstrip().rpartition(" ")[2].istitle()  # John F. Kennedy
+            previous = before[:-1].rstrip().rpartition(" ")[2]
+            in_name = previous.istitle() and previous not in _LETTERED  # John F. Kennedy
             return not in_name and after[1:2] != "."
         # Before a small letter, a short word with a stop is more likely an abbreviation.
-        return not next_word.islower() or not word or len(word) > 4
+        return not next_word.islower() or not word or len(word) > 4 or self._is_lower_case

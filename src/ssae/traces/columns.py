@@ -6,7 +6,7 @@ from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.traces import names
-from ssae.traces.chat import CONTENT
+from ssae.traces.chat import content_key, thinking_key
 from ssae.traces.options import NO_FIELD
 from ssae.traces.rows import Record
 from ssae.traces.source_code import is_code
@@ -29,7 +29,7 @@ def is_worked(value: Any) -> bool:
         sentences = [item for item in value[:20] if isinstance(item, str) and item.endswith(".")]
         return any(map(is_worked, [*value[:20], " ".join(sentences)]))
     if isinstance(value, dict):
-        return any(is_worked(value.get(key)) for key in (names.first_filled(value, CONTENT), "steps"))
+        return any(is_worked(value.get(key)) for key in (content_key(value), thinking_key(value), "steps"))
     if not isinstance(value, str):
         return False
     text = _LATEX_TEXT.sub("", value[:2000]).strip()
@@ -43,15 +43,15 @@ class Columns:
     """The filled values of each field in a file's first rows."""
 
     def __init__(self, records: list[Record]) -> None:
-        self._records = records
+        self.records = records
         self.names = list(dict.fromkeys(key for record in records for key in record))
         self._spellings = {names.plain(name): name for name in reversed(self.names)}
         self._values: dict[str, list[Any]] = {}
 
     def values(self, name: str) -> list[Any]:
         if name not in self._values:
-            found = (names.lookup(record, name) for record in self._records)
-            self._values[name] = [value for value in found if value not in (names.MISSING, None, "", [])]
+            found = (names.lookup(record, name) for record in self.records)
+            self._values[name] = [value for value in found if names.is_filled(value)]
         return self._values[name]
 
     def mostly(self, name: str, test: Callable[[Any], object]) -> bool:
@@ -70,7 +70,7 @@ class Columns:
         """The field that a flag names."""
         if name == NO_FIELD:
             return None
-        if all(names.lookup(record, name) is names.MISSING for record in self._records):
+        if all(names.lookup(record, name) is names.MISSING for record in self.records):
             raise self.error(f"There is no field {name!r}.", flag)
         return name if name in self.names else self._spellings.get(names.plain(name), name)
 

@@ -1,4 +1,4 @@
-"""A file to its rows. The format is told from the content, never from the name."""
+"""A file to its rows. The format is told from the content, and only for prose also from the name."""
 
 import bz2
 import gzip
@@ -11,22 +11,36 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from ssae.errors import SSAEError
+from ssae.traces.archives import ZIP_MAGIC, zip_rows, zipfile, zstd
 from ssae.traces.decoding import Line, read_lines
 from ssae.traces.json_files import json_rows
 from ssae.traces.options import ReadOptions
+from ssae.traces.plain_text import has_question_heading, headed_rows, unheaded_row
 from ssae.traces.rows import Notice, Row
 from ssae.traces.snapshots import File
-from ssae.traces.tables import table_rows
+from ssae.traces.tables import HEAD_LINES, has_known_header, table_rows
 
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\x00": lzma}
+_COMPRESSIONS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip,
+    b"BZh": bz2,
+    b"\xfd7zXZ\x00": lzma,
+    b"\x28\xb5\x2f\xfd": zstd,
+}
+_DAMAGE = (
+    EOFError,
+    UnicodeError,
+    zlib.error,
+    lzma.LZMAError,
+    gzip.BadGzipFile,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+)
 _UNREAD = {
-    b"PK\x03\x04": "This is an Excel workbook or a zip archive. Save the sheet as CSV, or unzip it.",
-    b"\xd0\xcf\x11\xe0": "This is an Excel workbook. Save the sheet as CSV.",
-    b"\x28\xb5\x2f\xfd": "This file is compressed with Zstandard. Unpack it with `zstd -d`.",
+    b"\xd0\xcf\x11\xe0": "This is an Excel workbook in the old format, or with a password. Save it as .xlsx.",
     b"version https://git-lfs": "This is a Git LFS pointer, not the data. Fetch it with `git lfs pull`.",
 }
-_HEAD_LINES = 50
 _HEAD_SIZE = 1_000_000
+_SENTENCE = re.compile(r"\A[^\t]*[.?!:$。？]\s*\Z")
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+(?:[{\[\]\"]|\Z))")
 
 
@@ -44,9 +58,12 @@ def file_rows(file: File, options: ReadOptions, notice: Notice) -> Iterator[Row]
                     raise SSAEError(refusal)
             if head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
                 yield from _arrow_rows(stream, head)
+            elif head.startswith(ZIP_MAGIC):
+                yield from zip_rows(stream, options, notice)
             else:
-                yield from _text_rows(read_lines(stream, options.text_encoding, notice), options, notice)
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, UnicodeError) as error:
+                lines = read_lines(stream, options.text_encoding, notice)
+                yield from _text_rows(lines, file.path.suffix.lower(), options, notice)
+    except _DAMAGE as error:
         raise _damaged(error) from None
     except OSError as error:
         raise SSAEError(f"The file cannot be read: {error.strerror or error}.") from None
@@ -77,14 +94,14 @@ def _arrow_rows(stream: BinaryIO, head: bytes) -> Iterator[Row]:
         raise _damaged(error) from None
 
 
-def _text_rows(lines: Iterator[Line], options: ReadOptions, notice: Notice) -> Iterator[Row]:
+def _text_rows(lines: Iterator[Line], suffix: str, options: ReadOptions, notice: Notice) -> Iterator[Row]:
     head: list[Line] = []
     size = 0
     for line in lines:
         if head or line.text.strip():
             head.append(line)
             size += len(line.text)
-        if len(head) >= _HEAD_LINES or (size > _HEAD_SIZE and len(head) > 1):
+        if len(head) >= HEAD_LINES or (size > _HEAD_SIZE and len(head) > 1):
             break
     filled = [line.text for line in head if line.text.strip()]
     if not filled:
@@ -93,12 +110,17 @@ def _text_rows(lines: Iterator[Line], options: ReadOptions, notice: Notice) -> I
     # A log line or a comment above JSON is a bad row, not a table's title.
     is_indented_json = any(text.rstrip() in ("{", "[") for text in filled[:2])
     is_json_lines = 2 * sum(text.startswith('{"') for text in filled) >= len(filled)
+    is_aug = 2 * sum("||" in text for text in filled) >= len(filled)
     if _JSON_START.match(filled[0]) or is_indented_json or is_json_lines:
         yield from json_rows(filled, everything, options, notice)
-    elif 2 * sum("||" in text for text in filled) >= len(filled) and (
-        "||" in filled[0] or "||<<" in filled[-1]
-    ):
+    elif is_aug and ("||" in filled[0] or "||<<" in filled[-1]):
         yield from (_aug_row(line) for line in everything if line.text.strip())
+    elif has_known_header(head, options):
+        yield from table_rows(head, everything, options, notice)
+    elif has_question_heading(filled[:5]):
+        yield from headed_rows(everything, notice)
+    elif suffix == ".md" or (suffix == ".txt" and _SENTENCE.search(filled[0])):
+        yield unheaded_row(everything, notice)
     else:
         yield from table_rows(head, everything, options, notice)
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 from ssae.errors import SSAEError
 from ssae.traces import names
-from ssae.traces.chat import is_chat
+from ssae.traces.archives import unpacked
+from ssae.traces.chat import is_chat, text_of
 from ssae.traces.columns import is_worked
 from ssae.traces.containers import file_rows
+from ssae.traces.formats import ANTHROPIC_BATCH, OPENAI_BATCH, format_of, request_fields
 from ssae.traces.hub import hub_rows
 from ssae.traces.layout import Layout, recognise
+from ssae.traces.markup import closes_unopened_thinking
 from ssae.traces.options import ReadOptions
 from ssae.traces.printed_lists import with_lists_parsed
 from ssae.traces.questions import question_key
@@ -31,6 +34,11 @@ _SAMPLE_ROWS = 100
 _SAMPLE_SIZE = 4_000_000
 # Under a small --limit, a look ahead still covers this many rows, so that the limit changes no verdict.
 _LOOK_AHEAD_ROWS = 2_000
+# A file with more fields than this has data for keys, and is no longer watched for new ones.
+_MAX_FIELDS = 1_000
+# A model thinks in tags if at least this share of its traces close one that they did not open.
+_CLOSING_SHARE = 0.1
+_BATCHES = (OPENAI_BATCH, ANTHROPIC_BATCH)
 
 
 class Entry(NamedTuple):
@@ -41,10 +49,22 @@ class Entry(NamedTuple):
     record: Record
     layout: Layout | None
     fault: str | None = None
+    tool: str | None = None
+    """The name of the tool that wrote the row, if it is known."""
 
 
 def label(origin: Origin) -> str:
     return origin if isinstance(origin, str) else str(origin.path)
+
+
+@contextmanager
+def _naming(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except SSAEError as error:
+        cause = str(error)
+        place = f", l{cause[1:]}" if cause.startswith("Line ") else f": {cause}"
+        raise SSAEError(label(origin) + place) from None
 
 
 def _ignore(what: str) -> None:
@@ -59,6 +79,7 @@ class Data:
     notices: list[str]
     """What was left out when the files were gathered."""
     _options: ReadOptions
+    _closing: dict[Origin, set[str]] = field(default_factory=dict)
 
     @staticmethod
     def of(source: Source, options: ReadOptions) -> "Data":
@@ -70,39 +91,130 @@ class Data:
                 "--hub-split and --hub-config apply to Hub data sets. Name the split's own file instead."
             )
         files = iter(hold(paths))
-        return Data([name if isinstance(name, str) else next(files) for name in found], notices, options)
+        origins: list[Origin] = []
+        for name in found:
+            origins += [name] if isinstance(name, str) else unpacked(next(files), notices.append)
+        return Data(origins, notices, options)
 
     def read_with(self, options: ReadOptions) -> "Data":
         return self if options == self._options else Data(self.origins, self.notices, options)
 
     def entries(self, origin: Origin, notice: Notice) -> Iterator[Entry]:
         """The rows of one file. A fault of the whole file raises an error that names it."""
-        try:
+        with _naming(origin):
             rows = self._rows(origin, notice)
             sample = self._sample(rows)
             records = [row.record for row in sample if not row.fault]
-            usual = recognise(records, self._options) if records else None
+            usual = (
+                recognise(records + self._with_named_fields(origin, records), self._options)
+                if records
+                else None
+            )
+            known = {key for record in records for key, value in record.items() if names.is_filled(value)}
             for index, row in enumerate(chain(sample, rows)):
                 layout, fault = None, row.fault
                 if usual and not fault:
+                    new = [key for key in row.record.keys() - known if names.is_filled(row.record[key])]
+                    if new and len(known) < _MAX_FIELDS:
+                        known.update(new)
+                        with suppress(SSAEError):
+                            usual = usual.filled_from(recognise([row.record], self._options))
                     layout, fault = self._fitting(usual, row.record, notice)
-                yield Entry(f"{label(origin)}, {row.place}", str(index), row.record, layout, fault)
-        except SSAEError as error:
-            cause = str(error)
-            place = f", l{cause[1:]}" if cause.startswith("Line ") else f": {cause}"
-            raise SSAEError(label(origin) + place) from None
+                yield Entry(f"{label(origin)}, {row.place}", str(index), row.record, layout, fault, row.tool)
+
+    def _with_named_fields(self, origin: Origin, records: list[Record]) -> list[Record]:
+        """For each field that a flag names and `records` lack, the first later row that has it."""
+        later: list[Record] = []
+        for name in self._options.named_fields:
+            if all(names.lookup(record, name) is names.MISSING for record in records + later):
+                rows = (row.record for row in self._rows(origin, _ignore))
+                later += islice((row for row in rows if names.lookup(row, name) is not names.MISSING), 1)
+        return later
+
+    def _raw_rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
+        if isinstance(origin, str):
+            return hub_rows(origin, self._options)
+        return file_rows(origin, self._options, notice)
 
     def _rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
-        options = self._options
-        for row in (
-            hub_rows(origin, options) if isinstance(origin, str) else file_rows(origin, options, notice)
-        ):
-            row = with_lists_parsed(row)
+        """The rows of a file, with a tool's fields under their usual names."""
+        path = origin if isinstance(origin, str) else origin.path.absolute().as_posix()
+        kept = [name.partition(".")[0] for name in self._options.named_fields]
+        filters: dict[str, object] = {}
+        for row in self._raw_rows(origin, notice):
+            record, tool = row.record, format_of(row.record)
+            if "custom_id" in record and not tool and self.holds_requests(origin):
+                return
+            # lm-evaluation-harness writes a document again for each way to extract its answer.
+            if tool and "filter" in record:
+                document = f"{record.get('doc_id')} {record.get('doc_hash')}"
+                if filters.setdefault(document, record["filter"]) != record["filter"]:
+                    continue
+            if (
+                tool
+                and tool in _BATCHES
+                and not (record := self._with_request(tool.convert(record, path, kept), notice))
+            ):
+                continue
             try:
+                record = tool.convert(record, path, kept) if tool and tool not in _BATCHES else record
+                row = with_lists_parsed(Row(row.place, record, row.fault, tool.name if tool else None))
                 row = row._replace(record=storable(row.record, notice))
             except SSAEError as error:
                 row = Row(row.place, {}, str(error))
             yield row
+
+    @cached_property
+    def _request_files(self) -> list[Origin]:
+        """If the data holds a batch's output, the other files whose rows have a `custom_id` and no reply."""
+        found, has_output = [], False
+        for origin in self.origins if len(self.origins) > 1 else ():
+            with suppress(SSAEError, StopIteration):
+                first = next(self._raw_rows(origin, _ignore)).record
+                if format_of(first) in _BATCHES:
+                    has_output = True
+                elif "custom_id" in first and not names.first_filled(first, names.RESPONSE + names.SAMPLES):
+                    found.append(origin)
+        return found if has_output else []
+
+    def holds_requests(self, origin: Origin) -> bool:
+        """Whether a file only gives the questions of a batch whose output is in the data."""
+        return origin in self._request_files
+
+    @cached_property
+    def _requests(self) -> dict[str, Record]:
+        requests: dict[str, Record] = {}
+        questions: dict[str, object] = {}
+        for origin in self._request_files:
+            with _naming(origin):
+                for row in self._raw_rows(origin, _ignore):
+                    if row.fault:
+                        raise SSAEError(f"{row.place.capitalize()}: {row.fault}")
+                    name, (question, rest) = str(row.record.get("custom_id")), request_fields(row.record)
+                    if question and questions.setdefault(name, question) != question:
+                        raise SSAEError(
+                            f"{row.place.capitalize()}: Another request has the same custom_id. "
+                            "Read one batch at a time."
+                        )
+                    requests[name] = (
+                        ({"question": question} if question else {}) | requests.get(name, {}) | rest
+                    )
+        return requests
+
+    def _with_request(self, reply: Record, notice: Notice) -> Record:
+        """A row of a batch's output with its question, or an empty row if its request failed."""
+        if "response" not in reply and "samples" not in reply:
+            notice("requests of a batch that failed or expired, left out")
+            return {}
+        record = self._requests.get(str(reply.get("id")), {}) | reply
+        asked = (*self._options.named_fields[:1], *names.QUESTION, *names.CHAT)
+        if not any(names.is_filled(names.lookup(record, name)) for name in asked):
+            notice(
+                "replies of a batch whose question is missing, and stands as 'Request <custom_id>' "
+                "(name the batch's request file after its output file, and they are joined by custom_id)"
+            )
+            record["question"] = f"Request {reply.get('id')}"
+        return record
 
     def _sample(self, rows: Iterator[Row]) -> list[Row]:
         sample, size, good = [], 0, 0
@@ -162,6 +274,27 @@ class Data:
             return False
         repeated = self._repeated_questions
         return repeated is None or (bool(repeated) and _asked(record, layout) in repeated)
+
+    def closes_thinking(self, origin: Origin, metadata: Record) -> bool:
+        """Whether the model of a trace, in its other traces in this file, ends thinking with a tag alone."""
+        if origin not in self._closing:
+            closed, total = Counter[str](), Counter[str]()
+            for record, layout in self._ahead(origin):
+                solution = names.lookup(record, layout.solution or "")
+                is_pool = layout.kind == "samples" and isinstance(solution, list)
+                for sample in solution if is_pool else [solution]:
+                    model = _model(record | sample if isinstance(sample, dict) else record)
+                    total[model] += 1
+                    with suppress(SSAEError):
+                        closed[model] += closes_unopened_thinking(text_of(sample, _ignore))
+            self._closing[origin] = {
+                model for model in total if closed[model] >= _CLOSING_SHARE * total[model]
+            }
+        return _model(metadata) in self._closing[origin]
+
+
+def _model(record: Record) -> str:
+    return str(record.get(names.first_filled(record, names.MODEL) or ""))
 
 
 def _asked(record: Record, layout: Layout) -> int:

@@ -10,6 +10,7 @@ from ssae.errors import SSAEError
 from ssae.traces import names
 from ssae.traces.chat import is_chat
 from ssae.traces.decoding import Line
+from ssae.traces.formats import format_of, with_inspect_header
 from ssae.traces.options import ReadOptions
 from ssae.traces.rows import MAX_ROW_SIZE, ROW_TOO_LARGE, Notice, Record, Row
 
@@ -52,14 +53,17 @@ def _row(place: str, value: Any) -> Row:
     return Row(place, {}, 'The row is not a JSON object. Write it as {"question": ..., "solution": ...}.')
 
 
-def _line_row(line: Line) -> Row:
-    place = f"line {line.number}"
-    if line.fault:
-        return Row(place, {}, line.fault)
+def parsed_row(place: str, text: str) -> Row:
+    """The row that `text` spells as one JSON value."""
     try:
-        return _row(place, _DECODER.decode(line.text.rstrip()))
+        return _row(place, _DECODER.decode(text.rstrip()))
     except (ValueError, RecursionError) as error:
         return Row(place, {}, _fault(error))
+
+
+def _line_row(line: Line) -> Row:
+    place = f"line {line.number}"
+    return Row(place, {}, line.fault) if line.fault else parsed_row(place, line.text)
 
 
 def _line_rows(lines: Iterator[Line], notice: Notice) -> Iterator[Row]:
@@ -139,6 +143,10 @@ def _unwrapped(only: Row, options: ReadOptions) -> Iterable[Row]:
                 f"--rows-field {options.rows_field} is no list. The keys are {names.listed(record)}."
             )
         return _numbered(inside)
+    if isinstance(record.get("eval"), dict) and "plan" in record:
+        return _numbered([with_inspect_header(record, sample) for sample in record.get("samples") or ()])
+    if format_of(record):
+        return [only]
     if options.question_field and names.lookup(record, options.question_field) is not names.MISSING:
         asked = [names.lookup(record, options.question_field)]
     else:

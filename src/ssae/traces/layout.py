@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 from ssae.traces import names
 from ssae.traces.chat import has_reply, is_chat, is_content
+from ssae.traces.choices import first_index, listed_options
 from ssae.traces.columns import Columns, is_bare, is_worked
 from ssae.traces.extraction import marked_answer
 from ssae.traces.given_steps import SHEPHERD_TAG, is_verdict
+from ssae.traces.markup import closes_unopened_thinking
 from ssae.traces.options import NO_FIELD, ReadOptions
 from ssae.traces.rows import Record
 from ssae.traces.source_code import is_code
@@ -21,7 +23,25 @@ _RESPONSE_NAME = re.compile(
     r"|^(?:chosen|rejected)$",
     re.I,
 )
+_THINKING_NAME = re.compile(
+    r"(?:^|[\W_])(?:think|thinking|thoughts?|reasoning|cot|scratchpad)(?:[\W_]|$)", re.I
+)
+# A judge's reasoning, or a prompt that asks for some, is not the model's thinking.
+_NOT_THINKING_NAME = re.compile(
+    r"judge|grade|eval|critic|verif|prompt|instruction|type|effort|mode(?!l)", re.I
+)
+_PROMPT_NAME = re.compile(r"system|prompt|instruction|template", re.I)
+# A field with text of this length is worth a warning if it is not read.
+_LONG_TEXT = 100
 _REFERENCE_NAME = re.compile(r"gold|ref|ground|gt|expected|true|correct|official|sample|example", re.I)
+# The fields that may start late in a file, each with what is decided along with it.
+_LATE_ROLES = (
+    ("gold", "gold_is_worked", "solution_is_gold", "first_index"),
+    ("labels", "zero_is_neutral"),
+    ("options", "first_index"),
+    ("thinking",),
+    ("id",),
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +62,28 @@ class Layout:
     solution_is_gold: bool = False
     """Whether a reference solution's own `####` or box is the gold answer."""
     id: str | None = None
+    options: tuple[str, ...] = ()
+    """The field with the options of a multiple-choice question, or one field for each option."""
+    first_index: int | None = None
+    """If the gold answer is the index of an option, the index of the first."""
+    closes_thinking: bool = False
+    """Whether some of the first solutions close a think tag that they did not open."""
+    unread: tuple[str, ...] = ()
+    """Fields with long text that has no part in the traces."""
+
+    def options_of(self, record: Record) -> list[str]:
+        values = [value for name in self.options if names.is_filled(value := names.lookup(record, name))]
+        return listed_options(values[0] if len(values) == 1 else values)
+
+    def filled_from(self, later: "Layout") -> "Layout":
+        """This layout with the fields that only a later row has."""
+        if (later.question, later.solution) != (self.question, self.solution):
+            return self
+        layout = replace(self, unread=tuple(dict.fromkeys(self.unread + later.unread)))
+        for roles in _LATE_ROLES:
+            if getattr(later, roles[0]) and not getattr(self, roles[0]):
+                layout = replace(layout, **{role: getattr(later, role) for role in roles})
+        return layout
 
     def describe(self) -> str:
         parts = {
@@ -52,6 +94,8 @@ class Layout:
             "gold answer": self.gold,
         }
         told = [f"{role} from '{name}'" for role, name in parts.items() if name]
+        if self.first_index is not None:
+            told.append(f"which counts the options from {self.first_index}")
         if self.solution_is_gold:
             told.append("gold answer from its own #### or box")
         return ", ".join(told if self.solution else [*told, "no solution"])
@@ -68,8 +112,48 @@ def recognise(records: list[Record], options: ReadOptions) -> Layout:
         is_sampled = columns.first(names.SAMPLED) and layout.solution not in names.PLAINLY_REFERENCE
         layout = replace(layout, solution_is_gold=not is_sampled)
     if options.id_field:
-        return replace(layout, id=columns.named(options.id_field, "--id-field"))
-    return replace(layout, id=columns.first(names.ID, lambda value: isinstance(value, str | int | float)))
+        layout = replace(layout, id=columns.named(options.id_field, "--id-field"))
+    else:
+        layout = replace(
+            layout, id=columns.first(names.ID, lambda value: isinstance(value, str | int | float))
+        )
+    layout = _with_options(columns, layout, options)
+    closes = any(closes_unopened_thinking(str(value)) for value in columns.values(layout.solution or ""))
+    return replace(layout, closes_thinking=closes, unread=_unread(columns, layout, options))
+
+
+def _with_options(columns: Columns, layout: Layout, options: ReadOptions) -> Layout:
+    listed = [name for name in columns.matching(names.OPTIONS, listed_options) if name != layout.solution]
+    lettered = [name for name in "ABCDEFGHIJ" if name in columns.names and name != layout.solution]
+    layout = replace(layout, options=tuple(listed[:1] or (lettered if lettered[:2] == ["A", "B"] else ())))
+    if not layout.options:
+        return layout
+    if not options.gold_field and layout.gold in (None, *layout.options):
+        named = columns.first(
+            (*(name for name in names.GOLD if name != "a"), "label", "correct"),
+            lambda value: not isinstance(value, bool) and not is_worked(value),
+        )
+        layout = replace(layout, gold=None if named == layout.labels else named)
+    rows = [row for row in columns.records if names.is_filled(names.lookup(row, layout.gold or ""))]
+    golds = [names.lookup(row, layout.gold or "") for row in rows]
+    return replace(layout, first_index=first_index(golds, [layout.options_of(row) for row in rows]))
+
+
+def _unread(columns: Columns, layout: Layout, options: ReadOptions) -> tuple[str, ...]:
+    if not layout.solution or NO_FIELD in (options.thinking_field, options.gold_field):
+        return ()
+    read = (*layout.question, layout.solution, layout.thinking, layout.whole, layout.labels, layout.gold)
+
+    def is_unread(record: Record, name: str) -> bool:
+        text = record.get(name)
+        if not isinstance(text, str) or len(text) < _LONG_TEXT or not is_worked(text):
+            return False
+        # A copy of the solution, or the question in a template, holds nothing new.
+        asked, solution = (str(names.lookup(record, field or "")) for field in (read[0], layout.solution))
+        return text.strip() not in solution and asked not in text and repr(text)[1:-1] not in solution
+
+    others = (name for name in columns.names if name not in read and not _PROMPT_NAME.search(name))
+    return tuple(name for name in others if any(is_unread(record, name) for record in columns.records))
 
 
 def _published_layout(columns: Columns, options: ReadOptions) -> Layout | None:
@@ -101,9 +185,8 @@ def _general_layout(columns: Columns, options: ReadOptions) -> Layout:
         layout = replace(layout, whole=whole, labels=labels, zero_is_neutral=signed)
     elif options.labels_field not in (None, NO_FIELD):
         raise columns.error("--labels-field needs steps that the file gives as a list.", "--steps-field")
-    elif kind in ("response", "reference solution") and not options.solution_field:
-        thinking = columns.first(names.THINKING, _is_thought)
-        layout = replace(layout, thinking=None if thinking == solution else thinking)
+    elif kind in ("response", "reference solution", "samples"):
+        layout = replace(layout, thinking=_thinking(columns, layout, options))
     gold, worked = _gold(columns, layout)
     return replace(layout, gold=gold, gold_is_worked=worked)
 
@@ -114,7 +197,31 @@ def _is_text(value: Any) -> bool:
 
 def _is_thought(value: Any) -> bool:
     """Whether `value` is thinking, rather than a setting such as "high"."""
-    return _is_text(value) and (is_worked(value) or not value.isalpha())
+    if isinstance(value, list):
+        return is_content(value) or any(_is_text(item) and _is_thought(item) for item in value)
+    return _is_text(value) and (is_worked(value) or not re.fullmatch(r"[A-Za-z]+|[\d.]+", value))
+
+
+def _thinking(columns: Columns, layout: Layout, options: ReadOptions) -> str | None:
+    if options.thinking_field:
+        return columns.named(options.thinking_field, "--thinking-field")
+    solution = layout.solution or ""
+    like_thinking = [
+        name
+        for name in columns.matching(columns.names, is_worked)
+        if (_THINKING_NAME.search(name) or names.plain(name) == "chainofthought")
+        and not (
+            _NOT_THINKING_NAME.search(name) or _REFERENCE_NAME.match(name) or _RESPONSE_NAME.search(name)
+        )
+    ]
+    # Beside `gemini_attempt`, the thinking is in `gemini_thinking` and not in `deepseek_thinking`.
+    author = solution.partition("_")[0] + "_"
+    paired = [name for name in like_thinking if name.startswith(author)]
+    taken = (*layout.question, solution, options.gold_field)
+    found = columns.matching((*paired, *names.THINKING, *like_thinking), _is_thought)
+    if layout.kind == "samples":  # Each sample has thinking of its own.
+        found = columns.matching(found, _is_list)
+    return next((name for name in found if name not in taken), None)
 
 
 def _is_list(value: Any) -> bool:
@@ -204,7 +311,9 @@ def _solution(
 def _is_generated(value: Any) -> bool:
     """Whether `value` is a server's list of outputs. The `choices` of a multiple-choice question are not."""
     is_objects = _is_list(value) and isinstance(value[0], dict)
-    return is_objects and bool({"finish_reason", "message", "index"} & set(value[0]))
+    return is_objects and bool(
+        {"finish_reason", "finishReason", "message", "index", "content"} & set(value[0])
+    )
 
 
 def _likeliest(columns: Columns, free: list[str]) -> str | None:
@@ -230,15 +339,21 @@ def _likeliest(columns: Columns, free: list[str]) -> str | None:
         *among(names.RESPONSE),
         *chats,
         *among(["solution"], lambda value: _is_text(value) and not is_bare(value)),
-        *among(("samples", "responses", "outputs", "completions", "generations"), _is_list),
+        *among(("samples", "responses", "outputs", "completions", "generations", "resps"), _is_list),
     ]
+    # A list of thoughts beside a reply is its thinking, and not its steps.
+    has_reply_field = among(names.RESPONSE, is_worked) or lists
+    stepwise = [name for name in references if not (has_reply_field and name in among(names.THINKING))]
+    # However short a reply is, thinking beside it does not take its place.
+    empty = [name for name in free if name in (*names.RESPONSE, "content") and not columns.values(name)]
+    short_replies = among(names.RESPONSE, _is_text) + empty if among(names.THINKING, is_worked) else []
     return (
-        next((name for name in lists + references if _kind_of(columns, name) == "steps"), None)
+        next((name for name in lists + stepwise if _kind_of(columns, name) == "steps"), None)
         or columns.only(lists)
         or columns.only(among(names.RESPONSE, is_worked))
         or next((name for name in columns.matching(names.CHAT) if name in chats), None)
         or columns.only(like_responses)
-        or next(iter(references + last_resorts), None)
+        or next(iter(short_replies + references + last_resorts), None)
     )
 
 
@@ -278,6 +393,7 @@ def _gold(columns: Columns, layout: Layout) -> tuple[str | None, bool]:
     stated = [
         name
         for name in worked
-        if name not in used and name in columns.matching((*names.PLAINLY_GOLD, "answer"))
+        if name not in used
+        and name in columns.matching((*names.PLAINLY_GOLD, "answer", "target", "gt", "答案"))
     ]
     return next(((name, True) for name in marked + stated), (None, False))

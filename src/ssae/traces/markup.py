@@ -2,22 +2,58 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 # Every repetition is bounded or possessive, so that no input makes a pattern backtrack far.
-CALCULATOR_NOTE = re.compile(r"<<(?!=)((?=[^<>\n]{0,200}=)[^<>\n]{1,200}|[\d.+*/()-]{1,200})>>")
+# A note is arithmetic, tight inside its brackets, and ends in a number. A shift or "much less than" is not.
+CALCULATOR_NOTE = re.compile(
+    r"<<(?![=\s])((?![^<>\n]{0,200}(?:[A-Za-z]{3}|==|[,;] ))[^<>\n]{1,200}= ?[-+$.]{0,3}\d[\d.,/%e+-]{0,40}"
+    r"|[\d.+*/()-]{1,200})>>"
+)
 _ONLY_NOTES = re.compile(rf"(?:\s*+{CALCULATOR_NOTE.pattern})++[\s.]*+")
-_ANSWER_TAG = re.compile(r"</?answer>|<\|(?:begin|end)_of_solution\|>", re.I)
+# In the middle of a sentence, such a token is only being talked about.
+_END_TOKEN = (
+    r"(?:<\|(?:endoftext|im_end|eot_id|eom_id|end_of_text|end|return|call|user|END_OF_TURN_TOKEN)\|>"
+    r"|<｜end▁of▁sentence｜>|<end_of_turn>|<turn\|>|<eos>|<seed:eos>|</s>)(?![ \t]++[^\s<])"
+)
+END_TOKEN = re.compile(_END_TOKEN)
+_ANSWER_TAG = re.compile(
+    r"</?answer>|<\|(?:begin|end)_of_(?:solution|box)\|>|<\|(?:start|end)_response\|>"
+    rf"|<\|(?:open|close)\|>response<\|sep\|>|\A<(?:output|response)>|</(?:output|response)>\Z|{_END_TOKEN}",
+    re.I,
+)
 _STEP = r"step ?\d{1,4}"
 STEP_PREFIX = re.compile(
     rf"(?:#{{1,6}} ?)?(?:\*\*{_STEP}(?:[:.]\*\*|\*\*[:.])|{_STEP}(?::|\.(?!\d))|(\*\*){_STEP}:)\s*+", re.I
 )
 RULE = re.compile(r"-{3,}|\*{3,}|_{3,}|={3,}")
-_THINK_TAG = re.compile(
-    r"(?<!`)(?:(?P<opens><(?:think|thinking|thought|reasoning)>|<\|begin_of_thought\|>|\[THINK\])"
-    r"|</(?:think|thinking|thought|reasoning)>|<\|end_of_thought\|>|\[/THINK\])"
+_NAME = r"(?i:(?:[a-z]{1,12}[:_])?(?:think|thinking|thoughts?|reason|reasoning|scratchpad)(?:_process)?)"
+_CHANNEL = r"(?:<\|end\|>\s{0,3})?(?:<\|start\|>assistant ?)?<\|channel\|>"
+_MESSAGE = r"[^<]{0,100}+(?:<\|constrain\|>\w{1,20})?<\|message\|>"
+# How each family of models opens and closes its thinking.
+_THINK_TAGS = (
+    (rf"<{_NAME}>", rf"</{_NAME}>"),
+    (r"\[THINK\]", r"\[/THINK\]"),  # Magistral
+    ("◁think▷", "◁/think▷"),  # Kimi
+    (r"<\|open\|>think<\|sep\|>", r"<\|close\|>think<\|sep\|>"),  # Kimi K3
+    (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker
+    (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),  # Command
+    (r"<\|THINK_START\|>", r"<\|THINK_END\|>"),  # Step
+    (r"<\|im_start\|>think\b", r"<\|im_start\|>answer\b"),  # s1
+    (r"<\|channel>thought\b", r"<channel\|>"),  # Gemma
+    (rf"{_CHANNEL}(?:analysis|commentary){_MESSAGE}", rf"{_CHANNEL}final{_MESSAGE}"),  # gpt-oss
 )
-_HASHES = re.compile(r"(?<!#)####(?!#)[ \t]*+([^\n#]{0,200}+)(?=\n|\Z)")
+_OPENS, _CLOSES = ("|".join(tags) for tags in zip(*_THINK_TAGS, strict=True))
+_THINK_TAG = re.compile(rf"(?=[<\[◁])(?<!`)(?:(?P<opens>{_OPENS})|{_CLOSES})")
+# What is left of gpt-oss's channels when the text is decoded without special tokens.
+_BARE_CHANNEL = re.compile(r"(?P<opens>\A\s*+analysis|assistant(?:analysis|commentary))|assistantfinal")
+_OPENS_BARE_CHANNEL = re.compile(r"\s*+analysis[A-Z\d\\]")
+# Byte-level tokenizers spell each byte as one character: a space as Ġ, and a new line as Ċ.
+_PRINTED_BYTES = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTE_OF = {256 + rank: byte for rank, byte in enumerate(sorted(set(range(256)) - set(_PRINTED_BYTES)))}
+_SPELLED_BYTES = re.compile("[¡-Ń]+")
+_HASHES = re.compile(r"####(?<!#####)(?!#)[ \t]*+([^\n#]{0,200}+)(?=\n|\Z)")
 _NUMBER_WITH_UNIT = re.compile(r"[-−+]?\\?[$€£]? ?-?\.?\d[\d,./]*+%?(?:(?<!\.)(?: [a-z]++){1,2}\.?)?")
 
 
@@ -29,20 +65,38 @@ class Region(NamedTuple):
     thinking: bool
 
 
-def regions(text: str) -> list[Region]:
-    """`text` cut at its think tags. Either tag may be missing: a chat template often holds the opening one,
-    and a sample that was cut off has no closing one."""
-    tags = list(_THINK_TAG.finditer(text))
+def _think_tag(text: str) -> re.Pattern[str] | None:
+    """The pattern of the think tags that `text` may have."""
+    if "assistantfinal" in text or _OPENS_BARE_CHANNEL.match(text):
+        return _BARE_CHANNEL
+    return _THINK_TAG if "<" in text or "THINK]" in text or "◁" in text else None
+
+
+@lru_cache(maxsize=1)  # Splitting, extraction and the test for a cut-off all ask about one text in turn.
+def regions(text: str) -> tuple[Region, ...]:
+    """`text` cut at its think tags.
+
+    Either tag may be missing: a chat template often holds the opening one, and a sample that was cut off has
+    no closing one.
+    """
+    pattern = _think_tag(text)
+    tags = list(pattern.finditer(text)) if pattern else []
     last_closing = max((tag.start() for tag in tags if not tag["opens"]), default=-1)
     found, start = [], 0
     thinking = bool(tags) and not tags[0]["opens"]
     for tag in tags:
         starts_line = not text[max(tag.start() - 8, 0) : tag.start()].rpartition("\n")[2].strip()
-        if tag["opens"] and tag.start() > last_closing and not starts_line:
+        if tag["opens"] and tag.start() > last_closing and not starts_line and "|" not in tag[0]:
             continue  # A sentence that mentions the tag.
         found.append(Region(start, tag.start(), thinking))
         start, thinking = tag.end(), bool(tag["opens"])
-    return [*found, Region(start, len(text), thinking)]
+    return (*found, Region(start, len(text), thinking))
+
+
+def closes_unopened_thinking(text: str) -> bool:
+    """Whether `text` starts inside thinking, as it does when the chat template wrote the opening tag."""
+    parts = regions(text)
+    return len(parts) > 1 and parts[0].thinking
 
 
 def answer_lines(text: str) -> Iterator[re.Match[str]]:
@@ -71,4 +125,27 @@ def without_markup(step: str) -> str:
 
 
 def without_think_tags(text: str) -> str:
-    return _THINK_TAG.sub("", text)
+    pattern = _think_tag(text)
+    return pattern.sub("", text) if pattern else text
+
+
+def ends_in_token(text: str) -> bool:
+    """Whether `text` ends in a tag or token that a model writes when it is done."""
+    return text.endswith(">") and any(tag.end() == len(text) for tag in _ANSWER_TAG.finditer(text))
+
+
+def has_byte_markers(text: str) -> bool:
+    """Whether `text` has Ġ and Ċ in place of white space. Maltese has these letters, but spaces too."""
+    return not text.isascii() and text.count("Ġ") + text.count("Ċ") > max(text.count(" "), 1)
+
+
+def without_byte_markers(text: str) -> str:
+    """`text` as the tokenizer should have decoded it."""
+
+    def decoded(run: re.Match[str]) -> str:
+        try:
+            return run[0].translate(_BYTE_OF).encode("latin-1").decode()
+        except UnicodeError:  # Only the white space was left undecoded.
+            return run[0].translate({ord(marker): _BYTE_OF[ord(marker)] for marker in "ĠĊĉ"})
+
+    return _SPELLED_BYTES.sub(decoded, text)

@@ -10,50 +10,66 @@ def word_list(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-CHAT = word_list("messages conversations conversation chat dialogue dialog body.messages request.messages")
+CHAT = word_list(
+    "messages conversations conversation chat dialogue dialog body.messages request.messages "
+    "contents request.contents params.messages"
+)
 QUESTION = word_list(
     "question problem problem_statement question_text problem_text query prompt instruction input inputs "
-    "questions prompts s_question q doc.question doc.problem"
+    "questions prompts s_question q doc.question doc.problem "
+    "body.input body.prompt 问题 题目 题干 提问 输入 提示词 問題 題目"
 )
 # These also name a data set or hold a whole document, so they count only where nothing else does.
 VAGUE_QUESTION = word_list("task text description")
-STEPS = word_list("steps solution_steps reasoning_steps response_steps cot_steps step_list")
+STEPS = word_list("steps solution_steps reasoning_steps response_steps cot_steps step_list 步骤")
 SAMPLES = word_list(
     "samples responses outputs choices completions generations solutions candidates rollouts traces resps "
     "generated_responses model_outputs model_responses predictions answers response.choices "
-    "response.body.choices"
+    "response.body.choices "
+    "response.candidates"
 )
 RESPONSE = word_list(
     "response completion output generation generated_text model_output model_response generated_solution "
-    "assistant reply trace"
+    "assistant reply trace "
+    "message 回答 模型回答 模型输出 回复 输出"
 )
 # A response if it is worked out; otherwise only a script's extracted answer.
 VAGUE_RESPONSE = word_list("prediction pred model_answer generated_answer content")
-THINKING = word_list("reasoning_content reasoning thinking thought thoughts")
+THINKING = word_list(
+    "reasoning_content reasoning thinking thought thoughts reasoning_details 思考过程 思考 推理过程 思维链"
+)
 PLAINLY_REFERENCE = word_list(
     "reference_solution gold_solution ground_truth_solution canonical_solution gt_cot"
 )
 REFERENCE = (
     "solution",
     *PLAINLY_REFERENCE,
-    *word_list("worked_solution rationale cot chain_of_thought explanation answer target a"),
+    *word_list(
+        "worked_solution rationale cot chain_of_thought explanation answer target a 解答 解析 解题过程 答案"
+    ),
 )
+MODEL = word_list("model model_name model_id generator 模型")
 # Beside one of these, a solution is a model's work.
-SAMPLED = word_list("model model_name generator finish_reason temperature sample_id sample_idx sample_index")
+SAMPLED = MODEL + word_list("finish_reason temperature sample_id sample_idx sample_index")
 CODE = word_list("code program")
 PLAINLY_GOLD = word_list(
     "gold gold_answer ground_truth ground_truth_answer gt_answer expected_answer correct_answer "
-    "reference_answer true_answer"
+    "reference_answer true_answer "
+    "gts 标准答案 正确答案 参考答案 標準答案"
 )
 GOLD = PLAINLY_GOLD + word_list(
     "answer final_answer final_ans gt target reference expected answer_key l_solutions "
-    "reward_model.ground_truth doc.answer solution a"
+    "reward_model.ground_truth doc.answer solution a "
+    "correct_option answer_letter answer_index 答案"
 )
+OPTIONS = word_list("options choices answer_choices 选项")
 LABELS = word_list(
     "labels step_labels ratings step_ratings label first_error first_error_step first_wrong_step"
 )
 CORRECT = word_list("final_answer_correct is_correct correct correctness correctness_math_verify")
-ID = word_list("id unique_id uid uuid trace_id task_id problem_id question_id custom_id request_id idx")
+ID = word_list(
+    "id unique_id uid uuid trace_id task_id problem_id question_id custom_id request_id idx 编号 序号"
+)
 
 
 @lru_cache(maxsize=4096)
@@ -74,19 +90,30 @@ MISSING: Any = object()
 
 
 def lookup(record: Any, name: str) -> Any:
-    """The value of a field, however the record spells it; MISSING where there is none."""
+    """The value of a field in any spelling, or MISSING. A dot reaches inside, and `*` is the first key."""
     if isinstance(record, list) and name.isdecimal():
         return record[int(name)] if int(name) < len(record) else MISSING
-    if isinstance(record, dict) and (key := key_of(record, name)) is not None:
+    if isinstance(record, dict) and name == "*":
+        return next(iter(record.values()), MISSING)
+    if isinstance(record, dict) and "*" not in name and (key := key_of(record, name)) is not None:
         return record[key]
     outer, dot, inner = name.partition(".")
     return lookup(lookup(record, outer), inner) if dot else MISSING
 
 
+def is_filled(value: Any) -> bool:
+    return value not in (MISSING, None, "", [])
+
+
 def first_filled(record: Mapping[str, Any], names: Iterable[str]) -> str | None:
     """The key of the first of `names` that holds anything."""
-    keys = {plain(key): key for key, value in record.items() if value is not None}
-    return next((keys[plain(name)] for name in names if plain(name) in keys), None)
+    return _first_key(tuple(key for key, value in record.items() if value is not None), tuple(names))
+
+
+@lru_cache(maxsize=1024)  # The rows of a file mostly have the same keys.
+def _first_key(keys: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    spellings = {plain(key): key for key in keys}
+    return next((spellings[plain(name)] for name in names if plain(name) in spellings), None)
 
 
 def listed(names: Iterable[str], most: int = 30) -> str:

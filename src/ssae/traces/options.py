@@ -34,13 +34,15 @@ class ReadOptions:
     id_field: str | None = None
     """The field that holds the row's id. 'none' numbers the rows from 0."""
     rows_field: str | None = None
-    """The key that holds the rows, in a JSON file that has several lists."""
+    """The key that holds the rows, in a JSON file that has several lists; or a workbook's sheet."""
     text_encoding: str | None = None
     """The encoding of text files that are not UTF-8, UTF-16 or Windows-1252."""
     hub_split: str | None = None
     """The split of a Hub data set. Without it: train, or the only split."""
     hub_config: str | None = None
     """The config (subset) of a Hub data set."""
+    thinking_field: str | None = None
+    """The field that holds the thinking, if it is kept beside the reply. 'none' reads no such field."""
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
@@ -56,6 +58,13 @@ class ReadOptions:
             raise SSAEError(
                 f"--text-encoding {self.text_encoding} is unknown. Use a name such as gbk or cp1251."
             ) from None
+
+    @property
+    def named_fields(self) -> list[str]:
+        """The fields of a row that these options name."""
+        solution = (self.solution_field, self.thinking_field, self.steps_field, self.labels_field)
+        named = (self.question_field, *solution, self.gold_field, self.id_field)
+        return [name for name in named if name and name != NO_FIELD]
 
     @property
     def separator(self) -> str | None:

@@ -10,7 +10,9 @@ from ssae.errors import SSAEError
 from ssae.traces import names
 from ssae.traces.rows import Row
 
-_LISTS = {names.plain(name) for name in names.CHAT + names.STEPS + names.SAMPLES + names.LABELS}
+_LISTS = {
+    names.plain(name) for name in names.CHAT + names.STEPS + names.SAMPLES + names.LABELS + names.OPTIONS
+}
 _NO_COMMA = re.compile(r"['\"]\s+['\"]")
 
 
@@ -26,7 +28,9 @@ def parsed(name: str, text: str) -> Any:
             is_single = isinstance(value, list) and len(value) == 1 and isinstance(value[0], str)
             if parse is ast.literal_eval and is_single and _NO_COMMA.search(text):
                 raise SSAEError(f"{name!r} holds a printed NumPy array. Save it as a list instead.")
-            if isinstance(value, list | dict):
+            if isinstance(value, list) or (
+                isinstance(value, dict) and all(isinstance(key, str) for key in value)
+            ):
                 return value
     return text
 

@@ -29,8 +29,9 @@ def question_key(question: str) -> int:
     It ignores only the amount of white space, the shape of quotes, a leading "Question:" and the closing
     full stop or question mark. Questions with one key have one `question_hash`, and so one fold.
     """
-    text = _unlabelled(unicodedata.normalize("NFC", question)).translate(_PLAIN_TYPE)
-    return _digest(_SPACING.sub(lambda gap: gap[1] or " ", text.strip().rstrip(" .?")))
+    text = _unlabelled(unicodedata.normalize("NFC", question))
+    text = (text if text.isascii() else text.translate(_PLAIN_TYPE)).strip().rstrip(" .?")
+    return _digest(_SPACING.sub(lambda gap: gap[1] or " ", text) if "\n" in text else " ".join(text.split()))
 
 
 def question_hash(question: str) -> int:

@@ -9,16 +9,17 @@ from typing import Any
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.traces import names
-from ssae.traces.assembly import Assembler, hit_length_limit
+from ssae.traces.assembly import Assembler
 from ssae.traces.data import Data, Entry, Origin, label
-from ssae.traces.equivalence import compare_answers
-from ssae.traces.extraction import extract_answer, published_answer
-from ssae.traces.given_steps import is_verdict, verdict
+from ssae.traces.endings import concludes, hit_length_limit, thinks_aloud
+from ssae.traces.extraction import extract_answer
+from ssae.traces.judging import judged
 from ssae.traces.layout import Layout, recognise
+from ssae.traces.markup import regions
 from ssae.traces.options import ReadOptions
 from ssae.traces.rows import storable
 from ssae.traces.sources import Source
-from ssae.traces.summary import ReadSummary
+from ssae.traces.summary import Copies, ReadSummary
 from ssae.traces.trace import Trace
 
 _SKIPS_SHOWN = 5
@@ -95,7 +96,7 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
     record = storable(record, lambda what: None)
     assembler = Assembler(recognise([record], options), options, lambda what: None)
     (trace,) = assembler.traces(record, id)
-    return replace(trace, answer=extract_answer(trace.text))
+    return replace(trace, answer=None if trace.cut_off else extract_answer(trace.text))
 
 
 class _Reading:
@@ -106,6 +107,7 @@ class _Reading:
         self._data = data
         self._options = options
         self._answers = answers
+        self._copies = Copies(self.summary)
         self._ids: dict[str, int] = {}
         self._assemblers: dict[Layout, Assembler] = {}
         # A row's notices wait here, so that those of a skipped row are not counted.
@@ -119,8 +121,13 @@ class _Reading:
             self.summary.files += 1
             rows_before = self.summary.rows
             yield from self._traces_of(origin)
-            if self.summary.rows == rows_before and len(origins) > 1:
+            if (
+                self.summary.rows == rows_before
+                and len(origins) > 1
+                and not self._data.holds_requests(origin)
+            ):
                 self.summary.notice("files with no rows")
+        self._copies.close()
         if self.summary.skipped and not self.summary.traces:
             raise SSAEError(f"Every row is malformed. The first is {self.summary.skipped[0]}")
         if not self.summary.traces:
@@ -131,6 +138,7 @@ class _Reading:
     def _traces_of(self, origin: Origin) -> Iterator[Trace]:
         name = origin if isinstance(origin, str) else storable(origin.path.name, self.summary.notice)
         prefix = f"{name}:" if len(self._data.origins) > 1 else ""
+        unread: set[str] = set()
         for entry in self._data.entries(origin, self.summary.notice):
             self.summary.rows += 1
             self._pending.clear()
@@ -140,14 +148,48 @@ class _Reading:
             except SSAEError as error:
                 self._skip(f"{entry.place}: {error}")
                 continue
+            layout = assembler.layout
+            for field in [name for name in layout.unread if name not in unread]:
+                unread.add(field)
+                self._pending.append(
+                    f"files with long text in {field!r}, which was not read "
+                    f"(--thinking-field {field} or --solution-field {field} reads it)"
+                )
+            description = f"{entry.tool}: {assembler.description}" if entry.tool else assembler.description
             for trace in traces:
-                trace = replace(trace, id=self._unique(prefix + trace.id))
-                if self._answers and assembler.layout.solution:
-                    trace = self._answered(trace, assembler.layout)
-                self.summary.add(trace, assembler.description)
+                if (unique := self._unique(prefix + trace.id)) != trace.id:
+                    trace = replace(trace, id=unique)
+                trace = self._with_open_thinking(trace, origin, layout)
+                if self._answers:
+                    trace = judged(trace, layout, layout.options_of(entry.record), self._pending.append)
+                if trace.cut_off:
+                    self._pending.append(
+                        "solutions cut off before their end, which have no answer and no verdict"
+                    )
+                if trace.loops:
+                    self._pending.append("solutions that loop")
+                self.summary.add(trace, description)
+                self._copies.add(trace, entry.place)
                 while self._pending:
                     self.summary.notice(self._pending.pop(0), entry.place)
                 yield trace
+
+    def _with_open_thinking(self, trace: Trace, origin: Origin, layout: Layout) -> Trace:
+        """A trace with no tags is unfinished thinking if its model closes its thinking in other traces."""
+        if (
+            layout.kind in ("steps", "code")
+            or layout.thinking
+            or len(regions(trace.text)) > 1
+            or not trace.steps
+        ):
+            return trace
+        if not (layout.closes_thinking or thinks_aloud(trace.text)):  # Looking ahead takes time.
+            return trace
+        if not trace.cut_off and (hit_length_limit(trace.metadata) is False or concludes(trace.text)):
+            return trace
+        if not self._data.closes_thinking(origin, trace.metadata):
+            return trace
+        return replace(trace, cut_off=True, steps=tuple(replace(step, thinking=True) for step in trace.steps))
 
     def _assembler(self, entry: Entry) -> Assembler:
         layout = entry.layout
@@ -179,22 +221,3 @@ class _Reading:
         if found != wanted:
             self._pending.append("ids used before, which got a suffix such as #2")
         return found
-
-    def _answered(self, trace: Trace, layout: Layout) -> Trace:
-        """`trace` with its final answer, judged by the gold answer or else by the file's own verdict."""
-        answer = (
-            None if layout.kind == "code" else extract_answer(trace.text, hit_length_limit(trace.metadata))
-        )
-        flag = trace.metadata.get(names.first_filled(trace.metadata, names.CORRECT) or "")
-        correct = verdict(flag) if is_verdict(flag) else None
-        gold = trace.gold
-        if layout.solution_is_gold and correct is None and answer == published_answer(trace.text):
-            gold = answer
-        if gold is not None:
-            correct = answer is not None and compare_answers(gold, answer)
-            if correct is None:
-                self._pending.append(
-                    "answers counted as wrong, since comparing them with the gold took too long"
-                )
-                correct = False
-        return replace(trace, answer=answer, gold=gold, correct=correct)

@@ -27,19 +27,34 @@ class Row(NamedTuple):
     """For messages: "line 3" or "row 3", counted from 1."""
     record: Record
     fault: str | None = None
+    tool: str | None = None
 
 
-def storable(value: Any, notice: Notice, depth: int = 0) -> Any:
+def storable(value: Any, notice: Notice) -> Any:
     """`value` with U+FFFD for each lone surrogate, which no tokenizer or file takes. Its depth is checked."""
-    if isinstance(value, str):
-        if value.isascii() or not _HALF_CHARACTER.search(value):
-            return value
-        notice("texts with half of a Unicode character, which became U+FFFD")
-        return _HALF_CHARACTER.sub("\ufffd", value)
-    if not isinstance(value, list | dict):
-        return value
-    if depth > MAX_DEPTH:
+    level, is_whole = [value], True
+    for _ in range(MAX_DEPTH):
+        inside: list[Any] = []
+        for item in level:
+            if isinstance(item, str):
+                is_whole = is_whole and (item.isascii() or not _HALF_CHARACTER.search(item))
+            elif isinstance(item, dict):
+                inside += (*item, *item.values())
+            elif isinstance(item, list):
+                inside += item
+        if not (level := inside):
+            break
+    else:
         raise SSAEError(f"The row is nested too deeply, over {MAX_DEPTH} levels. Flatten it.")
+    if is_whole:
+        return value
+    notice("rows with half of a Unicode character, which became U+FFFD")
+    return _mended(value)
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [storable(item, notice, depth + 1) for item in value]
-    return {storable(str(key), notice): storable(item, notice, depth + 1) for key, item in value.items()}
+        return list(map(_mended, value))
+    return _HALF_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else value

@@ -136,9 +136,12 @@ def _opened(held: _Copy | _InPlace) -> io.BufferedReader:
     return io.BufferedReader(_Cursor(held))
 
 
-def _held(path: Path, copied: bool) -> File:
+def _held(path: Path, copied: bool, is_alone: bool) -> File:
     if path == STANDARD_INPUT or not path.is_file():
-        return File(path, partial(_opened, _pipe(path)))
+        pipe = _pipe(path)
+        if not is_alone:  # One program may fill several pipes in turn, and wait until this one is empty.
+            pipe.size()
+        return File(path, partial(_opened, pipe))
     state = _state(path)
     held: _Copy | _InPlace = _InPlace(path, path.stat().st_size)
     if copied:
@@ -153,7 +156,7 @@ def hold(paths: list[Path]) -> list[File]:
     try:
         size = sum(path.stat().st_size for path in paths if path.is_file())
         copied = size <= MAX_COPIED_SIZE and len(paths) <= _MAX_COPIED_FILES
-        return [_held(path, copied) for path in paths]
+        return [_held(path, copied, len(paths) == 1) for path in paths]
     except OSError as error:
         name = error.filename or tempfile.gettempdir()
         raise SSAEError(f"{name}: The file cannot be read: {error.strerror}.") from None

@@ -30,11 +30,10 @@ class Block(NamedTuple):
 
 def is_code(text: str) -> bool:
     """Whether `text` is a program from its first line on."""
-    declaration = _DECLARATION.search(text)
-    if not declaration:
-        return False
-    before = text[: declaration.start()]
-    return not before.strip() or bool(_FIRST_STATEMENT.match(before) and not _HEADING.match(before))
+    first_line = text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1
+    if _DECLARATION.match(text, first_line):
+        return True
+    return bool(_FIRST_STATEMENT.match(text) and not _HEADING.match(text) and _DECLARATION.search(text))
 
 
 def blocks(text: str) -> Iterator[Block]:

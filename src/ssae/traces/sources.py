@@ -15,8 +15,15 @@ from ssae.traces.snapshots import STANDARD_INPUT
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, `word-problems`, `-`, or several of them."""
 
-_DATA_FILE = re.compile(r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt)(?:\.(?:gz|bz2|xz))?$", re.I)
-_NOT_DATA = re.compile(r"readme|licen[cs]e|dataset_infos?\.json|dataset_dict\.json|state\.json", re.I)
+_DATA_FILE = re.compile(
+    r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt|eval)(?:\.(?:gz|bz2|xz|zst))?$", re.I
+)
+# Beside other data, these are mostly notes, summaries and backups.
+_DATA_IF_ALONE = re.compile(r"\.(?:xlsx|zip|md)$", re.I)
+_NOT_DATA = re.compile(
+    r"readme|licen[cs]e|(?:dataset_infos?|dataset_dict|state|logs|eval-set|results_\d{4}-\d\d-\d\dT.*)\.json$",
+    re.I,
+)
 _HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -67,16 +74,17 @@ def _expand(entry: str | os.PathLike[str], notice: Notice) -> Sequence[Path | st
 
 
 def _files_in(folder: Path, notice: Notice) -> list[Path]:
-    files = []
-    for path in sorted(folder.rglob("*")):
-        if path.is_dir() or any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts):
-            continue
-        if _DATA_FILE.search(path.name) and not _NOT_DATA.match(path.name):
-            files.append(path)
-        else:
-            notice(f"files in {folder} left out, since their names are not those of data")
-    if not files:
-        raise SSAEError(
-            f"{folder}: the folder holds no JSON, Parquet, CSV, TSV or text file. Name the file itself."
-        )
-    return files
+    inside = [path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if not path.is_dir()]
+    return [folder / name for name in data_files(inside, folder, notice)]
+
+
+def data_files(inside: list[str], holder: Path, notice: Notice) -> list[str]:
+    """Those of the paths in a folder or an archive that are named like data."""
+    visible = [name for name in inside if not re.search(r"(?:^|/)(?:\.(?!/)|~\$|__MACOSX)", name)]
+    usable = [name for name in visible if not _NOT_DATA.match(name.rpartition("/")[2])]
+    chosen = list(filter(_DATA_FILE.search, usable)) or list(filter(_DATA_IF_ALONE.search, usable))
+    if not chosen:
+        raise SSAEError(f"{holder}: it holds no JSON, Parquet, table or text file. Name the file itself.")
+    for _ in range(len(visible) - len(chosen)):
+        notice(f"files in {holder} left out, since their names are not those of data")
+    return chosen

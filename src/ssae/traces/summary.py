@@ -36,6 +36,9 @@ class ReadSummary:
     """A histogram."""
     characters_per_step: dict[int, int] = field(default_factory=dict)
     """A histogram."""
+    cut_off: int = 0
+    """Traces that stop before their end. They are not among the judged ones."""
+    loops: int = 0
 
     def add(self, trace: Trace, recognised: str) -> None:
         self.traces += 1
@@ -43,6 +46,8 @@ class ReadSummary:
         self.without_steps += not trace.steps
         self.with_answer += trace.answer is not None
         self.with_gold += trace.gold is not None
+        self.cut_off += trace.cut_off
+        self.loops += trace.loops
         self.judged += trace.correct is not None
         self.correct += bool(trace.correct)
         _count(self.recognised, recognised)
@@ -67,6 +72,29 @@ class ReadSummary:
             first = f" (first: {self.first_noticed[what]})" if what in self.first_noticed else ""
             lines.append(f"{what[0].upper()}{what[1:]}: {count:,}{first}.")
         return lines
+
+
+class Copies:
+    """Watches the samples of one question as they pass, and reports a pool that is mostly copies."""
+
+    def __init__(self, summary: ReadSummary) -> None:
+        self._summary = summary
+        self._question, self._place = "", ""
+        self._texts: list[int] = []
+
+    def add(self, trace: Trace, place: str) -> None:
+        if trace.question != self._question:
+            self.close()
+            self._question, self._place = trace.question, place
+        if trace.steps:
+            self._texts.append(hash(trace.text))
+
+    def close(self) -> None:
+        distinct, total = len(set(self._texts)), len(self._texts)
+        if 0 < distinct <= total / 2:
+            what = "pools whose samples are mostly identical, as with a temperature of 0"
+            self._summary.notice(what, f"{self._place}, {distinct} distinct of {total}")
+        self._texts.clear()
 
 
 def _count(counts: dict[Any, int], key: object) -> None:

@@ -98,7 +98,9 @@ def _equal(gold: str, answer: str) -> bool:
     from math_verify import verify
 
     first, second = _parsed(gold), _parsed(answer)
-    return bool(verify(first, second, timeout_seconds=None)) and not _tiny_and_apart(first[0], second[0])
+    return bool(
+        verify(first, second, allow_set_relation_comp=True, timeout_seconds=None)
+    ) and not _tiny_and_apart(first[0], second[0])
 
 
 def _values(answer: str) -> list[str]:
