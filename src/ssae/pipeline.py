@@ -54,6 +54,7 @@ from ssae.voting.solutions import vote_on
 
 _LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
 _UNDER_WAY = "under way"
+_Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class _Run:
             self.notes = updated
             RUN_FORMAT.write(self.folder / RUN, updated)
 
-    def _do(self, stage: Callable[[Path], None], path: Path, on_main: Callable[[Any], Any]) -> None:
+    def _do(self, stage: Callable[[Path], None], path: Path, on_main: Callable[[_Work], object]) -> None:
         try:
             return stage(path)
         except OutdatedError:
@@ -239,11 +240,12 @@ class _Run:
             further = checked(ExplainConfig, earlier | {"minutes": config.minutes})
             self.explanation = explain_into(path, inputs, further)
 
-    def _keep_or_make(self, record: Path, model: str | None, setting: Any, make: Callable[[], None]) -> None:
+    def _keep_or_make(self, record: Path, model: str | None, setting: Any, make: _Work | None) -> None:
         """For a stage whose `record`, if it is there, names its `model` but not what else it was made from.
 
         The run notes that, with the record's digest. A record with another digest is one that the user made.
-        It may have had more to go on, so it is kept until the model changes.
+        It may have had more to go on, so it is kept until the model changes. `make` is None if the data
+        does not allow the stage.
         """
         name, identity = record.parent.name, self.inputs.identity
         key = digest([identity, self.inputs.digest, setting])
@@ -254,34 +256,27 @@ class _Run:
             require_same(record.parent, "other results", before, {"model": identity, "inputs": key})
             if not is_ours:
                 return
-        else:
+        elif make:
             self._note(**{name: [key, _UNDER_WAY]})
             make()
+        else:
+            return
         self._note(**{name: [key, _digest_of(record)]})
 
     def _probe(self, path: Path) -> None:
+        """A model that comes with a checker keeps it."""
         saved = probings.Probing.load(path) if (path / probings.RECORD).exists() else None
         if saved and saved.checker_labels and not (path / checkers.RECORD).exists():
             raise OutdatedError(f"{path} lacks its checker.")
-        make = partial(self._make_probes, path)
-        self._keep_or_make(path / probings.RECORD, saved.model if saved else None, self.probe_steps, make)
-
-    def _make_probes(self, path: Path) -> None:
-        """A model that comes with a checker keeps it."""
         inputs, home = self.inputs, self.inputs.model_folder
         given = folders.find_record(home, probings.FOLDER, checkers.RECORD) if home else None
-        if given and given.parent.resolve() != path.resolve() and find_checker(inputs):
-            if path.exists():
-                set_aside(path)
-            with atomic(path) as draft:
-                draft.mkdir()
-                for file in filter(Path.is_file, given.parent.glob("[!.]*")):
-                    shutil.copyfile(file, draft / file.name)
-                tables = probings.Probing.load(draft)
-                replace(tables, scored_on="the data that the model came with").save(draft)
+        make: _Work | None = None
+        if given and given.parent.resolve() != path.resolve():
+            make = partial(_copy_probes, inputs, given.parent, path)
         elif self.probe_steps and self._questions >= _LEAST_QUESTIONS_TO_PROBE:
             config = ProbeConfig(probes=("linear",), max_steps=self.probe_steps)
-            probe_into(path, inputs, config, device=str(inputs.model.device))
+            make = partial(probe_into, path, inputs, config, device=str(inputs.model.device))
+        self._keep_or_make(path / probings.RECORD, saved.model if saved else None, self.probe_steps, make)
 
     @property
     def _questions(self) -> int:
@@ -291,11 +286,11 @@ class _Run:
         """If there is a checker, and at least two traces to a question on average."""
         inputs, probes = self.inputs, self.folder / probings.FOLDER
 
-        def make() -> None:
-            traces = np.count_nonzero(inputs.corpus.windows_per_trace)
-            if traces >= 2 * self._questions and (probes / checkers.RECORD).exists():
-                keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), Scorer(inputs, self.folder)))
+        def vote() -> None:
+            keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), Scorer(inputs, self.folder)))
 
+        has_pools = np.count_nonzero(inputs.corpus.windows_per_trace) >= 2 * self._questions
+        make = vote if has_pools and (probes / checkers.RECORD).exists() else None
         model = votings.Voting.load(path).model if (path / votings.RECORD).exists() else None
         self._keep_or_make(path / votings.RECORD, model, _digest_of(probes / probings.RECORD), make)
 
@@ -324,3 +319,14 @@ def _copy_model(model: SSAE, path: Path) -> None:
             model.save_pretrained(draft)
     elif not ((path / folders.CONFIG).exists() and model.equals_saved(SavedModel.read(path))):
         raise OutdatedError(f"{path} holds another model.")
+
+
+def _copy_probes(inputs: Inputs, source: Path, path: Path) -> None:
+    find_checker(inputs, source)  # One of another model is refused.
+    if path.exists():
+        set_aside(path)
+    with atomic(path) as draft:
+        draft.mkdir()
+        for file in filter(Path.is_file, source.glob("[!.]*")):
+            shutil.copyfile(file, draft / file.name)
+        replace(probings.Probing.load(draft), scored_on="the data that the model came with").save(draft)

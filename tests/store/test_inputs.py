@@ -125,3 +125,15 @@ def test_a_store_that_was_begun_in_version_1_is_finished_in_it(released):
     assert (store.info.version, store.info.parts) == (1, 2)
     assert store.table(["trace", "text"]) == whole.select(["trace", "text"])
     assert list(pd.read_parquet(folder).columns) == whole.column_names
+
+
+def test_a_store_of_version_2_opens_whole():
+    """`ssae encode` wrote the sample, in two shards, from the data and the `frozen` model of version 1."""
+    store, released = CodeStore(Path(__file__).with_name("sample-v2")), CodeStore(SAMPLES / "v1/frozen")
+    assert (store.info.version, store.info.model, store.info.parts) == (2, released.info.model, 2)
+    assert store.table(["trace", "text", "tokens"]) == released.table(["trace", "text", "tokens"])
+    np.testing.assert_allclose(store.matrix().toarray(), released.matrix().toarray(), atol=2e-3)
+    traces = list(store.encoded())
+    sums = [step.sum() for stored in traces for step in stored.token_logprobs]
+    assert sums == pytest.approx(released.table()["logprob"].to_pylist(), abs=0.05)
+    assert all(s.trace.text[step.start : step.end] == step.text for s in traces for step in s.trace.steps)

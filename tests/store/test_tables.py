@@ -113,7 +113,8 @@ def test_the_table_of_traces_opens_in_one_line_with_the_users_fields_as_columns(
     query = f"SELECT unnest(traces, recursive := true) FROM '{store.folder}/*.parquet'"
     assert duckdb.sql(query).select(*(f'"{name}"' for name in columns)).fetchall() == expected
     frame = pd.json_normalize(pd.read_parquet(store.folder, columns=["traces"]).traces.explode().dropna())
-    assert list(frame.trace_id) == [trace.id for trace in TRACES]
+    polar = pl.read_parquet(store.folder)["traces"].explode().drop_nulls().struct.unnest()
+    assert list(frame.trace_id) == list(polar["trace_id"]) == [trace.id for trace in TRACES]
 
 
 def test_each_tokens_log_probability_is_the_backbones(model, store):
