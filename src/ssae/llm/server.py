@@ -144,7 +144,7 @@ class Server(httpx2.Client):
         logging.getLogger("httpx2").addFilter(self._censor)  # It logs each request's URL.
         return self
 
-    def __exit__(self, *error: object) -> None:  # type: ignore[override]
+    def __exit__(self, *error: object) -> None:
         self.has_failed = True
         self.close()
         logging.getLogger("httpx2").removeFilter(self._censor)

@@ -49,9 +49,10 @@ def _sample_lines(llm: LLM, drafts: Sequence[Draft], decoding: Decoding, samples
     # Many chat templates trim the line break that ends a started reply. The model then writes it again, which
     # stops it at once. So after an empty line a served model is let run on, and its first step is taken.
     runs_on = [llm.is_served and bool(draft.lines) and not draft.lines[-1].strip() for draft in drafts]
-    title, found = f"Line {len(drafts[0].lines) + 1}", {}
-    for kind, stop in ((False, ("\n",)), (True, ())):
-        numbers = [number for number, flag in enumerate(runs_on) if flag == kind]
+    title = f"Line {len(drafts[0].lines) + 1}"
+    found: dict[int, list[Reply]] = {}
+    for running_on, stop in ((False, ("\n",)), (True, ())):
+        numbers = [number for number, flag in enumerate(runs_on) if flag == running_on]
         prompts = [
             Prompt(drafts[n].prompt, "".join(f"{line}\n" for line in drafts[n].lines)) for n in numbers
         ]
