@@ -17,7 +17,7 @@ import torch
 
 import ssae
 from measuring import seconds_of
-from ssae.explaining.patterns import predict
+from ssae.explaining.patterns import TokenIndex
 from ssae.explaining.results import explanation_of
 from ssae.model.encoding import encode_chunk
 from ssae.settings import Use
@@ -90,11 +90,11 @@ def switching(model: ssae.SSAE, data: str) -> None:
     written = decoded(model, [case[2:] for case in cases], guided=3)
     for (way, feature, *_), texts in zip(cases, written, strict=True):
         plain, *versions = model.layout.pieces(texts)
-        if (predict(feature.patterns, [plain])[0] > threshold) == (way == "on"):
+        if (TokenIndex([plain]).predict(feature.patterns)[0] > threshold) == (way == "on"):
             continue
         for name, text in zip(("edit", "random edit", "edit without guidance"), versions, strict=True):
             within = text[: min(len(plain), len(text) - 1)] if way == "on" else text  # Not just tacked on.
-            successes = (predict(feature.patterns, [text, within]) > threshold) == (way == "on")
+            successes = (TokenIndex([text, within]).predict(feature.patterns) > threshold) == (way == "on")
             for group in (way, "both"):
                 results[group, name].append([*successes, surviving(plain, text)])
     print(f"{min(FEATURES, len(good))} of the {len(good)} features with a held-out F1 of {GOOD_F1} or more")

@@ -69,6 +69,15 @@ def test_a_rate_that_is_mostly_of_weak_firings_on_other_words_gets_no_label(lexi
     assert (row.label_check.activation_share, row.label) == (pytest.approx(21 / 23), None)
 
 
+@pytest.mark.parametrize(("f1", "label"), [(0.9, None), (0.2, "talk of fruit")])
+def test_a_models_label_is_checked_by_patterns_only_if_they_were_good(lexical, known, f1, label):
+    score = replace(known[1].score, f1=f1)
+    written = replace(known[1], label="talk of fruit", label_source="model-labelled", score=score)
+    known = replace(known, features=(known[0], written, *known.features[2:]))
+    found = ssae.compare(NEW, lexical, by="side", explanation=known).differences
+    assert [row.label for row in found if row.feature == 1] == [label]
+
+
 def test_a_run_marks_the_label_and_its_report_leaves_it_out(lexical, known, tmp_path, monkeypatch):
     (folder := tmp_path / "model/explanation").mkdir(parents=True)
     known.save(folder)

@@ -2,7 +2,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssae.explaining.patterns import ANY, END, START, Pattern, TokenIndex, predict, trimmed
+from ssae.explaining.patterns import ANY, END, START, Pattern, TokenIndex, trimmed
+
+
+def predict(patterns, steps):
+    return TokenIndex(steps).predict(patterns)
 
 
 def test_a_literal_star_is_no_wildcard():

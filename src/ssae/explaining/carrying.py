@@ -12,7 +12,6 @@ from ssae.explaining.results import Explanation, Feature, LabelCheck
 from ssae.explaining.rule_labels import named_by
 from ssae.explaining.scoring import words_of
 from ssae.explaining.steps import Selection, Steps
-from ssae.store.tables import CodeStore
 
 _LEAST_EXAMPLES = 4
 _LEAST_PATTERN_F1 = 0.5
@@ -55,9 +54,9 @@ def check_label(
     )
 
 
-def carried(known: Explanation, store: CodeStore) -> Explanation:
-    """`known` on the traces of `store`: with their rates, examples and neighbours, and its labels checked."""
-    steps, threshold = Steps(Selection.of(store).sample(ExplainConfig.max_steps)), known.summary.threshold
+def carried(known: Explanation, traces: Selection) -> Explanation:
+    """`known` on other `traces`: with their rates, examples and neighbours, and its labels checked."""
+    steps, threshold = Steps(traces.sample(ExplainConfig.max_steps)), known.summary.threshold
     # The patterns predict shares of the old maxima, so those stay the scale.
     steps.maxima = np.array([feature.maximum or np.inf for feature in known])
     companions, successors = neighbours(steps, threshold)
@@ -82,7 +81,7 @@ def carried(known: Explanation, store: CodeStore) -> Explanation:
     shares = taxonomy.shares([share.category for share in known.summary.taxonomy], live, steps.totals)
     return replace(
         known,
-        data=store.info.data,
+        data=traces.store.info.data,
         settings={"made_from": known.data} | known.settings,
         summary=replace(known.summary, always_on=sum(feature.always_on for feature in live), taxonomy=shares),
         features=features,

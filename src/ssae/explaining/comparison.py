@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from ssae._version import __version__
-from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explaining.carrying import check_label
 from ssae.explaining.differences import Counts, Difference, differences
@@ -112,38 +111,33 @@ def compare(
     (use,) = typed(settings, Use)
     inputs = Inputs.open(data, model, use, answers=by in BUILT_IN_FIELDS)
     labels = find_explanation(inputs.identity, inputs.beside(FOLDER), explanation)
-    if by is None:
+    if against is not None:
         other = inputs.also(against)
         a = _Side(_name(data, "the first set"), Selection.of(inputs.store), inputs.digest)
         b = _Side(_name(against, "the second set"), Selection.of(other.store), other.digest)
         return _compared(a, b, fdr, labels)
+    assert by is not None
     if inputs.is_stored:
-        return compare_stored(inputs.store, by, groups, labels, fdr)
-    names, sets = _reported(divide(fields_of(inputs.traces), by, groups))
-    chosen = inputs.of(_Chosen(inputs.traces, sets >= 0))
-    return _compared(*_sides(chosen.store, Division(names, sets[sets >= 0]), inputs.digest), fdr, labels)
+        return compare_stored(Selection.of(inputs.store), by, groups, labels, fdr)
+    names, sets = divide(fields_of(inputs.traces), by, groups)
+    chosen = Selection.of(inputs.of(_Chosen(inputs.traces, sets >= 0)).store)
+    return _compared(*_sides(chosen, Division(names, sets[sets >= 0]), inputs.digest), fdr, labels)
 
 
 def compare_stored(
-    store: CodeStore,
+    traces: Selection,
     by: str,
     groups: Sequence[Any] | None,
     labels: Explanation | None,
     fdr: float = _USUAL_FDR,
 ) -> Comparison:
-    """As `compare` with `by`, on a store that is open."""
-    division = _reported(divide(stored_fields(store, by), by, groups))
-    return _compared(*_sides(store, division, store.info.data), fdr, labels)
+    """As `compare` with `by`, on all the traces of a store."""
+    division = divide(stored_fields(traces.store, by), by, groups)
+    return _compared(*_sides(traces, division, traces.store.info.data), fdr, labels)
 
 
-def _reported(division: Division) -> Division:
-    if left_out := np.count_nonzero(division.sets < 0):
-        log.info("Traces that are in neither set: %d.", left_out)
-    return division
-
-
-def _sides(store: CodeStore, division: Division, data: str) -> tuple[_Side, _Side]:
-    traces, (names, sets) = Selection.of(store), division
+def _sides(traces: Selection, division: Division, data: str) -> tuple[_Side, _Side]:
+    names, sets = division
     return _Side(names[0], traces.where(sets == 0), data), _Side(names[1], traces.where(sets == 1), data)
 
 

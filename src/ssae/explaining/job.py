@@ -85,7 +85,9 @@ def explain_into(
         features = [
             Feature(number, group=name) for name, numbers in inputs.groups.items() for number in numbers
         ]
-        miner = Miner(inputs, fitted, config.threshold, _journal(folder, fitted.selection))
+        miner = Miner(
+            inputs, fitted, range(len(features)), config.threshold, _journal(folder, fitted.selection)
+        )
         features = miner.mine(
             sorted(features, key=lambda feature: feature.number), config.examples, config.minutes
         )
@@ -131,7 +133,7 @@ def explain_into(
 def carry_over(known: Explanation, inputs: Inputs, folder: Path) -> Explanation:
     """Keep in `folder` the explanation that came with a model, on the traces of `inputs`."""
     _begin(inputs, folder)
-    explanation = carried(known, _store_for(inputs, folder))
+    explanation = carried(known, Selection.of(_store_for(inputs, folder)))
     explanation.save(folder)
     return explanation
 

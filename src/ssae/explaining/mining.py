@@ -58,11 +58,13 @@ class _Progress:
 
 
 class Miner:
-    """Runs the searches. The file `journal` keeps their results, so that a stopped job can go on."""
+    """Finds patterns for the features numbered `searched`. The file `journal` lets a stopped job go on."""
 
-    def __init__(self, inputs: Inputs, steps: Steps, threshold: float, journal: Path) -> None:
+    def __init__(
+        self, inputs: Inputs, steps: Steps, searched: Iterable[int], threshold: float, journal: Path
+    ) -> None:
         self._inputs, self._steps, self._threshold, self._journal = inputs, steps, threshold, journal
-        live = np.flatnonzero(steps.maxima).tolist()
+        live = [number for number in searched if steps.maxima[number]]
         self._features = {number: _Progress(Candidates(steps, number, threshold)) for number in live}
         tokens_before = np.cumsum(np.diff(steps.index.starts))
         first_rows = np.arange(len(steps)) - steps.numbers
@@ -100,7 +102,7 @@ class Miner:
         return seconds
 
     def mine(self, features: Sequence[Feature], examples: int, minutes: float) -> list[Feature]:
-        """`features`, each live one with the patterns from up to `examples` of its examples."""
+        """`features`, each searched one with the patterns from up to `examples` of its examples."""
         origin, budget = time.monotonic() - self.seconds, 60 * minutes
         groups = (group for number in range(examples) for group in self._groups(self._round(number)))
         with progress("Finding patterns", budget or None, self.seconds) as advance:

@@ -121,8 +121,3 @@ class TokenIndex:
         """[steps]: whether each has `word`."""
         words, matrix = self.words
         return matrix @ np.array([known == word for known in words], np.float32) > 0
-
-
-def predict(patterns: Iterable[Pattern], steps: Iterable[Sequence[str]]) -> np.ndarray:
-    """[steps]: what `patterns` predict for steps that are cut into tokens."""
-    return TokenIndex(steps).predict(patterns)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.store.tables import CodeStore
 from ssae.traces import Trace
@@ -75,4 +76,7 @@ def divide(traces: Iterable[Fields], by: str, groups: Sequence[Any] | None) -> D
         raise SSAEError(
             f"{by} has the values {listed}. Name two with --groups, or one to set against the rest."
         )
-    return Division(names, np.array([-1 if value is None else set_of.get(value, -1) for value in values]))
+    sets = np.array([-1 if value is None else set_of.get(value, -1) for value in values])
+    if left_out := np.count_nonzero(sets < 0):
+        log.info("Traces that are in neither set: %d.", left_out)
+    return Division(names, sets)

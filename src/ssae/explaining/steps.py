@@ -21,7 +21,9 @@ class Selection(NamedTuple):
     numbers: np.ndarray
     places: np.ndarray
     """Where each stands among all the store's traces that have steps."""
+    ids: np.ndarray
     lengths: np.ndarray
+    correct: np.ndarray
     cut_off: np.ndarray
     hashes: np.ndarray
     """The `question_hash`, by which questions are sampled and held out."""
@@ -30,14 +32,16 @@ class Selection(NamedTuple):
 
     @staticmethod
     def of(store: CodeStore) -> "Selection":
-        table = store.trace_table(["trace", "question", "steps", "cut_off"])
+        table = store.trace_table(["trace", "trace_id", "question", "steps", "correct", "cut_off"])
         table = table.filter(table["steps"].to_numpy() > 0)
         questions = table["question"].to_pylist()
         return Selection(
             store,
             numbers=table["trace"].to_numpy(),
             places=np.arange(len(table)),
+            ids=table["trace_id"].to_numpy(),
             lengths=table["steps"].to_numpy(),
+            correct=table["correct"].to_numpy(),
             cut_off=table["cut_off"].fill_null(False).to_numpy(),
             hashes=np.fromiter(map(question_hash, questions), np.uint64),
             keys=np.fromiter(map(question_key, questions), np.uint64),

@@ -23,7 +23,7 @@ def _places(results: Results) -> dict[Example, dict[str, Any]]:
     for feature in results.explanation:
         for example in feature.examples:
             wanted[example.trace_id].append(example)
-    numbers = [row["trace"] for row in results.traces.to_pylist() if row["trace_id"] in wanted]
+    numbers = results.traces.numbers[[name in wanted for name in results.traces.ids]].tolist()
     for number, trace in results.store.traces(numbers):
         for example in wanted[trace.id]:
             texts = [step.text for step in trace.steps[: example.step + 1]]
@@ -49,11 +49,11 @@ def _feature(feature: Feature, places: dict[Example, dict[str, Any]]) -> dict[st
 
 def _comparison(results: Results, config: PageConfig) -> dict[str, Any] | None:
     """By default right and wrong traces are compared, if there are enough of each."""
-    verdicts = Counter(results.traces["correct"].to_pylist())
+    verdicts = Counter(results.traces.correct)
     if config.by is None and min(verdicts[True], verdicts[False]) < _LEAST_TO_COMPARE:
         return None
     by = config.by or "correct"
-    return asdict(compare_stored(results.store, by, config.groups, results.explanation)) | {"by": by}
+    return asdict(compare_stored(results.traces, by, config.groups, results.explanation)) | {"by": by}
 
 
 def contents(results: Results, config: PageConfig) -> dict[str, Any]:

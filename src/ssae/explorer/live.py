@@ -49,7 +49,7 @@ class Live:
         trace = make_trace(question, solution, "pasted") if question.strip() and solution.strip() else None
         if trace is None or not trace.steps:
             raise SSAEError("Give a question, and a solution with at least one step.")
-        (stored,) = encoded(self._results, Inputs.open(trace, self._model, Use(Runtime(cache=False))))
+        (stored,) = encoded(self._results, Inputs.open([trace], self._model, Use(Runtime(cache=False))))
         return shown_trace(self._results, stored)
 
     def decode(self, question: str, steps: Sequence[str], values: Mapping[Any, float]) -> Shown:

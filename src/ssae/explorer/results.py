@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from matplotlib.figure import Figure
 
 from ssae.codes import evaluation as evaluations
@@ -14,6 +13,7 @@ from ssae.explaining import results as explanations
 from ssae.explaining.carrying import carried
 from ssae.explaining.figure import taxonomy_figure
 from ssae.explaining.results import Explanation
+from ssae.explaining.steps import Selection
 from ssae.explorer.curves import training_curves
 from ssae.files import PathLike
 from ssae.model import folders
@@ -70,7 +70,7 @@ class Results:
         """Labels from other traces are checked on these, unless the run has done that."""
         given, data = self._given, self.store.info.data
         is_checked = given.data == data and any(feature.label_check for feature in given)
-        return given if is_checked or given.is_made_from(data) else carried(given, self.store)
+        return given if is_checked or given.is_made_from(data) else carried(given, self.traces)
 
     @property
     def folder(self) -> Path:
@@ -82,10 +82,8 @@ class Results:
         return self.folder / name if self.run else folder.with_name(f"{folder.name}-{name}")
 
     @cached_property
-    def traces(self) -> pa.Table:
-        """The table of the traces that have steps."""
-        table = self.store.trace_table(["trace", "trace_id", "correct", "steps"])
-        return table.filter(table["steps"].to_numpy() > 0)
+    def traces(self) -> Selection:
+        return Selection.of(self.store)
 
     @cached_property
     def _model_file(self) -> Path | None:

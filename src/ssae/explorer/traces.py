@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ssae.console import progress
-from ssae.explaining.steps import Selection
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich, rich_answer
 from ssae.model.context import Context
@@ -30,14 +29,13 @@ def sample(results: Results, most_steps: int) -> list[int]:
     Half are a random sample that begins with the validation questions. The others hold the strongest steps of
     features, so that those link to a trace.
     """
-    traces = Selection.of(results.store)
+    traces, ids = results.traces, results.traces.ids
     order = traces.hashes.argsort(kind="stable")
     order = order[traces.lengths[order] <= most_steps]
     drawn = order[traces.lengths[order].cumsum() <= most_steps].tolist()
     rates = {
         feature.examples[0].trace_id: feature.rate for feature in results.explanation if feature.examples
     }
-    ids = results.traces["trace_id"].to_pylist()
     holding = sorted((row for row, name in enumerate(ids) if name in rates), key=lambda row: -rates[ids[row]])
     half, chosen, room = (len(drawn) + 1) // 2, [], most_steps
     for row in dict.fromkeys((*drawn[:half], *holding, *drawn[half:])):
