@@ -1,0 +1,26 @@
+"""The public API. `__init__.py` reads this list, and so do type checkers and editors."""
+
+from ._version import __version__ as __version__
+from .codes.evaluation import Evaluation as Evaluation, evaluate as evaluate
+from .errors import SSAEError as SSAEError
+from .explaining.comparison import Comparison as Comparison, compare as compare
+from .explaining.job import explain as explain
+from .explaining.results import Explanation as Explanation, Feature as Feature
+from .explorer.report import report as report
+from .explorer.serving import serve as serve
+from .llm.sampling import SampleSummary as SampleSummary, sample as sample
+from .model.base import SSAE as SSAE
+from .model.context import Context as Context
+from .model.encoded import EncodedTrace as EncodedTrace
+from .pipeline import run as run
+from .probing.checking import Checked as Checked, check as check, first_errors as first_errors
+from .probing.job import probe as probe
+from .probing.results import Probing as Probing
+from .steering.editor import StepEditor as StepEditor
+from .steering.job import Steered as Steered, steer as steer
+from .store.job import encode as encode
+from .store.tables import CodeStore as CodeStore
+from .traces import Step as Step, Trace as Trace, make_trace as make_trace, read_traces as read_traces
+from .training.job import train as train
+from .voting.job import vote as vote
+from .voting.results import Vote as Vote, Voting as Voting
