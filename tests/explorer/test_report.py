@@ -92,3 +92,15 @@ def test_a_store_is_reported_by_whether_traces_were_cut_off(run, tmp_path):
     # The run lends its model's labels and checker, but its results are of other traces.
     assert (data["evaluation"], data["voting"], data["labels_came_with_model"]) == (None, None, True)
     assert data["checker"]
+
+
+def test_examples_link_to_their_steps_also_where_the_model_reads_them_as_written(tmp_path):
+    solution = "Step 1: She has 2 pens.\n\nStep 2: So the total is 4."
+    traces = [ssae.make_trace(f"How many are {n}?", solution, id=str(n)) for n in range(3)]
+    tiny.model(layout="native").save_pretrained(tmp_path / "model")
+    store = ssae.encode(traces, tmp_path / "model", tmp_path / "store")
+    explanation = ssae.explain(store, minutes=0)
+    quoted = {one.before + one.trigger + one.after for feature in explanation for one in feature.examples}
+    assert quoted - {step.text for step in traces[0].steps}
+    features = data_of(ssae.report(store.folder, reconstructions=0))["features"]
+    assert all("trace" in example for feature in features for example in feature["examples"])

@@ -12,9 +12,18 @@ from ssae.explorer.config import PageConfig
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich, with_mark
 from ssae.figures import rendered
+from ssae.traces import Trace
 
 _LETTERS = 300
 _LEAST_TO_COMPARE = 10
+
+
+def _is_step_of(example: Example, trace: Trace) -> bool:
+    """In the native layout an example quotes its step as it was written, such as with "Step 2:" before it."""
+    if example.step >= len(trace.steps):
+        return False
+    text, quoted = trace.steps[example.step].text, example.before + example.trigger + example.after
+    return text == quoted or (text in quoted and quoted in trace.text)
 
 
 def _places(results: Results) -> dict[Example, dict[str, Any]]:
@@ -26,9 +35,8 @@ def _places(results: Results) -> dict[Example, dict[str, Any]]:
     numbers = results.traces.numbers[[name in wanted for name in results.traces.ids]].tolist()
     for number, trace in results.store.traces(numbers):
         for example in wanted[trace.id]:
-            texts = [step.text for step in trace.steps[: example.step + 1]]
-            if texts[example.step :] == [example.before + example.trigger + example.after]:
-                earlier = rich(texts[-2], _LETTERS) if example.step else None
+            if _is_step_of(example, trace):
+                earlier = rich(trace.steps[example.step - 1].text, _LETTERS) if example.step else None
                 found[example] = {
                     "trace": number,
                     "question": rich(trace.question, _LETTERS),

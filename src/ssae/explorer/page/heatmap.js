@@ -32,6 +32,6 @@ function heatMap(trace, chosen, choose) {
     h("span.soft", "step"),
     svg("svg", { width, height: HEAT_ROW, class: "axis", "aria-hidden": true },
       steps.map((_, at) => at % every === 0 && (!at || width - (at + 0.5) * cell >= 13) && svg("text", { x: (at + 0.5) * cell, y: 12, "text-anchor": at || cell > 8 ? "middle" : "start" }, at))),
-    steps[0].score != null && [h("span.soft", "chance that it is wrong"), strip(steps.map((step) => 1 - step.score), 1, null, "doubt")],
+    steps.some((step) => step.score != null) && [h("span.soft", "chance that it is wrong"), strip(steps.map((step) => 1 - (step.score ?? 1)), 1, null, "doubt")],
     rows.map(({ feature, values }) => [h("span", { title: featureName(feature) }, featureLink(feature)), strip(values, most, feature)])));
 }
