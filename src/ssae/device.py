@@ -15,8 +15,16 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is CUDA, else MPS, else the CPU. Under a launcher, each process takes its own GPU."""
+def choose_device(name: str | torch.device = "auto", is_spread: bool = False) -> torch.device:
+    """`auto` is CUDA, else MPS, else the CPU. Under a launcher, each process takes its own GPU.
+
+    A model that `is_spread` over all devices starts at the one that `auto` takes in a single process.
+    """
+    if is_spread and (name != "auto" or int(os.environ.get("WORLD_SIZE", 1)) > 1):
+        raise SSAEError(
+            "--device-map uses every GPU in one process, so it goes with neither --device nor a launcher. "
+            "Choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     if name == "auto":
         on_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"
         mps = torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ
@@ -70,6 +78,12 @@ def side_by_side(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class for this error. MPS and the CPU say so in a `RuntimeError`."""
+    phrases = ("out of memory", "not enough memory", "can't allocate memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
 
 
 def release_memory() -> None:

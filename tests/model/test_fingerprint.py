@@ -21,7 +21,10 @@ def test_a_backbone_is_the_same_in_any_layout_of_the_hubs_cache(layout, trained,
     if layout != "copies":
         (repository / "blobs").mkdir()
         blob = weights.rename(repository / "blobs" / file_digest(weights))
-        weights.symlink_to(blob)
+        try:
+            weights.symlink_to(blob)
+        except OSError:
+            pytest.skip("Windows allows links only with a privilege.")
     if layout == "xet":
         (hashed,) = hf_xet.hash_files([str(blob)])
         assert publish_blob_to_shared_store(

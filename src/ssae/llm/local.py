@@ -77,11 +77,11 @@ class LocalLLM(LLM):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        import transformers
+        from ssae.model.loading import load_tokenizer
 
         commit = None if self._folder else self.revision
         with self._loading():
-            return transformers.AutoTokenizer.from_pretrained(self._source, revision=commit)
+            return load_tokenizer(self._source, commit)
 
     @property
     def chat(self) -> bool:

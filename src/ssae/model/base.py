@@ -14,7 +14,7 @@ from ssae.errors import SSAEError
 from ssae.files import PathLike, require_free
 from ssae.model import checkpoint, folders, hub
 from ssae.model.backbone import Backbone
-from ssae.model.config import DType, ModelConfig
+from ssae.model.config import DeviceMap, DType, ModelConfig
 from ssae.model.context import Context
 from ssae.model.continuations import ContextMemory
 from ssae.model.decoding import checked_codes, decode_steps
@@ -25,6 +25,7 @@ from ssae.model.move_head import MoveHead
 from ssae.model.move_record import find_head
 from ssae.model.network import Network
 from ssae.model.paper import PaperNetwork
+from ssae.model.pretrained import Loaded
 from ssae.model.sampling import Sampler
 from ssae.traces import Trace
 
@@ -93,15 +94,39 @@ class SSAE(Network):
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         sampler = Sampler(temperature, top_p, generator, len(self.layout.tokenizer))
         limit = self.layout.part_tokens if max_tokens is None else min(max_tokens, self.layout.part_tokens)
-        steps = decode_steps(self, given, codes, unedited, sampler, limit, memory)
+        steps = self.backbone.within_memory(
+            lambda: decode_steps(self, given, codes, unedited, sampler, limit, memory)
+        )
         return steps[0] if single else steps
 
     @staticmethod
-    def create(config: ModelConfig, device: str | torch.device = "auto", dtype: DType = "auto") -> "SSAE":
-        """An untrained model. `device` and `dtype` are as for `from_pretrained`."""
-        chosen = choose_device(device)
-        backbone = Backbone(config.backbone, config.revision, chosen, choose_dtype(dtype, chosen))
-        return _RECIPES[config.recipe](config, backbone).to(chosen).eval()
+    def create(
+        config: ModelConfig,
+        device: str | torch.device = "auto",
+        dtype: DType = "auto",
+        *,
+        device_map: DeviceMap | None = None,
+        loaded: Loaded | None = None,
+    ) -> "SSAE":
+        """An untrained model, on `loaded` or else `config.backbone`. The rest is as in `from_pretrained`."""
+        if loaded:
+            embeddings = loaded.model.get_input_embeddings().weight
+            is_placed = device in ("auto", str(embeddings.device), embeddings.device.type, embeddings.device)
+            if (
+                device_map
+                or not is_placed
+                or dtype not in ("auto", str(embeddings.dtype).removeprefix("torch."))
+            ):
+                raise SSAEError("A loaded backbone stays as it is. Leave out device, dtype and device_map.")
+            if embeddings.is_meta:
+                raise SSAEError("The loaded backbone's embeddings are offloaded. Keep them on a device.")
+            backbone = Backbone(loaded, None, embeddings.device, embeddings.dtype)
+        else:
+            chosen = choose_device(device, is_spread=device_map is not None)
+            backbone = Backbone(
+                config.backbone, config.revision, chosen, choose_dtype(dtype, chosen), device_map
+            )
+        return _RECIPES[config.recipe](config, backbone).to(backbone.device).eval()
 
     @staticmethod
     def from_pretrained(
@@ -109,8 +134,9 @@ class SSAE(Network):
         *,
         device: str | torch.device = "auto",
         dtype: DType = "auto",
-        backbone: PathLike | None = None,
+        backbone: Any = None,
         revision: str | None = None,
+        device_map: DeviceMap | None = None,
     ) -> "SSAE":
         """Load a trained model. The backbone's weights are loaded once they are needed.
 
@@ -118,14 +144,16 @@ class SSAE(Network):
             name: A model's or a run's folder, a Hub id, `math-small` or `think-small`.
             device: `cpu`, `cuda`, `cuda:1`, `mps` and so on. `auto` takes the fastest.
             dtype: The backbone's precision. `auto` is 16 bits where the hardware is fast at them.
-            backbone: Where the backbone is now, if it has moved. It must be the same model.
+            backbone: Where the backbone is now, if it has moved. It may also be a transformers model that is
+                loaded already, or a pair of one and its tokenizer. It must have the same weights.
             revision: The branch, tag or commit of a Hub id.
+            device_map: How to spread the backbone over the GPUs: `auto`, `balanced` or `sequential`.
         """
         saved = checkpoint.locate(name, revision)
-        config = saved.config
-        if backbone is not None:
+        config, loaded = saved.config, Loaded.of(backbone)
+        if backbone is not None and not loaded:
             config = replace(config, backbone=str(backbone), revision=None)
-        model = SSAE.create(config, device, dtype)
+        model = SSAE.create(config, device, dtype, device_map=device_map, loaded=loaded)
         model.load_saved(saved)
         return model
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from ssae.validation import Count, NonNegative, Whole
 
 Recipe = Literal["frozen", "paper"]
+DeviceMap = Literal["auto", "balanced", "sequential"]
 DType = Literal["auto", "float32", "bfloat16", "float16"]
 
 
@@ -93,6 +94,8 @@ class Runtime:
     """Keep the backbone's states on disk. Without it they are computed on the fly."""
     cache_dir: str | None = None
     """Where to keep them. By default $SSAE_CACHE, else ~/.cache/ssae."""
+    device_map: DeviceMap | None = None
+    """Spread a backbone that is too large for one GPU over all of them and the CPU, as transformers does."""
 
     @property
     def cache_root(self) -> Path:

@@ -39,6 +39,11 @@ def group_contexts(contexts: Sequence[np.ndarray], tokens: int, new_tokens: int)
         yield [trunks[index] for index in chosen]
 
 
+def _as_input(new: Tensor) -> dict[str, Tensor]:
+    """Some architectures look a token up again in every layer, so ids are not embedded for them."""
+    return {"inputs_embeds" if new.is_floating_point() else "input_ids": new}
+
+
 class SharedContinuations:
     """Each trunk is one sequence, and its members' new tokens are appended to it as branches."""
 
@@ -63,8 +68,11 @@ class SharedContinuations:
             memory[key] = Prefixes.of_trunks(model, [trunk.ids for trunk in trunks], shares)
         self._prefixes = memory[key].fork()
 
-    def feed(self, embeddings: Tensor, live: Tensor) -> Tensor:
-        """Append [live, tokens, d] to the members numbered `live`, and return their last states [live, d]."""
+    def feed(self, new: Tensor, live: Tensor) -> Tensor:
+        """Append to the members numbered `live`, and return their last states [live, d].
+
+        `new` is ids [live, tokens] or embeddings [live, tokens, d].
+        """
         used, sequence, counts = self._sequence[live].unique_consecutive(
             return_inverse=True, return_counts=True
         )
@@ -72,7 +80,7 @@ class SharedContinuations:
             self._prefixes, self._sequences = self._prefixes.fork(used), len(used)
             self._sequence[live] = sequence
         slot = torch.arange(len(live), device=live.device) - (counts.cumsum(0) - counts)[sequence]
-        tokens = embeddings.shape[1]
+        tokens = new.shape[1]
 
         def spread(values: Tensor, padding: int) -> Tensor:
             """Lay [live, tokens or 1, ...] out as [sequences, slots x tokens, ...]."""
@@ -84,7 +92,7 @@ class SharedContinuations:
         branch = spread(self._branch[live, None], PADDING)
         self._position += tokens
         attention = self._prefixes.extend(Lineage(position, branch, branch), self._model.dtype)
-        hidden = self._model(inputs_embeds=spread(embeddings, 0), **attention).last_hidden_state
+        hidden = self._model(**_as_input(spread(new, 0)), **attention).last_hidden_state.to(live.device)
         return hidden[sequence, (slot + 1) * tokens - 1]
 
 
@@ -96,16 +104,18 @@ class SeparateContinuations:
         self._contexts = [contexts[index] for trunk in trunks for index in trunk.members]
         self._caches: dict[int, Any] = {}
 
-    def feed(self, embeddings: Tensor, live: Tensor) -> Tensor:
+    def feed(self, new: Tensor, live: Tensor) -> Tensor:
         name, states = cache_name(self._model), []
-        for member, new in zip(live.tolist(), embeddings, strict=True):
+        for member, fed in zip(live.tolist(), new, strict=True):
             if member not in self._caches:
-                ids = torch.tensor(self._contexts[member], dtype=torch.long, device=new.device)
-                new = torch.cat([self._model.get_input_embeddings()(ids), new])
-            read = self._model(inputs_embeds=new[None], use_cache=True, **{name: self._caches.get(member)})
+                ids = torch.tensor(self._contexts[member], dtype=torch.long, device=fed.device)
+                fed = torch.cat(
+                    [self._model.get_input_embeddings()(ids) if fed.is_floating_point() else ids, fed]
+                )
+            read = self._model(**_as_input(fed[None]), use_cache=True, **{name: self._caches.get(member)})
             self._caches[member] = getattr(read, name)
             states.append(read.last_hidden_state[0, -1])
-        return torch.stack(states)
+        return torch.stack(states).to(live.device)
 
 
 Continuations = SharedContinuations | SeparateContinuations

@@ -114,7 +114,7 @@ def merge_parts(values: Tensor, step: Tensor) -> Tensor:
 
 
 def _read_steps(
-    model: Network, traces: Sequence[Sequence[Window]], read_states: StateReader
+    model: Network, traces: Sequence[Sequence[Window]], states: States | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Activations and triggers [steps, features], and log-probabilities [steps]."""
     windows, steps = list(chain(*traces)), step_numbers(traces)
@@ -125,7 +125,7 @@ def _read_steps(
             torch.zeros(0),
         )
     columns = []
-    for chosen, batch in sorted_batches(model, windows, read_states(windows)):
+    for chosen, batch in sorted_batches(model, windows, states):
         values, triggers = model.activate(batch)
         offsets = torch.tensor(all_parts(batch.windows).offset)[:, None]
         triggers = torch.zeros(values.shape) if triggers is None else triggers.cpu() + offsets
@@ -148,7 +148,9 @@ def encode_chunk(
     """Traces with their windows to their codes. `read_states` is called once, with all the windows."""
     counts = [len(trace.steps) for trace, _ in chunk]
     firsts = np.cumsum(counts) - counts
-    values, triggers, sums = _read_steps(model, [windows for _, windows in chunk], read_states)
+    laid_out = [windows for _, windows in chunk]
+    states = read_states(windows) if (windows := list(chain(*laid_out))) else None
+    values, triggers, sums = model.backbone.within_memory(lambda: _read_steps(model, laid_out, states))
     codes, norms = to_codes(values, model.config)
     triggers.masked_fill_(codes == 0, -1)
     return [

@@ -150,9 +150,10 @@ class FrozenNetwork(Network):
         self.decoder = Decoder(config, backbone, self.features, self.layout.part_tokens)
         self._last_guide: tuple[Tensor, Guide | None] = torch.empty(0), None
 
+    @torch.no_grad()
     def _embed(self, tokens: Tensor) -> Tensor:
         table = self.backbone.body(self.layer).get_input_embeddings()
-        return table(tokens.masked_fill(tokens == SEPARATOR, self.layout.separator))
+        return table(tokens.masked_fill(tokens == SEPARATOR, self.layout.separator)).to(self.device)
 
     @torch.no_grad()
     def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
@@ -258,7 +259,9 @@ class FrozenNetwork(Network):
         def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
             nonlocal position, before
             tokens = openings if tokens is None else tokens
-            final = contexts.feed(self._embed(tokens)[:, None], live).half()  # As the cache rounds it.
+            final = self.backbone.finite(
+                contexts.feed(tokens[:, None], live).half()
+            )  # As the cache rounds it.
             for memory in memories:
                 memory.keep(torch.isin(before, live))
             hidden, end = self._correct(tokens, final, torch.full_like(live, position), codes, live, memories)

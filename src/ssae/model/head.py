@@ -48,6 +48,11 @@ class Head:
         cap = getattr(config, "final_logit_softcapping", None) or getattr(config, "logits_soft_cap", None)
         return Head(layer.weight, layer.bias, scale, cap)
 
+    def detached(self, device: torch.device) -> "Head":
+        """The same head on `device`, through which no gradient reaches the model's weights."""
+        bias = None if self.bias is None else self.bias.detach().to(device)
+        return replace(self, weight=self.weight.detach().to(device), bias=bias)
+
     def centred(self) -> "Head":
         """The same probabilities from smaller logits. GPT-2's lie near -100, where 16 bits are too coarse."""
         return self if self.cap else replace(self, weight=self.weight - self.weight.mean(0))

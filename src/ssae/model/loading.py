@@ -10,6 +10,8 @@ from typing import Any
 import transformers
 from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
+from ssae.console import log
+from ssae.device import is_out_of_memory
 from ssae.errors import SSAEError, first_line
 
 _WEIGHT_FILES = (
@@ -19,6 +21,7 @@ _WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
 )
 """In the order in which transformers looks for them."""
+_SAMPLE_TEXT = "So 12 + 30 = 42, and we are done.\nWait, let me check that."
 
 
 @contextmanager
@@ -35,6 +38,10 @@ def loading(what: str, mend: str = "") -> Iterator[None]:
     except SSAEError:
         raise
     except Exception as error:  # The Hub client, transformers and safetensors share no base class.
+        if is_out_of_memory(error):
+            raise SSAEError(
+                f"{what} does not fit in memory. Give --dtype bfloat16, or for a backbone --device-map auto."
+            ) from error
         raise SSAEError(
             f"{what} cannot be loaded: {first_line(error).rstrip('.')}. "
             f"Give the Hub id or the folder of a causal language model{mend}."
@@ -55,12 +62,52 @@ def fetch_weights(source: str, revision: str | None) -> Path:
     raise FileNotFoundError(f"It has no {_WEIGHT_FILES[0]}")
 
 
+def load_tokenizer(source: str, revision: str | None, given: Any = None) -> Any:
+    """The tokenizer that is `given`, or else that of `source`. Either must give a sample text back whole."""
+
+    def round_trip(tokenizer: Any) -> str:
+        ids = tokenizer(_SAMPLE_TEXT, add_special_tokens=False)["input_ids"]
+        return tokenizer.decode(ids, clean_up_tokenization_spaces=False).strip()
+
+    tokenizer = given or transformers.AutoTokenizer.from_pretrained(source, revision=revision)
+    if (returned := round_trip(tokenizer)) == _SAMPLE_TEXT:
+        return tokenizer
+    # Some R1 distillations call their byte-level tokenizer Llama's, whose class then puts in other rules.
+    if not given and tokenizer.is_fast:
+        as_stored = transformers.PreTrainedTokenizerFast.from_pretrained(source, revision=revision)
+        if round_trip(as_stored) == _SAMPLE_TEXT:
+            log.info(
+                "%s garbles the text of %s, so tokenizer.json is used as it is.",
+                type(tokenizer).__name__,
+                source,
+            )
+            return as_stored
+    raise SSAEError(
+        f"The tokenizer of {source} ({type(tokenizer).__name__}) does not keep text: {_SAMPLE_TEXT!r} comes "
+        f"back as {returned!r}. Check its tokenizer.json, and `tokenizer_class` in its tokenizer_config.json."
+    )
+
+
+def model_class(config: Any) -> Any:
+    """The Auto class that loads a model with its head. Some come only with an image encoder."""
+    has_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if has_images and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def text_body(model: Any) -> Any:
+    """The part of `model` that takes tokens to final states, without a head or a multimodal wrapper."""
+    return getattr(model.base_model, "language_model", model.base_model)
+
+
 def load_whole(source: str, what: str, kind: Any = None, **options: Any) -> Any:
-    """A model of the Auto class `kind`, by default a causal language model. Call it while `loading`.
+    """A model of the Auto class `kind`, by default with its head. Call it while `loading`.
 
     transformers would fill missing weights at random, and this refuses them.
     """
-    kind = kind or transformers.AutoModelForCausalLM
+    revision = options.get("revision")
+    kind = kind or model_class(transformers.AutoConfig.from_pretrained(source, revision=revision))
     model, report = kind.from_pretrained(source, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
         raise SSAEError(f"{what} is no whole causal language model: it lacks {missing[0]}.")

@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -156,9 +157,8 @@ class Network(nn.Module, ABC):
                 are loaded, `final` has no columns, and there are no log-probabilities.
         """
         wanted = Wanted.CODES if codes_only else Wanted.LOGPROBS if logprobs else Wanted.FINAL
-        if pooled:
-            return read_pooled(self.backbone, windows, self.layer, self.layout.separator, wanted)
-        return self.backbone.read(windows, self.layer, self.layout.separator, wanted)
+        read = partial(read_pooled, self.backbone) if pooled else self.backbone.read
+        return self.backbone.within_memory(lambda: read(windows, self.layer, self.layout.separator, wanted))
 
     def forward(
         self, batch: Batch, noise: Tensor | None = None, candidates: Candidates | None = None

@@ -20,6 +20,7 @@ from ssae.model.config import ModelConfig
 from ssae.model.continuations import Continuations
 from ssae.model.head import END_LEAD, Candidates, Head, Scores
 from ssae.model.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
+from ssae.model.loading import text_body
 from ssae.model.network import Activations, Network
 from ssae.model.sampling import Predict
 from ssae.model.sharing import PADDING, Lineage, obstacle
@@ -48,11 +49,24 @@ class PaperNetwork(Network):
             raise SSAEError(
                 f"--keep-layers is {config.keep_layers}, but {backbone.name} has {backbone.layers}."
             )
-        self.encoder = backbone.load_copy(torch.float32, config.keep_layers).base_model
+        if backbone.is_given or backbone.device_map:
+            raise SSAEError(
+                "The `paper` recipe loads and trains two copies of its backbone, so it takes neither a "
+                "loaded model nor --device-map. Give a name or a folder, and use FSDP for several GPUs."
+            )
+        if getattr(backbone.config, "hidden_size_per_layer_input", 0):
+            raise SSAEError(
+                f"The `paper` recipe gives its code to the decoder as embeddings, and "
+                f"{backbone.config.model_type} needs a token's id in every layer. Use --recipe frozen."
+            )
+        self.encoder = text_body(backbone.load_copy(torch.float32, config.keep_layers))
         self.decoder = backbone.load_copy(torch.float32, config.keep_layers)
         if config.lora_rank:
             _add_lora(self.encoder, config.lora_rank)
             _add_lora(self.decoder, config.lora_rank)
+        used = {*text_body(self.decoder).parameters(), *self.decoder.get_output_embeddings().parameters()}
+        for parameter in self.decoder.parameters():
+            parameter.requires_grad &= parameter in used  # A wrapper's image encoder is not trained or saved.
         self._no_split_modules = self.decoder._no_split_modules  # The layers that FSDP shards one by one.
 
         width = backbone.width
@@ -155,13 +169,13 @@ class PaperNetwork(Network):
         if any(len(window.parts) > 1 for window in windows):  # A trunk and one branch is plain causal text.
             lineage = Lineage(*places)
             sharing = lineage.attention(lineage, self.attention_dtype)
-        hidden = self.decoder.base_model(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
+        hidden = text_body(self.decoder)(inputs_embeds=embedded, use_cache=False, **sharing).last_hidden_state
         return hidden[(roles > 0) & (roles & _PREDICTS > 0)]
 
     def predictor(
         self, codes: Tensor, openings: Tensor, continue_with: Callable[[Any], Continuations]
     ) -> Predict:
-        contexts, head = continue_with(self.decoder.base_model), Head.of(self.decoder)
+        contexts, head = continue_with(text_body(self.decoder)), Head.of(self.decoder)
 
         def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
             fed = (

@@ -52,7 +52,13 @@ def open_model(model: SSAE | PathLike, loading: Loading) -> SSAE:
     if isinstance(model, SSAE):
         return model
     runtime = loading.runtime
-    return SSAE.from_pretrained(model, device=runtime.device, dtype=runtime.dtype, backbone=loading.backbone)
+    return SSAE.from_pretrained(
+        model,
+        device=runtime.device,
+        dtype=runtime.dtype,
+        backbone=loading.backbone,
+        device_map=runtime.device_map,
+    )
 
 
 def _model_of(store: CodeStore) -> PathLike | None:

@@ -20,6 +20,7 @@ from ssae.model.checkpoint import SavedModel, locate
 from ssae.model.frozen import FrozenNetwork
 from ssae.model.layout import Window
 from ssae.model.paper import PaperNetwork
+from ssae.model.pretrained import Loaded
 from ssae.parallel import Group
 from ssae.runs import read_metrics
 from ssae.store.corpus import Corpus, Data, open_traces
@@ -75,8 +76,11 @@ def train(
         preset: The name of the settings of one of the paper's runs.
         config: A TOML file of settings.
         settings: The other flags of `ssae train`, with underscores. They outrank `config` and `preset`.
+            `backbone` may also be a loaded transformers model, or a pair of one and its tokenizer.
     """
     started = time.monotonic()
+    if loaded := Loaded.of(settings.get("backbone")):
+        settings["backbone"] = loaded.name
     given = given_settings(preset, config, settings)
     initial = locate(init) if init else None
     folder = TrainingFolder(Path(out))
@@ -89,7 +93,10 @@ def train(
 
     with torch.random.fork_rng(devices=[]):  # The caller's random state is left as it was.
         torch.manual_seed(chosen.training.seed)
-        model = SSAE.create(chosen.model, chosen.runtime.device, chosen.runtime.dtype)
+        runtime = chosen.runtime
+        model = SSAE.create(
+            chosen.model, runtime.device, runtime.dtype, device_map=runtime.device_map, loaded=loaded
+        )
         if initial:
             model.load_saved(initial)
         job = _Job(model, initial, chosen, Corpus(traces, model.layout), folder, group)
