@@ -46,7 +46,7 @@ def test_encode_gives_the_codes_of_the_api(cli, data, trained, tmp_path):
     [
         (None, [], "data.jsonl"),
         ("", [], "empty"),
-        ('{"question": "a?", "response": "It is b."}\n{"question": ', [], "data.jsonl, line 2"),
+        ('{"question": "a?", "response": "It is b."}\n{"question": \n', [], "data.jsonl, line 2"),
         ('{"question": "How many?"}', [], "no steps"),
         ("good", ["--backbone", "/no/such/backbone"], "/no/such/backbone"),
         ("good", ["--device", "abacus"], "abacus"),
