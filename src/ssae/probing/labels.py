@@ -144,21 +144,19 @@ class Labels:
     def _reconstructed(self) -> list[bool | None]:
         """The paper's label: whether the step's reconstruction ends in the same number."""
         texts = [trace.steps[number].text for trace, number in self._places]
-        rows, found = [row for row, text in enumerate(texts) if NUMBER.search(text)], {}
+        rows = [row for row, text in enumerate(texts) if NUMBER.search(text)]
+        is_same: list[bool | None] = [None] * len(texts)
         with progress("Decoding", len(rows)) as advance:
             for first in range(0, len(rows), _DECODED_AT_ONCE):
                 chosen = rows[first : first + _DECODED_AT_ONCE]
-                contexts = [
-                    Context.before(trace, number) for trace, number in (self._places[row] for row in chosen)
-                ]
-                longest = max(len(self._steps.token_ids[row]) for row in chosen)
+                contexts = [Context.before(*self._places[row]) for row in chosen]
                 codes = torch.from_numpy(self._steps.codes[chosen].toarray())
-                for row, text in zip(
-                    chosen, self._inputs.model.decode(contexts, codes, max_tokens=2 * longest), strict=True
-                ):
-                    found[row] = _last_number(text) == _last_number(texts[row])
+                longest = max(len(self._steps.token_ids[row]) for row in chosen)
+                decoded = self._inputs.model.decode(contexts, codes, max_tokens=2 * longest)
+                for row, text in zip(chosen, decoded, strict=True):
+                    is_same[row] = _last_number(text) == _last_number(texts[row])
                 advance(len(chosen))
-        return [found.get(row) for row in range(len(texts))]
+        return is_same
 
     def target(self, name: str) -> Target:
         """The labels of every target except correctness, which has its own sources."""

@@ -1,15 +1,16 @@
 """Pools as flat arrays, and Eq. 10 over them."""
 
+from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ssae.console import log, progress
+from ssae.console import Advance, log, progress
 from ssae.files import digest
 from ssae.probing.readings import steps_with_text
 from ssae.traces import FOLDS, Trace, group_answers, question_hash, same_answer
-from ssae.voting.samples import Samples
+from ssae.voting.samples import Sample, Samples
 
 ABSTAINS = -1
 """The answer of a sample that gives none, and of a pool in which none does."""
@@ -53,44 +54,38 @@ class Ballots:
         self.golds: list[str | None] = []
         self.answers: list[str] = []
         """One for each group of equal answers. Their order in a pool, arbitrary but fixed, breaks ties."""
-        rows, count = np.zeros(len(samples.numbers), _BALLOT), 0
-        authors, answer_counts, is_right = dict[str, int](), [], []
+        self._pool_of_answer, self._authors = array("q"), dict[str, int]()
         with progress("Grouping answers", len(samples.numbers)) as advance:
-            for pool, members in enumerate(samples.pools()):
-                question, gold = members[0].trace.question, _gold([member.trace for member in members])
-                solved = sorted(
-                    (member for member in members if steps_with_text(member.trace)), key=lambda m: m.rank
-                )
-                leaders, asked = group_answers([m.trace.answer for m in solved]), question_hash(question)
-                answers = sorted((a for a in set(leaders) if a is not None), key=lambda a: digest([asked, a]))
-                numbered = {answer: number for number, answer in enumerate(answers, len(self.answers))}
-                for (place, trace, _, author, reward), leader in zip(solved, leaders, strict=True):
-                    texts = [step.text for step in trace.steps]
-                    rows[count] = (
-                        place,
-                        pool,
-                        ABSTAINS if leader is None else numbered[leader],
-                        int(digest([trace.question, trace.text, texts]), 16),
-                        sum(map(len, texts)),
-                        authors.setdefault(author, len(authors)),
-                        reward,
-                    )
-                    count += 1
-                self.questions.append(question)
-                self.golds.append(gold)
-                self.answers += answers
-                answer_counts.append(len(answers))
-                is_right += [same_answer(gold, answer) for answer in answers]
-                advance(len(members))
-        self.samples = rows[:count].view(np.recarray)
+            rows = (row for pool in samples.pools() for row in self._add_pool(pool, advance))
+            self.samples = np.fromiter(rows, _BALLOT).view(np.recarray)
         self.sizes = np.bincount(self.samples.pool, minlength=len(self))
         self.hashes = np.array([question_hash(question) for question in self.questions], np.uint64)
         self.folds = (self.hashes % np.uint64(FOLDS)).astype(int)
         self.has_gold = np.array([gold is not None for gold in self.golds])
-        self.is_contested = np.array(answer_counts) > 1
+        self.is_contested = np.bincount(self._pool_of_answer, minlength=len(self)) > 1
         """[pools]: whether weights could change the vote."""
-        self._pool_of_answer = np.arange(len(self)).repeat(answer_counts)
-        self._is_right = np.array([*is_right, False])  # ABSTAINS points at the spare last entry.
+        golds = (self.golds[pool] for pool in self._pool_of_answer)
+        # ABSTAINS points at the spare last entry.
+        self._is_right = np.array([*map(same_answer, golds, self.answers), False])
+
+    def _add_pool(self, members: Sequence[Sample], advance: Advance) -> Iterator[tuple[float, ...]]:
+        """Note the pool's question and answers, and yield a ballot for each of its solutions."""
+        pool, question = len(self), members[0].trace.question
+        solved = sorted((m for m in members if steps_with_text(m.trace)), key=lambda member: member.rank)
+        leaders, asked = group_answers([member.trace.answer for member in solved]), question_hash(question)
+        answers = sorted((a for a in set(leaders) if a is not None), key=lambda a: digest([asked, a]))
+        numbers = {answer: number for number, answer in enumerate(answers, len(self.answers))}
+        self.questions.append(question)
+        self.golds.append(_gold([member.trace for member in members]))
+        self.answers += answers
+        self._pool_of_answer.extend([pool] * len(answers))
+        for member, leader in zip(solved, leaders, strict=True):
+            texts = [step.text for step in member.trace.steps]
+            text = int(digest([member.trace.question, member.trace.text, texts]), 16)
+            answer = ABSTAINS if leader is None else numbers[leader]
+            author = self._authors.setdefault(member.author, len(self._authors))
+            yield member.place, pool, answer, text, sum(map(len, texts)), author, member.reward
+        advance(len(members))
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -115,7 +110,8 @@ class Ballots:
         np.maximum.at(largest, pools, log_weights)
         weights = np.exp(log_weights - largest[pools])
         totals = np.bincount(self.samples.answer[voters], weights, len(self.answers))
-        return _first_largest(np.where(totals > 0, totals, -np.inf), self._pool_of_answer, len(self))
+        totals = np.where(totals > 0, totals, -np.inf)
+        return _first_largest(totals, np.asarray(self._pool_of_answer), len(self))
 
     def best(self, scores: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
         """The answer of each pool's best sample."""
