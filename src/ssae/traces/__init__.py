@@ -1,4 +1,14 @@
-"""Files to traces: formats, step splitting and final answers. Nothing here imports torch."""
+"""Files to traces. Nothing here imports torch.
+
+- Files: `sources` finds them, `snapshots` holds them still, and `containers` turns each into rows.
+- Fields: `formats` renames those of known tools, `layout` tells which holds what, and `data` pairs each row
+  with its layout.
+- Steps: `assembly` makes a row's traces, with `chat` for replies, `splitting` and `given_steps` for steps,
+  and `endings` for what was cut off.
+- Answers: `extraction` finds them, `equivalence` compares them, and `judging` gives the verdict.
+
+`reader` runs these in order.
+"""
 
 from ssae.traces.equivalence import group_answers, same_answer
 from ssae.traces.extraction import extract_answer

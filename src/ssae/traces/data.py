@@ -12,10 +12,11 @@ from typing import NamedTuple
 from ssae.errors import SSAEError
 from ssae.traces import names
 from ssae.traces.archives import unpacked
+from ssae.traces.batches import Requests, is_reply, is_request
 from ssae.traces.chat import is_chat, text_of
 from ssae.traces.columns import is_worked
 from ssae.traces.containers import file_rows
-from ssae.traces.formats import ANTHROPIC_BATCH, OPENAI_BATCH, format_of, request_fields
+from ssae.traces.formats import format_of
 from ssae.traces.hub import hub_rows
 from ssae.traces.layout import Layout, recognise
 from ssae.traces.markup import closes_unopened_thinking
@@ -38,7 +39,6 @@ _LOOK_AHEAD_ROWS = 2_000
 _MAX_FIELDS = 1_000
 # A model thinks in tags if at least this share of its traces close one that they did not open.
 _CLOSING_SHARE = 0.1
-_BATCHES = (OPENAI_BATCH, ANTHROPIC_BATCH)
 
 
 class Entry(NamedTuple):
@@ -105,11 +105,7 @@ class Data:
             rows = self._rows(origin, notice)
             sample = self._sample(rows)
             records = [row.record for row in sample if not row.fault]
-            usual = (
-                recognise(records + self._with_named_fields(origin, records), self._options)
-                if records
-                else None
-            )
+            usual = self._usual_layout(origin, records) if records else None
             known = {key for record in records for key, value in record.items() if names.is_filled(value)}
             for index, row in enumerate(chain(sample, rows)):
                 layout, fault = None, row.fault
@@ -122,14 +118,14 @@ class Data:
                     layout, fault = self._fitting(usual, row.record, notice)
                 yield Entry(f"{label(origin)}, {row.place}", str(index), row.record, layout, fault, row.tool)
 
-    def _with_named_fields(self, origin: Origin, records: list[Record]) -> list[Record]:
-        """For each field that a flag names and `records` lack, the first later row that has it."""
+    def _usual_layout(self, origin: Origin, records: list[Record]) -> Layout:
+        """The layout of a file's first rows. A field that a flag names is looked for further on too."""
         later: list[Record] = []
         for name in self._options.named_fields:
             if all(names.lookup(record, name) is names.MISSING for record in records + later):
                 rows = (row.record for row in self._rows(origin, _ignore))
                 later += islice((row for row in rows if names.lookup(row, name) is not names.MISSING), 1)
-        return later
+        return recognise(records + later, self._options)
 
     def _raw_rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
         if isinstance(origin, str):
@@ -150,14 +146,11 @@ class Data:
                 document = f"{record.get('doc_id')} {record.get('doc_hash')}"
                 if filters.setdefault(document, record["filter"]) != record["filter"]:
                     continue
-            if (
-                tool
-                and tool in _BATCHES
-                and not (record := self._with_request(tool.convert(record, path, kept), notice))
-            ):
-                continue
+            requests = self._requests if tool and tool.is_batch else None
             try:
-                record = tool.convert(record, path, kept) if tool and tool not in _BATCHES else record
+                record = tool.convert(record, path, kept) if tool else record
+                if requests and not (record := requests.joined(record, self._options, notice) or {}):
+                    continue
                 row = with_lists_parsed(Row(row.place, record, row.fault, tool.name if tool else None))
                 row = row._replace(record=storable(row.record, notice))
             except SSAEError as error:
@@ -166,55 +159,24 @@ class Data:
 
     @cached_property
     def _request_files(self) -> list[Origin]:
-        """If the data holds a batch's output, the other files whose rows have a `custom_id` and no reply."""
-        found, has_output = [], False
+        first_rows: dict[Origin, Record] = {}
         for origin in self.origins if len(self.origins) > 1 else ():
             with suppress(SSAEError, StopIteration):
-                first = next(self._raw_rows(origin, _ignore)).record
-                if format_of(first) in _BATCHES:
-                    has_output = True
-                elif "custom_id" in first and not names.first_filled(first, names.RESPONSE + names.SAMPLES):
-                    found.append(origin)
-        return found if has_output else []
+                first_rows[origin] = next(self._raw_rows(origin, _ignore)).record
+        has_replies = any(map(is_reply, first_rows.values()))
+        return [origin for origin, record in first_rows.items() if has_replies and is_request(record)]
 
     def holds_requests(self, origin: Origin) -> bool:
         """Whether a file only gives the questions of a batch whose output is in the data."""
         return origin in self._request_files
 
     @cached_property
-    def _requests(self) -> dict[str, Record]:
-        requests: dict[str, Record] = {}
-        questions: dict[str, object] = {}
+    def _requests(self) -> Requests:
+        requests = Requests()
         for origin in self._request_files:
             with _naming(origin):
-                for row in self._raw_rows(origin, _ignore):
-                    if row.fault:
-                        raise SSAEError(f"{row.place.capitalize()}: {row.fault}")
-                    name, (question, rest) = str(row.record.get("custom_id")), request_fields(row.record)
-                    if question and questions.setdefault(name, question) != question:
-                        raise SSAEError(
-                            f"{row.place.capitalize()}: Another request has the same custom_id. "
-                            "Read one batch at a time."
-                        )
-                    requests[name] = (
-                        ({"question": question} if question else {}) | requests.get(name, {}) | rest
-                    )
+                requests.add(self._raw_rows(origin, _ignore))
         return requests
-
-    def _with_request(self, reply: Record, notice: Notice) -> Record:
-        """A row of a batch's output with its question, or an empty row if its request failed."""
-        if "response" not in reply and "samples" not in reply:
-            notice("requests of a batch that failed or expired, left out")
-            return {}
-        record = self._requests.get(str(reply.get("id")), {}) | reply
-        asked = (*self._options.named_fields[:1], *names.QUESTION, *names.CHAT)
-        if not any(names.is_filled(names.lookup(record, name)) for name in asked):
-            notice(
-                "replies of a batch whose question is missing, and stands as 'Request <custom_id>' "
-                "(name the batch's request file after its output file, and they are joined by custom_id)"
-            )
-            record["question"] = f"Request {reply.get('id')}"
-        return record
 
     def _sample(self, rows: Iterator[Row]) -> list[Row]:
         sample, size, good = [], 0, 0

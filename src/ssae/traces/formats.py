@@ -31,6 +31,8 @@ class Format:
     """A pattern for the file's path, whose named groups become fields."""
     mend: Callable[[Record], Record] = lambda row: row
     """What renaming cannot do. It sees the new fields and the tool's own."""
+    is_batch: bool = False
+    """Whether the questions are in another file."""
 
     def convert(self, record: Record, path: str, kept: Collection[str] = ()) -> Record:
         """`record` under the usual names. The fields in `kept` stay, since a flag names them."""
@@ -72,6 +74,13 @@ def _mend_lighteval(row: Record) -> Record:
     return row | {"gold": golds[0] if isinstance(golds, list) and golds else golds}
 
 
+def _mend_openai(row: Record) -> Record:
+    """A `response` that is still an object is the HTTP envelope, whose text has been taken out."""
+    return {
+        key: value for key, value in row.items() if key != "response" or not isinstance(value, dict | None)
+    }
+
+
 def _mend_verl(row: Record) -> Record:
     """verl decodes the prompt without its special tokens, which leaves the chat template's role names."""
     turn = _DECODED_TURN.search(row["input"]) if isinstance(row["input"], str) else None
@@ -79,33 +88,33 @@ def _mend_verl(row: Record) -> Record:
 
 
 _HARNESS_QUESTION = " ".join(f"doc.{name}" for name in ("question", "problem", "input", "query", "prompt"))
-OPENAI_BATCH = Format(
-    "OpenAI's batch output",
-    marks="custom_id response error",
-    fields={
-        "id": "custom_id",
-        "samples": "response.body.choices",
-        "response": "response.body.output",
-        "model": "response.body.model",
-        "finish_reason": "response.body.incomplete_details.reason",
-    },
-    drop="error",
-    mend=lambda row: {k: v for k, v in row.items() if k != "response" or not isinstance(v, dict | None)},
-)
-ANTHROPIC_BATCH = Format(
-    "Anthropic's batch output",
-    marks="custom_id result.type",
-    fields={
-        "id": "custom_id",
-        "response": "result.message.content",
-        "model": "result.message.model",
-        "finish_reason": "result.message.stop_reason",
-    },
-    drop="result",
-)
 FORMATS = (
-    OPENAI_BATCH,
-    ANTHROPIC_BATCH,
+    Format(
+        "OpenAI's batch output",
+        marks="custom_id response error",
+        fields={
+            "id": "custom_id",
+            "samples": "response.body.choices",
+            "response": "response.body.output",
+            "model": "response.body.model",
+            "finish_reason": "response.body.incomplete_details.reason",
+        },
+        drop="error",
+        mend=_mend_openai,
+        is_batch=True,
+    ),
+    Format(
+        "Anthropic's batch output",
+        marks="custom_id result.type",
+        fields={
+            "id": "custom_id",
+            "response": "result.message.content",
+            "model": "result.message.model",
+            "finish_reason": "result.message.stop_reason",
+        },
+        drop="result",
+        is_batch=True,
+    ),
     Format(
         "lm-evaluation-harness",
         marks="doc_id doc resps",
@@ -183,21 +192,9 @@ def format_of(record: Record) -> Format | None:
     """The tool that wrote `record`, if it is one of `FORMATS`."""
     for entry, keys, marks in _MARKS:
         if keys <= record.keys() and all(names.lookup(record, mark) is not names.MISSING for mark in marks):
-            is_api_reply = isinstance(record.get("response"), dict | None)
-            return entry if entry is not OPENAI_BATCH or is_api_reply else None
+            # Text for a response shows a row that the user has already joined and flattened.
+            return None if entry.is_batch and isinstance(record.get("response"), str) else entry
     return None
-
-
-def request_fields(request: Record) -> tuple[Any, Record]:
-    """What a row of a batch's request file adds to its reply: the question, and the user's own fields."""
-    sources = ("body.messages", "body.input", "body.prompt", "params.messages")
-    asked = next(filter(names.is_filled, (names.lookup(request, name) for name in sources)), None)
-    rest = {
-        key: value
-        for key, value in request.items()
-        if key not in ("custom_id", "method", "url", "body", "params")
-    }
-    return asked, rest
 
 
 def with_inspect_header(header: Any, sample: Any) -> Any:
