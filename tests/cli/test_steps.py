@@ -60,3 +60,12 @@ def test_no_heavy_library_is_imported(data):
         [sys.executable, "-c", script, str(data)], capture_output=True, text=True, timeout=60
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_traces_that_were_cut_off_are_counted_apart_from_wrong_ones(data, capsys):
+    cut = ROW | {"problem": "P?", "finish_reason": "length"}
+    data.write_text(data.read_text() + json.dumps(cut) + "\n")
+    assert main(["steps", str(data)]) == 0
+    out = capsys.readouterr().out
+    assert "Correct       0 of 1 " in out and "Cut off       1 " in out
+    assert main(["steps", str(data), "--show=-1"]) == 2

@@ -183,3 +183,11 @@ def test_endless_blank_lines_are_refused_even_if_bad_rows_are_skipped(blank, sav
 def test_a_half_written_last_line_is_left_out_with_a_warning(saved, warnings_of):
     path = saved(LINES.encode() + '{"question": "café'.encode()[:-1])
     assert len(read_traces(path)) == 2 and "Half-written last lines" in warnings_of(path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "option", "value"),
+    [("csv", "rows_field", "data"), ("gzip", "rows_field", "data"), ("parquet", "text_encoding", "gbk")],
+)
+def test_an_option_that_a_file_has_no_use_for_is_reported(kind, option, value, saved, warnings_of):
+    assert f"--{option.replace('_', '-')} has no effect" in warnings_of(saved(FILES[kind]), **{option: value})

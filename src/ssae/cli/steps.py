@@ -1,15 +1,15 @@
 """`ssae steps`: how the data is read and split."""
 
-import io
-import json
-import sys
 from typing import Any
 
 from ssae.cli.command import Command, Data, Settings
-from ssae.console import log, printable, progress
+from ssae.cli.printing import show_json, show_text
+from ssae.console import log, progress
+from ssae.errors import SSAEError
 from ssae.traces import ReadOptions, ReadSummary, Trace, TraceReader
 from ssae.traces.summary import spread
 
+_TRACES_SHOWN = 3
 _STEPS_SHOWN = 60
 _LABELS = {True: "+", False: "x", None: " "}
 
@@ -22,7 +22,7 @@ class Steps(Command):
 
     data: Data
     """Files, folders or a Hub data set."""
-    show: int = 3
+    show: int = _TRACES_SHOWN
     """How many traces to show above the summary."""
     full: bool = False
     """Show every step of a long trace. With --json, add labels, offsets, thinking and metadata."""
@@ -31,7 +31,7 @@ class Steps(Command):
     reading: ReadOptions = ReadOptions()
 
 
-def _as_json(trace: Trace, full: bool) -> str:
+def _as_json(trace: Trace, full: bool) -> dict[str, Any]:
     line: dict[str, Any] = {
         "id": trace.id,
         "question": trace.question,
@@ -51,7 +51,7 @@ def _as_json(trace: Trace, full: bool) -> str:
             "loops": trace.loops,
             "metadata": trace.metadata,
         }
-    return json.dumps(line, default=str)
+    return line
 
 
 def _hanging(label: str, text: str) -> str:
@@ -107,18 +107,20 @@ def _summary(summary: ReadSummary) -> str:
 
 
 def main(command: Steps, settings: Settings) -> None:
+    if command.show < 0:
+        raise SSAEError(f"--show is {command.show}. It must be 0 or more.")
     reader = TraceReader(command.data, command.reading)
     if command.json:
+        if command.show != _TRACES_SHOWN:
+            log.warning("--show has no effect with --json, which prints every trace. --limit prints fewer.")
         for trace in reader:
-            print(_as_json(trace, command.full))
+            show_json(_as_json(trace, command.full))
         log.info(_summary(reader.summary))
         return
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A console that is not UTF-8 cannot show every trace.
-        sys.stdout.reconfigure(errors="backslashreplace")
     shown: list[str] = []
     with progress("Reading", command.reading.limit) as advance:
         for trace in reader:
             advance(1)
             if len(shown) < command.show:
                 shown.append(_as_text(trace, command.full))
-    print(printable("\n".join([*shown, _summary(reader.summary)])))
+    show_text("\n".join([*shown, _summary(reader.summary)]))

@@ -57,8 +57,10 @@ def file_rows(file: File, options: ReadOptions, notice: Notice) -> Iterator[Row]
                 if head.startswith(magic):
                     raise SSAEError(refusal)
             if head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+                options.report_unused(notice, "rows_field", "text_encoding")
                 yield from _arrow_rows(stream, head)
             elif head.startswith(ZIP_MAGIC):
+                options.report_unused(notice, "text_encoding")
                 yield from zip_rows(stream, options, notice)
             else:
                 lines = read_lines(stream, options.text_encoding, notice)
@@ -113,7 +115,9 @@ def _text_rows(lines: Iterator[Line], suffix: str, options: ReadOptions, notice:
     is_aug = 2 * sum("||" in text for text in filled) >= len(filled)
     if _JSON_START.match(filled[0]) or is_indented_json or is_json_lines:
         yield from json_rows(filled, everything, options, notice)
-    elif is_aug and ("||" in filled[0] or "||<<" in filled[-1]):
+        return
+    options.report_unused(notice, "rows_field")
+    if is_aug and ("||" in filled[0] or "||<<" in filled[-1]):
         yield from (_aug_row(line) for line in everything if line.text.strip())
     elif has_known_header(head, options):
         yield from table_rows(head, everything, options, notice)

@@ -129,6 +129,7 @@ class Data:
 
     def _raw_rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
         if isinstance(origin, str):
+            self._options.report_unused(notice, "rows_field", "text_encoding")
             return hub_rows(origin, self._options)
         return file_rows(origin, self._options, notice)
 

@@ -102,6 +102,7 @@ def json_rows(head: list[str], lines: Iterator[Line], options: ReadOptions, noti
     if len(first) == 1 and not first[0].fault and not head[0].lstrip().startswith("["):
         yield from _unwrapped(first[0], options)
     else:
+        options.report_unused(notice, "rows_field")
         yield from chain(first, rows)
 
 

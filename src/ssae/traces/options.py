@@ -4,6 +4,7 @@ import codecs
 from dataclasses import dataclass
 
 from ssae.errors import SSAEError
+from ssae.traces.rows import Notice
 from ssae.traces.splitting import SplitMode, split_steps
 
 NO_FIELD = "none"
@@ -65,6 +66,12 @@ class ReadOptions:
         solution = (self.solution_field, self.thinking_field, self.steps_field, self.labels_field)
         named = (self.question_field, *solution, self.gold_field, self.id_field)
         return [name for name in named if name and name != NO_FIELD]
+
+    def report_unused(self, notice: Notice, *unused: str) -> None:
+        """Says which of these options were given for a file that has no use for them. Another file may."""
+        for name in unused:
+            if getattr(self, name):
+                notice(f"files on which --{name.replace('_', '-')} has no effect")
 
     @property
     def separator(self) -> str | None:
