@@ -50,6 +50,7 @@ FILES = {
     "by column": json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}).encode(),
     "pandas": json.dumps({key: dict(enumerate(row[key] for row in ROWS)) for key in ROWS[0]}).encode(),
     "csv": table().encode(),
+    "csv pasted from a chat": f"```csv\n{table()}```\n".encode(),
     "excel unicode text": table("\t").encode("utf-16"),
     "excel": (
         "sep=;\nQuestion bank;;\n;;\n" + table(";", (" QUESTION", "Response ", "Gold")) + ";;\n"

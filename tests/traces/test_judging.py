@@ -61,6 +61,8 @@ def test_the_whole_file_says_how_indices_count_and_whether_numbers_are_indices(r
         ("The answer is 4:15 PM.", "4:15 AM", False),
         ("答案是3万。", "30000", True),
         ("The answer is 6.02 × 10²³.", "6.02e23", True),
+        ("It is -7.", "7-", True),
+        ("It is -7.", "(7)", None),
         ("I cannot tell.", "12", False),
     ],
 )

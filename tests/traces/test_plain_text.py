@@ -10,6 +10,7 @@ from ssae.traces import read_traces
         "Q: What is 2, plus 3?\nA: Add them.\nAnswer: 5",
         "# Trace\n\n**Problem:** What is 2, plus 3?\n\n**Solution:**\nAdd them.\nAnswer: 5\n",
         "### Question 1\nWhat is 2, plus 3?\n### Model response\nAdd them.\n\nAnswer: 5",
+        "\x1b[1mQuestion:\x1b[0m What is 2, plus 3?\nSolution: Add them.\nAnswer: 5",
         "问题：What is 2, plus 3?\n解答：Add them.\nAnswer: 5",
         "What is 2, plus 3?\n\nAdd them.\nAnswer: 5",
     ],

@@ -17,6 +17,7 @@ from ssae.traces.chat import (
     with_thinking,
 )
 from ssae.traces.endings import concludes, hit_length_limit, is_cut_off, loops
+from ssae.traces.equivalence import IN_BRACKETS
 from ssae.traces.extraction import gold_answer
 from ssae.traces.layout import Layout
 from ssae.traces.markup import has_byte_markers, regions, without_byte_markers
@@ -26,7 +27,7 @@ from ssae.traces.splitting import split_steps
 from ssae.traces.trace import Step, Trace
 
 _NO_VALUE = re.compile(r"nan|null|#?n/a|<na>|#[A-Z/0]+[!?]", re.I)
-_ACCOUNTING = re.compile(r"\([\d.]+\)|[\d.]+-")
+_TRAILING_MINUS = re.compile(r"[\d.]+-")
 
 
 def as_text(value: Any) -> str | None:
@@ -109,8 +110,10 @@ class Assembler:
         given = as_text(self._get(record, self.layout.gold))
         if given and _NO_VALUE.fullmatch(given):
             given = None
-        elif given and _ACCOUNTING.fullmatch(given):
-            self._notice("gold answers like (5) or 5-, read as typed (write a negative number as -5)")
+        elif given and _TRAILING_MINUS.fullmatch(given):
+            given = f"-{given[:-1]}"
+        elif given and IN_BRACKETS.fullmatch(given):
+            self._notice("gold answers like (5), which may mean -5, read as typed (write a negative as -5)")
         gold = gold_answer(given and self._cleaned(given), self.layout.gold_is_worked)
         if gold is None and self.layout.gold:
             self._notice("rows without a gold answer")

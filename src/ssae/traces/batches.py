@@ -38,7 +38,8 @@ class Requests:
             question = next(filter(names.is_filled, (names.lookup(row.record, at) for at in _QUESTION)), None)
             if question and self._questions.setdefault(name, question) != question:
                 raise SSAEError(
-                    f"{row.place.capitalize()}: Another request has the same custom_id. Read one batch at a time."
+                    f"{row.place.capitalize()}: Another request has the same custom_id. "
+                    "Read one batch at a time."
                 )
             fields = {key: value for key, value in row.record.items() if key not in _API_FIELDS}
             self._fields.setdefault(name, {}).update(fields)

@@ -45,6 +45,8 @@ _PLAIN = re.compile(
 _POWERS_OF_TEN = {"percent": -2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _NOT_UNITS = {"pi", "sqrt", "squared", "cubed", "or", "and", "am", "pm", "xy", "ab", "factorial"}
 _WORDS = re.compile(r"\(?([^\W\d_](?:[^\W\d_]| |-(?=[a-z]{2}))*+)\)?")
+IN_BRACKETS = re.compile(r"\(([\d.]+)\)")
+"""How accountants write a negative number."""
 _TOWER = re.compile(r"(?:(?:[2-9]|[1-9]\d{1,3})\^\{?)+\d{1,9}\}*")
 _LETTER = re.compile(r"\(?([A-J])[).]?|\(([a-j])\)")
 _LETTERS = re.compile(r"[A-J](?:,? ?[A-J]){1,9}")
@@ -215,6 +217,8 @@ def compare_answers(gold: str, answer: str) -> bool | None:
     """Whether `answer` equals `gold`; None if that cannot be told, or not in time."""
     if (plain := plainly_equal(gold, answer)) is not None:
         return plain
+    if (bracketed := IN_BRACKETS.fullmatch(gold)) and plainly_equal(f"-{bracketed[1]}", answer):
+        return None
     first, second = _normalised(gold), _normalised(answer)
     kinds = (kind_of(first), kind_of(second))
     if max(len(first), len(second)) > _LONGEST:

@@ -17,6 +17,7 @@ _NAMES = (
 _HEADING = re.compile(
     rf"(?P<style>#{{1,6}} *\**|\*\*|)(?:{_NAMES})(?: ?\d{{1,6}})?(?:\**[:：]\**[ \t]*|\**[ \t]*$)", re.I
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*+m")  # As in the saved output of a terminal.
 # Inside a solution, "Answer: 30" and "## Solution" are only its text.
 _MAY_FOLLOW = {
     "": ("question",),
@@ -28,7 +29,7 @@ _MAY_FOLLOW = {
 
 
 def _heading(text: str) -> re.Match[str] | None:
-    heading = _HEADING.match(text)
+    heading = _HEADING.match(_COLOUR.sub("", text))
     return heading if heading and (heading["style"] or re.search("[:：]", heading[0])) else None
 
 
@@ -40,7 +41,7 @@ def _checked(lines: Iterable[Line]) -> Iterator[Line]:
     for line in lines:
         if line.fault:
             raise SSAEError(f"Line {line.number}: {line.fault}")
-        yield line
+        yield line._replace(text=_COLOUR.sub("", line.text))
 
 
 def headed_rows(lines: Iterable[Line], notice: Notice) -> Iterator[Row]:

@@ -136,6 +136,8 @@ def _rows_below(header: _Header, lines: Iterator[Line], notice: Notice) -> Itera
     for place, cells, fault in _records(lines, header.delimiter):
         if not fault and not any(cell.strip() for cell in cells):
             continue
+        if cells == ["```"]:  # The table was pasted from a chat. The opening fence stood above its header.
+            continue
         if cells == header.columns:
             notice("repeats of a table's header, left out")
             continue
