@@ -37,7 +37,7 @@ def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
     Path("questions.jsonl").write_text('{"question": "What is 3 + 4?"}')
     monkeypatch.setattr(bundled, "MODEL", demo)
     resolve, small = job.resolve, tiny.TRAINING | {"backbone": tiny.backbone()}
-    monkeypatch.setattr(job, "resolve", lambda given, initial: resolve(given | small, initial))
+    monkeypatch.setattr(job, "resolve", lambda given, *rest: resolve(given | small, *rest))
     for example in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
         exec(example, {})
     assert capsys.readouterr().out

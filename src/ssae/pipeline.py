@@ -214,13 +214,14 @@ class _Run:
 
     def _evaluate(self, path: Path) -> None:
         inputs, corpus = self.inputs, self.inputs.corpus
-        key = {"inputs": digest([inputs.identity, corpus.text_digest, inputs.store.info.dtype])}
+        between_steps = [corpus.whole_text_digest] if inputs.model.config.layout == "native" else []
+        key = digest([inputs.identity, corpus.text_digest, inputs.store.info.dtype, *between_steps])
         if path.exists():
             self.evaluation, made_from = evaluations.read_evaluation(path)
-            return require_same(path, "another evaluation", {"inputs": made_from}, key)
+            return require_same(path, "another evaluation", {"inputs": made_from}, {"inputs": key})
         trace_of_window = np.arange(len(corpus.windows_per_trace)).repeat(corpus.windows_per_trace)
         self.evaluation = measure(inputs, np.unique(trace_of_window[corpus.ranks < self._held_out[0]]))
-        evaluations.FORMAT.write(path, key | asdict(self.evaluation))
+        evaluations.FORMAT.write(path, {"inputs": key} | asdict(self.evaluation))
 
     def _explain(self, path: Path) -> None:
         """One that `ssae explain` made here is kept, and so are the labels that a model comes with."""

@@ -130,6 +130,13 @@ def test_each_tokens_log_probability_is_the_backbones(model, store):
         np.testing.assert_allclose(logprobs, plain[start - 1 : end - 1], atol=0.01)
 
 
+def test_under_the_native_layout_tokens_ids_and_log_probabilities_line_up(tmp_path):
+    trace = ssae.make_trace("Q?", "Step 1: So 2 + 2 = 4.\n\nStep 2: It is 4 €.")
+    (stored,) = ssae.encode([trace], tiny.model(layout="native"), tmp_path / "codes").encoded()
+    lengths = [list(map(len, column)) for column in (stored.tokens, stored.token_ids, stored.token_logprobs)]
+    assert lengths[0] == lengths[1] == lengths[2]
+
+
 def test_a_column_maker_adds_its_columns(model, tmp_path, monkeypatch):
     def letters(chunk):
         return {"letters": np.array([len(step.text) for _, trace in chunk.traces for step in trace.steps])}

@@ -233,7 +233,8 @@ class Inputs:
         if out is not None:
             return Path(out)
         folder = self.beside(name)
-        if folder is None or any(map(folder.is_relative_to, (HF_HUB_CACHE, *bundled.MODELS.values()))):
+        not_the_users = (Path(HF_HUB_CACHE), *bundled.MODELS.values())
+        if folder is None or any(folder.is_relative_to(place) for place in not_the_users):
             raise SSAEError(f"The model has no folder of its own to keep the {name} in. Give one with -o.")
         return folder
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -106,7 +107,7 @@ class CodeStore:
                     f"{self.folder} lacks these shards: {', '.join(missing)}. "
                     f"Run `ssae encode --shard {missing[0]}`, and so on, with the same data and model."
                 )
-            totals = {
+            totals: dict[str, Any] = {
                 name: sum(getattr(info, name) for info in infos) for name in ("traces", "steps", "parts")
             }
             self.info = replace(self.info, shard=Shard(), **totals)
@@ -209,8 +210,8 @@ def find_store(data: object) -> CodeStore | None:
     """The store that `data` is or names, itself or through its run. None for any other data."""
     if isinstance(data, CodeStore):
         return data
-    entries = data if isinstance(data, list | tuple) else [data]
-    if not (stores := list(filter(_is_store, entries))):
+    entries: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
+    if not (stores := [entry for entry in entries if _is_store(entry)]):
         return None
     if len(entries) > 1:
         raise SSAEError(f"{stores[0]} is a store, which cannot be joined with other data. Give it alone.")

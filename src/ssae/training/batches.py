@@ -123,9 +123,8 @@ class Batches:
         if not self._config.candidates or size >= len(self._counts):
             return None
         # Each token arrives at an exponential time, and the first ones are taken.
-        arrivals = np.random.default_rng([self._config.seed, _CANDIDATES, update]).exponential(
-            1 / self._counts
-        )
+        random = np.random.default_rng([self._config.seed, _CANDIDATES, update])
+        arrivals = random.exponential(1 / self._counts)
         arrivals[present] = 0
         order = np.argpartition(arrivals, size)
         ids = np.sort(order[:size])
