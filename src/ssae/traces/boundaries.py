@@ -19,7 +19,7 @@ _NEVER_LAST = word_list(
 _SELDOM_LAST = word_list(
     "a.m p.m u.s u.k etc jr sr inc ltd co no oz lb lbs ft in yd yds mi hr hrs min mins sec secs gal qt pt "
     "pts tsp tbsp doz pcs pkg kg km cm mm ml mo yr yrs wk avg max dept ave jan feb aug sept oct nov dec "
-    "al prop def lem cor sect ch chap pp ref vol tab rs"
+    "al prop def lem cor sect ch chap pp ref vol tab rs rp fr kr"
 )
 _FIRST_WORDS = word_list(
     "A After Also And As At Because But By Each Finally First For From He Hence Here Hmm However I If In It "
@@ -35,8 +35,9 @@ _STOP = re.compile(
     r"|(?<=．)(?!\d)|(?<=[।॥؟۔։።။])"
     r"|(?<=[一-鿿][.!?])(?=[一-鿿])|(?<=[\d)][.?])(?=[一-鿿]))"
 )
-_TABLE_ROW = re.compile(r"^[ \t]*+\| [^\n]* \| [^\n]*\|[ \t]*+$", re.M)
+_TABLE_ROW = re.compile(r"^[ \t]*+\| [^|\n]*+\|[^\n]*\|[ \t]*+$", re.M)
 _SMALL_START, _CAPITAL_START = re.compile(r"[.?!]\s++[a-z]"), re.compile(r"[.?!]\s++(?!I\b)[A-Z]")
+_VARIABLE_SUBJECT = re.compile(r"[b-z] (?:is|must|can|has|equals) ")
 _SAYS_NO = re.compile(r"(?:,|\b(?:[Ww]ait|[Oo]h|[Hh]mm|[Bb]ut|[Ss]o|[Aa]ctually|is)) no\Z")
 _LETTERED = word_list(
     "Option Choice Answer Case Part Point Plan Statement Box Door Set Group Team Block Type"
@@ -179,4 +180,5 @@ class Prose:
             in_name = previous.istitle() and previous not in _LETTERED  # John F. Kennedy
             return not in_name and after[1:2] != "."
         # Before a small letter, a short word with a stop is more likely an abbreviation.
-        return not next_word.islower() or not word or len(word) > 4 or self._is_lower_case
+        is_abbreviation = next_word.islower() and 0 < len(word) <= 4
+        return not is_abbreviation or bool(_VARIABLE_SUBJECT.match(after)) or self._is_lower_case

@@ -15,7 +15,9 @@ from ssae.traces.symbolic import symbolic_values, symbolically_equal
 
 _LONGEST = 1_000
 
-_DECORATION = re.compile(r"\\(?:left|right|displaystyle)(?![a-z])|(?<!\\)\\[!,;: ]|\\?\$|\\[()]|[€£¥~]|\*\*")
+_DECORATION = re.compile(
+    r"\\(?:left|right|displaystyle)(?![a-z])|(?<!\\)\\[!,;: ]|\\?\$|\\[()]|[€£¥₹₩₽~]|\*\*"
+)
 _WRAPPED = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox) ?\{([^{}]*+)\}")
 _DEGREES = re.compile(r"(?:\^ ?(?:\\circ|\{\\circ\})|°)(?: ?[CF]\b)?|[℃℉]")
 _AS_LATEX = str.maketrans(
@@ -31,6 +33,7 @@ _AS_LATEX = str.maketrans(
     }
 )
 _ROOT = re.compile(r"√ ?(?:\(([^()]*+)\)|([\d.]++|[a-z]))")
+_VULGAR = re.compile("[¼-¾⅐-⅞]")
 _SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _TIMES_TEN = re.compile(r"\A(-?[\d.]++) ?(?:[x*]|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,3})[})]?(?![\d.])")
 _PLAIN = re.compile(
@@ -57,6 +60,10 @@ _NUMBER_WORDS = word_list(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
 )
+_SPELLED_NUMBER = re.compile(
+    rf"\b(?:{'|'.join(_NUMBER_WORDS)}|hundred|thousand|half|third|quarter|dozen)|ty\b|[零一二两三四五六七八九十百千]",
+    re.I,
+)
 _SAME_WORD = {"true": "yes", "false": "no", "是": "yes", "否": "no", "对": "yes", "错": "no"}
 _SMALL_WORDS = ("the", "a", "an")
 # A decimal with this many significant digits stands for the fraction that rounds to it.
@@ -80,6 +87,7 @@ def _normalised(answer: str) -> str:
     text = answer.replace("{,}", ",")
     if not text.isascii():
         text = _ROOT.sub(r"\\sqrt{\1\2}", text.translate(_AS_LATEX))
+        text = _VULGAR.sub(lambda part: " " + unicodedata.normalize("NFKC", part[0]).replace("⁄", "/"), text)
         text = _SUPERSCRIPT.sub(lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
     text = _DECORATION.sub("", text.replace("−", "-"))
     text = re.sub(r"\\[dtc]frac", r"\\frac", text)
@@ -230,6 +238,8 @@ def compare_answers(gold: str, answer: str) -> bool | None:
         return _same_phrase(_words(first), _words(second)) if kinds == ("words", "words") else False
     if symbolic := symbolically_equal(first, second):
         return True
+    if kinds[1] == "words" and _SPELLED_NUMBER.search(second):
+        return None
     # Without the options, nothing says whether a letter stands for a value or a phrase.
     return None if kinds[0] != "value" or kinds[1] == "choice" else symbolic
 

@@ -34,7 +34,7 @@ _FACTOR = (
     r"|(?:√\d++|π)(?:/\d++)?| (?:thousand|million|billion|trillion|percent)\b|[万亿]"
 )
 _NUMBER = re.compile(
-    rf"(?P<sign>(?<![A-Za-zα-ω\d_)\]}}%])[-−–])?(?:\\?[$€£¥])?(?<![A-Za-z\d^_.])"
+    rf"(?P<sign>(?<![A-Za-zα-ω\d_)\]}}%])[-−–])?(?:\\?[$€£¥₹₩₽])?(?<![A-Za-z\d^_.])"
     rf"(?P<digits>\d{{1,2}}:\d\d(?!\d)(?: ?[AaPp]\.?[Mm]\b)?|√\d++(?:/\d++)?"
     rf"|(?:\d++ (?=\d++/\d))?(?:{_DIGITS})(?:/\d++|[eE][-+]?\d++)?(?:[%％]|{_FACTOR})?)"
 )
@@ -42,6 +42,8 @@ _PROSE_WORD = re.compile(r"(?<![\\\w{])(?!(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b)[
 _JOINED = re.compile(r",? (?:and|or) |, |[和或、]")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,]|\\[()]|\\q?quad|\\text\{ ?(?:and|or) ?\}|and|or|\w(?:_\w)? ?=)++")
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,100})(?<=\S)\*\*")
+_DENIED = re.compile(r"answer is(?: not|n't) [^\s,;]++\Z")
+_ROOTS = re.compile(r"\b([a-z]) = -?[\d./]++(?:(?:,| or| and) \1 = -?[\d./]++)++\Z")
 _YES_OR_NO = re.compile(
     r"[\s*\"']*+(yes|no|true|false)[*\"']*+(?=\s*+(?:[,.;:!(—–\n]|- |because|since|\Z))", re.I
 )
@@ -260,6 +262,7 @@ def _stated(sentence: str, kind: Kind | None) -> str | None:
         sentence = bold
     sentence = CALCULATOR_NOTE.sub("", sentence).replace("**", "").replace("`", "").strip().rstrip(".。!")
     sentence = sentence.strip("*_") if sentence.endswith(("*", "_")) and sentence.count("*") < 3 else sentence
+    sentence = re.sub(r"\Aeither |\A[≈~] ?|(?<=[\w%]) \((?:since|because|as|from) .*", "", sentence)
     if sentence.startswith("not ") and kind != "words":  # "not 6, it is 8"
         sentence = "".join(re.split(r"[,;] (?:but |it is |it's )?| but ", sentence, maxsplit=1)[1:])
     if not sentence or len(sentence) > _LONGEST or "\\boxed" in sentence:
@@ -311,6 +314,12 @@ def _last_number(text: str) -> str | None:
     if not filled or filled[-1].code or (any(block.code for block in filled) and "```output" not in text):
         return None
     tail = CALCULATOR_NOTE.sub(r" \1 ", text[filled[-1].start : filled[-1].end][-_TAIL:]).rstrip()
+    sentence = tail.rpartition("\n")[2].rpartition(". ")[2]
+    if _DENIED.search(sentence):
+        return None
+    if roots := _ROOTS.search(sentence):
+        return _value_in(roots[0].rstrip("."))
+    bold = [text for text in _BOLD.findall(sentence) if _NUMBER.match(text) and "=" not in text]
     numbers = list(_NUMBER.finditer(tail))
     if (
         not numbers
@@ -318,6 +327,8 @@ def _last_number(text: str) -> str | None:
         or "\\boxed{" in tail[-_LONGEST:].replace("\\boxed{}", "")
     ):
         return None
+    if bold and "=" not in sentence.rpartition("**")[2]:
+        return _value_in(bold[-1].rstrip("."))
     for start, end, _ in unbreakable_spans(tail):
         if start <= numbers[-1].start("digits") < end:
             result = _result(tail[start:end]).rpartition("=")[2].strip()

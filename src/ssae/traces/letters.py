@@ -5,7 +5,7 @@ import re
 _DECORATION = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{|\\[()\[\] ,]|[{}$*`]")
 _BRACKETS = str.maketrans("（）", "()")
 _ONE = r"(?i:(?:option|choice|letter) |选项)?(?:\(([A-Ja-e])\)|\[([A-J])\]|([A-J])(?![A-Za-z\d'’_]))"
-_FIRST = re.compile(rf"\s*+{_ONE}")
+_FIRST = re.compile(rf"\s*+(?:either |not \(?[A-J]\)?[,;.] (?:but|[Ii]t is|[Ii]t's) |选择?)?{_ONE}")
 _FURTHER = re.compile(rf"(?:,? (?:and|or) |, ?|[和或、]){_ONE}(?=[.,。、]| and | or |\s*+\Z|\n)")
 # After a bare letter, these show that it is no variable, article or pronoun.
 _ENDS_LETTER = re.compile(
@@ -14,10 +14,15 @@ _ENDS_LETTER = re.compile(
 _OPERATOR = re.compile(r"\s?[+*/^=]|\(|\s?-\s?\d")
 _CHOSEN = re.compile(
     r"(?:\(([A-J])\)|(?i:option|choice) ([A-J])|\b([A-J])) is (?:the )?(?:correct|right|best)\b"
-    r"|(?:(?i:choose|select|pick|go with) (?:(?i:option|choice) )?|[故应以]选 ?)"
-    r"\(?([A-J])\)?(?=[.。,，]|\s*+\Z|\n)"
+    r"|(?:(?i:choose|select|pick|go with) (?:(?i:option|choice) )?|[故应以]选择? ?|选项[是为] ?)"
+    r"\(?([A-J])\)?(?=[.。,，]| ?选项|\s*+\Z|\n)"
 )
-_LABELLED = re.compile(r"(?:\(([A-J])\)|([A-J])(?:[.):]|\Z))(?:\s*+\Z|\s++(?![-+*/^=] )(.+))", re.S)
+_SPACING = r"(?:\s|\\[ ,;]|\\quad|~)"
+_LABELLED = re.compile(
+    r"(?:\\(?:text|textbf|mathrm|mathbf)\{ ?|\*\*)?(?:[(（]([A-J])[)）]|([A-J])(?:[.):]|(?=[ }*]*+\Z)))"
+    rf"(?:{_SPACING}|[}}*])*+(?:\Z|(?<![.):])(?![-+*/^=] )(.+))",
+    re.S,
+)
 
 
 def _plain(text: str) -> str:
@@ -46,8 +51,12 @@ def leading_letters(text: str, is_choice: bool) -> str | None:
 
 def labelled_option(answer: str) -> tuple[str, str] | None:
     """The letter and the text of an answer such as "(C) 18". The text may be empty."""
-    option = _LABELLED.fullmatch(_plain(answer).strip()) if len(answer) < 300 else None
-    return (option[1] or option[2], (option[3] or "").strip()) if option else None
+    option = _LABELLED.fullmatch(answer.strip()) if len(answer) < 300 else None
+    if not option:
+        return None
+    text = (option[3] or "").strip("* ")
+    # The label's own brace may close after the text.
+    return option[1] or option[2], text.removesuffix("}") if text.count("}") > text.count("{") else text
 
 
 def chosen_letter(reply: str, is_choice: bool) -> str | None:
