@@ -11,10 +11,13 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, proce
 
 from ssae import SSAE, Step, Trace
 from ssae.model.batch import Batch
+from ssae.model.config import Runtime
 from ssae.model.layout import Window
 from ssae.model.move_head import write_head
 from ssae.runs import read_metrics
+from ssae.store.states import StateSource
 from ssae.traces.planted import planted_traces
+from ssae.training.behaviours import fit_behaviours
 from ssae.training.settings import resolve
 
 TRACES = planted_traces(40)
@@ -127,7 +130,9 @@ def model(folder=None, attention=None, device="cpu", dtype="float32", **settings
     settings = ({} if settings.get("recipe") == "paper" else {"width": 16}) | settings
     made = SSAE.create(resolve({"backbone": folder or backbone(), **settings}).model, device, dtype)
     made.calibrate([batch(made, TRACES[:8])], torch.ones(len(made.backbone.head.weight)))
-    if made.reads_states:
+    if made.config.behaviours:
+        fit_behaviours(made, windows(made, TRACES[:8]), StateSource(made, Runtime(cache=False)))
+    elif made.reads_states:
         made.fit_roles([batch(made, TRACES[:8])])
     with torch.no_grad():
         for parameter in made.parameters():

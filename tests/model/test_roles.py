@@ -37,7 +37,7 @@ def test_steps_that_share_no_word_share_a_role_if_the_same_situation_calls_for_t
 
 @pytest.mark.parametrize("steps", [["x"], ["x", "x", "x"], ["", ""], ["a", "b"]])
 def test_too_few_steps_to_cluster_leave_roles_unused(steps):
-    model, trace = tiny.model(), make_trace("Q?", steps)
+    model, trace = tiny.model(role_clusters=16), make_trace("Q?", steps)
     model.role_encoder = Roles(64, model.role_encoder.members.shape[2])
     model.fit_roles([tiny.batch(model, [trace])])
     codes = model.encode(tiny.TRACES[0]).codes

@@ -14,6 +14,7 @@ from ssae.errors import SSAEError
 from ssae.files import PathLike, require_free
 from ssae.model import checkpoint, folders, hub
 from ssae.model.backbone import Backbone
+from ssae.model.behaviours_only import BehaviourNetwork
 from ssae.model.config import DeviceMap, DType, ModelConfig
 from ssae.model.context import Context
 from ssae.model.continuations import ContextMemory
@@ -126,7 +127,8 @@ class SSAE(Network):
             backbone = Backbone(
                 config.backbone, config.revision, chosen, choose_dtype(dtype, chosen), device_map
             )
-        return _RECIPES[config.recipe](config, backbone).to(backbone.device).eval()
+        kind = BehaviourSSAE if config.behaviours_only else _RECIPES[config.recipe]
+        return kind(config, backbone).to(backbone.device).eval()
 
     @staticmethod
     def from_pretrained(
@@ -216,6 +218,10 @@ class FrozenSSAE(SSAE, FrozenNetwork):
 
 class PaperSSAE(SSAE, PaperNetwork):
     """A model of the `paper` recipe."""
+
+
+class BehaviourSSAE(SSAE, BehaviourNetwork):
+    """A model that was trained with `behaviours_only`."""
 
 
 _RECIPES: dict[str, type[SSAE]] = {"frozen": FrozenSSAE, "paper": PaperSSAE}

@@ -7,25 +7,47 @@ from torch import Tensor
 
 from ssae.model.config import ModelConfig
 
+MOST_ACTIVE_BEHAVIOURS = 10
+
+
+def _threshold(activations: Tensor, most_active: int) -> Tensor:
+    if most_active < activations.shape[1]:
+        return activations.detach().topk(most_active + 1).values[:, -1:].relu().expand_as(activations)
+    return torch.zeros_like(activations)
+
 
 def threshold(activations: Tensor, config: ModelConfig) -> Tensor:
-    """[steps, 1]: what a feature must exceed to be active. It is 0, as in Eq. 2, unless too many would be.
+    """[steps, features]: what a feature must exceed to be active.
 
-    All features are then lowered by it. Masking the weakest instead would make a code jump at a near tie.
-    It passes no gradient, or the L1 loss would raise the threshold instead of lowering the features.
+    As in Eq. 2 it is 0, unless too many would be active. All features are then lowered by it, since masking
+    the weakest would make a code jump at a near tie. It passes no gradient, or the L1 loss would raise the
+    threshold instead of lowering the features. Behaviours have a limit of their own, so that they do not
+    depend on how many words a step has.
     """
-    if 0 < config.max_active < activations.shape[1]:
-        return activations.detach().topk(config.max_active + 1).values[:, -1:].relu()
-    return torch.zeros_like(activations[:, :1])
+    features, behaviours = activations.shape[1], config.behaviours or 0
+    most = config.max_active or features
+    of_behaviours = min(MOST_ACTIVE_BEHAVIOURS, behaviours, most if config.behaviours_only else most // 4)
+    others, last = activations.split([features - behaviours, behaviours], 1)
+    of_others = most - of_behaviours if config.max_active else features
+    return torch.cat([_threshold(others, of_others), _threshold(last, of_behaviours)], 1)
 
 
-def to_codes(activations: Tensor, config: ModelConfig) -> tuple[Tensor, Tensor]:
-    """[steps, features] to codes, and the [steps] factors that they were divided by."""
-    activations = (activations - threshold(activations, config)).relu()
+def _scaled(activations: Tensor, config: ModelConfig) -> tuple[Tensor, Tensor]:
     if not config.unit_norm:
         return activations, torch.ones_like(activations[:, 0])
     norms = activations.norm(dim=1)
     return activations / norms.clamp_min(1e-6)[:, None], norms
+
+
+def to_codes(activations: Tensor, config: ModelConfig) -> tuple[Tensor, Tensor]:
+    """[steps, features] to codes, and the [steps] factors that they were divided by."""
+    return _scaled((activations - threshold(activations, config)).relu(), config)
+
+
+def with_behaviours(steps: Tensor, others: Tensor, config: ModelConfig) -> Tensor:
+    """Codes with the content of `steps` and the behaviours of `others`. Both are codes times their norms."""
+    first = steps.shape[1] - (config.behaviours or 0)
+    return _scaled(torch.cat([steps[:, :first], others[:, first:]], 1), config)[0]
 
 
 def bandwidth_bits(l1: float, noise: float, features: int) -> float | None:

@@ -44,7 +44,7 @@ class ModelConfig:
     decoder_blocks: Count = 2
     """frozen: transformer blocks in the decoder."""
     role_clusters: Whole = 16
-    """frozen: the finest clusters in each of the two trees of role features; 0 for no such features."""
+    """frozen: giving this trains the older design, with role features from two trees of so many clusters."""
     keep_layers: Count | None = None
     """paper: fine-tune only the first so many layers of the backbone, and drop the rest."""
     lora_rank: Whole = 0
@@ -56,9 +56,20 @@ class ModelConfig:
     layout: Literal["auto", "plain", "native"] = "auto"
     """frozen: `native` reads a trace in the backbone's chat template, as it was written; `plain` joins the
     question and the steps by newlines. auto is native where the backbone has a template."""
+    behaviours: Whole | None = None
+    """frozen: how many features say what a step does. By default 48, or fewer in a narrow code."""
+    behaviours_only: bool = False
+    """frozen: fit the behaviour features alone, which takes minutes. The model then has no decoder."""
+    numbers: Whole | None = None
+    """frozen: how many of a step's numbers get features for their digits. By default 8, if they fit."""
+    track_code: bool | None = None
+    """frozen: tell the decoder which of the code's words and digits are still to come. On by default."""
 
 
-_AS_RELEASED: dict[str, Any] = {"carried_tokens": None, "layout": "plain"}
+OLDER_DESIGN: dict[str, Any] = {"behaviours": 0, "behaviours_only": False, "numbers": 0, "track_code": False}
+"""The settings of a `frozen` model with role features, such as `math-small`, and of every `paper` model."""
+
+_AS_RELEASED: dict[str, Any] = {"carried_tokens": None, "layout": "plain"} | OLDER_DESIGN
 """Each setting that the first release lacked, with the value that gives that release's behaviour.
 
 Every new field of `ModelConfig` belongs here, whatever its default. Saved models, `--init`, resumed training

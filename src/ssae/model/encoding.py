@@ -128,7 +128,11 @@ def _read_steps(
     for chosen, batch in sorted_batches(model, windows, states):
         values, triggers = model.activate(batch)
         offsets = torch.tensor(all_parts(batch.windows).offset)[:, None]
-        triggers = torch.zeros(values.shape) if triggers is None else triggers.cpu() + offsets
+        triggers = (
+            torch.zeros(values.shape)
+            if triggers is None
+            else triggers.cpu() + offsets * (triggers.cpu() >= 0)
+        )
         logprobs = batch.sum_by_part((batch.remaining > 0) * (batch.states.logprobs if batch.states else 0.0))
         step = torch.from_numpy(np.concatenate([steps[index] for index in chosen]))
         columns.append((values.cpu(), triggers.int(), logprobs.cpu(), step))

@@ -5,135 +5,42 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ssae.errors import SSAEError
 from ssae.model.backbone import Backbone
 from ssae.model.batch import Batch, States
-from ssae.model.blocks import HEADS, Attend, Block, Memory, Standardiser, normalised, rounded_up, within_parts
+from ssae.model.behaviours import Behaviours, step_views
+from ssae.model.blocks import HEADS, Memory, Standardiser, rounded_up, within_parts
+from ssae.model.coders import Decoder, Encoder, Progress
 from ssae.model.config import ModelConfig
 from ssae.model.continuations import Continuations
+from ssae.model.digits import Digits
 from ssae.model.guidance import Guide
-from ssae.model.head import END_LEAD, Candidates, Scores
+from ssae.model.head import Candidates, Scores
 from ssae.model.layout import SEPARATOR
 from ssae.model.network import Activations, Network
 from ssae.model.roles import TREES, Roles, StepSummary
 from ssae.model.sampling import Predict
 
-# A new feature sits this far below zero, and its token lifts it by about _TOKEN_LIFT.
-_FIRST_BIAS = -2.5
-_TOKEN_LIFT = 7.2
-# Adam moves every weight about equally far. Without these factors the hundreds of weights on a token's
-# embedding would outrun the single bias, and features would grow until the bias held none of them back.
-_TOKEN_PACE = 0.1
-_BIAS_PACE = 5
-# At unit norm, active features are near 0.1. This brings them near 1, like the decoder's other inputs.
-_CODE_GAIN = 10
-# The decoder may scale the backbone's state, which acts as a temperature. That is potent, so it moves slowly.
-_SHARPEN_PACE = 0.3
-# At first, a correction of unit length in the direction of a token raises its logit by about this much.
-_CORRECTION_NATS = 2.5
 # The vocabulary is scored this many tokens at a time, so that [tokens, features] stays small.
 _TOKENS_AT_ONCE = 4096
 
 
-def _positions(count: int, width: int) -> nn.Embedding:
-    table = nn.Embedding(count + 1, width)
-    nn.init.normal_(table.weight, std=0.1)
-    return table
-
-
-def _zeros(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-class Encoder(nn.Module):
-    """Eq. 1 and 2 for each token of a step. The step's activation is the largest of its tokens'."""
-
-    def __init__(self, config: ModelConfig, backbone: Backbone, features: int, longest: int) -> None:
-        super().__init__()
-        width = config.width
-        self.read = nn.Linear(backbone.embedding_width + backbone.middle_width, width)
-        self.from_start, self.from_end = _positions(longest, width), _positions(longest, width)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(config.encoder_blocks))
-        self.project = nn.Parameter(torch.randn(features, width) * 0.5 / width**0.5)
-        self.project_token = nn.Parameter(torch.zeros(features, backbone.embedding_width))
-        self.bias = nn.Parameter(torch.full((features,), _FIRST_BIAS / _BIAS_PACE))
-
-    def token_scores(self, embeddings: Tensor) -> Tensor:
-        """What a token adds to each feature wherever it stands."""
-        return F.linear(embeddings * _TOKEN_PACE, self.project_token)
-
-    def forward(self, embeddings: Tensor, middle: Tensor, batch: Batch) -> Activations:
-        rows = self.read(torch.cat([embeddings, middle], 1))
-        rows = rows + rounded_up(self.from_start(batch.position) + self.from_end(batch.remaining))
-        attend = within_parts(batch, causal=False)
-        for block in self.blocks:
-            rows = block(rows, attend)
-        scores = F.linear(normalised(rows), self.project) + self.token_scores(embeddings)
-        with torch.no_grad():
-            best = batch.by_part(scores).masked_fill_(~batch.in_step[..., None], -torch.inf).max(1).indices
-        values = scores.gather(0, batch.grid.gather(1, best)).float() + self.bias * _BIAS_PACE
-        return Activations(values, best - 1)
-
-
-class Decoder(nn.Module):
-    """Eq. 3 as a correction to the backbone's final state, so that the code pays only for what is new."""
-
-    unit: Tensor
-
-    def __init__(self, config: ModelConfig, backbone: Backbone, features: int, longest: int) -> None:
-        super().__init__()
-        width = config.width
-        self.read = nn.Linear(backbone.embedding_width + backbone.width, width)
-        self.from_start = _positions(longest, width)
-        self.read_code = nn.Parameter(torch.randn(features, width))
-        self.code_gate = nn.Linear(width, width)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(config.decoder_blocks))
-        self.gains = nn.ModuleList(nn.Linear(width, 3 * width) for _ in range(config.decoder_blocks))
-        self.write = _zeros(width, backbone.width)
-        self.feature_gate = nn.Linear(width, features)
-        self.write_feature = nn.Parameter(torch.zeros(features, backbone.width))
-        self.sharpen, self.end = _zeros(width, 1), _zeros(width, 1)
-        # The length of a correction that moves logits alike on any backbone.
-        self.register_buffer("unit", torch.ones(()))
-
-    def forward(
-        self,
-        inputs: Tensor,
-        final: Tensor,
-        position: Tensor,
-        codes: Tensor,
-        part: Tensor,
-        attentions: Sequence[Attend],
-    ) -> tuple[Tensor, Tensor]:
-        """The corrected state [rows, d], and how far END's logit lies above the newline's [rows]."""
-        summary = codes @ self.read_code
-        rows = self.read(inputs) + self.from_start(position)
-        rows = rows + summary.index_select(0, part) * self.code_gate(rows).sigmoid()
-        for block, gain, attend in zip(self.blocks, self.gains, attentions, strict=True):
-            rows = block(rows, attend, (1 + gain(summary)).index_select(0, part))
-        rows = normalised(rows)
-        # Each feature also writes straight to the output, where its gate says that its turn has come.
-        gates = self.feature_gate(rows).sigmoid()
-        direct = (gates * (_CODE_GAIN * codes).to(gates.dtype).index_select(0, part)) @ self.write_feature
-        correction = (self.write(rows) + direct).float() * self.unit
-        corrected = final * (1 + _SHARPEN_PACE * self.sharpen(rows).float()) + correction
-        end_lead = self.end(rows)[:, 0].float() + END_LEAD
-        return corrected, end_lead
+def _unwritten(spent: Tensor) -> Tensor:
+    """From 1 towards 0, as the tokens so far set a feature off. The limit avoids slow subnormal numbers."""
+    return (-spent.clamp_max(20)).exp()
 
 
 class FrozenNetwork(Network):
-    """The encoder and the decoder above, with what standardises their inputs."""
+    """Its features are those of words, then those of digits, and then those of behaviours or roles."""
 
     reads_states = True
     _no_split_modules = ("Block",)  # What FSDP shards one by one.
 
     def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
         super().__init__(config, backbone)
+        config = self.config
         if config.width % HEADS:
             raise SSAEError(f"--width is {config.width}. It must be a multiple of {HEADS}.")
         self.standard_embedding = Standardiser(backbone.embedding_width)
@@ -142,13 +49,29 @@ class FrozenNetwork(Network):
         # At most an eighth of the features are roles, which matters on very narrow backbones alone.
         leaves = min(config.role_clusters, self.features // (16 * TREES) + 1)
         self.role_encoder = (
-            Roles(backbone.embedding_width + backbone.middle_width, leaves) if leaves > 1 else None
+            Roles(backbone.embedding_width + backbone.middle_width, leaves)
+            if leaves > 1 and not config.behaviours
+            else None
         )
         if self.role_encoder:
             self.add_group("role", self.role_encoder.features)
-        self.encoder = Encoder(config, backbone, len(self.groups["content"]), self.layout.part_tokens)
-        self.decoder = Decoder(config, backbone, self.features, self.layout.part_tokens)
+        if config.behaviours:
+            self.behaviours = Behaviours(backbone.middle_width, config.behaviours)
+            self.add_group("behaviour", config.behaviours)
+        self.digits = (
+            Digits(config.numbers, backbone.tokenizer, backbone.vocabulary) if config.numbers else None
+        )
+        words, longest = len(self.learned_features), self.layout.part_tokens
+        self.encoder = Encoder(config, backbone, words, longest)
+        self.decoder = Decoder(config, backbone, self.features, longest, words, self.digits)
         self._last_guide: tuple[Tensor, Guide | None] = torch.empty(0), None
+
+    @property
+    def learned_features(self) -> range:
+        return range(len(self.groups["content"]) - (self.digits.features if self.digits else 0))
+
+    def built_in_labels(self) -> dict[int, str]:
+        return dict(enumerate(self.digits.labels() if self.digits else (), len(self.learned_features)))
 
     @torch.no_grad()
     def _embed(self, tokens: Tensor) -> Tensor:
@@ -166,15 +89,12 @@ class FrozenNetwork(Network):
         # Each feature starts as one frequent token: set off by it, and asking the decoder for it. From a
         # random start, encoder and decoder spend most of a short run agreeing on what features mean.
         counts, tokens = token_counts.to(self.device).sort(descending=True, stable=True)
-        tokens = tokens[counts > 0][: len(self.groups["content"])]
-        seen = self.standard_embedding(self._embed(tokens))
-        self.encoder.project_token[: len(tokens)] = (
-            F.normalize(seen) * _TOKEN_LIFT / _TOKEN_PACE / seen.shape[1] ** 0.5
-        )
+        tokens = tokens[counts > 0][: len(self.learned_features)]
+        self.encoder.start_from(self.standard_embedding(self._embed(tokens)))
         head = self.backbone.head
         rows = (head.weight[tokens].float() - head.weight[sample.clamp_min(0)].float().mean(0)) * head.scale
-        self.decoder.write_feature[: len(tokens)] = F.normalize(rows)
-        self.decoder.unit.fill_(_CORRECTION_NATS / rows.norm(dim=1).mean().nan_to_num(1).clamp_min(1e-3))
+        digits = self.digits.tokens_by_digit().to(head.weight) @ head.weight if self.digits else None
+        self.decoder.start_from(rows, None if digits is None else digits.float())
 
     @torch.no_grad()
     def fit_roles(self, batches: Iterable[Batch]) -> None:
@@ -211,11 +131,32 @@ class FrozenNetwork(Network):
         middle = self.standard_middle(rounded_up(states))
         # Outside training the encoder, which costs next to nothing, keeps full precision.
         with self.mixed_precision(self.training):
-            values, triggers = self.encoder(embeddings, middle, batch)
+            values, triggers = self.encoder(embeddings, middle, batch, self.digits)
         if self.role_encoder:
             roles, pulls = self.role_encoder(torch.cat([embeddings, middle], 1), batch)
             values, triggers = torch.cat([values, roles], 1), torch.cat([triggers, pulls], 1)
+        if self.config.behaviours:  # No one token sets a behaviour off.
+            values = torch.cat([values, self.behaviours(step_views(batch, states))], 1)
+            triggers = F.pad(triggers, (0, self.config.behaviours), value=-1)
         return Activations(values * (batch.sizes > 1)[:, None], triggers)
+
+    @torch.no_grad()
+    def _spent(self, tokens: Tensor) -> Tensor:
+        """[tokens, features of words]: how strongly each token alone sets each feature off."""
+        with self.mixed_precision():
+            return self.encoder.token_activations(self.standard_embedding(self._embed(tokens))).float().relu()
+
+    def _due(self, tokens: Tensor, codes: Tensor) -> Tensor:
+        assert self.digits is not None
+        return self.digits.due(tokens, codes.narrow(1, len(self.learned_features), self.digits.features))
+
+    def _progress(self, batch: Batch, codes: Tensor) -> Progress:
+        """At each row of `batch`, rounded up."""
+        spent = batch.by_part(self._spent(rounded_up(batch.tokens))) * batch.in_step[..., None]
+        unwritten = rounded_up(_unwritten(spent.cumsum(1)[batch.filled]))
+        if not self.digits:
+            return Progress(unwritten, None)
+        return Progress(unwritten, rounded_up(self._due(batch.by_part(batch.tokens), codes)[batch.filled]))
 
     def _correct(self, tokens: Tensor, final: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
         """The decoder's state for the head, and END's logit."""
@@ -231,7 +172,8 @@ class FrozenNetwork(Network):
             rounded_up, (batch.tokens, batch.states.final, batch.position, batch.part)
         )
         attend = [within_parts(batch, causal=True)] * len(self.decoder.blocks)
-        return self._correct(tokens, final, position, codes, part, attend)
+        progress = self._progress(batch, codes) if self.config.track_code else None
+        return self._correct(tokens, final, position, codes, part, attend, progress)
 
     def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> Scores:
         hidden, end = self.read_out(batch, codes)
@@ -244,8 +186,7 @@ class FrozenNetwork(Network):
         if guide is None or not torch.equal(made_from, encoder.project_token):
             vocabulary = torch.arange(self.backbone.vocabulary, device=self.device).split(_TOKENS_AT_ONCE)
             embedded = (self.standard_embedding(self._embed(tokens)) for tokens in vocabulary)
-            bias = encoder.bias * _BIAS_PACE
-            guide = Guide((encoder.token_scores(rows) + bias for rows in embedded), self.features)
+            guide = Guide(map(encoder.token_activations, embedded), self.features)
             self._last_guide = encoder.project_token.detach().clone(), guide
         return guide
 
@@ -255,16 +196,26 @@ class FrozenNetwork(Network):
         contexts = continue_with(self.backbone.body())
         memories, position = [Memory() for _ in self.decoder.blocks], 0
         before = torch.arange(len(codes), device=self.device)
+        written = torch.full((len(codes), self.layout.part_tokens + 1), SEPARATOR, device=self.device)
+        spent = codes.new_zeros(len(codes), len(self.learned_features))
+
+        def advance(tokens: Tensor, live: Tensor) -> Progress:
+            written[live, position] = tokens
+            if position:
+                spent[live] += self._spent(tokens)
+            due = self._due(written[live, : position + 1], codes[live])[:, -1] if self.digits else None
+            return Progress(_unwritten(spent[live]), due)
 
         def predict(tokens: Tensor | None, live: Tensor) -> tuple[Tensor, Tensor]:
             nonlocal position, before
             tokens = openings if tokens is None else tokens
-            final = self.backbone.finite(
-                contexts.feed(tokens[:, None], live).half()
-            )  # As the cache rounds it.
+            rounded = contexts.feed(tokens[:, None], live).half()  # As the cache rounds it.
+            final = self.backbone.finite(rounded)
             for memory in memories:
                 memory.keep(torch.isin(before, live))
-            hidden, end = self._correct(tokens, final, torch.full_like(live, position), codes, live, memories)
+            positions = torch.full_like(live, position)
+            progress = advance(tokens, live) if self.config.track_code else None
+            hidden, end = self._correct(tokens, final, positions, codes, live, memories, progress)
             position, before = position + 1, live
             return self.backbone.head.logits(hidden), end
 

@@ -14,9 +14,10 @@ from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.model.backbone import Backbone, Wanted
 from ssae.model.batch import Batch, States
-from ssae.model.bottleneck import to_codes
-from ssae.model.config import ModelConfig, newer_settings
+from ssae.model.bottleneck import to_codes, with_behaviours
+from ssae.model.config import OLDER_DESIGN, ModelConfig, newer_settings
 from ssae.model.continuations import Continuations
+from ssae.model.digits import FEATURES_PER_NUMBER
 from ssae.model.guidance import Guide
 from ssae.model.head import Candidates, Scores
 from ssae.model.layout import TokenLayout, Window
@@ -26,6 +27,8 @@ from ssae.model.sampling import Predict
 
 _DEFAULT_DEPTH = 0.6
 """How far up the backbone is read by default. The middle layers hold the most abstract states."""
+_DEFAULT_BEHAVIOURS = 48
+_DEFAULT_NUMBERS = 8
 
 
 class Activations(NamedTuple):
@@ -61,18 +64,46 @@ def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "na
     return config.layout
 
 
+def _sized(config: ModelConfig, features: int) -> ModelConfig:
+    """`config` with the defaults that depend on the recipe and on how many `features` a code has."""
+    if config.recipe == "paper":
+        return replace(config, **OLDER_DESIGN)
+    if config.behaviours_only:
+        return replace(
+            config, behaviours=config.behaviours or _DEFAULT_BEHAVIOURS, numbers=0, track_code=False
+        )
+    # By default, behaviours take at most an eighth of the features, and digits a third.
+    track_code = config.track_code is not False
+    behaviours = min(_DEFAULT_BEHAVIOURS, features // 8) if config.behaviours is None else config.behaviours
+    numbers = config.numbers
+    if numbers is None:
+        numbers = min(_DEFAULT_NUMBERS, features // 3 // FEATURES_PER_NUMBER) if track_code else 0
+    if numbers and not track_code:
+        raise SSAEError("The decoder reads the features of --numbers through --track-code. Leave that on.")
+    if behaviours + numbers * FEATURES_PER_NUMBER >= features:
+        raise SSAEError(
+            f"{behaviours} behaviours and the digits of {numbers} numbers leave none of the {features} "
+            "features for words. Lower --behaviours or --numbers, or raise --expansion."
+        )
+    return replace(config, behaviours=behaviours, numbers=numbers, track_code=track_code)
+
+
 class Network(nn.Module, ABC):
     """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code."""
 
     reads_states: ClassVar[bool]
     """Whether batches must carry the backbone's states."""
+    decodes: ClassVar[bool] = True
+    """Whether there is a decoder."""
 
     def __init__(self, config: ModelConfig, backbone: Backbone, reserved: int = 0) -> None:
         super().__init__()
         layout = _layout_for(config, backbone)
-        self.config = replace(config, backbone=backbone.name, revision=backbone.revision, layout=layout)
-        self.backbone = backbone
         self.features = config.expansion * backbone.width
+        self.config = replace(
+            _sized(config, self.features), backbone=backbone.name, revision=backbone.revision, layout=layout
+        )
+        self.backbone = backbone
         self.groups = {"content": range(self.features)}
         """The numbers of the features in each group. Every feature is in exactly one."""
         self.layer = round(_DEFAULT_DEPTH * backbone.layers) if config.layer is None else config.layer
@@ -91,6 +122,15 @@ class Network(nn.Module, ABC):
     def roles(self) -> int:
         """How many features, the last ones, stand for a step's role."""
         return len(self.groups.get("role", ()))
+
+    @property
+    def learned_features(self) -> range:
+        """The features whose meaning training decides. They come first."""
+        return self.groups["content"]
+
+    def built_in_labels(self) -> dict[int, str]:
+        """The labels of the features whose meaning is fixed by the architecture, by number."""
+        return {}
 
     # What a recipe provides.
 
@@ -161,12 +201,26 @@ class Network(nn.Module, ABC):
         return self.backbone.within_memory(lambda: read(windows, self.layer, self.layout.separator, wanted))
 
     def forward(
-        self, batch: Batch, noise: Tensor | None = None, candidates: Candidates | None = None
+        self,
+        batch: Batch,
+        noise: Tensor | None = None,
+        candidates: Candidates | None = None,
+        swapped: Tensor | None = None,
     ) -> Output:
-        """Encode and reconstruct. Only the trainer passes `noise`: standard normal, [parts, features]."""
+        """Encode and reconstruct. Only the trainer passes more than the batch.
+
+        `noise` is standard normal, [parts, features]. The parts that are `swapped` [parts] are reconstructed
+        from their behaviours and the next part's content, so the decoder learns that where the two
+        disagree, the behaviours say what the step does.
+        """
         values = self.activate(batch).values
-        codes, _ = to_codes(values, self.config)
-        sent = codes if noise is None else codes + self.config.noise * noise
+        codes, norms = to_codes(values, self.config)
+        sent = codes
+        if swapped is not None and self.config.behaviours:
+            activations = (codes * norms[:, None]).detach()
+            mixed = with_behaviours(activations.roll(-1, 0), activations, self.config)
+            sent = torch.where(swapped[:, None], mixed, codes)
+        sent = sent if noise is None else sent + self.config.noise * noise
         return Output(*self.score(batch, sent, candidates), codes, values)
 
     # Its weights.

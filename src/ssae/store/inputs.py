@@ -209,8 +209,7 @@ class Inputs:
     def groups(self) -> dict[str, range]:
         """The features of each group. A store of version 1 has to ask the model."""
         if self._store is None or self._store.info.version == 1:
-            features, roles = self.model.features, self.model.roles
-            return {"content": range(features - roles), "role": range(features - roles, features)}
+            return self.model.groups
         return {name: range(*ends) for name, ends in self._store.info.groups.items()}
 
     @property

@@ -51,10 +51,7 @@ def describe(
         traces_per_part=traces_per_part,
         ssae_version=__version__,
         version=FORMAT.version,
-        groups={
-            "content": (0, model.features - model.roles),
-            "role": (model.features - model.roles, model.features),
-        },
+        groups={name: (numbers.start, numbers.stop) for name, numbers in model.groups.items()},
         logprobs=logprobs,
         model_source=source,
         texts=corpus.whole_text_digest,

@@ -17,10 +17,11 @@ from ssae.training.plan import Plan, shuffled
 # Samples are bounded, so that the set-up and a validation take the same time on any amount of data.
 _SAMPLE_STEPS = 512
 _ROLE_STEPS = 8192
+_BEHAVIOUR_STEPS = 24_000
 _COUNTED_WINDOWS = 20_000
 _UNSEEN_COUNT = 0.02  # Tokens that the data lacks are drawn too, or nothing would hold their logits down.
 _CANDIDATE_MULTIPLE = 256  # Few distinct sizes let the allocator and the kernels reuse their work.
-_ORDER, _NOISE, _CANDIDATES = range(3)  # The independent streams of random numbers.
+_ORDER, _NOISE, _CANDIDATES, _SWAPS = range(4)  # The independent streams of random numbers.
 
 
 @dataclass(frozen=True)
@@ -95,14 +96,18 @@ class Batches:
     def _window(self, draw: np.ndarray) -> Window:
         return self._corpus[draw[0]].select(draw[1], draw[1] + self._parts_per_draw)
 
-    def _sample(self, draws: np.ndarray) -> list[Window]:
+    def _sample(self, draws: np.ndarray, steps: int = _SAMPLE_STEPS) -> list[Window]:
         windows, parts = [], 0
         for index in np.random.default_rng(0).permutation(len(draws)):
             windows.append(self._window(draws[index]))
             parts += len(windows[-1].parts)
-            if parts >= _SAMPLE_STEPS:
+            if parts >= steps:
                 break
         return windows
+
+    def behaviour_sample(self) -> list[Window]:
+        """What behaviour features are fitted to, in a random order."""
+        return self._sample(self._draws, _BEHAVIOUR_STEPS)
 
     def windows(self, update: int) -> list[Window]:
         """What an update trains on. One that spans the end of an epoch goes on in the next."""
@@ -114,6 +119,13 @@ class Batches:
         """[parts, features], standard normal."""
         random = np.random.default_rng([self._config.seed, _NOISE, update])
         return torch.from_numpy(random.standard_normal((parts, features), np.float32))
+
+    def swaps(self, update: int, windows: Sequence[Window]) -> torch.Tensor:
+        """[parts]: those that get the next part's content. A window's last part has no next."""
+        ends = np.cumsum([len(window.parts) for window in windows])
+        swapped = np.random.default_rng([self._config.seed, _SWAPS, update]).random(ends[-1])
+        swapped[ends - 1] = 1
+        return torch.from_numpy(swapped < self._config.swap_share)
 
     def candidates(self, update: int, windows: Sequence[Window], device: torch.device) -> Candidates | None:
         """Every token of the batch, and a weighted sample of the others."""

@@ -46,6 +46,9 @@ class TrainConfig:
     """A feature is idle once it has not fired for this many steps."""
     overflow_weight: NonNegative = 0.01
     """The weight of the loss on features that only `max_active` keeps out of a code."""
+    swap_share: Share = 0.0
+    """The share of steps that the decoder must write from their behaviours and another step's content. It
+    makes edits of behaviour features work without guidance, and costs some reconstruction."""
     candidates: Whole = 1536
     """Train with a softmax over about this many sampled tokens; 0 for the whole vocabulary."""
     validation_share: Share = 0.05

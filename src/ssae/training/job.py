@@ -26,6 +26,7 @@ from ssae.runs import read_metrics
 from ssae.store.corpus import Corpus, Data, open_traces
 from ssae.store.states import StateSource
 from ssae.training.batches import Batches, share_out
+from ssae.training.behaviours import fit_behaviours
 from ssae.training.config import FREE_ON_RESUME
 from ssae.training.controller import Controller
 from ssae.training.folder import TrainerState, TrainingFolder
@@ -47,14 +48,14 @@ class TrainSummary:
     features: int
     parameters: int
     training_steps: int
-    validation_steps: int
-    updates: int
-    epochs: float
-    minutes: float
+    validation_steps: int = 0
+    updates: int = 0
+    epochs: float = 0.0
+    minutes: float = 0.0
     """Spent on updates, without the caching before them."""
-    sparsity_weight: float
-    bandwidth_bits: float | None
-    validation: dict[str, float] | None
+    sparsity_weight: float = 0.0
+    bandwidth_bits: float | None = None
+    validation: dict[str, float] | None = None
     """Figures on a sample of the validation steps."""
 
 
@@ -146,12 +147,32 @@ class _Job:
             bound = self.corpus.validation_bound(self.config.validation_share)
             model.provenance = {"ssae_version": __version__, "inputs": self.inputs, "validation_bound": bound}
             model.folder = folder.path
+            if not model.decodes:
+                return self._fit_behaviours_only(started)
             trainer = self._resume() or self._start(started)
             with trainer.optimization.tracking(self.inputs):
                 validation = trainer.fit()
             self._finish(trainer, validation)
         if trainer.optimization.sharded:
             return SSAE.from_pretrained(folder.path, device=runtime.device, dtype=runtime.dtype)
+        return model
+
+    def _fit_behaviours_only(self, started: float) -> SSAE:
+        model, minutes = self.model, self.config.minutes
+        plan = Plan(len(self.corpus), None, None)
+        sample = Batches(self.corpus, plan, self.config, model.backbone.vocabulary).behaviour_sample()
+        steps = fit_behaviours(model, sample, self.states, minutes and started + 60 * minutes)
+        self.group.broadcast(model)
+        summary = TrainSummary(
+            recipe=model.config.recipe,
+            backbone=model.config.backbone,
+            features=model.features,
+            parameters=sum(weight.numel() for weight in model.weights().values()),
+            training_steps=steps,
+            minutes=(time.monotonic() - started) / 60,
+        )
+        model.provenance["summary"] = asdict(summary)
+        self.group.on_main(lambda: self.folder.finish(model, model.weights()))
         return model
 
     def _start(self, started: float) -> Trainer:
@@ -195,7 +216,9 @@ class _Job:
         model = self.model
         sample = list(self._read(batches.calibration, "Calibrating"))
         model.calibrate(sample, torch.from_numpy(batches.token_counts))
-        if isinstance(model, FrozenNetwork):
+        if model.config.behaviours:
+            fit_behaviours(model, batches.behaviour_sample(), self.states)
+        elif isinstance(model, FrozenNetwork):
             model.fit_roles(self._read(list(self.corpus.take(batches.role_sample)), "Fitting role features"))
 
     def _trainer(self, state: TrainerState, batches: Batches, metrics_bytes: int) -> Trainer:

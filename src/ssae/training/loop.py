@@ -125,8 +125,9 @@ class Trainer:
         model, state, optimization = self.model, self.state, self.optimization
         windows = self.batches.windows(state.update)
         parts = sum(len(window.parts) for window in windows)
-        noise = self.batches.noise(state.update, parts, model.features)
+        noise = self.batches.noise(state.update, parts, model.features).to(model.device)
         candidates = self.batches.candidates(state.update, windows, model.device)
+        swapped = self.batches.swaps(state.update, windows).to(model.device)
         torch.manual_seed(hash((self.config.seed, state.update, self.group.rank)) % 2**32)  # For dropout.
         optimization.network.train()
 
@@ -136,7 +137,7 @@ class Trainer:
         for number, work in enumerate(passes, 1):
             batch = self._batch(work)
             with optimization.accumulating(last=number == len(passes)):
-                output = optimization.network(batch, noise[work.parts].to(model.device), candidates)
+                output = optimization.network(batch, noise[work.parts], candidates, swapped[work.parts])
                 nll, l1 = (losses.sum() for losses in step_losses(batch, output))
                 loss = (nll + state.controller.weight * l1 + self._side_loss(output, idle)) / parts  # Eq. 6
                 # Ranks' gradients are averaged, and this loss is already a share of the whole batch's.
@@ -162,7 +163,7 @@ class Trainer:
     def _side_loss(self, output: Output, idle: Tensor) -> Tensor:
         """What `frozen` adds to Eq. 6. Both terms are zero in `paper`, by its defaults."""
         config, bar = self.config, threshold(output.activations, self.model.config)
-        trained = torch.arange(len(idle), device=idle.device) < len(self.model.groups["content"])
+        trained = torch.arange(len(idle), device=idle.device) < len(self.model.learned_features)
         revival = revival_losses(output.activations, bar, trained & (idle >= config.idle_steps)).sum()
         overflow = overflow_losses(output.activations, bar).sum()
         return config.revival_weight * revival + config.overflow_weight * overflow

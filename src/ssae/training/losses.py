@@ -22,7 +22,7 @@ def revival_losses(activations: Tensor, threshold: Tensor, idle: Tensor) -> Tens
     """
     if not idle.any():
         return activations.new_zeros(len(activations))
-    gaps = threshold + _REVIVAL_MARGIN - activations[:, idle]
+    gaps = threshold[:, idle] + _REVIVAL_MARGIN - activations[:, idle]
     return gaps.topk(min(_REVIVED_PER_STEP, gaps.shape[1]), largest=False).values.relu().sum(1)
 
 

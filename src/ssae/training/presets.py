@@ -25,6 +25,13 @@ PAPER_DEFAULTS: dict[str, Any] = {
 PAPER_ON_CPU: dict[str, Any] = {"micro_batch_tokens": 256}
 """A CPU is kept busy by small passes, which need little memory."""
 
+BEHAVIOURS_ONLY_DEFAULTS: dict[str, Any] = {
+    "context_tokens": 1536,
+    "carried_tokens": 128,
+    "validation_share": 0,
+}
+"""What a step does shows in the last few steps, and short windows are read far faster than long ones."""
+
 _BACKBONES = {"qwen": "Qwen/Qwen2.5-0.5B", "llama": "meta-llama/Llama-3.2-1B"}
 _DATA: dict[str, dict[str, Any]] = {
     "gsm8k": {"context_tokens": 1024, "micro_batch_tokens": 4096},

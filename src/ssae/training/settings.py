@@ -8,16 +8,30 @@ from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.files import PathLike
-from ssae.model.config import ModelConfig, Runtime
+from ssae.model.config import OLDER_DESIGN, ModelConfig, Runtime
 from ssae.traces import ReadOptions
 from ssae.training.config import TrainConfig
-from ssae.training.presets import PAPER_DEFAULTS, PRESETS
+from ssae.training.presets import BEHAVIOURS_ONLY_DEFAULTS, PAPER_DEFAULTS, PRESETS
 from ssae.validation import flag, plain, typed
 
 _ONLY_FOR = {
-    "frozen": ("layer", "width", "encoder_blocks", "decoder_blocks", "role_clusters"),
+    "frozen": (
+        "layer",
+        "width",
+        "encoder_blocks",
+        "decoder_blocks",
+        "role_clusters",
+        *OLDER_DESIGN,
+        "swap_share",
+    ),
     "paper": ("keep_layers", "lora_rank", "code_mlp", "gradient_checkpointing"),
 }
+# All that fitting behaviours alone takes, of the settings of the model and of training.
+_OF_BEHAVIOURS = (
+    *("recipe", "backbone", "revision", "layer", "context_tokens", "step_tokens", "carried_tokens", "layout"),
+    *("behaviours", "behaviours_only", "unit_norm", "max_active"),
+    *("minutes", "seed", "validation_share", "micro_batch_tokens"),
+)
 # These shape no weight, so they may differ from those of the initial model.
 _FREE_ON_INIT = ("backbone", "revision", "noise", "max_active", "context_tokens", "carried_tokens")
 
@@ -59,6 +73,24 @@ def defaults(recipe: str) -> dict[str, Any]:
     return asdict(ModelConfig()) | asdict(TrainConfig()) | (PAPER_DEFAULTS if recipe == "paper" else {})
 
 
+def _design(
+    given: Mapping[str, Any], usual: Mapping[str, Any], initial: ModelConfig | None
+) -> dict[str, Any]:
+    """The defaults that come with `behaviours_only` or `role_clusters`. Settings that clash are refused."""
+    if given.get("behaviours_only") or (initial and initial.behaviours_only):
+        if initial:
+            raise SSAEError("Behaviour features are fitted in one go, so --init cannot train them further.")
+        for name in usual.keys() - _OF_BEHAVIOURS:
+            if given.get(name, usual[name]) != usual[name]:
+                raise SSAEError(f"{flag(name)} does not apply to --behaviours-only. Leave it out.")
+        if given.get("behaviours") == 0:
+            raise SSAEError("--behaviours-only needs --behaviours to be above 0.")
+        return BEHAVIOURS_ONLY_DEFAULTS
+    if given.get("role_clusters") and given.get("behaviours"):
+        raise SSAEError("Behaviour features take the place of role features. Leave --role-clusters out.")
+    return OLDER_DESIGN if "role_clusters" in given and "behaviours" not in given else {}
+
+
 def resolve(
     given: Mapping[str, Any], initial: ModelConfig | None = None, resumed: Mapping[str, Any] | None = None
 ) -> Settings:
@@ -77,6 +109,7 @@ def resolve(
     for name in _ONLY_FOR[other]:
         if given.get(name, usual[name]) != usual[name]:
             raise SSAEError(f"{flag(name)} applies to --recipe {other} only.")
+    usual |= _design(given, usual, initial)
     (settings,) = typed({**usual, **(resumed or {}), **inherited, **given}, Settings)
     if settings.training.min_sparsity_weight > settings.training.max_sparsity_weight:
         raise SSAEError("--min-sparsity-weight is above --max-sparsity-weight.")
