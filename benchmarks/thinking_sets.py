@@ -1,0 +1,86 @@
+"""The labelled thinking that `think-small` learns from and is scored on.
+
+labels/moves.jsonl adds model-labelled stretches of other training questions to thinking/moves.jsonl. A line
+has a file of thinking/, a row of it, each step's span in that row's response, and each step's label: a letter
+of LETTERS, then ? for doubt and ! for backtrack.
+"""
+
+import json
+import lzma
+from functools import cache
+from pathlib import Path
+
+from ssae import Step, Trace
+from ssae.traces import question_hash
+
+LETTERS = {
+    "r": "read",
+    "a": "analyze",
+    "p": "plan",
+    "i": "implement",
+    "e": "explore",
+    "v": "verify",
+    "m": "monitor",
+    "n": "answer",
+}
+FILES = ("maths", "physics", "puzzles", "blocksworld")
+
+
+@cache
+def rows(path: Path) -> list[dict]:
+    with (lzma.open if path.suffix == ".xz" else open)(path, "rt", encoding="utf-8") as file:
+        return [json.loads(line) for line in file]
+
+
+def _trace(name: str, row: dict, texts: list[str], columns: dict[str, list], **fields: str) -> Trace:
+    steps = tuple(
+        Step(text, thinking=True, metadata={key: values[place] for key, values in columns.items()})
+        for place, text in enumerate(texts)
+    )
+    return Trace(name, row["question"], steps, metadata={"model": row["model"], **fields})
+
+
+def given(data: Path, split: str) -> list[Trace]:
+    """One split of thinking/moves.jsonl, with the file that each question comes from as its `domain`."""
+    domains = {row["question"]: name for name in FILES for row in rows(data / f"thinking/{name}.jsonl.xz")}
+    return [
+        _trace(
+            f"moves:{row['id']}",
+            row,
+            row["steps"],
+            {key: row[key] for key in ("move", "doubt", "backtrack")},
+            domain=domains[row["question"]],
+        )
+        for row in rows(data / "thinking/moves.jsonl")
+        if row["split"] == split
+    ]
+
+
+def added(data: Path) -> list[Trace]:
+    traces = []
+    for line in rows(Path(__file__).with_name("labels") / "moves.jsonl"):
+        row, labels = rows(data / f"thinking/{line['file']}.jsonl.xz")[line["row"]], line["labels"].split()
+        columns = {
+            "move": [LETTERS[label[0]] for label in labels],
+            "doubt": ["?" in label for label in labels],
+            "backtrack": ["!" in label for label in labels],
+        }
+        texts = [row["response"][start:end] for start, end in line["spans"]]
+        traces.append(_trace(f"{line['file']}:{line['row']}", row, texts, columns, domain=line["file"]))
+    return traces
+
+
+def tagged(data: Path) -> list[Trace]:
+    """The R1 traces of long/, with their publishers' model-labelled `tags`."""
+    return [
+        _trace(row["id"], row, row["steps"], {"tags": row["step_tags"]})
+        for row in rows(data / "long/r1_traces.jsonl")
+    ]
+
+
+def training(data: Path) -> list[Trace]:
+    """All labelled thinking but that of the questions that are scored."""
+    scored = {question_hash(trace.question) for trace in given(data, "test") + tagged(data)}
+    return [
+        trace for trace in given(data, "train") + added(data) if question_hash(trace.question) not in scored
+    ]
