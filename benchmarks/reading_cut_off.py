@@ -15,7 +15,7 @@ from ssae.traces import Trace, read_traces
 
 def show(traces: list[Trace]) -> None:
     for trace in traces:
-        print(f"    {trace.id} {trace.metadata['model']}, cut off: {trace.cut_off}: {trace.text[-90:]!r}")
+        print(f"    {trace.id} {trace.metadata.get('model')}, cut off: {trace.cut_off}: {trace.text[-90:]!r}")
 
 
 def physics(path: Path, scratch: Path, hidden: tuple[str, ...], shown: bool) -> None:
