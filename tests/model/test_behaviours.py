@@ -67,7 +67,7 @@ def test_behaviours_alone_are_fitted_saved_and_loaded_without_a_decoder(data, tm
     codes = torch.cat([trace.codes for trace in found])
     assert torch.equal(codes, torch.cat([trace.codes for trace in model.encode(tiny.TRACES)]))
     assert codes.shape[1] == 12
-    assert 1.5 < (codes > 0).sum(1).float().mean() < 3.5
+    assert 1.2 < (codes > 0).sum(1).float().mean() < 2.5
     with pytest.raises(ssae.SSAEError, match="no decoder"):
         loaded.decode(found[0].contexts, found[0].codes)
 

@@ -14,7 +14,7 @@ from ssae.model.batch import Batch
 
 VIEWS = 3
 _OPENING_TOKENS = 3
-_OPENING_WEIGHT = 0.6
+_OPENING_WEIGHT = 0.3
 """At full weight, clusters follow a step's first word more than what the step does."""
 _COMPONENTS = 96
 """Principal components kept of each view."""
@@ -22,7 +22,7 @@ _RIDGE = 2.0
 """Added to each variance before whitening, as a multiple of the mean. Faint directions stay faint."""
 _DIMENSIONS = 40
 """Canonical directions kept."""
-_USUALLY_ACTIVE = 1 / 5
+_USUALLY_ACTIVE = 1 / 7
 """The share of the features that are above the threshold in an average step."""
 _HEIGHT = 12.0
 """Scales cosines, so that a step's strongest behaviour is about as strong as its strongest word."""

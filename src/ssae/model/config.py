@@ -57,7 +57,7 @@ class ModelConfig:
     """frozen: `native` reads a trace in the backbone's chat template, as it was written; `plain` joins the
     question and the steps by newlines. auto is native where the backbone has a template."""
     behaviours: Whole | None = None
-    """frozen: how many features say what a step does. By default 48, or fewer in a narrow code."""
+    """frozen: how many features say what a step does. By default 64, or fewer in a narrow code."""
     behaviours_only: bool = False
     """frozen: fit the behaviour features alone, which takes minutes. The model then has no decoder."""
     numbers: Whole | None = None

@@ -27,7 +27,7 @@ from ssae.model.sampling import Predict
 
 _DEFAULT_DEPTH = 0.6
 """How far up the backbone is read by default. The middle layers hold the most abstract states."""
-_DEFAULT_BEHAVIOURS = 48
+_DEFAULT_BEHAVIOURS = 64
 _DEFAULT_NUMBERS = 8
 
 
