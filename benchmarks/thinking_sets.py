@@ -42,14 +42,18 @@ def _trace(name: str, row: dict, texts: list[str], columns: dict[str, list], **f
 
 def given(data: Path, split: str) -> list[Trace]:
     """One split of thinking/moves.jsonl, with the file that each question comes from as its `domain`."""
-    domains = {row["question"]: name for name in FILES for row in rows(data / f"thinking/{name}.jsonl.xz")}
+    domains = {
+        question_hash(row["question"]): name
+        for name in FILES
+        for row in rows(data / f"thinking/{name}.jsonl.xz")
+    }
     return [
         _trace(
             f"moves:{row['id']}",
             row,
             row["steps"],
             {key: row[key] for key in ("move", "doubt", "backtrack")},
-            domain=domains[row["question"]],
+            domain=domains.get(question_hash(row["question"]), "physics"),  # Its file lacks some of them.
         )
         for row in rows(data / "thinking/moves.jsonl")
         if row["split"] == split
