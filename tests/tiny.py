@@ -13,7 +13,7 @@ from ssae import SSAE, Step, Trace
 from ssae.model.batch import Batch
 from ssae.model.config import Runtime
 from ssae.model.layout import Window
-from ssae.model.move_head import write_head
+from ssae.model.move_head import Ensemble, Widths, write_head
 from ssae.runs import read_metrics
 from ssae.store.states import StateSource
 from ssae.traces.planted import planted_traces
@@ -148,7 +148,8 @@ def add_head(folder, moves=MOVES, marks=("doubt", "backtrack"), seed=0):
     """Give the model in `folder` a head for moves whose weights are random."""
     saved = SSAE.from_pretrained(folder)
     torch.manual_seed(seed)
-    network = torch.nn.Linear(3 * saved.backbone.middle_width, len(moves) + len(marks))
+    network = Ensemble(saved.backbone.middle_width, len(moves) + len(marks), 1, Widths())
+    network.slopes *= 10  # Or no mark would reach its threshold.
     write_head(Path(folder) / "moves", network, saved.identity(), moves, dict.fromkeys(marks, 0.6), {})
 
 

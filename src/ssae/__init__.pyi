@@ -12,6 +12,9 @@ from .llm.sampling import SampleSummary as SampleSummary, sample as sample
 from .model.base import SSAE as SSAE
 from .model.context import Context as Context
 from .model.encoded import EncodedTrace as EncodedTrace
+from .moves.annotation import AnnotatedTrace as AnnotatedTrace, Annotation as Annotation, annotate as annotate
+from .moves.job import fit_moves as fit_moves
+from .moves.scores import MoveFit as MoveFit
 from .pipeline import run as run
 from .probing.checking import Checked as Checked, check as check, first_errors as first_errors
 from .probing.job import probe as probe

@@ -9,14 +9,17 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ssae import bundled
 from ssae._version import __version__
 from ssae.codes import evaluation as evaluations
 from ssae.codes.evaluation import Evaluation, measure
+from ssae.console import log
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
 from ssae.explaining import results as explanations
@@ -30,6 +33,7 @@ from ssae.files import PathLike, atomic, digest, file_digest, require_free, requ
 from ssae.model import folders
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import SavedModel
+from ssae.model.move_record import find_head
 from ssae.parallel import Group
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
@@ -53,6 +57,7 @@ from ssae.voting.scores import Scorer
 from ssae.voting.solutions import vote_on
 
 _LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
+_TRACES_TO_TELL = 50  # So many are read to tell whether the data is thinking.
 _UNDER_WAY = "under way"
 _Work = Callable[[], object]
 
@@ -197,6 +202,7 @@ class _Run:
                 raise OutdatedError(f"{path} holds a copy of a given model.")
             self.model = self.training(path)
         else:
+            _suggest_a_model(self.inputs)
             model = self.inputs.model
             self.group.on_main(lambda: _copy_model(model, path))
 
@@ -320,6 +326,19 @@ def _copy_model(model: SSAE, path: Path) -> None:
             model.save_pretrained(draft)
     elif not ((path / folders.CONFIG).exists() and model.equals_saved(SavedModel.read(path))):
         raise OutdatedError(f"{path} holds another model.")
+    elif model.folder and (found := find_head(model.folder, model.identity())):
+        folders.copy_part(found[0], path)  # It may have been fitted again since the model was copied.
+
+
+def _suggest_a_model(inputs: Inputs) -> None:
+    if inputs.model_folder != bundled.MODEL:
+        return
+    thinks = [any(step.thinking for step in trace.steps) for trace in islice(inputs.traces, _TRACES_TO_TELL)]
+    if 2 * sum(thinks) > len(thinks):
+        log.warning(
+            "These traces are a model's thinking, and math-small learned from school solutions. "
+            "think-small fits them better, and names each step's move: give -m think-small."
+        )
 
 
 def _copy_probes(inputs: Inputs, source: Path, path: Path) -> None:

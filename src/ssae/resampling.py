@@ -118,6 +118,12 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> Metric:
     return metric
 
 
+def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The mean gap between the probabilities and the share of true labels, in ten bins of equal size."""
+    bins = np.array_split(np.argsort(probabilities, kind="stable"), min(10, len(labels)))
+    return float(np.mean([abs(probabilities[rows].mean() - labels[rows].mean()) for rows in bins]))
+
+
 def _relabellings(questions: np.ndarray, in_first: np.ndarray, seed: Seed) -> Iterator[np.ndarray]:
     """Yield batches of [draws, rows]: which rows might have been in the first set, if the sets were alike.
 

@@ -12,7 +12,8 @@ from ssae.cli.parsing import parse
 
 
 def kind_of(command):
-    return getattr(importlib.import_module(f"ssae.cli.{command}"), command.title())
+    module = importlib.import_module(f"ssae.cli.{command.replace('-', '_')}")
+    return getattr(module, command.title().replace("-", ""))
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -46,10 +47,10 @@ def test_the_python_function_knows_every_flag_and_no_other(command, tmp_path, mo
     settings = {member.name: member.default for config, member in flags(kind) if config is not kind}
     settings |= settings_of(f"{command} {kind.example}")
     with pytest.raises(ssae.SSAEError) as refusal:  # The example's files do not exist.
-        getattr(ssae, command)(**settings)
+        getattr(ssae, command.replace("-", "_"))(**settings)
     assert "no setting" not in str(refusal.value)
     with pytest.raises(ssae.SSAEError, match="cache_dri"):
-        getattr(ssae, command)(**settings, cache_dri="here")
+        getattr(ssae, command.replace("-", "_"))(**settings, cache_dri="here")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ COMMANDS = {
     "train": "Train a model, or resume its training",
     "evaluate": "Measure reconstruction and sparsity",
     "encode": "Write each step's code to a Parquet store",
+    "annotate": "Name each step's move, marks and behaviour features",
+    "fit-moves": "Fit a head for moves to your own labels",
     "explain": "Find each feature's patterns, label and category",
     "compare": "Find the features that separate two sets of traces",
     "steer": "Edit a step's code and decode it",
@@ -32,10 +34,10 @@ def _dispatch(name: str = "--help", *args: str) -> None:
     if name in COMMANDS:
         from ssae.cli.parsing import parse
 
-        module = importlib.import_module(f"ssae.cli.{name}")
-        module.main(*parse(getattr(module, name.title()), name, list(args)))
+        module = importlib.import_module(f"ssae.cli.{name.replace('-', '_')}")
+        module.main(*parse(getattr(module, name.title().replace("-", "")), name, list(args)))
     elif name in ("-h", "--help", "--help-all"):
-        rows = "\n".join(f"  {command:<10}{purpose}" for command, purpose in COMMANDS.items())
+        rows = "\n".join(f"  {command:<11}{purpose}" for command, purpose in COMMANDS.items())
         print(f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` shows an example and options.")
     elif name == "--version":
         print(__version__)

@@ -79,13 +79,18 @@ def copy_parts(source: Path, target: Path, identity: str) -> None:
             with atomic(target / file.name) as draft:
                 shutil.copyfile(file, draft)
     for part in _parts(source, identity):
-        # Subfolders and journals are the working files of an analysis, and hold the data that it read.
-        files = [file for file in part.glob("[!.]*") if file.is_file() and file.suffix != ".jsonl"]
-        if _make_room(target / part.name, {file: target / part.name / file.name for file in files}):
-            with atomic(target / part.name) as draft:
-                draft.mkdir()
-                for file in files:
-                    shutil.copyfile(file, draft / file.name)
+        copy_part(part, target)
+
+
+def copy_part(part: Path, target: Path) -> None:
+    """Copy one part into the folder of a model, unless it is there already."""
+    # Subfolders and journals are the working files of an analysis, and hold the data that it read.
+    files = [file for file in part.glob("[!.]*") if file.is_file() and file.suffix != ".jsonl"]
+    if _make_room(target / part.name, {file: target / part.name / file.name for file in files}):
+        with atomic(target / part.name) as draft:
+            draft.mkdir()
+            for file in files:
+                shutil.copyfile(file, draft / file.name)
 
 
 def _make_room(path: Path, copies: dict[Path, Path]) -> bool:

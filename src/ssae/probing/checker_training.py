@@ -28,11 +28,6 @@ _VARIANTS = {
 """Each one's wide input, and how many of the signals it takes. The last is the checker."""
 
 
-def _calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    bins = np.array_split(np.argsort(probabilities, kind="stable"), min(10, len(labels)))
-    return float(np.mean([abs(probabilities[rows].mean() - labels[rows].mean()) for rows in bins]))
-
-
 def _score(name: str, regression: Regression, data: LabelledSteps) -> CheckerScore | None:
     """Score the held-out steps. There is no score unless some are right and some wrong."""
     partition, starts = data.partition, data.starts
@@ -58,7 +53,7 @@ def _score(name: str, regression: Regression, data: LabelledSteps) -> CheckerSco
         name,
         auroc=resampling.estimate(resampling.bootstrap(partition.questions[rows], auroc)),
         brier=float(np.mean((probabilities - labels) ** 2)),
-        calibration_error=_calibration_error(probabilities, labels),
+        calibration_error=resampling.calibration_error(probabilities, labels),
         first_errors=score_errors(named, data.first_errors[traces], partition.questions[starts][traces]),
     )
 

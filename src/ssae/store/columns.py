@@ -110,7 +110,7 @@ def _move_columns(chunk: Chunk) -> dict[str, Any]:
     for (trace, windows), trace_states in zip(with_steps, states, strict=True):
         inputs = step_inputs(trace, windows, trace_states)
         by_trace.append(np.full((len(trace.steps), len(moves) + len(marks)), np.nan, np.float32))
-        by_trace[-1][inputs.steps] = np.hstack(head.probabilities(inputs))
+        by_trace[-1][inputs.steps] = head.probabilities(inputs).numpy()
     of_moves, of_marks = np.hsplit(np.concatenate(by_trace), [len(moves)])
     is_empty = np.isnan(of_moves[:, 0])
     is_marked = of_marks >= np.array(list(head.record.marks.values()), np.float32)

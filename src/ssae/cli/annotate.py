@@ -1,0 +1,90 @@
+"""`ssae annotate`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+from ssae.cli.command import MODEL, OUT_FOLDER, AnalysisCommand, Settings
+from ssae.cli.printing import show_json, show_table, show_text
+from ssae.console import is_main_process, printable
+
+if TYPE_CHECKING:
+    from ssae.moves.annotation import AnnotatedTrace, Names
+
+_COLOURS = ("blue", "cyan", "magenta", "green", "yellow", "red", "bright_black", "bold green")
+"""For the moves in the head's order. They are the terminal's own colours, which suit its background."""
+
+
+class Annotate(AnalysisCommand):
+    """Give each step its move, its marks and its behaviour features."""
+
+    example = "traces.jsonl --limit 3"
+    everyday = "data model out limit json"
+
+    model: Annotated[str | None, MODEL] = None
+    """A model that has a head for moves. For files it is think-small, which comes with ssae."""
+    out: Annotated[Path | None, OUT_FOLDER] = None
+    """Write a store here, and show counts in place of the traces. Run the same command again to resume."""
+
+
+def _as_json(found: "AnnotatedTrace", names: "Names") -> dict[str, Any]:
+    return {
+        "id": found.trace.id,
+        "moves": found.moves,
+        **{mark: [mark in marks for marks in found.marks] for mark in names.marks},
+        "behaviours": found.behaviours,
+        "behaviour_values": found.behaviour_values,
+        "move_probabilities": found.move_probabilities,
+        "mark_probabilities": found.mark_probabilities,
+    }
+
+
+def _show_trace(found: "AnnotatedTrace", names: "Names") -> None:
+    colours = dict(zip(names.moves, cycle(_COLOURS)))
+    table = Table(box=None, show_header=False)
+    table.add_column(justify="right", style="dim", no_wrap=True)
+    table.add_column(no_wrap=True, min_width=max(map(len, names.moves)))
+    table.add_column(overflow="fold")
+    steps = zip(found.trace.steps, found.moves, found.marks, found.behaviours, strict=True)
+    for number, (step, move, marks, behaviours) in enumerate(steps):
+        kind = Text(printable(move), colours[move]) if move else Text()
+        kind.append(printable("".join(f" +{mark}" for mark in marks)), "bold")
+        text = Text(printable(step.text))
+        if behaviour := names.strongest(behaviours):
+            text.append(printable(f"  [{behaviour}]"), "dim italic")
+        table.add_row(str(number), kind, text)
+    title = Text(printable(f"Trace {found.trace.id}" + ("" if found.moves else ": no steps")), "bold")
+    if is_main_process():
+        Console().print(Group(title, Text(printable(found.trace.question), "dim"), table, ""))
+
+
+def _show_counts(traces: Iterable["AnnotatedTrace"], names: "Names", out: Path) -> None:
+    counts = Counter[str | None]()
+    for found in traces:
+        counts.update(found.moves)
+        counts.update(mark for marks in found.marks for mark in marks)
+    steps = sum(counts[move] for move in names.moves)
+    show_text(f"{out} holds the moves of {steps:,} steps. `ssae annotate {out}` shows them.")
+    for kind, listed in (("move", names.moves), ("mark", names.marks)):
+        show_table(
+            [{kind: name, "steps": counts[name], "share": counts[name] / max(steps, 1)} for name in listed]
+        )
+
+
+def main(command: Annotate, settings: Settings) -> None:
+    from ssae.moves.annotation import annotate_each
+
+    names, traces = annotate_each(**settings)
+    if command.out and not command.json:
+        return _show_counts(traces, names, command.out)
+    for found in traces:
+        if command.json:
+            show_json(_as_json(found, names))
+        else:
+            _show_trace(found, names)

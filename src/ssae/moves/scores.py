@@ -1,0 +1,158 @@
+"""How well a head labels the steps of questions that it has not seen, beside two baselines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
+
+from ssae import resampling
+from ssae.moves.fitting import Fitted, Prediction, all_labels
+from ssae.moves.labels import UNLABELLED, Example, Scheme
+from ssae.resampling import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WORD = r"\w+|[^\w\s]"
+"""Signs count as words, since a question mark or an equals sign says much of a step."""
+_WORDS_C = 0.3
+"""The inverse of the penalty on the baseline's weights."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """The figures of one way to label the steps."""
+
+    accuracy: Estimate
+    f1: dict[str, float | None]
+    """Of each move and mark. None where it is neither in the labels nor predicted."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The head and its baselines on the same steps."""
+
+    scored_on: str
+    steps: int
+    questions: int
+    labelled: dict[str, int]
+    """How many of the steps have each move and mark."""
+    methods: dict[str, Score]
+    """Of `head`, of TF-IDF `words` and of the `commonest` move."""
+    calibration_error: float
+    """The mean gap between the probability of the chosen move and how often it is right."""
+    mark_calibration_errors: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class MoveFit:
+    """A head that was fitted, and its scores."""
+
+    folder: str
+    moves: tuple[str, ...]
+    marks: dict[str, float]
+    """Each mark with the probability from which a step carries it."""
+    steps: int
+    """The labelled steps that it was fitted on."""
+    scores: Scores
+    held_out: tuple[Scores, ...]
+    """For each value of `hold_out`, those of another head, which has not seen that value."""
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        for scores in (self.scores, *self.held_out):
+            for method, score in scores.methods.items():
+                accuracy = score.accuracy
+                row = {"scored_on": scores.scored_on, "method": method, "steps": scores.steps}
+                row |= {"accuracy": accuracy.value, "low": accuracy.low, "high": accuracy.high}
+                yield row | {f"f1_{name}": f1 for name, f1 in score.f1.items()}
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each method on each set of steps."""
+        import pandas as pd
+
+        return pd.DataFrame(self._rows())
+
+
+def _texts(examples: Sequence[Example]) -> list[str]:
+    return [example.trace.steps[step].text for example in examples for step in example.inputs.steps]
+
+
+def _baselines(seen: Sequence[Example], scored: Sequence[Example]) -> dict[str, np.ndarray]:
+    """The labels that each baseline gives the steps of `scored`."""
+    vectorizer = TfidfVectorizer(token_pattern=_WORD, ngram_range=(1, 2), sublinear_tf=True)
+    learned, asked = vectorizer.fit_transform(_texts(seen)), vectorizer.transform(_texts(scored))
+    labels = all_labels(seen)
+    commonest = np.zeros((asked.shape[0], labels.shape[1]), int)
+    words = commonest.copy()
+    for place, column in enumerate(labels.T):
+        known = column != UNLABELLED
+        commonest[:, place] = words[:, place] = np.bincount(column[known], minlength=1).argmax()
+        if len(np.unique(column[known])) > 1:
+            # A rare mark would hardly ever be predicted unless it weighed as much as its absence.
+            machine = LinearSVC(C=_WORDS_C, class_weight="balanced" if place else None, random_state=0)
+            words[:, place] = machine.fit(learned[known], column[known]).predict(asked)
+    return {"words": words, "commonest": commonest}
+
+
+def _by_name(labels: np.ndarray, truth: np.ndarray, scheme: Scheme) -> dict[str, np.ndarray]:
+    """For each move and mark: whether `labels` give it to each step whose `truth` about it is known."""
+    columns = [column[known] for column, known in zip(labels.T, truth.T != UNLABELLED, strict=True)]
+    moves = {move: columns[0] == number for number, move in enumerate(scheme.moves)}
+    return moves | {mark: column == 1 for mark, column in zip(scheme.marks, columns[1:], strict=True)}
+
+
+def _f1(predicted: np.ndarray, truth: np.ndarray) -> float | None:
+    total = predicted.sum() + truth.sum()
+    return float(2 * (predicted & truth).sum() / total) if total else None
+
+
+def _scores(
+    title: str, examples: Sequence[Example], head: Prediction, others: dict[str, np.ndarray], scheme: Scheme
+) -> Scores:
+    truth = all_labels(examples)
+    wanted, known = _by_name(truth, truth, scheme), truth[:, 0] != UNLABELLED
+    questions = np.concatenate([np.full(len(e.labels), e.question, np.uint64) for e in examples])[known]
+
+    def score(labels: np.ndarray) -> Score:
+        draws = resampling.bootstrap(questions, resampling.mean((labels == truth)[known, 0]))
+        f1 = {name: _f1(given, wanted[name]) for name, given in _by_name(labels, truth, scheme).items()}
+        return Score(resampling.estimate(draws), f1)
+
+    marks = zip(scheme.marks, head.mark_probabilities.T, truth.T[1:] != UNLABELLED, strict=True)
+    return Scores(
+        scored_on=title,
+        steps=int(known.sum()),
+        questions=len(np.unique(questions)),
+        labelled={name: int(has.sum()) for name, has in wanted.items()},
+        methods={name: score(labels) for name, labels in ({"head": head.labels} | others).items()},
+        calibration_error=resampling.calibration_error(
+            head.probabilities.max(1)[known], (head.labels == truth)[known, 0]
+        ),
+        mark_calibration_errors={
+            mark: resampling.calibration_error(probabilities[has], wanted[mark]) if has.any() else None
+            for mark, probabilities, has in marks
+        },
+    )
+
+
+def score_on(
+    title: str, fitted: Fitted, seen: Sequence[Example], scored: Sequence[Example], scheme: Scheme
+) -> Scores:
+    """Score a head that was fitted on `seen`."""
+    return _scores(title, scored, fitted.predict(scored), _baselines(seen, scored), scheme)
+
+
+def score_on_folds(fitted: Fitted, examples: Sequence[Example], scheme: Scheme) -> Scores:
+    """Score each network alone on the fold that it left out. Their average tends to do a little better."""
+    predictions = [fitted.predict_left_out(network) for network in range(len(fitted.left_out))]
+    by_fold = [_baselines([e for e in examples if e not in fold], fold) for fold in fitted.left_out]
+    return _scores(
+        "the fold that each network left out",
+        [example for fold in fitted.left_out for example in fold],
+        Prediction(*map(np.concatenate, zip(*predictions, strict=True))),
+        {name: np.concatenate([baselines[name] for baselines in by_fold]) for name in by_fold[0]},
+        scheme,
+    )

@@ -1,0 +1,54 @@
+import json
+import random
+
+import pytest
+
+import ssae
+import tiny
+
+OPENINGS = {"state": "We are told", "ask": "Let me check.", "end": "The answer is"}
+
+
+def labelled_rows(questions, seed=0):
+    """A sum is `work`, but `check` after "Let me check.", so only its context tells. "Hmm" marks a step."""
+    rng = random.Random(seed)
+    for number in range(questions):
+        acts = ["state"]
+        for _ in range(3):
+            acts += rng.choice([["work"], ["work", "work"], ["ask", "check", "state"]])
+        acts.append("end")
+        unsure = [act == "state" and rng.random() < 0.5 for act in acts]
+        steps = [
+            f"{'Hmm? ' * mark}{OPENINGS.get(act, f'{rng.randint(1, 9)} + 1 =')} {rng.randint(1, 9)}"
+            for act, mark in zip(acts, unsure, strict=True)
+        ]
+        author = "ab"[number % 2]
+        yield {
+            "question": f"Sum {seed}-{number}?",
+            "steps": steps,
+            "act": acts,
+            "unsure": unsure,
+            "by": author,
+        }
+
+
+@pytest.fixture(scope="session")
+def thinker(data, tmp_path_factory):
+    """The folder of a model that has behaviour features alone, and a head with random weights."""
+    folder = tmp_path_factory.mktemp("thinker")
+    ssae.train(data, folder, backbone=tiny.backbone(), behaviours_only=True, behaviours=8, cache=False)
+    tiny.add_head(folder)
+    return folder
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Writes rows, or so many of `labelled_rows`, and returns the file."""
+
+    def write(rows, seed=0):
+        path = tmp_path / f"labelled-{seed}.jsonl"
+        rows = labelled_rows(rows, seed) if isinstance(rows, int) else rows
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    return write
