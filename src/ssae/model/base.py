@@ -14,6 +14,7 @@ from ssae.errors import SSAEError
 from ssae.files import PathLike, require_free
 from ssae.model import checkpoint, folders, hub
 from ssae.model.backbone import Backbone
+from ssae.model.bag import BagNetwork
 from ssae.model.behaviours_only import BehaviourNetwork
 from ssae.model.config import DeviceMap, DType, ModelConfig
 from ssae.model.context import Context
@@ -127,8 +128,7 @@ class SSAE(Network):
             backbone = Backbone(
                 config.backbone, config.revision, chosen, choose_dtype(dtype, chosen), device_map
             )
-        kind = BehaviourSSAE if config.behaviours_only else _RECIPES[config.recipe]
-        return kind(config, backbone).to(backbone.device).eval()
+        return _kind(config)(config, backbone).to(backbone.device).eval()
 
     @staticmethod
     def from_pretrained(
@@ -224,4 +224,11 @@ class BehaviourSSAE(SSAE, BehaviourNetwork):
     """A model that was trained with `behaviours_only`."""
 
 
-_RECIPES: dict[str, type[SSAE]] = {"frozen": FrozenSSAE, "paper": PaperSSAE}
+class BagSSAE(SSAE, BagNetwork):
+    """A model that was trained with `bag_of_tokens`."""
+
+
+def _kind(config: ModelConfig) -> type[SSAE]:
+    if config.recipe == "paper":
+        return PaperSSAE
+    return BehaviourSSAE if config.behaviours_only else BagSSAE if config.bag_of_tokens else FrozenSSAE

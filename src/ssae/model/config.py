@@ -64,9 +64,17 @@ class ModelConfig:
     """frozen: how many of a step's numbers get features for their digits. By default 8, if they fit."""
     track_code: bool | None = None
     """frozen: tell the decoder which of the code's words and digits are still to come. On by default."""
+    bag_of_tokens: bool = False
+    """frozen: train the baseline instead, whose code only counts the commonest tokens of the step."""
 
 
-OLDER_DESIGN: dict[str, Any] = {"behaviours": 0, "behaviours_only": False, "numbers": 0, "track_code": False}
+OLDER_DESIGN: dict[str, Any] = {
+    "behaviours": 0,
+    "behaviours_only": False,
+    "numbers": 0,
+    "track_code": False,
+    "bag_of_tokens": False,
+}
 """The settings of a `frozen` model with role features, such as `math-small`, and of every `paper` model."""
 
 _AS_RELEASED: dict[str, Any] = {"carried_tokens": None, "layout": "plain"} | OLDER_DESIGN

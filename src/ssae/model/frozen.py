@@ -50,7 +50,7 @@ class FrozenNetwork(Network):
         leaves = min(config.role_clusters, self.features // (16 * TREES) + 1)
         self.role_encoder = (
             Roles(backbone.embedding_width + backbone.middle_width, leaves)
-            if leaves > 1 and not config.behaviours
+            if leaves > 1 and not (config.behaviours or config.bag_of_tokens)
             else None
         )
         if self.role_encoder:
@@ -90,11 +90,14 @@ class FrozenNetwork(Network):
         # random start, encoder and decoder spend most of a short run agreeing on what features mean.
         counts, tokens = token_counts.to(self.device).sort(descending=True, stable=True)
         tokens = tokens[counts > 0][: len(self.learned_features)]
-        self.encoder.start_from(self.standard_embedding(self._embed(tokens)))
+        self._start_from(tokens)
         head = self.backbone.head
         rows = (head.weight[tokens].float() - head.weight[sample.clamp_min(0)].float().mean(0)) * head.scale
         digits = self.digits.tokens_by_digit().to(head.weight) @ head.weight if self.digits else None
         self.decoder.start_from(rows, None if digits is None else digits.float())
+
+    def _start_from(self, tokens: Tensor) -> None:
+        self.encoder.start_from(self.standard_embedding(self._embed(tokens)))
 
     @torch.no_grad()
     def fit_roles(self, batches: Iterable[Batch]) -> None:

@@ -72,6 +72,10 @@ def _sized(config: ModelConfig, features: int) -> ModelConfig:
         return replace(
             config, behaviours=config.behaviours or _DEFAULT_BEHAVIOURS, numbers=0, track_code=False
         )
+    if config.bag_of_tokens:
+        if config.behaviours or config.numbers:
+            raise SSAEError("--bag-of-tokens has no features for --behaviours or --numbers. Leave them out.")
+        config = replace(config, behaviours=0, numbers=0)
     # By default, behaviours take at most an eighth of the features, and digits a third.
     track_code = config.track_code is not False
     behaviours = min(_DEFAULT_BEHAVIOURS, features // 8) if config.behaviours is None else config.behaviours

@@ -76,7 +76,7 @@ def defaults(recipe: str) -> dict[str, Any]:
 def _design(
     given: Mapping[str, Any], usual: Mapping[str, Any], initial: ModelConfig | None
 ) -> dict[str, Any]:
-    """The defaults that come with `behaviours_only` or `role_clusters`. Settings that clash are refused."""
+    """The defaults that come with another design than the usual one. Settings that clash are refused."""
     if given.get("behaviours_only") or (initial and initial.behaviours_only):
         if initial:
             raise SSAEError("Behaviour features are fitted in one go, so --init cannot train them further.")
@@ -86,6 +86,8 @@ def _design(
         if given.get("behaviours") == 0:
             raise SSAEError("--behaviours-only needs --behaviours to be above 0.")
         return BEHAVIOURS_ONLY_DEFAULTS
+    if given.get("bag_of_tokens"):
+        return {"controller_rate": 0}  # No loss can make counts sparser.
     if given.get("role_clusters") and given.get("behaviours"):
         raise SSAEError("Behaviour features take the place of role features. Leave --role-clusters out.")
     return OLDER_DESIGN if "role_clusters" in given and "behaviours" not in given else {}
