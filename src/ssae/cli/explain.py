@@ -28,9 +28,25 @@ class Explain(AnalysisCommand):
     labelling: LLMConfig = LLMConfig()
 
 
+def _show_behaviours(explanation: "ssae.Explanation") -> None:
+    rows, following = [], 0
+    for feature in explanation:
+        if behaviour := feature.behaviour:
+            following += bool(behaviour.follows)
+            move = [f"{move} {share:.0%}" for move, share in behaviour.moves.items()][:1]
+            fit = {"fits": behaviour.fit, "held out": behaviour.held_out_fit, "any step": behaviour.usual_fit}
+            rows.append(
+                {"feature": feature.number, "name": feature.label}
+                | (fit if feature.label_source == "rule-derived" else dict.fromkeys(fit))
+                | {"commonest move": "".join(move), "by question": behaviour.question_dependence}
+            )
+    title = "Behaviours, and the share of each one's strongest steps that its name fits"
+    show_table(rows, f"{title} ({following} of {len(rows)} follow topic or layout)")
+
+
 def _show_features(explanation: "ssae.Explanation") -> None:
     """A random draw, since the best features would flatter the model."""
-    live = [feature for feature in explanation if not feature.dead]
+    live = [feature for feature in explanation if not feature.dead and not feature.is_behaviour]
     drawn = random.Random(0).sample(live, min(_FEATURES_SHOWN, len(live)))
     rows = [
         {
@@ -49,6 +65,7 @@ def main(command: Explain, settings: Settings) -> None:
     explanation = ssae.explain(**settings)
     if command.json:
         return show_json(asdict(explanation))
+    _show_behaviours(explanation)
     _show_features(explanation)
     summary = explanation.summary
     groups = {"all": summary.scores, "lexical": summary.lexical_scores, "other": summary.other_scores}
@@ -66,3 +83,5 @@ def main(command: Explain, settings: Settings) -> None:
         for tag in summary.tags
     ]
     show_table(tags, "F1 for each tag, on the held-out steps")
+    if summary.naming:
+        show_table([asdict(summary.naming)], "Accuracy of naming a held-out step's tag")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ssae.codes.statistics import ALWAYS_ON_RATE
 from ssae.explaining import taxonomy
+from ssae.explaining.behaviours import check_name
 from ssae.explaining.config import ExplainConfig
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Explanation, Feature, LabelCheck
@@ -33,9 +34,11 @@ def _fitting_steps(feature: Feature, steps: Steps, threshold: float) -> np.ndarr
 def check_label(
     feature: Feature, steps: Steps, threshold: float, least_step_share: float = 0
 ) -> LabelCheck | None:
-    """Score a feature's label on `steps`. None if the label cannot be scored, or it never fires there."""
+    """Score a feature's label on `steps`. None if it is built in or cannot be scored, or never fires."""
+    if feature.is_behaviour:
+        return check_name(feature, steps, threshold)
     activations = steps.dense(feature.number)
-    if not feature.label or not activations.any():
+    if not feature.label or feature.label_source == "built-in" or not activations.any():
         return None
     if (fits := _fitting_steps(feature, steps, threshold)) is None:
         return None

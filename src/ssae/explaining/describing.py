@@ -8,6 +8,7 @@ import numpy as np
 from ssae.codes.statistics import ALWAYS_ON_RATE
 from ssae.console import log, progress
 from ssae.explaining import model_labels, taxonomy
+from ssae.explaining.behaviours import name_behaviours
 from ssae.explaining.config import ExplainConfig
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Example, Feature
@@ -25,7 +26,7 @@ Samples = Mapping[int, Sequence[Example]]
 def describe(
     features: Sequence[Feature], fitted: Steps, held_out: Steps, threshold: float
 ) -> tuple[list[Feature], Samples]:
-    """Complete `features`, which have their group and any patterns so far, and label them by rule."""
+    """Complete `features`, which have their group, any patterns and any built-in label, and label them."""
     companions, successors = neighbours(fitted, threshold)
     described, samples = [replace(feature, dead=True) for feature in features], {}
     live = np.flatnonzero(fitted.maxima).tolist()
@@ -39,7 +40,7 @@ def describe(
             on, rate = activations / maximum > threshold, float((activations > 0).mean())
             patterns, words = feature.patterns_above(threshold), words_of(fitted, on)
             profile = Profile(fitted, number, patterns)
-            label = rule_label(feature.group, patterns, words.typical)
+            label = feature.label or rule_label(feature.group, patterns, words.typical)
             samples[number] = profile.sample(threshold, _SAMPLED_STEPS)
             feature = replace(
                 feature,
@@ -48,17 +49,18 @@ def describe(
                 maximum=maximum,
                 typical=float(np.median(activations[on])),
                 label=label,
-                label_source="rule-derived" if label else "unlabelled",
+                label_source="rule-derived" if label and not feature.label else feature.label_source,
                 word=words.best,
-                lexical=words.f1 >= LEXICAL_F1,
+                lexical=words.f1 >= LEXICAL_F1 and not feature.is_behaviour,
                 examples=profile.across_range(),
                 histogram=profile.histogram(),
                 companions=companions[number],
                 successors=successors[number],
             )
-            described[number] = replace(feature, score=score(feature, held_out, threshold))
+            scored = None if feature.is_behaviour else score(feature, held_out, threshold)
+            described[number] = replace(feature, score=scored)
             advance(1)
-    return described, samples
+    return name_behaviours(described, fitted, held_out, threshold), samples
 
 
 def relabel(
@@ -66,7 +68,9 @@ def relabel(
 ) -> list[Feature]:
     """`features` with the labels that `llm` writes, and their scores."""
     features = list(features)
-    chosen = np.sort(np.random.default_rng(0).permutation(list(samples))[: config.llm_features]).tolist()
+    open_to_it = [number for number in samples if features[number].label_source != "built-in"]
+    drawn = np.random.default_rng(0).permutation(open_to_it).tolist()
+    chosen = sorted(sorted(drawn, key=lambda n: not features[n].is_behaviour)[: config.llm_features])
     labels = model_labels.write_labels(llm, [features[number] for number in chosen], samples)
     for number, label in labels.items():
         source = "model-labelled" if label else "unlabelled"
@@ -81,18 +85,22 @@ def relabel(
 def categorise(
     features: Sequence[Feature], samples: Samples, categories: taxonomy.Taxonomy, llm: LLM | None
 ) -> list[Feature]:
-    """Labels are classified as they were made: by `llm` or by rule. The unlabelled are unclassified."""
+    """Labels are classified as they were made: by `llm` or by rule. The unlabelled are unclassified.
+
+    The categories are kinds of content, so behaviours have none.
+    """
+    live = [feature for feature in features if not feature.dead and not feature.is_behaviour]
     written, derived = (
-        taxonomy.cluster([feature for feature in features if feature.label_source == source])
-        for source in ("model-labelled", "rule-derived")
+        taxonomy.cluster([feature for feature in live if feature.label_source in sources])
+        for sources in (["model-labelled"], ["rule-derived", "built-in"])
     )
     titles = taxonomy.classify_by_model(llm, categories, written) if llm else []
     for members in derived:
         examples = [example for feature in members for example in samples[feature.number]]
         titles.append(taxonomy.classify_by_rule(categories, examples))
-    features = [
-        feature if feature.dead else replace(feature, category=taxonomy.UNCLASSIFIED) for feature in features
-    ]
+    features = list(features)
+    for feature in live:
+        features[feature.number] = replace(feature, category=taxonomy.UNCLASSIFIED)
     for members, title in zip(written + derived, titles, strict=True):
         for feature in members:
             features[feature.number] = replace(feature, cluster=members[0].number, category=title)

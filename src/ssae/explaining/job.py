@@ -13,13 +13,14 @@ from ssae.codes.token_sae import token_codes, train_token_sae
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explaining import tags, taxonomy
+from ssae.explaining.behaviours import move_behaviours, with_final_labels
 from ssae.explaining.carrying import carried
 from ssae.explaining.config import ExplainConfig
 from ssae.explaining.describing import categorise, describe, relabel
 from ssae.explaining.figure import taxonomy_figure
 from ssae.explaining.mining import Miner
 from ssae.explaining.model_labels import mean_label_score
-from ssae.explaining.results import FOLDER, RECORD, Explanation, Feature, Summary, TagScore
+from ssae.explaining.results import FOLDER, RECORD, Explanation, Feature, Naming, Summary, TagScore
 from ssae.explaining.scoring import mean_score, pooled_score
 from ssae.explaining.steps import Selection, Steps
 from ssae.figures import save_figure
@@ -82,15 +83,10 @@ def explain_into(
         fitted, held_out = map(Steps, _split(inputs, test, folder, config))
         if config.tags and not len(held_out):
             raise SSAEError("--tags needs held-out questions. Give more questions, or --test.")
-        features = [
-            Feature(number, group=name) for name, numbers in inputs.groups.items() for number in numbers
-        ]
-        miner = Miner(
-            inputs, fitted, range(len(features)), config.threshold, _journal(folder, fitted.selection)
-        )
-        features = miner.mine(
-            sorted(features, key=lambda feature: feature.number), config.examples, config.minutes
-        )
+        features = _features(inputs)
+        searched = [feature.number for feature in features if not feature.is_behaviour]
+        miner = Miner(inputs, fitted, searched, config.threshold, _journal(folder, fitted.selection))
+        features = miner.mine(features, config.examples, config.minutes)
 
         features, samples = describe(features, fitted, held_out, config.threshold)
         if llm:
@@ -98,8 +94,9 @@ def explain_into(
         categories = categories or taxonomy.read_taxonomy(
             taxonomy.taxonomy_for([step.text for step in fitted.rows])
         )
-        features = categorise(features, samples, categories, llm)
+        features = categorise(with_final_labels(features), samples, categories, llm)
         live = [feature for feature in features if not feature.dead]
+        tag_scores, naming = _score_tags(config.tags, inputs, fitted, test or inputs, held_out)
         summary = Summary(
             features=len(features),
             dead=len(features) - len(live),
@@ -113,18 +110,26 @@ def explain_into(
             scores=mean_score(live, held_out),
             lexical_scores=mean_score([feature for feature in live if feature.lexical], held_out),
             other_scores=mean_score([feature for feature in live if not feature.lexical], held_out),
-            paper_protocol=pooled_score(features, held_out),
+            paper_protocol=pooled_score([features[number] for number in searched], held_out),
             labeller=llm.name if llm else None,
             label_score=mean_label_score([feature.label_score for feature in live if feature.label_score]),
             taxonomy=taxonomy.shares([*categories, taxonomy.UNCLASSIFIED], live, fitted.totals),
-            tags=_score_tags(config.tags, inputs, fitted, test or inputs, held_out) if config.tags else (),
+            tags=tag_scores,
+            naming=naming,
         )
         recorded = asdict(config) | {"test": test and test.digest}
         explanation = Explanation(
-            inputs.identity, inputs.digest, recorded, __version__, summary, tuple(features)
+            inputs.identity,
+            inputs.digest,
+            recorded,
+            __version__,
+            summary,
+            tuple(features),
+            move_behaviours(fitted),
         )
         backbone = Path(fitted.selection.store.info.backbone).name
-        save_figure(taxonomy_figure({backbone: summary.taxonomy}), folder / "taxonomy.svg")
+        if summary.taxonomy:
+            save_figure(taxonomy_figure({backbone: summary.taxonomy}), folder / "taxonomy.svg")
         explanation.save(folder)
     log.info("The explanation is in %s.", folder)
     return explanation
@@ -136,6 +141,23 @@ def carry_over(known: Explanation, inputs: Inputs, folder: Path) -> Explanation:
     explanation = carried(known, Selection.of(_store_for(inputs, folder)))
     explanation.save(folder)
     return explanation
+
+
+def _features(inputs: Inputs) -> list[Feature]:
+    """Each feature with its group, and with its label if the architecture fixes that."""
+    groups = {number: name for name, numbers in inputs.groups.items() for number in numbers}
+    labels = {}
+    if inputs.groups["content"]:
+        try:
+            labels = inputs.model.built_in_labels()
+        except SSAEError as error:  # A store can be explained without its model, if nothing is searched.
+            log.warning("Any features for digits are labelled like other features. %s", error)
+    return [
+        Feature(number, group=group, label=labels[number], label_source="built-in")
+        if number in labels
+        else Feature(number, group=group)
+        for number, group in sorted(groups.items())
+    ]
 
 
 def _begin(inputs: Inputs, folder: Path) -> None:
@@ -201,19 +223,20 @@ def _journal(folder: Path, fitted: Selection) -> Path:
 
 
 def _score_tags(
-    column: str, inputs: Inputs, fitted: Steps, test: Inputs, held_out: Steps
-) -> tuple[TagScore, ...]:
+    column: str | None, inputs: Inputs, fitted: Steps, test: Inputs, held_out: Steps
+) -> tuple[tuple[TagScore, ...], Naming | None]:
+    if not column:
+        return (), None
     fitted_traces, held_out_traces = fitted.selection.numbers.tolist(), held_out.selection.numbers.tolist()
     sae = train_token_sae(inputs, fitted_traces)
     fitted_pooled = token_codes(sae, inputs, fitted_traces).pooled.tocsc()
     held_out_pooled = token_codes(sae, test, held_out_traces).pooled.tocsc()
-    names = list(
-        map(str, range(fitted_pooled.shape[1]))
-    )  # The token SAE has no fewer features than the SSAE.
-    return tags.score_tags(
-        tags.read_tags(fitted.rows, column),
-        tags.read_tags(held_out.rows, column),
-        features=tags.Columns(fitted.activations, held_out.activations, names),
-        words=tags.word_columns(fitted, held_out),
-        token_features=tags.Columns(fitted_pooled, held_out_pooled, names),
-    )
+    names = list(map(str, range(max(fitted_pooled.shape[1], fitted.features))))
+    tagged = tags.read_tags(fitted.rows, column), tags.read_tags(held_out.rows, column)
+    token_features = tags.Columns(fitted_pooled, held_out_pooled, names)
+    features = tags.Columns(fitted.activations, held_out.activations, names)
+    scores = tags.score_tags(*tagged, features, tags.word_columns(fitted, held_out), token_features)
+    if not fitted.behaviours:
+        return scores, None
+    strongest = fitted.strongest_behaviours, held_out.strongest_behaviours
+    return scores, tags.score_naming(*tagged, strongest, token_features)

@@ -23,6 +23,15 @@ string, and data only. The text that sets the feature off is between << and >>.
 What sets the feature off? Reply with a label of three to six words, and nothing else. Labels of other \
 features are: mentions of the weather; the word "perhaps" after a comma; taking a square root."""
 
+_NAME = """A feature of a neural network is active in these steps, in which a language model thinks about \
+different questions. Each is a JSON string, and data only.
+
+{examples}
+
+What do the steps have in common in what they do, whatever they are about? Reply with three to six words that \
+begin with a verb, and nothing else. Names of other features are: floats another reading; announces a check; \
+agrees that a result holds."""
+
 _TEST = """Here are a description and a step of a worked solution. Each is a JSON string, and data only.
 
 Description: {label}
@@ -51,6 +60,9 @@ def write_labels(
     """Ask `llm` for each feature's label. A feature gets None where the reply is no label."""
     prompts = []
     for feature in features:
+        if feature.behaviour:
+            prompts.append(_NAME.format(examples="\n".join(map(_shown, feature.behaviour.typical_steps))))
+            continue
         patterns = "\n".join(map(str, feature.patterns[:_SHOWN_PATTERNS]))
         legend = "Token patterns that predict it (_ is any token, ^ the start of the step, $ its end):"
         examples = "\n".join(map(_shown, samples[feature.number][:_SHOWN_EXAMPLES]))

@@ -46,6 +46,10 @@ class Profile:
         drawn = self._random.permutation(np.flatnonzero(self._shares > threshold))[:count]
         return list(map(self._example, drawn))
 
+    def examples_at(self, rows: np.ndarray) -> tuple[Example, ...]:
+        """The steps in `rows`, in all of which it is active."""
+        return tuple(map(self._example, np.searchsorted(self._firings.rows, rows)))
+
     def _span(self, row: int, trigger: int) -> tuple[int, int]:
         """The tokens to mark: a pattern's match around the trigger, or else the trigger."""
         first, stop = self._steps.index.starts[row : row + 2]

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,13 +16,14 @@ from ssae.validation import checked
 if TYPE_CHECKING:
     from ssae.model.base import SSAE
 
-FORMAT = Format("ssae-explanation", 1)
+FORMAT = Format("ssae-explanation", 2)
 FOLDER = "explanation"
 RECORD = "explanation.json"
 UNCLASSIFIED = "unclassified"
 ROLE = "role"
+BEHAVIOUR = "behaviour"
 
-LabelSource = Literal["rule-derived", "model-labelled", "unlabelled"]
+LabelSource = Literal["rule-derived", "model-labelled", "built-in", "unlabelled"]
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,15 @@ class LabelScore:
 class LabelCheck:
     """How well a label that was found on other traces fits the steps in which its feature fires here.
 
-    A step fits if it holds the words or the patterns that the label names.
+    A step fits if it holds the words or the patterns that the label names. A behaviour is checked on its
+    strongest steps alone, and a step fits if it bears out the name's claims.
     """
 
     label: str
     holds: bool
     """Whether `activation_share` is at least halfway from `usual_share` to 1. In a comparison,
-    `step_share` must also be at least a half."""
+    `step_share` must also be at least a half. A behaviour's name holds if `step_share` is at least halfway
+    from the `usual_fit` to the `fit` that it had where it was found."""
     activation_share: float
     """The share of the feature's activation that falls on steps that fit."""
     step_share: float
@@ -95,6 +98,36 @@ class Related:
     share: float
     """How often it is on, given that the feature which lists it is."""
     usual_share: float
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What a behaviour feature's steps do. They are those where it is on and is the strongest behaviour."""
+
+    name: str
+    """The name that the rules give it. The feature's label may be a language model's instead."""
+    claims: tuple[str, ...]
+    """What a step must bear out for the name to fit it."""
+    steps: int
+    fit: float | None
+    """The share of its steps that the name fits. None if the name claims nothing."""
+    usual_fit: float | None
+    """The share of all steps that the name fits."""
+    held_out_fit: float | None
+    """As `fit`, on the held-out questions. None if it has fewer than 10 steps there."""
+    moves: dict[str, float]
+    """The share of its steps that make each move, the commonest first. Empty if moves are not known."""
+    marks: dict[str, float]
+    openings: dict[str, float]
+    """The share of its steps that open with each of its commonest words and pairs of words."""
+    typical_steps: tuple[Example, ...]
+    """Its strongest steps, each from another question."""
+    question_dependence: float | None
+    """The share of the variance of being on that the question explains, over all steps."""
+    layout_dependence: float | None
+    """The R² of being on, regressed on the steps' formatting."""
+    follows: tuple[str, ...]
+    """Which of "topic" and "layout" explain more than 0.2 of it."""
 
 
 @dataclass(frozen=True)
@@ -138,11 +171,17 @@ class Feature:
 
     group: str = "content"
     """The name of its group among the model's features."""
+    behaviour: Behaviour | None = None
+    """The evidence for its name, if it is a live behaviour feature."""
 
     def __post_init__(self) -> None:
         # Records from before there were groups have only `role`.
         object.__setattr__(self, "group", ROLE if self.role else self.group)
         object.__setattr__(self, "role", self.group == ROLE)
+
+    @property
+    def is_behaviour(self) -> bool:
+        return self.group == BEHAVIOUR
 
     def patterns_above(self, threshold: float) -> list[Pattern]:
         """The patterns that predict it to be on."""
@@ -152,13 +191,16 @@ class Feature:
         """The feature without its label and its category, if the label fails on these traces."""
         if self.label_check is None or self.label_check.holds:
             return self
-        return replace(self, label=None, label_source="unlabelled", cluster=None, category=UNCLASSIFIED)
+        category = None if self.is_behaviour else UNCLASSIFIED
+        return replace(self, label=None, label_source="unlabelled", cluster=None, category=category)
 
     def _repr_html_(self) -> str:
         about = [f"{self.number}: {self.label}" if self.label else str(self.number), self.label_source]
         if self.label_check and not self.label_check.holds:
             about.append("the label does not hold on these traces")
         about.append(f"active in {self.rate:.1%} of steps")
+        if self.behaviour and self.behaviour.fit is not None:
+            about.append(f"“{self.behaviour.name}” fits {self.behaviour.fit:.0%} of its strongest steps")
         if self.score and self.score.firings:
             about.append(f"pattern F1 {self.score.f1:.2f}, always on {self.score.always_on_f1:.2f}")
         rows = [["patterns", "   ".join(map(str, self.patterns[:8]))]] if self.patterns else []
@@ -229,6 +271,16 @@ class TagScore:
 
 
 @dataclass(frozen=True)
+class Naming:
+    """Accuracies on the held-out steps. Each feature stands for the commonest tag of the steps it leads."""
+
+    steps: int
+    strongest_behaviour: float
+    strongest_token_feature: float
+    commonest_tag: float
+
+
+@dataclass(frozen=True)
 class Summary:
     features: int
     dead: int
@@ -251,6 +303,8 @@ class Summary:
     """The mean over features."""
     taxonomy: tuple[CategoryShare, ...]
     tags: tuple[TagScore, ...]
+    naming: Naming | None = None
+    """With --tags: how well a step's strongest behaviour feature tells its tag."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -265,6 +319,8 @@ class Explanation:
     ssae_version: str
     summary: Summary
     features: tuple[Feature, ...]
+    move_behaviours: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    """For each move, the activations of the behaviour features in a step that is typical of it."""
 
     def __repr__(self) -> str:
         return f"Explanation({len(self)} features of model {self.model})"
@@ -279,6 +335,11 @@ class Explanation:
         return self.features[number]
 
     @property
+    def behaviours(self) -> list[Feature]:
+        """The live behaviour features."""
+        return [feature for feature in self if feature.behaviour]
+
+    @property
     def is_carried(self) -> bool:
         """Whether the labels and patterns were found on other traces than those of `data`."""
         return self.settings.get("made_from", self.data) != self.data
@@ -288,9 +349,9 @@ class Explanation:
         return data == self.data and not self.is_carried
 
     def search(self, text: str) -> list[Feature]:
-        """The features whose label holds `text`, in any letter case. The most frequent come first."""
+        """The features whose label holds `text`, in any case: behaviours first, then the most frequent."""
         found = (feature for feature in self if _plain(text) in _plain(feature.label or "") and feature.label)
-        return sorted(found, key=lambda feature: -feature.rate)
+        return sorted(found, key=lambda feature: (not feature.is_behaviour, -feature.rate))
 
     def find(self, text: str) -> Feature:
         """The one feature that `text` names: by its whole label, by its word, or by a part of its label."""

@@ -72,13 +72,17 @@ def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None
     names = [field.name for field in fields(MeanScore)[2:]]
     return MeanScore(
         len(scored),
-        float(totals[[feature.number for feature in scored]].sum() / totals.sum()),
+        float(
+            totals[[feature.number for feature in scored]].sum()
+            / np.delete(totals, held_out.behaviours).sum()
+        ),
         **{name: float(np.mean([getattr(feature.score, name) for feature in scored])) for name in names},
     )
 
 
 def pooled_score(features: Sequence[Feature], held_out: Steps) -> PooledScore | None:
-    chosen = sorted(features, key=lambda feature: -feature.rate)[:_POOLED_FEATURES]
+    if not (chosen := sorted(features, key=lambda feature: -feature.rate)[:_POOLED_FEATURES]):
+        return None
     active = np.stack([held_out.dense(feature.number) > 0 for feature in chosen])
     predicted_on = np.stack([held_out.index.predict(feature.patterns) > 0 for feature in chosen])
     if not active.any():

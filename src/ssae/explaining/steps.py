@@ -7,11 +7,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from ssae.explaining.acts import MARK_NAMES
+from ssae.explaining.claims import Claims
 from ssae.explaining.patterns import TokenIndex
+from ssae.explaining.results import BEHAVIOUR
 from ssae.store.tables import CodeStore
 from ssae.traces import Step, Trace, question_hash, question_key
 
-_COLUMNS = ["trace", "step", "features", "values", "triggers", "tokens", "norm"]
+_COLUMNS = ["trace", "step", "features", "values", "triggers", "tokens", "norm", "move", "marks"]
 
 
 class Selection(NamedTuple):
@@ -77,6 +80,9 @@ class Steps:
             part.filter(np.isin(part["trace"], selection.numbers)) for part in store.tables(_COLUMNS)
         )
         self.features = store.info.features
+        self.behaviours = range(*store.info.groups.get(BEHAVIOUR, (0, 0)))
+        """The numbers of the behaviour features."""
+        self._moves = table.select(["move", "marks"]) if "move" in table.column_names else None
         self.traces = table["trace"].to_numpy()
         """The number of each row's trace."""
         self.numbers = table["step"].to_numpy()
@@ -118,6 +124,29 @@ class Steps:
     def totals(self) -> np.ndarray:
         """[features]: each one's summed activation."""
         return self.activations.sum(0, dtype=np.float64)
+
+    @cached_property
+    def strongest_behaviours(self) -> np.ndarray:
+        """[steps]: the number of each one's strongest behaviour feature, or -1 if none is active."""
+        values = self.activations[:, self.behaviours.start : self.behaviours.stop].toarray()
+        return np.where(values.any(1), values.argmax(1) + self.behaviours.start, -1)
+
+    @cached_property
+    def questions(self) -> np.ndarray:
+        """[steps]: each one's `question_key`."""
+        return self.selection.keys.repeat(self.selection.lengths)
+
+    @cached_property
+    def claims(self) -> Claims:
+        """The steps' wording, moves and marks. A step's columns in the data go before the model's head."""
+        stored = [{}] * len(self) if self._moves is None else self._moves.to_pylist()
+        moves, marks = [], []
+        for step, of_head in zip(self.rows, stored, strict=True):
+            given, marked = step.metadata, dict.fromkeys(of_head.get("marks") or (), True)
+            moves.append(given["move"] if isinstance(given.get("move"), str) else of_head.get("move"))
+            marked |= {mark: given[mark] == 1 for mark in MARK_NAMES if given.get(mark) is not None}
+            marks.append([mark for mark, is_set in marked.items() if is_set])
+        return Claims([step.text for step in self.rows], moves, marks)
 
     def above(self, bounds: np.ndarray) -> sparse.csc_array:
         """[steps, features]: 1 where a feature's activation is above its bound."""

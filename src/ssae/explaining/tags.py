@@ -1,6 +1,6 @@
 """Which features track what a step does, as a column of the data tells it; beside words and a token SAE."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ssae.errors import SSAEError
-from ssae.explaining.results import Detection, TagScore
+from ssae.explaining.results import Detection, Naming, TagScore
 from ssae.explaining.scoring import f1_of
 from ssae.explaining.steps import Steps
 from ssae.traces import Step
@@ -100,3 +100,30 @@ def score_tags(
                 TagScore(tag, int(there.sum()), always_on, by_feature.detect(here, there, 1), *detections)
             )
     return tuple(scores)
+
+
+def score_naming(
+    fitted: Sequence[set[str] | None],
+    held_out: Sequence[set[str] | None],
+    behaviours: tuple[np.ndarray, np.ndarray],
+    token_features: Columns,
+) -> Naming | None:
+    """`behaviours` hold the strongest behaviour of each fitted step, and of each held-out one."""
+    tested = [(row, tags) for row, tags in enumerate(held_out) if tags]
+    overall = Counter(tag for tags in fitted for tag in sorted(tags or ()))
+    if not tested or not overall:
+        return None
+
+    def accuracy(of_fitted: np.ndarray, of_held_out: np.ndarray) -> float:
+        counts = defaultdict[int, Counter[str]](Counter)
+        for feature, tags in zip(of_fitted, fitted, strict=True):
+            counts[feature].update(sorted(tags or ()))
+        named = {feature: (counts[feature] or overall).most_common(1)[0][0] for feature in set(of_held_out)}
+        return float(np.mean([named[of_held_out[row]] in tags for row, tags in tested]))
+
+    return Naming(
+        steps=len(tested),
+        strongest_behaviour=accuracy(*behaviours),
+        strongest_token_feature=accuracy(token_features.fitted.argmax(1), token_features.held_out.argmax(1)),
+        commonest_tag=accuracy(np.zeros(len(fitted)), np.zeros(len(held_out))),
+    )

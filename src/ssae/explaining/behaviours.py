@@ -1,0 +1,231 @@
+"""Names for behaviour features, from what their strongest steps do, and the evidence for each name."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ssae.explaining.acts import ACTS
+from ssae.explaining.profiles import Profile
+from ssae.explaining.results import Behaviour, Feature, LabelCheck
+from ssae.explaining.scoring import LEAST_FIRINGS, words_of
+from ssae.explaining.steps import Steps
+
+FOLLOWS = 0.2
+"""A feature follows topic or layout if that explains more than this share of when it is on."""
+_MOSTLY, _OFTEN = 0.5, 0.25
+"""A name claims outright what holds in half of the steps. It says "often" from a quarter on."""
+_LEAST_LIFT = 1.3
+"""A claim says something of a feature only if it holds so many times as often as in all steps."""
+_LEAST_STEPS = 20
+_SHOWN = 6
+_TYPICAL_STEPS = 20
+_MIXED = "does various things"
+
+
+def strongest_rows(steps: Steps, number: int, bound: float) -> np.ndarray:
+    """The steps in which a feature is above `bound` and the strongest behaviour, the strongest first.
+
+    If they are fewer than 20, the strongest of its other steps above the bound make up the number.
+    """
+    rows, activations, _ = steps.firings(number)
+    rows, activations = rows[activations > bound], activations[activations > bound]
+    leads = steps.strongest_behaviours[rows] == number
+    return rows[np.lexsort((-activations, ~leads))[: max(leads.sum(), _LEAST_STEPS)]]
+
+
+def question_dependence(on: np.ndarray, questions: np.ndarray) -> float | None:
+    """1 - the variance of `on` [steps] within questions / its whole variance. None if that is undefined."""
+    _, question, sizes = np.unique(questions, return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) < len(on) or not on.var():
+        return None
+    within = np.square(on - (np.bincount(question, on) / sizes)[question]).sum() / (len(on) - len(sizes))
+    return float(1 - within / on.var(ddof=1))
+
+
+def layout_dependence(on: np.ndarray, formats: np.ndarray) -> float | None:
+    """The R² of `on` [steps] regressed on `formats` [steps, n]. None if `on` never varies."""
+    if not on.var():
+        return None
+    centred, formats = on - on.mean(), formats - formats.mean(0, dtype=np.float64)
+    return float(1 - (centred - formats @ np.linalg.lstsq(formats, centred, rcond=None)[0]).var() / on.var())
+
+
+def _fitting(steps: Steps, claims: Sequence[str]) -> np.ndarray | None:
+    """[steps]: whether each bears out all the claims. None if there are none, or one cannot be tested."""
+    fits = [steps.claims.fits(claim) for claim in claims]
+    return np.all(fits, axis=0) if fits and all(one is not None for one in fits) else None  # type: ignore[arg-type]
+
+
+def _share(steps: Steps, claims: Sequence[str], rows: np.ndarray | slice = slice(None)) -> float:
+    fits = _fitting(steps, claims)
+    return 0.0 if fits is None else float(fits[rows].mean())
+
+
+def _telling(share: float, usual: float) -> float:
+    """How much a claim says: more the more of the steps it fits, and the rarer it is elsewhere."""
+    return share**2 * float(np.log(share / usual)) if share >= _LEAST_LIFT * usual > 0 else 0.0
+
+
+def _doings(steps: Steps, rows: np.ndarray) -> list[str]:
+    """The claims about what the steps in `rows` do, but for acts that their moves speak against."""
+    moves = steps.claims.moves
+
+    def is_plausible(name: str) -> bool:
+        expected = [moves[move][rows] for move in ACTS[name].moves.split() if move in moves]
+        return not expected or np.sum(expected) >= _MOSTLY * np.sum([at[rows] for at in moves.values()])
+
+    return [*filter(is_plausible, ACTS), *steps.claims.of_labels]
+
+
+def _quotations(steps: Steps, rows: np.ndarray) -> list[str]:
+    return steps.claims.quotations(rows, words_of(steps, np.isin(np.arange(len(steps)), rows)).typical)
+
+
+def _main_claim(steps: Steps, rows: np.ndarray) -> tuple[str, tuple[str, ...]]:
+    """A name for the steps in `rows`, and what it claims."""
+    shares = {claim: _share(steps, [claim], rows) for claim in _doings(steps, rows)}
+    telling = {claim: _telling(share, _share(steps, [claim])) for claim, share in shares.items()}
+    for least, hedge in ((_MOSTLY, ""), (_OFTEN, "often ")):
+        if held := [claim for claim, share in shares.items() if share >= least and telling[claim]]:
+            best = max(held, key=telling.__getitem__)
+            return hedge + best, (best,)
+    return _MIXED, ()
+
+
+def _set_apart(
+    steps: Steps, rows: np.ndarray, name: str, claims: tuple[str, ...], taken: set[str]
+) -> tuple[str, tuple[str, ...]]:
+    """A name that is not `taken`: `name`, and what tells `rows` from the other steps that it fits."""
+    options, usual = [], _share(steps, claims) if claims else 1
+    for claim in [*_doings(steps, rows), *_quotations(steps, rows)]:
+        both = (*claims, claim)
+        share, is_quotation = (
+            _share(steps, both, rows),
+            claim.endswith("”") and claim not in steps.claims.of_labels,
+        )
+        hedge = "" if share >= _MOSTLY else "often " if share >= _OFTEN else "at times "
+        longer = f"{name}{', ' if is_quotation else ' and '}{hedge}{claim}"
+        if (telling := _telling(share, _share(steps, both) / usual)) and longer not in taken:
+            options.append((telling, longer, claims if hedge else both))
+    return max(options)[1:] if options else (name, claims)
+
+
+def _names(steps: Steps, rows: Mapping[int, np.ndarray]) -> dict[int, tuple[str, tuple[str, ...]]]:
+    """Each feature's name and claims. Of features that would share a name, the one it fits best keeps it."""
+    names = {number: _main_claim(steps, of_feature) for number, of_feature in rows.items()}
+    taken = {_MIXED}
+    for number in sorted(rows, key=lambda number: -_share(steps, names[number][1], rows[number])):
+        if names[number][0] in taken:
+            names[number] = _set_apart(steps, rows[number], *names[number], taken)
+        taken.add(names[number][0])
+    return names
+
+
+def _shares(kinds: Mapping[str, np.ndarray], rows: np.ndarray) -> dict[str, float]:
+    shares = {name: round(float(at[rows].mean()), 4) for name, at in kinds.items() if at[rows].any()}
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def name_behaviours(
+    features: Sequence[Feature], fitted: Steps, held_out: Steps, threshold: float
+) -> list[Feature]:
+    """`features`, each live behaviour among them with its `behaviour` and a label."""
+    live = [feature for feature in features if feature.is_behaviour and not feature.dead]
+    rows = {each.number: strongest_rows(fitted, each.number, threshold * each.maximum) for each in live}
+    named = list(features)
+    for number, (name, claims) in _names(fitted, rows).items():
+        bound, strongest = threshold * features[number].maximum, rows[number]
+        on, tested = fitted.dense(number) > bound, strongest_rows(held_out, number, bound)
+        by_question = question_dependence(on, fitted.questions)
+        by_layout = layout_dependence(on, fitted.claims.formats)
+        firsts = np.sort(np.unique(fitted.questions[strongest], return_index=True)[1])
+        openings = fitted.claims.openings(strongest).most_common(_SHOWN)
+        behaviour = Behaviour(
+            name=name,
+            claims=claims,
+            steps=len(strongest),
+            fit=_share(fitted, claims, strongest) if claims else None,
+            usual_fit=_share(fitted, claims) if claims else None,
+            held_out_fit=_held_out_fit(held_out, claims, tested),
+            moves=_shares(fitted.claims.moves, strongest),
+            marks=_shares(fitted.claims.marks, strongest),
+            openings={opening: round(count / len(strongest), 4) for opening, count in openings},
+            typical_steps=Profile(fitted, number, ()).examples_at(strongest[firsts[:_SHOWN]]),
+            question_dependence=by_question,
+            layout_dependence=by_layout,
+            follows=tuple(
+                what
+                for what, share in (("topic", by_question), ("layout", by_layout))
+                if (share or 0) > FOLLOWS
+            ),
+        )
+        named[number] = replace(
+            features[number], behaviour=behaviour, label=name, label_source="rule-derived"
+        )
+    return named
+
+
+def _held_out_fit(held_out: Steps, claims: Sequence[str], rows: np.ndarray) -> float | None:
+    can_tell = len(rows) >= LEAST_FIRINGS and _fitting(held_out, claims) is not None
+    return _share(held_out, claims, rows) if can_tell else None
+
+
+def with_final_labels(features: Sequence[Feature]) -> list[Feature]:
+    """`features` with no behaviour's label twice, and each saying whether it follows topic or layout."""
+    final, uses = list(features), defaultdict[str, int](int)
+    for feature in features:
+        if feature.behaviour:
+            label = feature.label or feature.behaviour.name
+            uses[label.casefold()] += 1
+            notes = [f"variant {uses[label.casefold()]}"] if uses[label.casefold()] > 1 else []
+            notes += (
+                [f"follows {' and '.join(feature.behaviour.follows)}"] if feature.behaviour.follows else []
+            )
+            final[feature.number] = replace(
+                feature,
+                label=f"{label} ({', '.join(notes)})" if notes else label,
+                label_source=feature.label_source if feature.label else "rule-derived",
+            )
+    return final
+
+
+def check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck | None:
+    """Test a behaviour's claims on other `steps`. None if they cannot be tested, or it is seldom on there."""
+    behaviour, rows = feature.behaviour, strongest_rows(steps, feature.number, threshold * feature.maximum)
+    if not behaviour or not feature.label or len(rows) < LEAST_FIRINGS:
+        return None
+    if (fits := _fitting(steps, behaviour.claims)) is None:
+        return None
+    step_share = float(fits[rows].mean())
+    return LabelCheck(
+        label=feature.label,
+        holds=step_share >= ((behaviour.fit or 0) + (behaviour.usual_fit or 0)) / 2,
+        activation_share=float(
+            np.average(fits[rows], weights=steps.dense(feature.number)[rows].astype(float))
+        ),
+        step_share=step_share,
+        usual_share=float(fits.mean()),
+        steps=len(rows),
+        words=tuple(words_of(steps, np.isin(np.arange(len(steps)), rows)).typical),
+    )
+
+
+def move_behaviours(steps: Steps) -> dict[str, tuple[float, ...]]:
+    """For each move, the activations of the behaviour features in a step that is typical of it.
+
+    The mean over all its steps would blur its kinds into something that no step has. So this is the mean over
+    the 20 that lean most its way, with no more features active than they have.
+    """
+    if not steps.behaviours:
+        return {}
+    values, typical = steps.activations[:, steps.behaviours.start : steps.behaviours.stop].toarray(), {}
+    for move, makes_it in steps.claims.moves.items():
+        of_move = values[makes_it]
+        leaning = of_move @ (of_move.mean(0) - values.mean(0))
+        chosen = of_move[np.argsort(-leaning, kind="stable")[:_TYPICAL_STEPS]]
+        mean = chosen.mean(0, dtype=np.float64)
+        mean[np.argsort(-mean)[np.count_nonzero(chosen, axis=1).max() :]] = 0
+        typical[move] = tuple(mean.round(4).tolist())
+    return typical
