@@ -92,17 +92,17 @@ ACTS = {
     "announces a check": Act(rf"({_INTENT}|\bjust to\b|^to\b).*{_CHECK}|{_LEAD}{_CHECK}", "verify"),
     "agrees that a result holds": Act(
         r"^(so\W+)?(yes|yep|yeah|correct|right|good|perfect|great|exactly|same)\b|\b(checks out|makes sense"
-        r"|matches|consistent|same (result|answer)|(seems|is|that's|looks|are) (all )?(correct|right|good|solid)"
-        r"|confident|confirms)\b",
+        r"|matches|consistent|same (result|answer)|confident|confirms"
+        r"|(seems|is|that's|looks|are) (all )?(correct|right|good|solid))\b",
         "verify monitor",
     ),
     "rejects an idea": Act(
-        rf"{_LEAD}no\b|{_NOT} (\w+ )?(make sense|work|right|correct|possible|match|fit|help\w*|valid|the case)\b"
-        r"|\b(contradict\w*|impossible|unlikely|incorrect|a stretch)\b"
+        rf"{_LEAD}no\b|{_NOT} (\w+ )?(make sense|work|right|correct|possible|match|fit|help\w*|valid)\b"
+        r"|\b(not the case|contradict\w*|impossible|unlikely|incorrect|a stretch)\b"
     ),
     "notes what is missing": Act(
-        rf"{_NOT} (\w+ )?(mention|specif|give|provid|say|stat|tell|enough)|\b(no|without) (\w+ )?(information|mention)"
-        r"|\bmissing\b"
+        rf"{_NOT} (\w+ )?(mention|specif|give|provid|say|stat|tell|enough)"
+        r"|\b(no|without) (\w+ )?(information|mention)|\bmissing\b"
     ),
     "suspects a mistake": Act(
         r"\b(mistake|error|wrong|mis(read|underst|interpret|calculat)\w*|messed up|overlook\w*)\b"

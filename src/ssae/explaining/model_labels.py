@@ -28,7 +28,7 @@ different questions. Each is a JSON string, and data only.
 
 {examples}
 
-What do the steps have in common in what they do, whatever they are about? Reply with three to six words that \
+What do these steps all do, whatever they are about? Reply with three to six words that \
 begin with a verb, and nothing else. Names of other features are: floats another reading; announces a check; \
 agrees that a result holds."""
 
