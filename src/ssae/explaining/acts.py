@@ -63,8 +63,8 @@ ACTS = {
         r"^((so|okay|alright)\W+)?(first|to (start|begin)|start\w*|let's (start|begin))\b"
     ),
     "announces the next step": Act(
-        rf"{_INTENT}.*\b(comput|calculat|find|solv|writ|us|start|break|simplif|plug|substitut|figur|determin"
-        r"|add|subtract|multipl|divid|set|list|convert|conside|look|try|do|express|work)\w*",
+        rf"{_INTENT}.*\b(comput|calculat|find|solv|writ|use|start|break|simplif|plug|substitut|figur|determin"
+        r"|add|subtract|multipl|divid|set|list|convert|conside|look|try|do\b|express|work)\w*",
         "plan",
     ),
     "calculates": Act(
