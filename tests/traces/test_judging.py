@@ -74,6 +74,9 @@ def test_the_whole_file_says_how_indices_count_and_whether_numbers_are_indices(r
         ("The answer is 12 (since 2 + 2 = 4).", "12", True),
         ("The answer is ≈ 1½.", "1.5", True),
         ("答案是十五。", "15", None),
+        ("It is 4.5.", "4,5", None),
+        ("It is 1350.", "1.350", None),
+        ("It is 1125.", "1.125", False),
         ("I cannot tell.", "12", False),
     ],
 )

@@ -50,6 +50,7 @@ _NOT_UNITS = {"pi", "sqrt", "squared", "cubed", "or", "and", "am", "pm", "xy", "
 _WORDS = re.compile(r"\(?([^\W\d_](?:[^\W\d_]| |-(?=[a-z]{2}))*+)\)?")
 IN_BRACKETS = re.compile(r"\(([\d.]+)\)")
 """How accountants write a negative number."""
+_CONTINENTAL = re.compile(r"-?(?:\d+,\d\d?|[1-9]\d{0,2}(?:\.\d{3})*\.(?:\d\d0|\d{3}\.\d{3}|\d{3},\d+))")
 _TOWER = re.compile(r"(?:(?:[2-9]|[1-9]\d{1,3})\^\{?)+\d{1,9}\}*")
 _LETTER = re.compile(r"\(?([A-J])[).]?|\(([a-j])\)")
 _LETTERS = re.compile(r"[A-J](?:,? ?[A-J]){1,9}")
@@ -221,12 +222,20 @@ def plainly_equal(first: str, second: str) -> bool | None:
     return True if "words" in map(kind_of, texts) and _words(first) == _words(second) else None
 
 
+def _other_reading(gold: str) -> str | None:
+    """What a gold answer means if an accountant wrote it, or someone who uses a decimal comma."""
+    if bracketed := IN_BRACKETS.fullmatch(gold):
+        return f"-{bracketed[1]}"
+    return gold.replace(".", "").replace(",", ".") if _CONTINENTAL.fullmatch(gold) else None
+
+
 def compare_answers(gold: str, answer: str) -> bool | None:
     """Whether `answer` equals `gold`; None if that cannot be told, or not in time."""
-    if (plain := plainly_equal(gold, answer)) is not None:
-        return plain
-    if (bracketed := IN_BRACKETS.fullmatch(gold)) and plainly_equal(f"-{bracketed[1]}", answer):
+    plain = plainly_equal(gold, answer)
+    if not plain and (other := _other_reading(gold)) and plainly_equal(other, answer):
         return None
+    if plain is not None:
+        return plain
     first, second = _normalised(gold), _normalised(answer)
     kinds = (kind_of(first), kind_of(second))
     if max(len(first), len(second)) > _LONGEST:

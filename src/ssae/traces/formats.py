@@ -57,7 +57,7 @@ def _mend_harness(row: Record) -> Record:
 def _mend_inspect(row: Record) -> Record:
     gold = row.get("gold")
     return row | {
-        "id": row["id"] if row["epoch"] == 1 else f"{row['id']}/{row['epoch']}",
+        "id": row["id"] if str(row["epoch"]) == "1" else f"{row['id']}/{row['epoch']}",
         "gold": gold[0] if isinstance(gold, list) else gold,  # Any one of several targets is right.
         "response": row["messages"] or "",
     }
