@@ -11,6 +11,7 @@ import pytest
 import ssae
 import tiny
 from ssae import CodeStore, SSAEError
+from ssae.runs import RUN, RUN_FORMAT
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import ReadOptions
@@ -33,6 +34,7 @@ def same(first, second):
 def test_a_store_is_read_without_torch(folder):
     program = f"""
 import sys
+from ssae.runs import RUN, RUN_FORMAT
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 inputs = Inputs.open([{str(folder)!r}], None, Use())
@@ -78,6 +80,12 @@ def test_what_does_not_apply_is_refused(folder, data):
         Inputs.open([folder, data], None, Use())
     with pytest.raises(SSAEError, match="needs a model"):
         Inputs.open(data, None, Use())
+
+
+def test_a_run_that_has_no_codes_yet_is_not_taken_for_files(tmp_path):
+    RUN_FORMAT.write(tmp_path / RUN, {})
+    with pytest.raises(SSAEError, match="holds no store of codes"):
+        Inputs.open(tmp_path, None, Use())
 
 
 def test_a_folder_that_spark_wrote_is_data(trained, tmp_path):

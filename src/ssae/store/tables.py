@@ -17,7 +17,7 @@ from scipy import sparse
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike, changes
-from ssae.runs import CODES, RUN
+from ssae.runs import CODES, RUN, RUN_FORMAT
 from ssae.store import schema
 from ssae.store.parts import PARTS, Shard, StoreInfo, read_info, reading
 from ssae.store.schema import NESTED, StoredTrace
@@ -95,7 +95,7 @@ class CodeStore:
         self.folder = given / CODES if (given / CODES).is_dir() else given
         pattern = f"part-*{Shard.parse(shard).suffix}.parquet" if shard else PARTS
         if not (paths := sorted(self.folder.glob(pattern))):
-            raise SSAEError(f"{folder} holds no store of codes. Give the folder that `ssae encode` wrote.")
+            raise SSAEError(f"{folder} holds no store of codes. Give what `ssae encode` or `run` wrote.")
         shards = _shards(self.folder, paths)
         infos = [info for info, _ in shards.values()]
         self._files = [files for _, files in shards.values()]
@@ -203,7 +203,9 @@ def _is_store(path: object) -> bool:
     for part in sorted(folder.glob(PARTS))[:2]:  # One may be damaged.
         with suppress(SSAEError), reading(part) as file:
             return b"ssae" in (file.metadata.metadata or {})
-    return (folder / RUN).is_file() and (folder / CODES).is_dir()
+    with suppress(SSAEError):  # A folder of data may have a file of that name too.
+        return RUN_FORMAT.read(folder / RUN) is not None
+    return False
 
 
 def find_store(data: object) -> CodeStore | None:
