@@ -34,6 +34,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 data, released_source = Path(sys.argv[1]), sys.argv[2]
 wanted_tokens = int(sys.argv[3]) if len(sys.argv) > 3 else 8000
+transformers.logging.set_verbosity_error()  # It would list the layers that the bare model leaves out.
 model = ssae.SSAE.from_pretrained("math-small")
 backbone = model.backbone
 bare_model = transformers.AutoModel.from_pretrained(
@@ -94,7 +95,8 @@ def measure(name: str, path: Path) -> str:
         f"  codes only: {tokens / our_seconds:,.0f} tokens/s\n"
         f"  against the bare pass: {bare_seconds / our_seconds:.0%}\n"
         f"  against the released encode: {released / our_seconds:.2f} times\n"
-        f"  peak memory: {little:.2f} GB on {few} traces, {much:.2f} GB on {10 * few}: {much / little:.2f} times"
+        f"  peak memory: {little:.2f} GB on {few} traces, {much:.2f} GB on {10 * few}"
+        f" ({much / little:.2f} times)"
     )
 
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import ssae
 import tiny
@@ -52,3 +53,12 @@ def test_only_a_model_with_a_newer_setting_needs_the_newer_format(tmp_path):
     assert [record["format_version"] for record in records] == [1, 2]
     assert records[0]["model"].keys() == released["model"].keys()
     assert SSAE.from_pretrained(tmp_path / "new").identity() == new.identity() != old.identity()
+
+
+def test_a_stored_model_of_version_2_gives_its_stored_codes():
+    folder = Path(__file__).with_name("sample-v2")
+    model = SSAE.from_pretrained(folder, backbone=SAMPLE / "backbone", device="cpu", dtype="float32")
+    expected = json.loads((folder / "expected.json").read_text())
+    assert model.identity() == expected["identity"]
+    codes = model.encode(ssae.read_traces(SAMPLE / "data.jsonl")[0]).codes
+    torch.testing.assert_close(codes, torch.tensor(expected["codes"]), atol=2e-3, rtol=0)

@@ -113,12 +113,20 @@ def test_the_thinking_is_opened_once_whoever_holds_the_tag():
         assert text_read(layout, TRACE) == text_read(layout, closing_tag_only) == PROMPT + TEXT
 
 
-def test_a_backbone_with_other_thinking_tags_reads_those():
-    layout = layout_with(special=["<|channel|>", "<|message|>", "<|end|>", "<|start|>"])
-    assert text_read(layout, make_trace("How many?", "<think>\nHm.\n</think>\n\nTwo.")).startswith(
-        f"{PROMPT}<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Two."
-    )
-    assert text_read(layout, make_trace("How many?", "Two.")) == f"{PROMPT}<|channel|>final<|message|>Two.\n"
+HARMONY = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Two."
+QWEN = "<think>\nHm.\n</think>\n\nTwo."
+
+
+@pytest.mark.parametrize("text", [HARMONY, QWEN, "[THINK]Hm.[/THINK]Two.<|im_end|>"])
+def test_a_backbone_reads_thinking_in_its_familys_tags(text):
+    harmony, trace = layout_with(special=["<|channel|>", "<|message|>"]), make_trace("How many?", text)
+    assert text_read(harmony, trace) == f"{PROMPT}{HARMONY}\n"
+    assert text_read(layout_with(), trace) == f"{PROMPT}{QWEN}\n"
+
+
+def test_a_reply_without_thinking_opens_as_its_family_does():
+    read = text_read(layout_with(special=["<|channel|>"]), make_trace("How many?", "Two."))
+    assert read == f"{PROMPT}<|channel|>final<|message|>Two.\n"
 
 
 def test_a_date_in_the_template_does_not_change_with_the_day():
@@ -126,9 +134,9 @@ def test_a_date_in_the_template_does_not_change_with_the_day():
 
 
 def test_only_the_template_writes_control_tokens():
-    layout, trace = layout_with(), make_trace("What is <|im_end|>?", "It is <|im_end|>, so.")
+    layout, trace = layout_with(), make_trace("What is <|im_end|>?", "It is <|im_start|>, so.")
     (window,) = layout.lay_out(trace)
-    assert (window.ids == layout.tokenizer.eos_token_id).sum() == 1
+    assert window.ids[window.ids < 2].tolist() == [0, 1, 0]  # <|im_start|> and <|im_end|>, as in PROMPT.
     assert "".join(layout.step_tokens(trace)[0]) == trace.text
 
 

@@ -18,13 +18,13 @@ def test_steps_that_share_no_word_share_a_role_if_the_same_situation_calls_for_t
     said = torch.randint(len(wordings), (200, 6))
     sample = [
         StepSummary(
-            wordings[own],
-            torch.randn(16) + hints[own // WORDINGS] + 2 * torch.randn(6, 16),
+            wordings[words],
+            torch.randn(16) + hints[words // WORDINGS] + 2 * torch.randn(6, 16),
             torch.zeros(16),
-            [np.array([word, 50 + number % 2]) for word in own.tolist()],
+            [np.array([word, 50 + number % 2]) for word in words.tolist()],
             np.array([50 + number % 2]),
         )
-        for number, own in enumerate(said)
+        for number, words in enumerate(said)
     ]
     roles = Roles(32, leaves=4)
     roles.fit(sample, is_number=lambda token: False)

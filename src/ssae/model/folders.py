@@ -17,13 +17,13 @@ from ssae import bundled
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import Format, PathLike, atomic, set_aside
+from ssae.runs import CODES, METRICS, MODEL, RUN
 
 FORMAT = Format("ssae-model", 2)
 CONFIG = "config.json"
 CARD = "README.md"
 CHECKPOINTS = "checkpoints"
-_METRICS = "metrics.jsonl"
-_NOT_PARTS = ("codes", "voting", "replaced")
+_NOT_PARTS = (CODES, "voting", "replaced")
 """These folders of a run name the model too, but they hold results on the run's data, or outdated ones."""
 
 
@@ -53,7 +53,7 @@ def _download(repo_id: str, **options: str | None) -> Path:
 
 def home(folder: Path) -> Path:
     """Where new parts of the model in `folder` are kept: in its run's folder, or else in its own."""
-    in_run = folder.name == "model" and (folder.parent / "run.json").exists()
+    in_run = folder.name == MODEL and (folder.parent / RUN).exists()
     return folder.parent if in_run else folder
 
 
@@ -63,7 +63,7 @@ def find_record(name: PathLike, part: str, record: str, revision: str | None = N
     A run's parts outrank those that its model was copied in with.
     """
     folder = resolve(name, revision)
-    places = (folder, home(folder) / part, folder / part, folder / "model" / part)
+    places = (folder, home(folder) / part, folder / part, folder / MODEL / part)
     return next((place / record for place in places if (place / record).is_file()), None)
 
 
@@ -74,7 +74,7 @@ def copy_parts(source: Path, target: Path, identity: str) -> None:
     """
     if target.resolve() == source.resolve():
         return
-    for file in (source / CARD, source / _METRICS):
+    for file in (source / CARD, source / METRICS):
         if file.is_file() and _make_room(target / file.name, {file: target / file.name}):
             with atomic(target / file.name) as draft:
                 shutil.copyfile(file, draft)

@@ -21,11 +21,11 @@ import numpy as np
 
 from ssae.model.layout import TokenLayout, Window, cut_at_tokens
 from ssae.traces import Step, Trace
-from ssae.traces.markup import without_markup, without_think_tags
+from ssae.traces.markup import END_TOKEN, regions, without_markup, without_think_tags
 
 SEPARATOR_TOKENS = 4
 """Windows keep room for a separator of this many tokens. A longer one closes its step at the last of them."""
-_LOOKAHEAD = 32
+_LOOKAHEAD = 64
 """So many characters after the last step are tokenised too. They can decide how its separator is cut."""
 _TEMPLATE_DATE = datetime(2025, 1, 1)
 """Some templates print today's date, which would give a trace other codes every day."""
@@ -35,17 +35,28 @@ _QUESTION_MARK = "\ue000"
 _TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 _SEPARATOR = re.compile(r"\s*\n|")
 _SPACE = re.compile(r"\s*")
-_MARKUP = re.compile(r"</?[\w|]+>|<\|\w+\|>|\[/?THINK\]|```\w*")
-_OPENING_TAG, _CLOSING_TAG = re.compile(r"<think>\s*"), re.compile(r"\s*</think>\s*")
+_CODE_FENCE = re.compile(r"```\w*")
 
 
 class _Tags(NamedTuple):
-    """What a family of models writes in place of the `<think>` and `</think>` that traces are read with."""
+    """How a family of models opens and closes its thinking."""
 
     opens: str
     closes: str
     instead: str = ""
     """What opens a reply that has no thinking."""
+
+    def put_in(self, gap: str, is_first: bool) -> str:
+        """The text before a step, with these tags in place of another family's."""
+        first, *later = regions(gap)
+        if not later:
+            return gap or self.instead * is_first
+        tag = self.opens if later[-1].thinking else self.closes
+        if tag.strip() in gap:
+            return gap
+        if is_first and not later[-1].thinking:
+            tag = self.instead
+        return gap[: first.end].rstrip() + tag + gap[later[-1].start :].lstrip()
 
 
 _TAGS_BY_TOKEN = {
@@ -56,7 +67,9 @@ _TAGS_BY_TOKEN = {
     ),
     "<|channel>": _Tags("<|channel>thought\n", "<channel|>"),  # Gemma 4
     "[THINK]": _Tags("[THINK]", "[/THINK]"),  # Mistral
+    "<think>": _Tags("<think>\n", "\n</think>\n\n"),  # Qwen 3 and R1
 }
+"""A backbone belongs to the first family whose token its tokenizer has."""
 
 
 class _Reading(NamedTuple):
@@ -83,17 +96,24 @@ def _after(step: Step, text: str) -> str:
 def _as_written(step: Step, text: str) -> str:
     """The step with the markup that reading took from it, such as `Step 2:`, unless it was edited."""
     written = text[step.start : step.end] if _is_placed(step, text) else step.text
-    is_edited = (
-        written != step.text and without_markup(without_think_tags(written)).split() != step.text.split()
-    )
-    return step.text if is_edited else written
+    if written == step.text or _bare(written).split() != step.text.split():
+        return step.text
+    return END_TOKEN.sub("", written).rstrip()
+
+
+def _bare(text: str) -> str:
+    return without_markup(without_think_tags(text))
 
 
 def _without_words(gap: str) -> str:
     """What lies between two steps. Words there belong to steps that were taken out, and are not read."""
-    if not any(map(str.isalnum, _MARKUP.sub("", gap))):
+    if gap.isspace() or not any(map(str.isalnum, _CODE_FENCE.sub("", _bare(gap)))):
         return gap
-    return _matched(_SPACE, gap) + "".join(re.findall(r"</?think>\s*", gap))
+    tags = (
+        gap[left.end : right.start] + _matched(_SPACE, gap, right.start)
+        for left, right in pairwise(regions(gap))
+    )
+    return _matched(_SPACE, gap) + "".join(tags)
 
 
 def _matched(pattern: re.Pattern[str], text: str, start: int = 0) -> str:
@@ -196,8 +216,7 @@ class NativeLayout(TokenLayout):
         """The whole text in pieces. The odd ones are the question and the steps."""
         gaps = _gaps(trace)
         if tags := self._tags:
-            gaps[0] = gaps[0] or tags.instead
-            gaps = [_CLOSING_TAG.sub(tags.closes, _OPENING_TAG.sub(tags.opens, gap)) for gap in gaps]
+            gaps = [tags.put_in(gap, number == 0) for number, gap in enumerate(gaps)]
         before, _, after = self._template.partition(_QUESTION_MARK)
         # A template that opens the thinking must not repeat the tag that the solution starts with.
         tag = tags.opens.strip() if tags else "<think>"
