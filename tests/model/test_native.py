@@ -25,7 +25,7 @@ WORDS = st.text("ab 1+.é🙂", min_size=1, max_size=30).filter(lambda text: tex
 
 @pytest.fixture(scope="module")
 def model():
-    return tiny.model(tiny.backbone("qwen3", chat=True))
+    return tiny.model(tiny.backbone("qwen3", chat=True), behaviours=0)
 
 
 def layout_with(template=tiny.CHAT_TEMPLATE, special=()):

@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 16384
 """A batch of this size keeps the device busy, and a larger one only takes more memory."""
-_BATCHES_PER_CHUNK = 16
+_BATCHES_PER_CHUNK = 8
 """Sorting the tokens of this many batches by length leaves little padding, and their states fit in memory."""
 
 

@@ -165,4 +165,5 @@ def encode_tables(
         needs_states = logprobs or model.reads_states or model.move_head
         read = states.read(flat, codes_only=not logprobs) if needs_states else None
         yield _table(Chunk(model, traces, windows, read, logprobs, corpus.fields))
+        del read  # Or it would stay in memory while the next chunk is read.
         advance(sum(map(corpus.tokens_of, chosen)))
