@@ -73,6 +73,12 @@ def test_a_terminal_shows_moves_as_words_and_text_as_text(thinker, labelled, cli
     assert "[bold]Wait\\x1b[2J" in row and f"[feature {found[0].behaviours[0][0]}]" in row
 
 
+def test_a_store_without_moves_is_no_output_folder(thinker, trained, tmp_path):
+    ssae.encode(tiny.TRACES[:1], trained, tmp_path / "codes")
+    with pytest.raises(ssae.SSAEError, match="without moves"):
+        ssae.annotate(tiny.TRACES[:1], thinker, tmp_path / "codes")
+
+
 def test_a_head_for_other_weights_is_not_used(thinker, tmp_path):
     tiny.model().save_pretrained(tmp_path / "other")
     shutil.copytree(thinker / "moves", tmp_path / "other" / "moves")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ssae import notebook
+from ssae.errors import SSAEError
 from ssae.explaining import results as explanations
 from ssae.files import PathLike, require_free
 from ssae.moves.inputs import open_moves
@@ -137,6 +138,15 @@ def _names(inputs: Inputs, group: range) -> Names:
     return Names(moves, marks, {number: label for number, label in labels.items() if label})
 
 
+def _write(inputs: Inputs, folder: Path) -> None:
+    """A store that `ssae encode` began is finished as it was begun, with or without log-probabilities."""
+    first = min(folder.glob(PARTS), default=None)
+    begun = read_info(first, verify=False) if first else None
+    if begun and begun.head is None:
+        raise SSAEError(f"{folder} holds a store without moves. Give a new folder.")
+    inputs.write_store(folder, logprobs=bool(begun and begun.logprobs))
+
+
 def annotate_each(
     data: Data, model: SSAE | PathLike | None = None, out: PathLike | None = None, **settings: Any
 ) -> tuple[Names, Iterator[AnnotatedTrace]]:
@@ -147,8 +157,7 @@ def annotate_each(
     # Comparing answers takes time, and only a store keeps them.
     inputs = open_moves(data, model, use, answers=out is not None)
     if out is not None:
-        begun = min(Path(out).glob(PARTS), default=None)  # `ssae encode` may have begun it.
-        inputs.write_store(Path(out), logprobs=begun is not None and read_info(begun, verify=False).logprobs)
+        _write(inputs, Path(out))
     group = inputs.groups.get("behaviour", range(0))
     return _names(inputs, group), (_annotated(stored, group) for stored in inputs.encoded())
 

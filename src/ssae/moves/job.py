@@ -51,7 +51,8 @@ def _held_out(
     asked = {example.question for example in scored}
     seen = [e for e in seen if _value(e.trace, field) != value and e.question not in asked]
     if len({example.question for example in seen}) < FOLDS:
-        return log.warning("%s = %s is not held out, since too few questions would be left.", field, value)
+        log.warning("%s = %s is not held out, since too few questions would be left.", field, value)
+        return None
     fitted = fit(seen, scheme, config, f"Fitting without {value}")
     return score_on(f"{field} = {value}", fitted, seen, scored, scheme)
 
