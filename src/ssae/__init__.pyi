@@ -15,6 +15,9 @@ from .model.encoded import EncodedTrace as EncodedTrace
 from .moves.annotation import AnnotatedTrace as AnnotatedTrace, Annotation as Annotation, annotate as annotate
 from .moves.job import fit_moves as fit_moves
 from .moves.scores import MoveFit as MoveFit
+from .moves.finding import Found as Found, find as find
+from .moves.statistics import stats as stats
+from .moves.tables import Statistics as Statistics
 from .pipeline import run as run
 from .probing.checking import Checked as Checked, check as check, first_errors as first_errors
 from .probing.job import probe as probe

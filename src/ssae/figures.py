@@ -19,7 +19,7 @@ def make_logarithmic(axes: Any, which: Literal["x", "y"]) -> None:
 
 
 def rendered(figure: Figure, kind: str = "svg") -> bytes:
-    """The bytes of the figure as a file of the `kind` svg or pdf."""
+    """The bytes of the figure as a file of the `kind` svg, pdf or png."""
     file = io.BytesIO()
     figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
     return file.getvalue()

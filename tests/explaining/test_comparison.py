@@ -66,6 +66,8 @@ def test_two_files_and_a_field_give_the_same(trained, tmp_path, cli):
     _, files, _ = cli("compare", tmp_path / "a", tmp_path / "b", "-m", trained, "--json")
     _, field, _ = cli("compare", tmp_path / "both", "--by", "by", "-m", trained, "--json")
     assert files["discoveries"] > 0
+    for row in files["differences"] + field["differences"]:  # The traces have other ids.
+        row |= {side: [step["text"] for step in row[side]] for side in ("examples_a", "examples_b")}
     assert files["differences"] == field["differences"]
     assert (field["b"]["name"], field["b"]["steps"]) == ("b", 20)
     status, out, _ = cli("compare", tmp_path / "both", "--by", "by", "--groups", "b", "-m", trained)

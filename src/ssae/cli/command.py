@@ -1,6 +1,6 @@
 """What commands share. A command is a dataclass: a field is a flag, and its docstring is the flag's help."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, dataclass_transform
 
@@ -61,6 +61,17 @@ class AnalysisCommand(ModelCommand):
     """A run or a store of codes; or files, a folder, a Hub data set, or - for standard input."""
     model: Annotated[str | None, MODEL] = None  # type: ignore[assignment]
     """A model's or a run's folder, a Hub id, or math-small. A run or a store needs none."""
+
+
+class ThinkingCommand(AnalysisCommand):
+    repeatable: ClassVar[tuple[str, ...]] = ("where",)
+
+    model: Annotated[str | None, MODEL] = None
+    """A model's or a run's folder, or a Hub id. For files it is think-small, which comes with ssae."""
+    where: Annotated[conf.UseAppendAction[list[str]], conf.arg(metavar="CONDITION")] = field(
+        default_factory=list
+    )
+    """Take only traces with FIELD=VALUE, or with !=, <, <=, >, >=, ~ (contains) or !~. It can be repeated."""
 
 
 class CheckerCommand(AnalysisCommand):

@@ -1,24 +1,30 @@
 """`ssae compare`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
 import ssae
-from ssae.cli.command import AnalysisCommand, Settings
+from ssae.cli.command import Settings, Switch, ThinkingCommand
 from ssae.cli.printing import show_json, show_table, show_text
 from ssae.console import log
 from ssae.errors import SSAEError
 
+if TYPE_CHECKING:
+    from ssae.explaining.differences import Difference, Matched
 
-class Compare(AnalysisCommand):
-    """Find the features that separate two sets of traces: two files or folders, or one divided by a field."""
+_EXAMPLE_LETTERS = 150
+
+
+class Compare(ThinkingCommand):
+    """Find the moves and features that separate two sets of traces: two files, or one divided by a field."""
 
     example = "runs/mine --by correct"
-    everyday = "data model by groups top json"
-    printing = ("json", "top")
+    everyday = "data model by groups where top examples json"
+    printing = ("json", "top", "examples")
 
     by: Annotated[str | None, tyro.conf.arg(metavar="FIELD")] = None
     """Divide the traces by this field: correct, cut_off, or any that the data has."""
@@ -27,14 +33,56 @@ class Compare(AnalysisCommand):
     fdr: float = 0.05
     """The share of discoveries that may be false."""
     top: int = 20
-    """How many discoveries to print. --json has every feature."""
+    """How many discoveries to print, of behaviour features and of the others. --json has every feature."""
+    examples: int = 3
+    """For how many discoveries of each table to print example steps from both sets."""
+    thinking_only: Switch = False
+    """Leave out the steps of the write-up."""
     explanation: Path | None = None
     """The folder with the labels, if `ssae explain` was given one."""
 
 
+def _matched(matched: "Matched | None") -> str | None:
+    return matched and f"{matched.difference:+.1%} {'holds' if matched.survives else 'unclear'}"
+
+
+def _row(found: "Difference") -> dict[str, object]:
+    named = (
+        {"move or mark": found.label}
+        if found.feature is None
+        else {"feature": found.feature, "label": found.shown_label}
+    )
+    return named | {
+        "in A": f"{found.rate_a:.1%}",
+        "in B": f"{found.rate_b:.1%}",
+        "A - B, 95%": found.interval and "{:+.1%} to {:+.1%}".format(*found.interval),
+        "effect": found.effect_size,
+        "q": f"{found.q:.1g}",
+        "same question": _matched(found.paired),
+        "same length": _matched(found.length_matched),
+    }
+
+
+def _show(title: str, discoveries: Sequence["Difference"], examples: int) -> None:
+    rows = list(map(_row, discoveries))
+    show_table(
+        [{key: row[key] for key in row if any(other[key] is not None for other in rows)} for row in rows],
+        title,
+    )
+    for found in discoveries[:examples]:
+        name = " ".join(str(part) for part in (found.feature, found.label) if part is not None)
+        show_text(f"\n  {name}, more often in {'A' if found.difference > 0 else 'B'}:")
+        for letter, steps in (("A", found.examples_a), ("B", found.examples_b)):
+            for step in steps:
+                text = " ".join(step.text.split())
+                text = text if len(text) <= _EXAMPLE_LETTERS else f"{text[:_EXAMPLE_LETTERS]}..."
+                show_text(f"    {letter}  {text}  [{step.trace_id}, step {step.step}]")
+
+
 def main(command: Compare, settings: Settings) -> None:
-    if command.top < 0:
-        raise SSAEError(f"--top is {command.top}. It must be 0 or more.")
+    for name in ("top", "examples"):
+        if getattr(command, name) < 0:
+            raise SSAEError(f"--{name} is {getattr(command, name)}. It must be 0 or more.")
     if command.json and command.top != Compare.top:
         log.warning("--top shortens the table only. --json has every feature.")
     if command.by is None:
@@ -47,20 +95,19 @@ def main(command: Compare, settings: Settings) -> None:
     for letter, side in (("A", result.a), ("B", result.b)):
         sizes = f"{side.traces} traces, {side.steps} steps, {side.questions} questions"
         show_text(f"{letter}: {side.name} ({sizes}{f'; {side.cut_off} cut off' if side.cut_off else ''})")
-    tested = len(result.differences)
     show_text(
-        f"{result.discoveries} of {tested} features differ, at a false discovery rate of {result.fdr:g}."
+        f"Questions in both sets: {result.shared_questions}. "
+        f"Traces with one of like length in the other set: {result.matched_traces}."
     )
-    rows = [
-        {
-            "feature": difference.feature,
-            "label": difference.shown_label,
-            "in A": f"{difference.rate_a:.1%}",
-            "in B": f"{difference.rate_b:.1%}",
-            "A - B, 95%": difference.interval and "{:+.1%} to {:+.1%}".format(*difference.interval),
-            "effect": difference.effect_size,
-            "q": f"{difference.q:.1g}",
-        }
-        for difference in result.differences[: min(command.top, result.discoveries)]
-    ]
-    show_table(rows)
+    moves = [row for row in result.moves if row.significant]
+    of_moves = f"{len(moves)} of {len(result.moves)} moves and marks, and " if result.moves else ""
+    show_text(
+        f"{of_moves}{result.discoveries} of {len(result.differences)} features differ, "
+        f"at a false discovery rate of {result.fdr:g}."
+    )
+    features = result.differences[: result.discoveries]
+    behaviours = [row for row in features if row.group == "behaviour"][: command.top]
+    others = [row for row in features if row.group != "behaviour"][: command.top]
+    _show("Moves and marks, as shares of steps", moves, command.examples)
+    _show("Behaviour features", behaviours, command.examples)
+    _show("Other features" if behaviours else "Features", others, command.examples)

@@ -1,30 +1,34 @@
-"""`compare`: the features that separate two sets of traces. On a store it needs no model, and no torch."""
+"""`compare`: the moves and features that separate two sets of traces. On a store it needs no torch."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ssae import bundled
 from ssae._version import __version__
+from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explaining.carrying import check_label
-from ssae.explaining.differences import Counts, Difference, differences
+from ssae.explaining.differences import Counts, Difference, ExampleStep, differences
+from ssae.explaining.events import Events, in_thinking
+from ssae.explaining.filters import Where, conditions_of, filtered, only, selected, selected_fields
 from ssae.explaining.results import FOLDER, Explanation, find_explanation
-from ssae.explaining.sets import BUILT_IN_FIELDS, Division, divide, fields_of, stored_fields
+from ssae.explaining.sets import BUILT_IN_FIELDS, Division, divide, fields_of
 from ssae.explaining.steps import Selection, Steps
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
-from ssae.store.tables import CodeStore
-from ssae.traces import Trace
 from ssae.validation import typed
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ssae.model.base import SSAE
 
 _USUAL_FDR = 0.05
@@ -32,6 +36,10 @@ _CHECKED_STEPS = 20_000
 """In a set of more steps than this, labels are checked on a sample of questions, which bounds memory."""
 _LEAST_STEP_SHARE = 0.5
 """A rate counts weak firings as it counts strong ones, so a label must also fit most of the counted steps."""
+_EXAMPLES = 2
+_FEATURES_WITH_EXAMPLES = 100
+_FAMILIES = {"move": 0, "mark": 0, "behaviour": 1}
+"""The order in which discoveries are reported. All other features form the last family."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,24 @@ class Comparison:
     b: TraceSet
     fdr: float
     discoveries: int
+    """How many features differ. Moves and marks are not counted."""
     differences: tuple[Difference, ...]
-    """One for each feature that is active in at least 3 traces. Discoveries come first, by effect size."""
+    """One for each feature that is active in at least 3 traces. Discoveries come first: those of behaviour
+    features and then the others, each by effect size."""
     model: str
     ssae_version: str
+    moves: tuple[Difference, ...] = ()
+    """The same for moves and marks, if the model has a head."""
+    shared_questions: int = 0
+    """How many questions have traces in both sets."""
+    matched_traces: int = 0
+    """How many traces have one of like length in the other set."""
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each move, mark and feature. Nested values become columns such as `paired.survives`."""
+        import pandas as pd
+
+        return pd.json_normalize([asdict(row) for row in self.moves + self.differences])
 
 
 class _Side(NamedTuple):
@@ -62,23 +84,10 @@ class _Side(NamedTuple):
     data: str
     """The digest of the data that the traces were taken from."""
 
-    def summary(self) -> TraceSet:
+    def summary(self, steps: int) -> TraceSet:
         traces = self.traces
         cut_off = int(traces.cut_off.sum()) if traces.store.info.version > 1 else None
-        return TraceSet(
-            self.name, len(traces.numbers), int(traces.lengths.sum()), len(set(traces.keys)), cut_off
-        )
-
-
-@dataclass(frozen=True)
-class _Chosen:
-    """Some of `traces`, which can be read again and again without being held in memory."""
-
-    traces: Iterable[Trace]
-    chosen: np.ndarray
-
-    def __iter__(self) -> Iterator[Trace]:
-        return compress(self.traces, self.chosen)
+        return TraceSet(self.name, len(traces.numbers), steps, len(set(traces.keys)), cut_off)
 
 
 def compare(
@@ -90,18 +99,22 @@ def compare(
     groups: Sequence[Any] | None = None,
     fdr: float = _USUAL_FDR,
     explanation: Explanation | PathLike | None = None,
+    where: Where = (),
+    thinking_only: bool = False,
     **settings: Any,
 ) -> Comparison:
-    """Find the features that are active more often in one set of traces than in another.
+    """Find the moves, marks and features that occur more often in one set of traces than in another.
 
     Args:
         data: Files, traces, a store of codes or a run.
-        model: The model. A store or a run needs none.
+        model: The model. A store or a run needs none, and for files it is `think-small` by default.
         against: The second set, if `data` is the first.
         by: The field that divides `data` into two sets, if `against` is not given.
         groups: The field's two values to compare, if it has more; or one, to set against the rest.
         fdr: The share of discoveries that may be false.
         explanation: The labels, or their folder. By default they are the run's or the model's.
+        where: Conditions that the traces of both sets must meet, such as "domain=gsm8k".
+        thinking_only: Leave out the steps of the write-up.
         settings: The other flags of `ssae compare`, with underscores.
     """
     if (against is None) == (by is None) or (groups is not None and by is None):
@@ -109,19 +122,26 @@ def compare(
     if not 0 < fdr < 1:
         raise SSAEError(f"--fdr is {fdr}. It must lie between 0 and 1.")
     (use,) = typed(settings, Use)
-    inputs = Inputs.open(data, model, use, answers=by in BUILT_IN_FIELDS)
+    conditions = conditions_of(where)
+    # Comparing answers takes time, but a store that is kept for other commands must have them.
+    answers = use.runtime.cache or by in BUILT_IN_FIELDS or bool(conditions)
+    inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL, answers)
     labels = find_explanation(inputs.identity, inputs.beside(FOLDER), explanation)
     if against is not None:
-        other = inputs.also(against)
-        a = _Side(_name(data, "the first set"), Selection.of(inputs.store), inputs.digest)
-        b = _Side(_name(against, "the second set"), Selection.of(other.store), other.digest)
-        return _compared(a, b, fdr, labels)
+        named = {"the first set": (data, inputs), "the second set": (against, inputs.also(against))}
+        a, b = (
+            _Side(_name(given, otherwise), selected(opened, conditions), opened.digest)
+            for otherwise, (given, opened) in named.items()
+        )
+        return _compared(a, b, fdr, labels, thinking_only)
     assert by is not None
     if inputs.is_stored:
-        return compare_stored(Selection.of(inputs.store), by, groups, labels, fdr)
-    names, sets = divide(fields_of(inputs.traces), by, groups)
-    chosen = Selection.of(inputs.of(_Chosen(inputs.traces, sets >= 0)).store)
-    return _compared(*_sides(chosen, Division(names, sets[sets >= 0]), inputs.digest), fdr, labels)
+        return compare_stored(selected(inputs, conditions), by, groups, labels, fdr, thinking_only)
+    wanted = filtered(inputs, conditions)
+    names, sets = divide(fields_of(wanted.traces), by, groups)
+    chosen = Selection.of(only(wanted, sets >= 0).kept_store())
+    a, b = _sides(chosen, Division(names, sets[sets >= 0]), inputs.digest)
+    return _compared(a, b, fdr, labels, thinking_only)
 
 
 def compare_stored(
@@ -130,10 +150,11 @@ def compare_stored(
     groups: Sequence[Any] | None,
     labels: Explanation | None,
     fdr: float = _USUAL_FDR,
+    thinking_only: bool = False,
 ) -> Comparison:
-    """As `compare` with `by`, on all the traces of a store."""
-    division = divide(stored_fields(traces.store, by), by, groups)
-    return _compared(*_sides(traces, division, traces.store.info.data), fdr, labels)
+    """As `compare` with `by`, on some traces of a store."""
+    division = divide(selected_fields(traces, by), by, groups)
+    return _compared(*_sides(traces, division, traces.store.info.data), fdr, labels, thinking_only)
 
 
 def _sides(traces: Selection, division: Division, data: str) -> tuple[_Side, _Side]:
@@ -150,33 +171,85 @@ def _name(data: Any, otherwise: str) -> str:
     )
 
 
-def _active_steps(store: CodeStore) -> sparse.csr_array:
-    """[traces with steps, features]: the number of steps in which each feature is active."""
-    sums = []
-    for table in store.tables(["trace", "features", "values"]):
+def _tallied(events: Events, thinking_only: bool) -> tuple[sparse.csr_array, np.ndarray]:
+    """For each trace that has steps: how many have each event, [traces, events], and how many count."""
+    sums, steps = [], []
+    for table in events.store.tables(events.columns):
         trace_of_row = np.unique(table["trace"].to_numpy(), return_inverse=True)[1]
-        membership = sparse.csr_array(
-            (np.ones(len(table), np.float32), (trace_of_row, np.arange(len(table))))
-        )
-        sums.append(membership @ store.codes_of(table).sign())
-    return sparse.vstack(sums, "csr")
+        counted = in_thinking(table) | (not thinking_only)
+        membership = sparse.csr_array((counted.astype(np.float32), (trace_of_row, np.arange(len(table)))))
+        sums.append(membership @ events.strengths(table).sign())
+        steps.append(np.bincount(trace_of_row, counted))
+    return sparse.vstack(sums, "csr"), np.concatenate(steps)
 
 
-def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None) -> Comparison:
+def _examples(
+    traces: Selection, events: Events, counts: sparse.csc_array, columns: Sequence[int], thinking_only: bool
+) -> dict[int, list[ExampleStep]]:
+    """Examples of some events. The traces are drawn by their `counts` of it, [traces, events]."""
+    random, wanted, found = np.random.default_rng(0), defaultdict(list), defaultdict(list)
+    for column in columns:
+        if (having := counts[:, [column]]).nnz:
+            shares = having.data.astype(float) / having.data.sum(dtype=float)
+            for place in random.choice(having.indices, min(_EXAMPLES, having.nnz), replace=False, p=shares):
+                wanted[int(traces.numbers[place])].append(column)
+    for table in traces.store.tables([*events.columns, "trace_id", "step", "text"], wanted):
+        numbers, strengths = table["trace"].to_numpy(), events.strengths(table)
+        counted = in_thinking(table) | (not thinking_only)
+        for number in sorted(wanted.keys() & set(numbers.tolist())):
+            rows = np.flatnonzero(counted & (numbers == number))
+            best = rows[strengths[rows][:, wanted[number]].toarray().argmax(0)]
+            steps = table.select(["trace", "trace_id", "step", "text"]).take(best).to_pylist()
+            for column, step in zip(wanted[number], steps, strict=True):
+                found[column].append(ExampleStep(**step))
+    return found
+
+
+def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinking_only: bool) -> Comparison:
     sides = (a.traces, b.traces)
-    active = {store: _active_steps(store) for store in {side.store for side in sides}}
+    same_head = a.traces.store.info.head == b.traces.store.info.head
+    if not same_head:
+        log.warning(
+            "The sets' moves are not of one head, so only features are compared. Annotate both again."
+        )
+    events = {side.store: Events.of(side.store, with_moves=same_head) for side in sides}
+    tallied = {store: _tallied(of_store, thinking_only) for store, of_store in events.items()}
+    by_side = [tallied[side.store][0][side.places] for side in sides]
+    steps = [tallied[side.store][1][side.places] for side in sides]
     counts = Counts(
-        events=sparse.vstack([active[side.store][side.places] for side in sides], "csr"),
-        steps=np.concatenate([side.lengths for side in sides]).astype(float),
+        events=sparse.vstack(by_side, "csr"),
+        steps=np.concatenate(steps),
         questions=np.concatenate([side.keys for side in sides]),
         in_a=np.repeat([True, False], [len(side.numbers) for side in sides]),
     )
-    found = differences(counts, fdr)
-    if labels:
-        found = _labelled(found, a, b, labels)
-    discoveries = sum(row.significant for row in found)
+    kinds = events[a.traces.store].kinds
+    families = np.array([_FAMILIES.get(kind.group or "", len(_FAMILIES)) for kind in kinds])
+    found = {row.feature or 0: row for row in differences(counts, fdr, families)}
+    of_moves = [column for column in found if kinds[column].feature is None]
+    discoveries = [column for column in found if found[column].significant and column not in of_moves]
+    shown = of_moves + discoveries[:_FEATURES_WITH_EXAMPLES]
+    in_a, in_b = (
+        _examples(side, events[side.store], of_side.tocsc(), shown, thinking_only)
+        for side, of_side in zip(sides, by_side, strict=True)
+    )
+    rows = [
+        replace(
+            row, **kinds[column]._asdict(), examples_a=tuple(in_a[column]), examples_b=tuple(in_b[column])
+        )
+        for column, row in found.items()
+    ]
+    features = [row for row in rows if row.feature is not None]
     return Comparison(
-        a.summary(), b.summary(), fdr, discoveries, tuple(found), a.traces.store.info.model, __version__
+        a=a.summary(int(steps[0].sum())),
+        b=b.summary(int(steps[1].sum())),
+        fdr=fdr,
+        discoveries=len(discoveries),
+        differences=tuple(_labelled(features, a, b, labels) if labels else features),
+        model=a.traces.store.info.model,
+        ssae_version=__version__,
+        moves=tuple(row for row in rows if row.feature is None),
+        shared_questions=len(set(a.traces.keys) & set(b.traces.keys)),
+        matched_traces=int(counts.matched(counts.length_bands).sum()),
     )
 
 
@@ -188,6 +261,7 @@ def _labelled(found: Sequence[Difference], a: _Side, b: _Side, labels: Explanati
     )
 
     def labelled(row: Difference) -> Difference:
+        assert row.feature is not None
         feature, steps = labels[row.feature], in_a if row.difference >= 0 else in_b
         check = check_label(feature, steps, labels.summary.threshold, _LEAST_STEP_SHARE) if steps else None
         label = feature.label if check is None or check.holds else None

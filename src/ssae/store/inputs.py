@@ -16,7 +16,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from ssae import bundled
 from ssae.console import log, progress
 from ssae.errors import SSAEError
-from ssae.files import PathLike
+from ssae.files import PathLike, digest
 from ssae.model import folders
 from ssae.model.move_record import HeadRecord, find_head
 from ssae.runs import CODES, RUN
@@ -257,6 +257,16 @@ class Inputs:
     def encode_into(self, folder: Path) -> CodeStore:
         """As `store`, but codes that have to be computed are kept in `folder`, and resumed from there."""
         return self.write_store(folder) if self._store is None else self._store
+
+    def kept_store(self) -> CodeStore:
+        """As `store`, but computed codes are kept in the cache, where a later call finds or resumes them."""
+        runtime = self._model.use.runtime
+        if self._store is not None or not runtime.cache:
+            return self.store
+        head, corpus = self.model.move_head, self.corpus
+        reader = [self.identity, head and head.record.identity, self.model.backbone.precision]
+        name = digest([*reader, corpus.digest, corpus.whole_text_digest])
+        return self.write_store(runtime.cache_root / "stores" / name, logprobs=False)
 
     def write_store(self, folder: Path, shard: Shard = Shard(), logprobs: bool = True) -> CodeStore:  # noqa: B008
         """Encode the traces, or one shard of them, into `folder`. A whole store becomes `store`."""

@@ -1,0 +1,104 @@
+"""`ssae stats`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from tyro import conf
+
+import ssae
+from ssae.cli.command import Settings, ThinkingCommand
+from ssae.cli.printing import show_json, show_table, show_text
+
+if TYPE_CHECKING:
+    from ssae.moves.tables import Statistics
+    from ssae.resampling import Estimate
+
+_RUNS = 5
+
+
+class Stats(ThinkingCommand):
+    """Count each move, where it falls and what follows it, and the thinking after the first answer."""
+
+    example = "traces.jsonl --by model --plot moves.svg"
+    everyday = "data model by where plot json"
+
+    by: Annotated[str | None, conf.arg(metavar="FIELD")] = None
+    """Count apart for each value of this field: correct, or any that the data has."""
+    plot: Annotated[Path | None, conf.arg(metavar="FILE")] = None
+    """Draw the shares, timing and transitions in this SVG, PDF or PNG file."""
+
+
+def _cell(estimate: "Estimate | None", spec: str = ".0%") -> str | None:
+    """An interval of no width, as one question gives, is left out."""
+    return estimate and format(estimate if estimate.low < estimate.high else estimate.value, spec)
+
+
+def _show_overview(statistics: "Statistics") -> None:
+    answers, columns = {row.group: row for row in statistics.answers}, {}
+    for row in statistics.traces:
+        column: dict[str, object] = {
+            "traces": row.traces,
+            "questions": row.questions,
+            "steps": row.steps,
+            "traces that mark no thinking": row.unmarked or None,
+            "cut off": f"{row.cut_off}, {_cell(row.cut_off_share)}",
+            "looping": f"{row.looping}, {_cell(row.looping_share)}",
+            "right": _cell(row.correct),
+            "says it cannot be answered": _cell(row.declined),
+            "tokens of thinking": _cell(row.thinking_tokens, ".0f"),
+            "tokens of write-up": _cell(row.write_up_tokens, ".0f"),
+        }
+        answer = answers.get(row.group)
+        columns[row.group] = column | {
+            "first answer found in": answer and f"{answer.found} of {answer.traces} finished",
+            "its mean place in the thinking": answer and _cell(answer.place),
+            "steps of thinking after it": answer and _cell(answer.steps_after, ".0f"),
+            "tokens of thinking after it": answer and _cell(answer.tokens_after, ".0f"),
+            "their share of all thinking": answer and _cell(answer.share_after),
+        }
+    names = [
+        name for name in next(iter(columns.values())) if any(c[name] is not None for c in columns.values())
+    ]
+    show_table(
+        [{" ": name} | {group: column[name] for group, column in columns.items()} for name in names], "Traces"
+    )
+
+
+def _show_group(statistics: "Statistics", group: str) -> None:
+    of = f", {statistics.by} = {group}" if statistics.by else ""
+    shares = [row for row in statistics.shares if row.group == group]
+    by_name: dict[str, dict[str, object]] = {row.name: {"move or mark": row.name} for row in shares}
+    for row in shares:
+        if row.part == "thinking":
+            cells = {"thinking steps": _cell(row.steps, ".1%"), "tokens": _cell(row.tokens, ".1%")}
+            by_name[row.name] |= cells | {"mean place": row.place and f"{row.place.value:.0%}"}
+        else:
+            by_name[row.name][row.part] = f"{row.steps.value:.1%}"
+    show_table(list(by_name.values()), f"Shares of steps{of}")
+
+    timing: dict[str, dict[str, object]] = {}
+    for tenth in (row for row in statistics.timing if row.group == group):
+        timing.setdefault(tenth.name, {" ": tenth.name})[f"{10 * tenth.tenth}%-"] = f"{tenth.steps.value:.0%}"
+    show_table(list(timing.values()), f"Shares of steps in each tenth of the thinking{of}")
+
+    following: dict[str, dict[str, object]] = {}
+    for pair in (row for row in statistics.transitions if row.group == group):
+        following.setdefault(pair.move, {"this move": pair.move})[pair.next] = f"{pair.share.value:.0%}"
+    show_table(list(following.values()), f"The next move{of}")
+
+    runs = [row for row in statistics.runs if row.group == group][:_RUNS]
+    rows = [
+        {"moves": " > ".join(run.moves), "count": run.count, "share": _cell(run.share, ".1%")} for run in runs
+    ]
+    show_table(rows, f"Common runs{of}")
+
+
+def main(command: Stats, settings: Settings) -> None:
+    statistics = ssae.stats(**settings)
+    if command.json:
+        return show_json(asdict(statistics))
+    show_text("Brackets hold 95% intervals, from resampling questions. --json has one for every figure.")
+    _show_overview(statistics)
+    for counts in statistics.traces:
+        _show_group(statistics, counts.group)

@@ -1,0 +1,128 @@
+"""The tables that `stats` returns. Each row names its group: a value of the field `by`, or "all".
+
+A trace is finished if it was not cut off and does not loop. Every interval comes from resampling questions.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from ssae.errors import SSAEError
+from ssae.resampling import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLES = ("traces", "shares", "timing", "transitions", "runs", "answers")
+
+
+@dataclass(frozen=True)
+class TraceCounts:
+    group: str
+    traces: int
+    questions: int
+    steps: int
+    unmarked: int
+    """The traces that mark no thinking. All their steps count as thinking."""
+    cut_off: int
+    looping: int
+    cut_off_share: Estimate
+    looping_share: Estimate
+    correct: Estimate | None
+    """The share of right answers among the traces that have a verdict."""
+    declined: Estimate | None
+    """The share of finished traces that end by saying that the question cannot be answered."""
+    thinking_tokens: Estimate | None
+    """The mean over finished traces."""
+    write_up_tokens: Estimate | None
+
+
+@dataclass(frozen=True)
+class Share:
+    """How much of one part of the traces a move or a mark takes."""
+
+    group: str
+    part: str
+    """Of finished traces: "thinking", "write-up", and the thinking "before the answer" (its first appearance
+    included) and "after the answer". Of the others: "looping", or else "cut off"."""
+    name: str
+    count: int
+    steps: Estimate
+    tokens: Estimate
+    place: Estimate | None
+    """For "thinking", its steps' mean place there, from 0 at the start to 1 at the end."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The share of steps that a move or a mark takes in one tenth of the thinking of finished traces."""
+
+    group: str
+    name: str
+    tenth: int
+    steps: Estimate
+
+
+@dataclass(frozen=True)
+class Transition:
+    """How often a step with `move` is followed by one with `next`, in thinking that does not loop."""
+
+    group: str
+    move: str
+    next: str
+    count: int
+    share: Estimate
+
+
+@dataclass(frozen=True)
+class Run:
+    """Three moves in a row, where repeats of a move count as one, with their share of all such runs."""
+
+    group: str
+    moves: tuple[str, ...]
+    count: int
+    share: Estimate
+
+
+@dataclass(frozen=True)
+class AnswerTiming:
+    """Where the final answer first appears. The figures are over the traces in which it was `found`."""
+
+    group: str
+    traces: int
+    """The finished traces."""
+    found: int
+    place: Estimate
+    """The share of a trace's thinking tokens that are spent by then, as a mean over traces."""
+    steps_after: Estimate
+    """The mean number of thinking steps that follow."""
+    tokens_after: Estimate
+    share_after: Estimate
+    """The share of all thinking tokens that follow. Long traces weigh more here than in `place`."""
+
+
+@dataclass(frozen=True, repr=False)
+class Statistics:
+    """The tables of `ssae stats`."""
+
+    by: str | None
+    moves: tuple[str, ...]
+    marks: tuple[str, ...]
+    traces: tuple[TraceCounts, ...]
+    shares: tuple[Share, ...]
+    timing: tuple[Timing, ...]
+    transitions: tuple[Transition, ...]
+    runs: tuple[Run, ...]
+    answers: tuple[AnswerTiming, ...]
+    model: str
+    ssae_version: str
+
+    def __repr__(self) -> str:
+        return f"<Statistics of {sum(row.traces for row in self.traces):,} traces: {', '.join(TABLES)}>"
+
+    def to_pandas(self, table: str = "shares") -> "pd.DataFrame":
+        """The `table` of that name. An estimate becomes columns such as `steps.value` and `steps.low`."""
+        import pandas as pd
+
+        if table not in TABLES:
+            raise SSAEError(f"There is no table {table!r}. Choose from {', '.join(TABLES)}.")
+        return pd.json_normalize([asdict(row) for row in getattr(self, table)])
