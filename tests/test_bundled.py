@@ -87,3 +87,11 @@ def test_the_model_checks_votes_and_steers_without_training(tmp_path, cli):
     assert "total" in steered.steered.lower() and "total" not in steered.reconstruction.lower()
     status, _, err = cli("probe", path, "-m", "math-small")
     assert status == 2 and "Give one with -o" in err
+
+
+def test_the_bundled_thinking_has_each_question_in_two_styles_and_says_who_wrote_it():
+    traces = ssae.read_traces("thinking")
+    assert len({(trace.question, trace.metadata["style"]) for trace in traces}) == len(traces) == 24
+    assert Counter(trace.correct for trace in traces) == {True: 21, False: 3}
+    assert all(trace.steps[0].thinking and not trace.steps[-1].thinking for trace in traces)
+    assert all("model-written" in trace.metadata["author"] for trace in traces)

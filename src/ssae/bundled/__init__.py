@@ -6,6 +6,9 @@ QUESTIONS = Path(__file__).with_name("questions.jsonl")
 """A line per word problem: `id`, `question`, `gold`, the `expression` that gives it, `topic` and `author`."""
 CORPUS = Path(__file__).with_name("word-problems.jsonl")
 """The same problems, with solutions sampled from SmolLM2-1.7B-Instruct. As data, its name is its stem."""
+THINKING = Path(__file__).with_name("thinking.jsonl")
+"""Twelve questions, each with a trace of thinking in each of two styles, which were written to differ."""
+DATA = {path.stem: path for path in (CORPUS, THINKING)}
 MODEL = Path(__file__).with_name("math-small")
 """A model of worked solutions, with its probe and its explanation."""
 THINKING_MODEL = Path(__file__).with_name("think-small")

@@ -42,7 +42,7 @@ class Command:
 
 class DataCommand(Command):
     data: Data
-    """Files, a folder, a Hub data set, word-problems, or - for standard input."""
+    """Files, a folder, a Hub data set, thinking or word-problems, or - for standard input."""
     json: Switch = False
     """Print the result as JSON."""
     reading: ReadOptions = ReadOptions()

@@ -13,7 +13,7 @@ from ssae.traces.rows import Notice
 from ssae.traces.snapshots import STANDARD_INPUT
 
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, `word-problems`, `-`, or several of them."""
+"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, a bundled set's name, `-`, or several."""
 
 _DATA_FILE = re.compile(
     r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt|eval)(?:\.(?:gz|bz2|xz|zst))?$", re.I
@@ -56,8 +56,8 @@ def _expand(entry: str | os.PathLike[str], notice: Notice) -> Sequence[Path | st
         return _files_in(path, notice)
     if path.exists():
         return [path]
-    if entry == bundled.CORPUS.stem:
-        return [bundled.CORPUS]
+    if entry in bundled.DATA:
+        return [bundled.DATA[name]]
     if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207  (the pattern may be absolute)
         return [file for match in matches for file in _expand(match, notice)]
     # A mistyped path should get its own message at once, not a trip to the Hub.
