@@ -15,4 +15,5 @@ sides["the question has a $"] = ["$" in trace.question for trace in traces]
 for name, assigned in sides.items():
     divided = [replace(trace, metadata={"side": side}) for trace, side in zip(traces, assigned, strict=True)]
     found = ssae.compare(divided, model, by="side")
-    print(f"{name}: {found.discoveries} of {len(found.differences)} features differ", flush=True)
+    moves = f"{sum(row.significant for row in found.moves)} of {len(found.moves)} moves and marks"
+    print(f"{name}: {found.discoveries} of {len(found.differences)} features and {moves} differ", flush=True)
