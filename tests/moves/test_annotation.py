@@ -73,6 +73,15 @@ def test_a_terminal_shows_moves_as_words_and_text_as_text(thinker, labelled, cli
     assert "[bold]Wait\\x1b[2J" in row and f"[feature {found[0].behaviours[0][0]}]" in row
 
 
+def test_behaviours_have_the_names_of_the_models_explanation(thinker, tmp_path):
+    model = shutil.copytree(thinker, tmp_path / "model")
+    explanation = ssae.explain(tiny.TRACES, model)
+    table = ssae.annotate(tiny.TRACES[:2], model).to_pandas()
+    active = table[table["behaviours"].map(bool)]
+    assert len(active)
+    assert list(active["behaviour"]) == [explanation[found[0]].label for found in active["behaviours"]]
+
+
 def test_a_store_without_moves_is_no_output_folder(thinker, trained, tmp_path):
     ssae.encode(tiny.TRACES[:1], trained, tmp_path / "codes")
     with pytest.raises(ssae.SSAEError, match="without moves"):
