@@ -76,7 +76,7 @@ class Window:
 
     def select(self, first: int, stop: int) -> "Window":
         """The same context, with only some of the parts."""
-        parts = self.parts[first:stop]
+        parts = self.parts[first:stop].view(np.recarray)
         ids = self.ids[: max(parts.end[-1], parts.closing.max() + 1)]
         ends_with_separator = len(ids) > parts.end[-1] and ids[-1] == SEPARATOR
         return replace(self, ids=ids[:-1] if ends_with_separator else ids, parts=parts)
@@ -134,7 +134,7 @@ class TokenLayout:
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         return self._encode(texts, return_attention_mask=False)["input_ids"]
 
-    def text(self, ids: Sequence[int]) -> str:
+    def text(self, ids: Sequence[int] | np.ndarray) -> str:
         return self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
     def step_text(self, ids: Sequence[int]) -> str:

@@ -74,7 +74,7 @@ def load_tokenizer(source: str, revision: str | None, given: Any = None) -> Any:
         return tokenizer
     # Some R1 distillations call their byte-level tokenizer Llama's, whose class then puts in other rules.
     if not given and tokenizer.is_fast:
-        as_stored = transformers.PreTrainedTokenizerFast.from_pretrained(source, revision=revision)
+        as_stored = transformers.PreTrainedTokenizerFast.from_pretrained(source, revision=revision or "main")
         if round_trip(as_stored) == _SAMPLE_TEXT:
             log.info(
                 "%s garbles the text of %s, so tokenizer.json is used as it is.",

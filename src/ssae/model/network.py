@@ -253,6 +253,12 @@ class Network(nn.Module, ABC):
             weights.update(tensor.cpu().contiguous().numpy().data)
         # Stores keep this name, so it must not change for a saved model. Other settings show in the weights.
         config, layout = self.config, self.layout
-        settings = [config.recipe, config.unit_norm, config.max_active, layout.window, layout.part_tokens]
+        settings: list[Any] = [
+            config.recipe,
+            config.unit_norm,
+            config.max_active,
+            layout.window,
+            layout.part_tokens,
+        ]
         settings += [*sorted(newer_settings(config).items()), *layout.signature]
         return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, settings])
