@@ -6,6 +6,7 @@ from moves import stores
 import ssae
 import tiny
 from ssae.cli.main import main
+from ssae.store.inputs import Inputs
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +66,20 @@ def test_a_bad_request_is_named(store, asked, message):
         ssae.find(store, **asked)
 
 
-def test_steps_like_a_text_are_ranked_with_that_text_on_top(with_head):
+def test_likeness_goes_by_what_a_step_does_and_not_by_its_words(store, tmp_path, monkeypatch):
+    def read_as_a_check(inputs):
+        lines = [
+            [f"{'check' if 'Surely' in s.text else 'work'}: {s.text}" for s in t.steps] for t in inputs.traces
+        ]
+        return ssae.CodeStore(stores.write(tmp_path, [stores.trace("q", each) for each in lines])).encoded()
+
+    monkeypatch.setattr(Inputs, "encoded", read_as_a_check)
+    found = ssae.find(store, like="Surely many more pens")
+    assert [step.text for step in found.steps[:8]] == ["Yes"] * 4 + ["Is it?"] * 4
+    assert found[0].score == pytest.approx(1)
+
+
+def test_a_model_finds_the_text_itself_to_be_most_like_it(with_head):
     text = "zig zag zig"
     traces = [ssae.make_trace(t.question, [t.steps[0].text, text, t.steps[-1].text]) for t in tiny.TRACES[:6]]
-    found = ssae.find(traces, with_head, like=text)
-    assert [step.text for step in found.steps[:6]] == [text] * 6
-    assert found[0].score > found[-1].score
+    assert ssae.find(traces, with_head, like=text)[0].text == text

@@ -56,7 +56,7 @@ def _plain(text: str) -> str:
 def _value(number: str) -> float:
     with suppress(ZeroDivisionError):
         over, _, under = number.replace(",", "").partition("/")
-        return _SPELLED.index(number) if number.isalpha() else float(Fraction(over) / int(under or 1))
+        return float(_SPELLED.index(number) if number.isalpha() else Fraction(over) / int(under or 1))
     return float("nan")
 
 
@@ -67,42 +67,49 @@ def _mentions(text: str) -> Iterator[_Mention]:
         yield _Mention(_value(number[0]), is_operand, not is_operand and bool(_AS_RESULT.search(before)))
 
 
-def _values(text: str) -> set[float]:
-    return set(map(_value, _NUMBER.findall(text)))
+def _holding(value: float, texts: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The place and the plain form of each text that holds `value`. Most are passed over without parsing."""
+    spellings = [""]
+    if value.is_integer() and abs(value) < 2**53:
+        whole = abs(int(value))
+        spellings = [str(whole), "/", "\\", "{", *_SPELLED[whole : whole + 1]]
+    for place, text in enumerate(texts):
+        bare = text.replace(",", "").lower()
+        if any(map(bare.__contains__, spellings)) and value in map(
+            _value, _NUMBER.findall(plain := _plain(text))
+        ):
+            yield place, plain
 
 
-def _work_goes_on(following: Sequence[str], answer: float, seen: set[float]) -> bool:
+def _work_goes_on(earlier: Sequence[str], following: Sequence[str], answer: float) -> bool:
     """Whether, before the model looks back, it calculates with the value or reaches a new result."""
     for text in map(_plain, following):
         if _LOOKS_BACK.search(text):
             return False
         for mention in _mentions(text):
-            if (
-                mention.is_operand
-                if mention.value == answer
-                else mention.is_result and mention.value not in seen
-            ):
+            if mention.value == answer:
+                if mention.is_operand:
+                    return True
+            elif mention.is_result and not any(_holding(mention.value, earlier)):
                 return True
     return False
 
 
 def _first_number(question: str, answer: float, steps: Sequence[str]) -> int | None:
-    seen = _values(_plain(question))
-    is_given, previous, last_stated = answer in seen, "", None
-    for place, text in enumerate(map(_plain, steps)):
-        seen |= (values := _values(text))
-        stated = (
-            [m for m in _mentions(text) if m.value == answer and not m.is_operand] if answer in values else []
-        )
-        if stated and "answer" in text:
+    is_given, last_stated = any(_holding(answer, [question])), None
+    for place, text in _holding(answer, steps):
+        if not (stated := [m for m in _mentions(text) if m.value == answer and not m.is_operand]):
+            continue
+        if "answer" in text:
             return place
         # A given, or a small number in words, is the answer only where it comes out of a calculation.
-        needs_work = stated and (is_given or not any(map(str.isdigit, text)))
-        if needs_work and not (any(m.is_result for m in stated) and _CALCULATES.search(f"{previous} {text}")):
-            stated = []
-        if stated and not _work_goes_on(steps[place + 1 : place + 1 + _STEPS_AHEAD], answer, seen):
+        if is_given or not any(map(str.isdigit, text)):
+            previous = _plain(steps[place - 1]) if place else ""
+            if not (any(m.is_result for m in stated) and _CALCULATES.search(f"{previous} {text}")):
+                continue
+        if not _work_goes_on([question, *steps[: place + 1]], steps[place + 1 :][:_STEPS_AHEAD], answer):
             return place
-        previous, last_stated = text, place if stated else last_stated
+        last_stated = place
     return last_stated
 
 
