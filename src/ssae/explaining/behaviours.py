@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ssae.explaining.acts import ACTS
+from ssae.explaining.acts import ACTS, MANNERS, Act
 from ssae.explaining.profiles import Profile
 from ssae.explaining.results import Behaviour, Feature, LabelCheck
 from ssae.explaining.scoring import LEAST_FIRINGS, words_of
@@ -22,6 +23,14 @@ _LEAST_STEPS = 20
 _SHOWN = 6
 _TYPICAL_STEPS = 20
 _MIXED = "does various things"
+_VAGUE = 0.6
+"""The weight of what tells a reader less: a vague act, a move, a quotation, a claim that only often holds."""
+
+
+class _Name(NamedTuple):
+    telling: float
+    text: str
+    claims: tuple[str, ...]
 
 
 def strongest_rows(steps: Steps, number: int, bound: float) -> np.ndarray:
@@ -68,58 +77,63 @@ def _telling(share: float, usual: float) -> float:
     return share**2 * float(np.log(share / usual)) if share >= _LEAST_LIFT * usual > 0 else 0.0
 
 
-def _doings(steps: Steps, rows: np.ndarray) -> list[str]:
-    """The claims about what the steps in `rows` do, but for acts that their moves speak against."""
-    moves = steps.claims.moves
+def _doings(steps: Steps, rows: np.ndarray) -> dict[str, float]:
+    """What the steps in `rows` may be said to do, with weights. Acts that their moves deny are left out."""
+    labelled = sum(at[rows].sum() for at in steps.claims.moves.values())
 
-    def is_plausible(name: str) -> bool:
-        expected = [moves[move][rows] for move in ACTS[name].moves.split() if move in moves]
-        return not expected or np.sum(expected) >= _MOSTLY * np.sum([at[rows] for at in moves.values()])
+    def is_plausible(act: Act) -> bool:
+        making = steps.claims.making(act)
+        return making is None or making[rows].sum() >= _MOSTLY * labelled
 
-    return [*filter(is_plausible, ACTS), *steps.claims.of_labels]
-
-
-def _quotations(steps: Steps, rows: np.ndarray) -> list[str]:
-    return steps.claims.quotations(rows, words_of(steps, np.isin(np.arange(len(steps)), rows)).typical)
+    acts = {name: _VAGUE if act.is_vague else 1 for name, act in ACTS.items() if is_plausible(act)}
+    return acts | dict.fromkeys(steps.claims.of_labels, _VAGUE)
 
 
-def _main_claim(steps: Steps, rows: np.ndarray) -> tuple[str, tuple[str, ...]]:
-    """A name for the steps in `rows`, and what it claims."""
-    shares = {claim: _share(steps, [claim], rows) for claim in _doings(steps, rows)}
-    telling = {claim: _telling(share, _share(steps, [claim])) for claim, share in shares.items()}
-    for least, hedge in ((_MOSTLY, ""), (_OFTEN, "often ")):
-        if held := [claim for claim, share in shares.items() if share >= least and telling[claim]]:
-            best = max(held, key=telling.__getitem__)
-            return hedge + best, (best,)
-    return _MIXED, ()
+def _typical_words(steps: Steps, rows: np.ndarray) -> list[str]:
+    return words_of(steps, np.isin(np.arange(len(steps)), rows)).typical
 
 
-def _set_apart(
-    steps: Steps, rows: np.ndarray, name: str, claims: tuple[str, ...], taken: set[str]
-) -> tuple[str, tuple[str, ...]]:
-    """A name that is not `taken`: `name`, and what tells `rows` from the other steps that it fits."""
-    options, usual = [], _share(steps, claims) if claims else 1
-    for claim in [*_doings(steps, rows), *_quotations(steps, rows)]:
-        both = (*claims, claim)
-        share, is_quotation = (
-            _share(steps, both, rows),
-            claim.endswith("”") and claim not in steps.claims.of_labels,
-        )
-        hedge = "" if share >= _MOSTLY else "often " if share >= _OFTEN else "at times "
-        longer = f"{name}{', ' if is_quotation else ' and '}{hedge}{claim}"
-        if (telling := _telling(share, _share(steps, both) / usual)) and longer not in taken:
-            options.append((telling, longer, claims if hedge else both))
-    return max(options)[1:] if options else (name, claims)
+def _plain_names(steps: Steps, rows: np.ndarray) -> list[_Name]:
+    """The names of one claim that suit the steps in `rows`, the best first."""
+    names = []
+    for claim, weight in _doings(steps, rows).items():
+        share = _share(steps, [claim], rows)
+        if share >= _OFTEN and (telling := _telling(share, _share(steps, [claim]))):
+            hedge, weight = ("", weight) if share >= _MOSTLY else ("often ", weight * _VAGUE)
+            names.append(_Name(weight * telling, hedge + claim, (claim,)))
+    return sorted(names, reverse=True) or [_Name(0, _MIXED, ())]
 
 
-def _names(steps: Steps, rows: Mapping[int, np.ndarray]) -> dict[int, tuple[str, tuple[str, ...]]]:
-    """Each feature's name and claims. Of features that would share a name, the one it fits best keeps it."""
-    names = {number: _main_claim(steps, of_feature) for number, of_feature in rows.items()}
-    taken = {_MIXED}
-    for number in sorted(rows, key=lambda number: -_share(steps, names[number][1], rows[number])):
-        if names[number][0] in taken:
-            names[number] = _set_apart(steps, rows[number], *names[number], taken)
-        taken.add(names[number][0])
+def _longer_names(steps: Steps, rows: np.ndarray, name: _Name) -> list[_Name]:
+    """`name` with each claim that tells `rows` from the other steps that it fits, the best first."""
+    doings, quotations = _doings(steps, rows), steps.claims.quotations(rows, _typical_words(steps, rows))
+    usual = _share(steps, name.claims) if name.claims else 1
+    enough = _OFTEN if name.text.startswith("often") else _MOSTLY
+    names = []
+    for claim, weight in (doings | dict.fromkeys(MANNERS, 1.0) | dict.fromkeys(quotations, _VAGUE)).items():
+        both = (*name.claims, claim)
+        share = _share(steps, both, rows)
+        is_stray_word = claim.startswith("with “") and share < _OFTEN  # It is likely one question's.
+        if not is_stray_word and (telling := _telling(share, _share(steps, both) / usual)):
+            hedge = "" if share >= enough else "often " if share >= _OFTEN else "sometimes "
+            text = f"{name.text}{' and' if claim in doings else ','} {hedge}{claim}"
+            names.append(_Name(weight * telling, text, name.claims if hedge else both))
+    return sorted(names, reverse=True)
+
+
+def _names(steps: Steps, rows: Mapping[int, np.ndarray]) -> dict[int, _Name]:
+    """Each feature's name. Of those that would share one, the one that it says most of keeps it."""
+    best = {number: _plain_names(steps, of_feature)[0] for number, of_feature in rows.items()}
+    names, taken = {}, {_MIXED}
+    for number in sorted(best, key=lambda number: -best[number].telling):
+        name = best[number]
+        longer = [each for each in _longer_names(steps, rows[number], name) if each.text not in taken]
+        is_of_labels = not set(name.claims).isdisjoint(steps.claims.of_labels)
+        # A move is made in many ways, so its name says which, if one stands out.
+        if longer and (name.text in taken or (is_of_labels and "sometimes" not in longer[0].text)):
+            name = longer[0]
+        names[number] = name
+        taken.add(name.text)
     return names
 
 
@@ -135,7 +149,7 @@ def name_behaviours(
     live = [feature for feature in features if feature.is_behaviour and not feature.dead]
     rows = {each.number: strongest_rows(fitted, each.number, threshold * each.maximum) for each in live}
     named = list(features)
-    for number, (name, claims) in _names(fitted, rows).items():
+    for number, (_, name, claims) in _names(fitted, rows).items():
         bound, strongest = threshold * features[number].maximum, rows[number]
         on, tested = fitted.dense(number) > bound, strongest_rows(held_out, number, bound)
         by_question = question_dependence(on, fitted.questions)
@@ -208,7 +222,7 @@ def check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck |
         step_share=step_share,
         usual_share=float(fits.mean()),
         steps=len(rows),
-        words=tuple(words_of(steps, np.isin(np.arange(len(steps)), rows)).typical),
+        words=tuple(_typical_words(steps, rows)),
     )
 
 

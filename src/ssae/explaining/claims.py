@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ssae.explaining.acts import ACTS, MARK_NAMES, MOVE_NAMES
+from ssae.explaining.acts import ACTS, MANNERS, MARK_NAMES, MOVE_NAMES, Act
 from ssae.model.formatting import formatting
 
 _DECORATION = r"^(\s|[#*_>•]|- |\d+[.)]\s)+"
@@ -21,7 +21,7 @@ _CANDIDATES = 8
 
 
 class Claims:
-    """Some steps. A claim is an act, the name of a move or a mark, `opening “so”` or `with “total”`."""
+    """Some steps. A claim is an act, a manner, a move's or mark's name, `opening “so”` or `with “total”`."""
 
     def __init__(self, texts: Sequence[str], moves: Sequence[str | None], marks: Sequence[Collection[str]]):
         self.texts = texts
@@ -44,16 +44,26 @@ class Claims:
 
     def fits(self, claim: str) -> np.ndarray | None:
         """[steps]: whether each bears the claim out. None if that takes moves which are not known."""
-        if claim not in self._fits:
-            if quoting := _QUOTING.fullmatch(claim):
-                start = "^" if quoting[1] == "opening" else r"(^|\PL)"
-                wording = rf"{start}{quoting[2]}([^\pL']|$)"
-            elif claim in ACTS:
-                wording = ACTS[claim].wording
-            else:
+        if claim in self._fits:
+            return self._fits[claim]
+        if quoting := _QUOTING.fullmatch(claim):
+            start = "^" if quoting[1] == "opening" else r"(^|\PL)"
+            act = Act(rf"{start}{quoting[2]}([^\pL']|$)")
+        elif claim in ACTS or claim in MANNERS:
+            act = ACTS.get(claim) or Act(MANNERS[claim])
+        else:
+            return None
+        fits = np.asarray(pc.match_substring_regex(self._plain, act.wording))
+        if act.needs_moves:
+            if (making := self.making(act)) is None:
                 return None
-            self._fits[claim] = np.asarray(pc.match_substring_regex(self._plain, wording))
-        return self._fits[claim]
+            fits = fits & making
+        return self._fits.setdefault(claim, fits)
+
+    def making(self, act: Act) -> np.ndarray | None:
+        """[steps]: whether each makes one of an act's moves. None if no step does."""
+        of_moves = [self.moves[move] for move in act.moves.split() if move in self.moves]
+        return np.any(of_moves, axis=0) if of_moves else None
 
     def openings(self, rows: np.ndarray) -> Counter[str]:
         """How many of the steps in `rows` open with each word, and with each pair of words."""
@@ -64,6 +74,6 @@ class Claims:
         )
 
     def quotations(self, rows: np.ndarray, words: Sequence[str]) -> list[str]:
-        """Claims that quote the commonest openings of `rows`, or one of `words`."""
+        """Claims that quote the commonest openings of `rows`, or one of the longer `words`."""
         openings = [f"opening “{opening}”" for opening, _ in self.openings(rows).most_common(_CANDIDATES)]
-        return openings + [f"with “{word}”" for word in words if _WORD.fullmatch(word)]
+        return openings + [f"with “{word}”" for word in words if len(word) > 3 and _WORD.fullmatch(word)]

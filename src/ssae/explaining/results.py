@@ -357,6 +357,7 @@ class Explanation:
         """The one feature that `text` names: by its whole label, by its word, or by a part of its label."""
         found = self.search(text)
         whole = [feature for feature in found if _plain(feature.label or "") == _plain(text)]
+        whole = whole or [each for each in found if each.behaviour and each.behaviour.name == text.strip()]
         by_word = [feature for feature in self if feature.lexical and feature.word == _plain(text)]
         if len(found := whole or by_word or found) == 1:
             return found[0]
