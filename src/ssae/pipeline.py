@@ -70,7 +70,8 @@ class RunSummary:
     training: dict[str, Any] | None
     """The summary of the model's training."""
     evaluated_on: str
-    evaluation: Evaluation
+    evaluation: Evaluation | None
+    """None for a model without a decoder."""
     codes: StoreInfo
     explanation: Summary
 
@@ -135,7 +136,7 @@ class _Run:
     explaining: ExplainConfig
     probe_steps: int
     group: Group
-    evaluation: Evaluation = field(init=False)
+    evaluation: Evaluation | None = None
     explanation: Explanation = field(init=False)
     notes: dict[str, Any] = field(default_factory=dict)
     """The run's record. It says what those results were made from that do not say so themselves."""
@@ -220,6 +221,10 @@ class _Run:
 
     def _evaluate(self, path: Path) -> None:
         inputs, corpus = self.inputs, self.inputs.corpus
+        if not inputs.model.decodes:
+            if path.exists():
+                raise OutdatedError(f"{path} holds the evaluation of another model.")
+            return
         between_steps = [corpus.whole_text_digest] if inputs.model.config.layout == "native" else []
         key = digest([inputs.identity, corpus.text_digest, inputs.store.info.dtype, *between_steps])
         if path.exists():
@@ -305,7 +310,8 @@ class _Run:
         """It is made from the other results alone, so an outdated one is overwritten."""
         analyses = (explanations, probings, votings)
         records = [_digest_of(self.folder / analysis.FOLDER / analysis.RECORD) for analysis in analyses]
-        key = digest([asdict(self.inputs.store.info), asdict(self.evaluation), records, __version__])
+        evaluation = self.evaluation and asdict(self.evaluation)
+        key = digest([asdict(self.inputs.store.info), evaluation, records, __version__])
         evaluated_on = self._held_out[1]
         self._note(evaluated_on=evaluated_on)
         if self.notes.get("report") != key or not path.exists():

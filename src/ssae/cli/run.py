@@ -40,4 +40,6 @@ def main(command: Run, settings: Settings) -> None:
         "Patterns": _figures(summary.explanation.scores, _SCORES_SHOWN),
         "Report": summary.report,
     }
+    if summary.evaluation is None:  # Behaviours alone are neither decoded nor given patterns.
+        brief = {"Report": summary.report}
     show(asdict(summary) if command.json else brief, command.json)

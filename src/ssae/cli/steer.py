@@ -21,14 +21,18 @@ _MARKS = {"kept": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", 
 
 
 class Steer(ModelCommand):
-    """Edit the code of one step of each trace, and decode it. A FEATURE is a number or a label."""
+    """Edit the code of one step of each trace, and decode it. A FEATURE is a number or a name."""
 
     example = "traces.jsonl -m math-small --limit 1 --step 1 --on 7"
-    everyday = "data model step on off set continue_steps limit json"
+    everyday = "data model step move behaviours_of on off set continue_steps limit json"
     repeatable = ("set", "scale", "on", "off")
 
     step: int
     """The step to edit, from 0; -1 is the last."""
+    move: Annotated[str | None, tyro.conf.arg(metavar="MOVE")] = None
+    """Give the step the behaviours of a move, such as verify, and keep its content."""
+    behaviours_of: Annotated[str | None, tyro.conf.arg(metavar="TEXT")] = None
+    """Give the step the behaviours of this text, and keep its content."""
     set: Amounts = field(default_factory=list)
     """Give a feature this value. A strong one has about 0.3."""
     scale: Amounts = field(default_factory=list)
@@ -79,10 +83,12 @@ def _show(result: "ssae.Steered") -> None:
     for kind, text in result.diff():
         opening, closing, colour = _MARKS[kind]
         diff.append(opening + printable(text) + closing, colour)
-    lines: list[tuple[str, str | Text | None]] = [("original", result.original), ("other", result.other)]
+    lines: list[tuple[str, str | Text | None]] = [("original", result.original)]
+    lines += [("  does", "; ".join(result.behaviours or ()) or None), ("other", result.other)]
     for name, numbers in asdict(result.overlap).items() if result.overlap else ():
         lines.append((name.replace("_", " "), " ".join(map(str, numbers)) or "none"))
     lines += [("reconstruction", result.reconstruction), ("steered", result.steered)]
+    lines += [("  does", "; ".join(result.steered_behaviours or ()) or None)]
     lines += [("change", diff if result.steered != result.reconstruction else "none")]
     lines += [("then", step) for step in result.continuation or ()]
     console = Console(soft_wrap=True)

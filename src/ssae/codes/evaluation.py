@@ -13,9 +13,11 @@ from torch import Tensor
 
 from ssae._version import __version__
 from ssae.codes.statistics import CodeStatistics, Sparsity
+from ssae.errors import SSAEError
 from ssae.files import Format, PathLike
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
+from ssae.model.behaviours_only import NO_DECODER
 from ssae.model.bottleneck import bandwidth_bits, to_codes
 from ssae.model.encoding import merge_parts, sorted_batches, step_numbers
 from ssae.model.layout import Window
@@ -140,6 +142,8 @@ class _Tally:
 def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
     """Evaluate on the traces with these `numbers`, or on all."""
     model = inputs.model
+    if not model.decodes:
+        raise SSAEError(f"{NO_DECODER} `ssae explain` describes its features.")
     tally, statistics, random = _Tally(), CodeStatistics(model.features), np.random.default_rng(0)
     earlier = torch.empty(0, model.features)
     for by_trace, windows, states in inputs.read_states(numbers, "Evaluating"):

@@ -34,14 +34,15 @@ class Run:
     """What a run has beside its store."""
 
     folder: Path
-    evaluation: evaluations.Evaluation
+    evaluation: evaluations.Evaluation | None
     evaluated_on: str
 
     @staticmethod
     def read(folder: Path) -> "Run":
         if not (evaluated_on := RUN_FORMAT.read(folder / RUN).get("evaluated_on")):
             raise SSAEError(f"The run in {folder} has not finished. Give the same `ssae run` again.")
-        return Run(folder, evaluations.read_evaluation(folder / evaluations.RECORD)[0], evaluated_on)
+        record = folder / evaluations.RECORD  # A model without a decoder is not evaluated.
+        return Run(folder, evaluations.read_evaluation(record)[0] if record.exists() else None, evaluated_on)
 
 
 class Results:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ssae.errors import SSAEError
-from ssae.explaining.results import Explanation, explanation_of
+from ssae.explaining.results import BEHAVIOUR, Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
+from ssae.model.bottleneck import with_behaviours
 from ssae.model.context import Context
 from ssae.model.continuations import ContextMemory
 from ssae.steering import edits
@@ -57,13 +58,14 @@ class StepEditor:
     def __init__(
         self, model: SSAE, trace: Trace, step: int, *, explanation: Explanation | PathLike | None = None
     ) -> None:
+        edits.require_decoder(model)
         if not (shortened := up_to(trace, step)):
             raise SSAEError(
                 f"Trace {trace.id} has {len(trace.steps)} steps, so no step {step}. They count from 0."
             )
         self._model, self._trace, self._given = model, shortened, explanation
         self._memory: ContextMemory = {}
-        self._codes: dict[str, Tensor] = {}
+        self._encoded: dict[str, tuple[Tensor, Tensor]] = {}
         self.original = shortened.steps[-1].text
         self.context = Context.before(shortened, len(shortened.steps) - 1)
         self.code = self._code_of(self.original).clone()
@@ -72,11 +74,29 @@ class StepEditor:
     def _explanation(self) -> Explanation | None:
         return explanation_of(self._model, self._given)
 
-    def _code_of(self, other: str | Trace) -> Tensor:
+    def _code_and_norm(self, other: str | Trace) -> tuple[Tensor, Tensor]:
         trace = with_other_step(self._trace, other)
-        if (text := trace.steps[-1].text) not in self._codes:
-            self._codes[text] = self._model.encode(trace).codes[-1]
-        return self._codes[text]
+        if (text := trace.steps[-1].text) not in self._encoded:
+            encoded = self._model.encode(trace)
+            self._encoded[text] = encoded.codes[-1], encoded.norms[-1]
+        return self._encoded[text]
+
+    def _code_of(self, other: str | Trace) -> Tensor:
+        return self._code_and_norm(other)[0]
+
+    def _with_behaviours(self, activations: Tensor) -> Tensor:
+        code, norm = self._code_and_norm(self.original)
+        return with_behaviours((code * norm)[None], activations[None], self._model.config)[0]
+
+    def with_move(self, move: str) -> Tensor:
+        """The code with the step's content, and the behaviours that the explanation has for `move`."""
+        return self._with_behaviours(edits.typical_of(move, self._model, self._explanation))
+
+    def with_behaviours_of(self, other: str | Trace) -> Tensor:
+        """The code with the step's content, and the other step's behaviours."""
+        edits.behaviours_in(self._model)
+        code, norm = self._code_and_norm(other)
+        return self._with_behaviours(code * norm)
 
     def edit(
         self,
@@ -91,7 +111,7 @@ class StepEditor:
 
     def overlap(self, other: str | Trace) -> Overlap:
         """The features that both steps have, and those that only one has."""
-        return edits.overlap(self.code, self._code_of(other))
+        return edits.overlap(self.code, self._code_of(other), self._model.groups.get(BEHAVIOUR, range(0)))
 
     def modulate(self, other: str | Trace, factor: float) -> Tensor:
         """The code with the features that both steps have multiplied by `factor`."""

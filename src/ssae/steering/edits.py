@@ -12,8 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ssae.errors import SSAEError
-from ssae.explaining.results import Explanation
+from ssae.explaining.results import BEHAVIOUR, Explanation
+from ssae.model.behaviours_only import NO_DECODER
 from ssae.model.guidance import SWITCHED_ON
+from ssae.model.network import Network
 
 Name = int | str
 """A feature's number, or what `Explanation.find` knows it by."""
@@ -109,10 +111,37 @@ class Overlap:
     other_unique: tuple[int, ...]
 
 
-def overlap(code: Tensor, other: Tensor) -> Overlap:
+def overlap(code: Tensor, other: Tensor, first: range = range(0)) -> Overlap:
+    """In each list, the features among `first` stand before the others."""
     in_step, in_other = code > 0, other > 0
     kinds = in_step & in_other, in_step & ~in_other, ~in_step & in_other
-    return Overlap(*(tuple(flags.nonzero()[:, 0].tolist()) for flags in kinds))
+    numbers = (flags.nonzero()[:, 0].tolist() for flags in kinds)
+    return Overlap(*(tuple(sorted(of_kind, key=lambda number: number not in first)) for of_kind in numbers))
+
+
+def require_decoder(model: Network) -> None:
+    if not model.decodes:
+        raise SSAEError(f"{NO_DECODER} Steering needs one: train a model without that flag.")
+
+
+def behaviours_in(model: Network) -> range:
+    """The numbers of the model's behaviour features. An edit of them is refused if there are none."""
+    if not (numbers := model.groups.get(BEHAVIOUR)):
+        raise SSAEError("The model has no behaviour features to edit. A newly trained `frozen` model has.")
+    return numbers
+
+
+def typical_of(move: str, model: Network, explanation: Explanation | None) -> Tensor:
+    """Activations [features] with the behaviours that are typical of `move`, and no content."""
+    numbers, known = behaviours_in(model), explanation.move_behaviours if explanation else {}
+    if not known:
+        raise SSAEError(
+            "--move needs an explanation that was made from steps with moves. Run `ssae explain` on data "
+            "with a `move` column, or with a model that has a head for moves. Or give --behaviours-of."
+        )
+    if move not in known:
+        raise SSAEError(f"There is no move {move!r}. Choose from {', '.join(known)}.")
+    return F.pad(torch.tensor(known[move]), (numbers.start, model.features - numbers.stop))
 
 
 def _like(edited: Tensor, norm: Tensor) -> Tensor:

@@ -13,10 +13,12 @@ from torch import Tensor
 
 from ssae.console import log, progress
 from ssae.errors import SSAEError
-from ssae.explaining.results import Explanation, explanation_of
+from ssae.explaining.results import BEHAVIOUR, Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.model.base import SSAE
+from ssae.model.bottleneck import with_behaviours
 from ssae.model.context import Context
+from ssae.model.encoded import EncodedTrace
 from ssae.settings import Use
 from ssae.steering import edits
 from ssae.steering.continuing import continued
@@ -29,6 +31,7 @@ from ssae.validation import typed
 
 # This many traces fill the decoder's batches, and still let the progress bar move.
 _TRACES_AT_ONCE = 32
+_BEHAVIOURS_LISTED = 3
 
 Mix = Callable[[Tensor, Tensor], Tensor]
 Change = tuple[Literal["kept", "removed", "added"], str]
@@ -48,6 +51,10 @@ class Steered:
     other: str | None = None
     overlap: Overlap | None = None
     continuation: tuple[str, ...] | None = None
+    behaviours: tuple[str, ...] | None = None
+    """The original step's strongest behaviours, by number and name. None if the model has none."""
+    steered_behaviours: tuple[str, ...] | None = None
+    """Those of the steered step when it is read again, which tell whether it does something else."""
 
     def diff(self) -> list[Change]:
         """The changes from the reconstruction to the steered step, which leaves the decoder's slips out."""
@@ -75,14 +82,20 @@ class _SteerConfig:
     continue_steps: int
     guided: bool
     max_tokens: int | None
+    move: str | None
+    behaviours_of: str | None
 
     def __post_init__(self) -> None:
         if self.other is not None and self.other_trace is not None:
             raise SSAEError("--other and --other-trace both give the second step. Give one of them.")
         if self.continue_steps < 0 or (self.max_tokens is not None and self.max_tokens < 1):
             raise SSAEError("--continue-steps must be 0 or more, and --max-tokens at least 1.")
-        if len(mixes := self.mixes()) > 1:
-            raise SSAEError("Give one of --modulate, --exchange and --interpolate.")
+        if len(mixes := self.mixes()) + (self.move is not None) + (self.behaviours_of is not None) > 1:
+            raise SSAEError(
+                "Give one of --modulate, --exchange and --interpolate, --move and --behaviours-of."
+            )
+        if self.behaviours_of is not None and not self.behaviours_of.strip():
+            raise SSAEError("--behaviours-of is empty. Give the text of a step.")
         if mixes and not self.is_paired:
             raise SSAEError(
                 "This edit needs a second step for the same context. Give --other or --other-trace."
@@ -133,13 +146,37 @@ def _cases(traces: list[Trace], config: _SteerConfig) -> list[_Case]:
     return cases
 
 
-def _steered(model: SSAE, cases: Sequence[_Case], edit: Edit, config: _SteerConfig) -> Iterator[Steered]:
+def _activations(encoded: Sequence[EncodedTrace]) -> Tensor:
+    """[traces, features]: those of each last step, before they were scaled to a code."""
+    return torch.stack([trace.codes[-1] * trace.norms[-1] for trace in encoded])
+
+
+def _read_in_place(model: SSAE, cases: Sequence[_Case], texts: Sequence[str]) -> Tensor:
+    """[cases, features]: the activations of each text, where its case has the step to edit."""
+    return _activations(model.encode(list(map(with_other_step, (case.trace for case in cases), texts))))
+
+
+def _strongest_behaviours(code: Tensor, numbers: range, labels: Explanation | None) -> tuple[str, ...]:
+    strongest = sorted((n for n in numbers if code[n] > 0), key=lambda n: -code[n])[:_BEHAVIOURS_LISTED]
+    return tuple(f"{n} {(labels and labels[n].label) or ''}".strip() for n in strongest)
+
+
+def _steered(
+    model: SSAE, cases: Sequence[_Case], edit: Edit, config: _SteerConfig, labels: Explanation | None
+) -> Iterator[Steered]:
     encoded = model.encode([case.trace for case in cases] + [case.other for case in cases if case.other])
     last_codes = [trace.codes[-1] for trace in encoded]
     codes, other_codes = last_codes[: len(cases)], last_codes[len(cases) :]
     mixed = codes
     for mix in config.mixes():
         mixed = list(map(mix, codes, other_codes))
+    if config.move is not None or config.behaviours_of is not None:
+        wanted = (
+            _read_in_place(model, cases, [config.behaviours_of] * len(cases))
+            if config.behaviours_of is not None
+            else edits.typical_of(str(config.move), model, labels).expand(len(cases), -1)
+        )
+        mixed = list(with_behaviours(_activations(encoded[: len(cases)]), wanted, model.config))
     for feature, count in Counter(feature for code in mixed for feature in edit.idle_in(code)).items():
         message = "Feature %d is not active in %d of %d steps, so this edit does nothing to them."
         log.warning(message, feature, count, len(mixed))
@@ -150,6 +187,8 @@ def _steered(model: SSAE, cases: Sequence[_Case], edit: Edit, config: _SteerConf
         max_tokens=config.max_tokens,
         edited_from=torch.stack(codes + mixed) if config.guided and edit else None,
     )
+    behaviours = model.groups.get(BEHAVIOUR, range(0))
+    read_again = _read_in_place(model, cases, decoded[len(cases) :]) if behaviours else None
     for number, (_, trace, other) in enumerate(cases):
         steered, more = decoded[len(cases) + number], config.continue_steps
         yield Steered(
@@ -159,8 +198,12 @@ def _steered(model: SSAE, cases: Sequence[_Case], edit: Edit, config: _SteerConf
             reconstruction=decoded[number],
             steered=steered,
             other=other.steps[-1].text if other else None,
-            overlap=edits.overlap(codes[number], other_codes[number]) if other else None,
+            overlap=edits.overlap(codes[number], other_codes[number], behaviours) if other else None,
             continuation=tuple(continued(model, with_other_step(trace, steered), more)) if more else None,
+            behaviours=_strongest_behaviours(codes[number], behaviours, labels) if behaviours else None,
+            steered_behaviours=(
+                None if read_again is None else _strongest_behaviours(read_again[number], behaviours, labels)
+            ),
         )
 
 
@@ -169,6 +212,8 @@ def steer(
     model: SSAE | PathLike,
     *,
     step: int,
+    move: str | None = None,
+    behaviours_of: str | None = None,
     set: Mapping[Name, float] | None = None,
     scale: Mapping[Name, float] | None = None,
     on: Names = (),
@@ -186,12 +231,14 @@ def steer(
 ) -> list[Steered]:
     """Edit the code of one step of each trace, decode it, and return a result for each trace.
 
-    A feature is named by its number or by its label.
+    A feature is named by its number or by its label, which for a behaviour is its name.
 
     Args:
         data: The traces: files, a folder, a Hub data set, a store, or `Trace`s.
         model: An SSAE, or its folder or name.
         step: The step to edit, counting from 0 or back from -1.
+        move: Gives the step the behaviours that are typical of this move, and keeps its content.
+        behaviours_of: Gives the step the behaviours that this text has in its place, and keeps its content.
         set: Gives features these values.
         scale: Multiplies features by these factors.
         on: Makes these features some of the step's strongest.
@@ -208,26 +255,43 @@ def steer(
         **settings: How the data is read and the model is loaded, as in the flags of `ssae steer`.
     """
     config = _SteerConfig(
-        step, other, other_trace, modulate, exchange, interpolate, continue_steps, guided, max_tokens
+        step,
+        other,
+        other_trace,
+        modulate,
+        exchange,
+        interpolate,
+        continue_steps,
+        guided,
+        max_tokens,
+        move,
+        behaviours_of,
     )
     (use,) = typed(settings, Use)
-    traces = list(open_traces(data, use.reading, answers=False))
-    cases = _cases(traces, config)
+    unread = open_traces(data, use.reading, answers=False)
     model = open_model(model, use)
+    edits.require_decoder(model)
     if (max_tokens or 0) > (longest := model.layout.part_tokens):
         raise SSAEError(
             f"--max-tokens is {max_tokens}, but this model writes steps of at most {longest} tokens."
         )
-    edit = Edit.named(model.features, explanation_of(model, explanation), set, scale, on, off)
-    if not edit and not config.is_paired:
+    traces = list(unread)
+    cases, labels = _cases(traces, config), explanation_of(model, explanation)
+    edit = Edit.named(model.features, labels, set, scale, on, off)
+    if move is not None:
+        edits.typical_of(move, model, labels)
+    elif behaviours_of is not None:
+        edits.behaviours_in(model)
+    elif not edit and not config.is_paired:
         raise SSAEError(
-            "No edit is given. Give --set, --scale, --on or --off, or a second step with --other."
+            "No edit is given. Give --move, --behaviours-of, --set, --scale, --on or --off, "
+            "or a second step with --other."
         )
     results = [Steered(trace.id) for trace in traces]
     with progress("Steering", len(cases)) as advance:
         for first in range(0, len(cases), _TRACES_AT_ONCE):
             chosen = cases[first : first + _TRACES_AT_ONCE]
-            for case, result in zip(chosen, _steered(model, chosen, edit, config), strict=True):
+            for case, result in zip(chosen, _steered(model, chosen, edit, config, labels), strict=True):
                 results[case.place] = result
                 advance(1)
     return results

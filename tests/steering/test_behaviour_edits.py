@@ -1,0 +1,52 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+import ssae
+import tiny
+
+TRACE = tiny.TRACES[0]
+
+
+@pytest.fixture(scope="module")
+def explanation(with_head, data, tmp_path_factory):
+    return ssae.explain(data, with_head, tmp_path_factory.mktemp("moves"), minutes=0, cache=False)
+
+
+def direction(code, numbers):
+    return torch.nn.functional.normalize(code[numbers.start : numbers.stop], dim=0)
+
+
+def test_a_step_takes_other_behaviours_and_keeps_its_content(with_head, explanation):
+    model = ssae.SSAE.from_pretrained(with_head)
+    content, behaviours = model.groups["content"], model.groups["behaviour"]
+    editor, text = ssae.StepEditor(model, TRACE, 1, explanation=explanation), "Wait, is that right?"
+    move, typical = next(iter(explanation.move_behaviours.items()))
+    other = ssae.StepEditor(model, ssae.make_trace(TRACE.question, [TRACE.steps[0].text, text]), 1).code
+    for edited, wanted in (
+        (editor.with_move(move), direction(torch.tensor(typical), range(len(typical)))),
+        (editor.with_behaviours_of(text), direction(other, behaviours)),
+    ):
+        assert_close(direction(edited, content), direction(editor.code, content))
+        assert_close(direction(edited, behaviours), wanted, atol=1e-2, rtol=0)
+        assert not torch.allclose(edited, editor.code)
+    assert_close(editor.with_behaviours_of(editor.original), editor.code)
+
+    (by_move,) = ssae.steer([TRACE], model, step=1, move=move, explanation=explanation)
+    (by_text,) = ssae.steer([TRACE], model, step=1, behaviours_of=text, explanation=explanation)
+    assert by_move.steered == editor.decode(editor.with_move(move))
+    assert by_text.steered == editor.decode(editor.with_behaviours_of(text))
+    strongest = explanation[behaviours.start + int(direction(editor.code, behaviours).argmax())]
+    assert by_move.behaviours[0] == f"{strongest.number} {strongest.label}"
+    assert editor.edit(off=strongest.label)[strongest.number] == 0
+
+
+def test_edits_of_behaviours_that_cannot_be_made_name_the_cause(with_head, explanation):
+    with pytest.raises(ssae.SSAEError, match="no move 'dream'. Choose from"):
+        ssae.steer([TRACE], with_head, step=0, move="dream", explanation=explanation)
+    with pytest.raises(ssae.SSAEError, match="needs an explanation"):
+        ssae.steer([TRACE], with_head, step=0, move="verify")
+    with pytest.raises(ssae.SSAEError, match="Give one of"):
+        ssae.steer([TRACE], with_head, step=0, move="verify", behaviours_of="Hmm.")
+    with pytest.raises(ssae.SSAEError, match="no behaviour features"):
+        ssae.steer([TRACE], tiny.model(role_clusters=0), step=0, behaviours_of="Hmm.")
