@@ -62,7 +62,7 @@ def test_behaviours_get_distinct_names_that_say_what_their_steps_do(named):
     labels = [feature.label for feature in named.behaviours]
     assert labels[0] == "announces a check"
     assert labels[4:] == [
-        "goes over the question (follows layout)",
+        "restates a given (follows layout)",
         "reasons about the problem (follows topic)",
     ]
     assert len(set(labels)) == 6

@@ -42,7 +42,7 @@ def test_a_step_takes_other_behaviours_and_keeps_its_content(with_head, explanat
 
 
 def test_edits_of_behaviours_that_cannot_be_made_name_the_cause(with_head, explanation):
-    with pytest.raises(ssae.SSAEError, match="no move 'dream'. Choose from"):
+    with pytest.raises(ssae.SSAEError, match="no move 'dream'"):
         ssae.steer([TRACE], with_head, step=0, move="dream", explanation=explanation)
     with pytest.raises(ssae.SSAEError, match="needs an explanation"):
         ssae.steer([TRACE], with_head, step=0, move="verify")

@@ -91,9 +91,7 @@ class _SteerConfig:
         if self.continue_steps < 0 or (self.max_tokens is not None and self.max_tokens < 1):
             raise SSAEError("--continue-steps must be 0 or more, and --max-tokens at least 1.")
         if len(mixes := self.mixes()) + (self.move is not None) + (self.behaviours_of is not None) > 1:
-            raise SSAEError(
-                "Give one of --modulate, --exchange and --interpolate, --move and --behaviours-of."
-            )
+            raise SSAEError("Give one of --modulate, --exchange, --interpolate, --move and --behaviours-of.")
         if self.behaviours_of is not None and not self.behaviours_of.strip():
             raise SSAEError("--behaviours-of is empty. Give the text of a step.")
         if mixes and not self.is_paired:
