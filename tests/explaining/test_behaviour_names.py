@@ -110,13 +110,17 @@ def test_dependence_is_the_share_of_variance_that_questions_or_formats_explain()
     assert layout_dependence(on, formats) == pytest.approx(0.5)
 
 
-def test_digits_take_their_built_in_labels_and_behaviours_are_shown_first(trained, data, tmp_path, cli):
-    status, out, _ = cli("explain", data, "-m", trained, "-o", tmp_path, "--minutes", 0)
+def test_digits_take_their_built_in_labels_and_behaviours_are_shown_first(data, tmp_path, cli):
+    model = tiny.model(numbers=1, behaviours=8, expansion=4)
+    model.save_pretrained(tmp_path / "model")
+    tiny.add_head(tmp_path / "model")
+    status, out, _ = cli("explain", data, "-m", tmp_path / "model", "--minutes", 0, "--limit", 10)
     assert status == 0
     assert out.index("Behaviours") < out.index("Drawn at random")
-    found, labels = ssae.Explanation.load(tmp_path), ssae.SSAE.from_pretrained(trained).built_in_labels()
-    assert labels
+    found, labels = ssae.Explanation.load(tmp_path / "model"), model.built_in_labels()
+    assert len(labels) == 40
     assert {each.number: each.label for each in found if each.label_source == "built-in"} == labels
+    assert all(feature.behaviour.moves for feature in found.behaviours)  # They are the head's.
 
 
 def test_the_second_version_of_the_format_opens():

@@ -9,16 +9,25 @@ TRACE = tiny.TRACES[0]
 
 
 @pytest.fixture(scope="module")
-def explanation(with_head, data, tmp_path_factory):
-    return ssae.explain(data, with_head, tmp_path_factory.mktemp("moves"), minutes=0, cache=False)
+def model():
+    return tiny.model(step_tokens=24)
+
+
+@pytest.fixture(scope="module")
+def explanation(model, tmp_path_factory):
+    moves = {"So 2 + 3 = 5.": "implement", "Let me check.": "verify"}
+    steps = tuple(ssae.Step(text, metadata={"move": move}) for text, move in moves.items())
+    traces = [ssae.Trace("labelled", "How many?", steps), *tiny.TRACES[:6]]
+    return ssae.explain(
+        traces, model, tmp_path_factory.mktemp("moves"), minutes=0, held_out_share=0, cache=False
+    )
 
 
 def direction(code, numbers):
     return torch.nn.functional.normalize(code[numbers.start : numbers.stop], dim=0)
 
 
-def test_a_step_takes_other_behaviours_and_keeps_its_content(with_head, explanation):
-    model = ssae.SSAE.from_pretrained(with_head)
+def test_a_step_takes_other_behaviours_and_keeps_its_content(model, explanation):
     content, behaviours = model.groups["content"], model.groups["behaviour"]
     editor, text = ssae.StepEditor(model, TRACE, 1, explanation=explanation), "Wait, is that right?"
     move, typical = next(iter(explanation.move_behaviours.items()))
@@ -41,12 +50,12 @@ def test_a_step_takes_other_behaviours_and_keeps_its_content(with_head, explanat
     assert editor.edit(off=strongest.label)[strongest.number] == 0
 
 
-def test_edits_of_behaviours_that_cannot_be_made_name_the_cause(with_head, explanation):
+def test_edits_of_behaviours_that_cannot_be_made_name_the_cause(model, explanation):
     with pytest.raises(ssae.SSAEError, match="no move 'dream'"):
-        ssae.steer([TRACE], with_head, step=0, move="dream", explanation=explanation)
+        ssae.steer([TRACE], model, step=0, move="dream", explanation=explanation)
     with pytest.raises(ssae.SSAEError, match="needs an explanation"):
-        ssae.steer([TRACE], with_head, step=0, move="verify")
+        ssae.steer([TRACE], model, step=0, move="verify")
     with pytest.raises(ssae.SSAEError, match="Give one of"):
-        ssae.steer([TRACE], with_head, step=0, move="verify", behaviours_of="Hmm.")
+        ssae.steer([TRACE], model, step=0, move="verify", behaviours_of="Hmm.")
     with pytest.raises(ssae.SSAEError, match="no behaviour features"):
         ssae.steer([TRACE], tiny.model(role_clusters=0), step=0, behaviours_of="Hmm.")
