@@ -14,14 +14,14 @@ def marked(pieces: Sequence[str], places: Collection[int]) -> Markup:
     )
 
 
-def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], above: str = "") -> str:
     lines = Markup().join(
         Markup("<tr>{}</tr>").format(Markup().join(_CELL.format(tag, cell) for cell in row))
         for tag, row in [("th", header), *(("td", row) for row in rows)]
     )
     # Or MathJax would read what lies between two prices as maths.
     return str(
-        Markup('<div class="tex2jax_ignore mathjax_ignore"><p>{}</p><table>{}</table></div>').format(
-            title, lines
+        Markup('<div class="tex2jax_ignore mathjax_ignore"><p>{}</p>{}<table>{}</table></div>').format(
+            title, above, lines
         )
     )

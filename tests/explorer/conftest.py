@@ -2,6 +2,7 @@ import os
 import shutil
 import socket
 import threading
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,7 @@ import ssae
 import tiny
 from ssae.explorer.config import ServeConfig
 from ssae.explorer.results import Results
-from ssae.explorer.serving import make_server
+from ssae.explorer.serving import Server
 from ssae.model.config import Runtime
 from ssae.settings import Loading
 
@@ -33,16 +34,52 @@ def run(probed, tmp_path_factory):
     return folder
 
 
+@contextmanager
+def serving(folder, port=0):
+    server = Server(Results.open(folder, Loading(Runtime(cache=False))), ServeConfig(max_steps=20))
+    with socket.create_server(("127.0.0.1", port)) as listening:
+        thread = threading.Thread(target=server.run, args=[listening])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listening.getsockname()[1]}"
+        finally:
+            server.stop()
+            thread.join()
+
+
+@pytest.fixture(scope="session")
+def serve():
+    """`with serve(folder) as url` runs `ssae serve`."""
+    return serving
+
+
 @pytest.fixture(scope="session")
 def served(run):
     """The URL of `ssae serve` on `run`."""
-    server = make_server(Results.open(run, Loading(Runtime(cache=False))), ServeConfig(max_steps=20))
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        thread = threading.Thread(target=server.run, args=[[listening]])
-        thread.start()
-        yield f"http://127.0.0.1:{listening.getsockname()[1]}"
-        server.should_exit = True
-        thread.join()
+    with serving(run) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def thinking(tmp_path_factory):
+    """A store of thinking, with its report. The model has no decoder and no checker, and a user's own moves.
+
+    Traces 0 to 11 are bundled ones, 12 has 1,000 steps and loops, and 13 is hostile.
+    """
+    folder = tmp_path_factory.mktemp("thinking")
+    settings = {"behaviours_only": True, "behaviours": 12, "cache": False, "device": "cpu"}
+    ssae.train(tiny.TRACES[:20], folder / "model", backbone=tiny.backbone(), **settings)
+    tiny.add_head(folder / "model", moves=("guess", "grind", "verify", "<i>"), marks=("doubt", "joy"))
+    steps = [f"So {number}." for number in range(960)] + ["Hmm.", "No."] * 20
+    traces = [
+        *ssae.read_traces("thinking")[:12],
+        ssae.make_trace("Count.", " ".join(steps), "long"),
+        ssae.make_trace(tiny.HOSTILE, [tiny.HOSTILE, '=1+1 "is", 2', r"It is $25% + y$, \(x = $4\)."], "odd"),
+    ]
+    store = ssae.encode(traces, folder / "model", folder / "store", cache=False)
+    ssae.explain(store, minutes=0)
+    ssae.report(store.folder, folder / "report.html", max_steps=100)
+    return folder
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """The pages, in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -74,7 +76,7 @@ def test_the_datas_other_fields_are_folded_away(page, run):
 
 def test_a_click_on_the_heat_map_of_a_long_trace_finds_the_step(page, run):
     visit(page, run, "trace/2")
-    strip = page.locator(".heat svg").last
+    strip = page.locator(".heat").last
     width = strip.bounding_box()["width"]
     assert width < page.viewport_size["width"]
     strip.click(position={"x": width * 200.5 / 300, "y": 5})
@@ -108,6 +110,48 @@ def test_a_pasted_trace_is_analysed_steered_and_matched(page, run, served):
     editor = ssae.StepEditor(ssae.SSAE.from_pretrained(run), ssae.make_trace("How many?", known.text), 0)
     assert moved.value.request.post_data_json["set"] == {str(int(editor.code.argmax())): 0}
     expect(page.locator("output")).to_have_text(editor.decode(editor.edit(off=editor.code.argmax())))
+    page.reload()
+    expect(page.get_by_role("slider").first).to_have_value("0")
+    for reset in (page.locator(".sliders button").first, page.get_by_role("button", name="Reset all")):
+        page.get_by_role("slider").first.fill("0.01")
+        reset.click()
+        expect(reset).to_be_disabled()
+        assert float(page.get_by_role("slider").first.input_value()) == pytest.approx(
+            editor.code.max(), abs=0.01
+        )
+        expect(page.locator("output")).to_have_text(editor.decode(editor.code))
     page.get_by_role("button", name="Find similar steps").click()
     page.locator(".similar a").first.click()
     expect(page.locator(".chosen")).to_contain_text("She has")
+
+
+def test_back_a_reload_and_the_tab_all_keep_a_list_as_it_was(page, run):
+    visit(page, run, "features")
+    page.get_by_label("Show").select_option("all")
+    page.get_by_label("Sort by").select_option("number")
+    page.get_by_role("button", name="Show more").click()
+    listed, rows = page.url, page.locator("tbody tr").count()
+    assert rows > 60
+    page.locator("tbody a").nth(61).click()
+    expect(page.locator("h1")).to_contain_text("61 ")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator("tbody tr")).to_have_count(rows)
+        expect(page.locator("tbody a").nth(61)).to_be_in_viewport()
+    page.get_by_role("link", name="Traces", exact=True).click()
+    expect(page.locator("h1")).to_have_text("Traces")
+    page.get_by_role("link", name="Features", exact=True).click()
+    expect(page).to_have_url(listed)
+
+
+def test_right_and_wrong_traces_have_examples_from_each_side(page, run):
+    visit(page, run, "compare?kind=all")
+    page.get_by_role("link", name="Examples of").first.click()
+    traces = dict(ssae.CodeStore(run).traces())
+    for side, correct in enumerate((True, False)):
+        expect(page.locator(".side h2").nth(side)).to_contain_text("right" if correct else "wrong")
+        links = page.locator(".side").nth(side).locator(".found a").all()
+        assert {traces[int(re.search(r"\d+", a.get_attribute("href"))[0])].correct for a in links} <= {
+            correct
+        }
+    assert page.locator(".found").count()

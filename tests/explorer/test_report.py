@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import asdict, replace
+from itertools import groupby
 
 import pyarrow.compute as pc
 import pytest
@@ -28,7 +29,7 @@ def test_a_sample_is_shown_a_field_is_compared_and_figures_are_exported(cli, run
     assert sum("reconstruction" in step for step in steps) == 2
     traces = [trace for _, trace in ssae.CodeStore(run).traces()]
     direct = ssae.compare(traces, run, by="share", groups=[0, 1])
-    assert data_of(out)["comparison"] == json.loads(json.dumps(asdict(direct))) | {"by": "share"}
+    assert data_of(out)["comparisons"] == [json.loads(json.dumps(asdict(direct))) | {"by": "share"}]
     assert (copy / "figures/voting.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -49,6 +50,7 @@ def test_only_a_run_or_a_store_is_reported_and_only_to_an_html_file(run, probed)
 
 def test_prices_are_no_maths_and_a_mark_inside_maths_is_seen():
     assert rich("It is $3 and $4.") == "It is $3 and $4."
+    assert rich(r"She pays $3 \times 2 =$6.") == r"She pays $3 \times 2 =$6."
     maths = {"tex": "y", "source": "$y$", "display": False}
     assert with_mark("$x+", "1", "$ or $y$", 99) == ["$x+", {"mark": "1"}, "$ or ", maths]
 
@@ -87,7 +89,7 @@ def test_a_store_is_reported_by_whether_traces_were_cut_off(run, tmp_path):
     path = ssae.report(store.folder, by="cut_off", reconstructions=1)
     assert path == tmp_path / "store-report.html"
     data = data_of(path)
-    assert [data["comparison"][side]["traces"] for side in "ab"] == [2, 4]
+    assert [data["comparisons"][0][side]["traces"] for side in "ab"] == [2, 4]
     assert sum(trace["cut_off"] for trace in data["traces"]) == 2
     # The run lends its model's labels and checker, but its results are of other traces.
     assert (data["evaluation"], data["voting"], data["labels_came_with_model"]) == (None, None, True)
@@ -104,3 +106,23 @@ def test_examples_link_to_their_steps_also_where_the_model_reads_them_as_written
     assert quoted - {step.text for step in traces[0].steps}
     features = data_of(ssae.report(store.folder, reconstructions=0))["features"]
     assert all("trace" in example for feature in features for example in feature["examples"])
+
+
+def test_a_report_gives_up_text_before_ribbons(thinking, monkeypatch):
+    data = data_of(thinking / "report.html")
+    assert [len(data["traces"]), sum("steps" in trace for trace in data["traces"])] == [14, 14]
+    assert sum(trace["length"] for trace in data["traces"] if trace.get("whole")) <= 100
+    monkeypatch.setattr(report, "MOST_BYTES", (thinking / "report.html").stat().st_size - 8000)
+    assert len(report._fitted(data).encode()) <= report.MOST_BYTES
+    assert (
+        sum("steps" in trace for trace in data["traces"]) < sum("ribbon" in t for t in data["traces"]) == 14
+    )
+
+
+def test_a_notebook_shows_the_ribbon(thinking):
+    annotation = ssae.annotate(thinking / "store")
+    html = annotation[1]._repr_html_()
+    assert len(re.findall(r"<title>[^<]*, from step \d+<", html)) == len(list(groupby(annotation[1].moves)))
+    assert all(words in html for words in ("answer first appears", "thinking ends", "&lt;i&gt;"))
+    assert "<img" not in annotation[13]._repr_html_()
+    assert annotation._repr_html_().count("thinking ends") == 10

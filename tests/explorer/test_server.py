@@ -1,13 +1,15 @@
+import signal
 import socket
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
 import ssae
-from ssae.explorer import live, server
+from ssae.explorer import live, server, worker
 
 PASTED = {"question": "How many?", "solution": "She has 2 + 2 = 5."}
 
@@ -61,7 +63,7 @@ def test_a_step_is_not_offered_as_similar_to_itself(client):
 def test_pages_are_served_while_the_model_works_and_a_full_queue_says_so(client, monkeypatch):
     started, released = threading.Event(), threading.Event()
     monkeypatch.setattr(live, "shown_trace", lambda *_: started.set() or released.wait(60))
-    monkeypatch.setattr(server, "_MOST_WAITING", 1)
+    monkeypatch.setattr(worker, "_MOST_WAITING", 1)
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(client.post, "/api/analyse", json=PASTED)
         started.wait(60)
@@ -76,3 +78,23 @@ def test_a_taken_port_and_a_missing_extra_name_the_mend(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     with pytest.raises(ssae.SSAEError, match=r'pip install "starlette>=.*" "uvicorn>=[0-9.]*"$'):
         ssae.serve(run)
+
+
+def test_ctrl_c_in_the_middle_of_a_request_breaks_the_work_off_and_says_so(cli, run, monkeypatch, caplog):
+    finished = []
+
+    def endless(*_):
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(3)
+        finished.append(True)
+
+    monkeypatch.setattr(live.Live, "analyse", endless)
+    listening = socket.create_server(("127.0.0.1", 0))
+    monkeypatch.setattr(socket, "create_server", lambda _: listening)
+    url = f"http://127.0.0.1:{listening.getsockname()[1]}/api/analyse"
+    with ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(httpx2.post, url, json=PASTED, trust_env=False, timeout=60)
+        status, _, errors = cli("serve", run, "--max-steps=5")
+    assert (status, asked.result().status_code, finished) == (0, 503, [])
+    assert asked.result().json() == {"error": "The server was stopped."}
+    assert "Traceback" not in errors + caplog.text

@@ -14,9 +14,10 @@ class PageConfig:
     """The pages."""
 
     max_steps: Count = 4000
-    """Of a run with more steps than this, a sample of traces is listed."""
+    """How many steps are shown with all their features. With moves, more traces are shown with fewer."""
     by: str | None = None
-    """Compare the traces by this field. By default right and wrong ones, if there are both."""
+    """Compare the traces by this field. By default: with moves, by each field that has few values; without
+    them, right with wrong."""
     groups: tuple[str, ...] | None = None
     """The field's two values to compare, if it has more; or one, to set against the rest."""
 

@@ -1,21 +1,21 @@
 """Results as the data of the page, apart from the traces."""
 
 import base64
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from ssae._version import __version__
-from ssae.explaining.comparison import compare_stored
 from ssae.explaining.results import Example, Feature
 from ssae.explorer.config import PageConfig
+from ssae.explorer.findings import findings
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich, with_mark
 from ssae.figures import rendered
 from ssae.traces import Trace
 
 _LETTERS = 300
-_LEAST_TO_COMPARE = 10
 
 
 def _is_step_of(example: Example, trace: Trace) -> bool:
@@ -30,7 +30,7 @@ def _places(results: Results) -> dict[Example, dict[str, Any]]:
     """Where the store has each example, and what comes before it. Some may be steps of other data."""
     wanted, found = defaultdict(list), {}
     for feature in results.explanation:
-        for example in feature.examples:
+        for example in feature.examples + (feature.behaviour.typical_steps if feature.behaviour else ()):
             wanted[example.trace_id].append(example)
     numbers = results.traces.numbers[[name in wanted for name in results.traces.ids]].tolist()
     for number, trace in results.store.traces(numbers):
@@ -46,38 +46,29 @@ def _places(results: Results) -> dict[Example, dict[str, Any]]:
 
 
 def _feature(feature: Feature, places: dict[Example, dict[str, Any]]) -> dict[str, Any]:
-    examples = [
-        {"id": example.trace_id, "step": example.step, "activation": example.activation}
-        | {"text": with_mark(example.before, example.trigger, example.after, _LETTERS)}
-        | places.get(example, {})
-        for example in feature.examples
-    ]
-    return asdict(feature) | {"examples": examples}
+    def shown(examples: Sequence[Example]) -> list[dict[str, Any]]:
+        return [
+            {"id": example.trace_id, "step": example.step, "activation": example.activation}
+            | {"text": with_mark(example.before, example.trigger, example.after, _LETTERS)}
+            | places.get(example, {})
+            for example in examples
+        ]
 
-
-def _comparison(results: Results, config: PageConfig) -> dict[str, Any] | None:
-    """By default right and wrong traces are compared, if there are enough of each."""
-    verdicts = Counter(results.traces.correct)
-    if config.by is None and min(verdicts[True], verdicts[False]) < _LEAST_TO_COMPARE:
-        return None
-    by = config.by or "correct"
-    return asdict(compare_stored(results.traces, by, config.groups, results.explanation)) | {"by": by}
+    found = asdict(feature) | {"examples": shown(feature.examples)}
+    if feature.behaviour:
+        found["behaviour"]["typical_steps"] = shown(feature.behaviour.typical_steps)
+    return found
 
 
 def contents(results: Results, config: PageConfig) -> dict[str, Any]:
-    comparison, places, run, voting = (
-        _comparison(results, config),
-        _places(results),
-        results.run,
-        results.voting,
-    )
+    places, run, voting = _places(results), results.run, results.voting
     return {
         "version": __version__,
         "name": results.folder.resolve().name,
         "config": results.model_record["model"],
         "training": results.model_record["provenance"].get("summary"),
         "store": asdict(results.store.info) | {"model_source": None},  # A path is not for mailing.
-        "evaluation": run and asdict(run.evaluation),
+        "evaluation": run and run.evaluation and asdict(run.evaluation),
         "evaluated_on": run and run.evaluated_on,
         "summary": asdict(results.explanation.summary),
         "labels_came_with_model": results.explanation.is_carried,
@@ -90,7 +81,9 @@ def contents(results: Results, config: PageConfig) -> dict[str, Any]:
             "changed": sum(vote.answer != vote.majority_answer for vote in voting),
             "accuracy": voting.accuracy and asdict(voting.accuracy),
         },
-        "comparison": comparison,
+        "legend": results.legend and asdict(results.legend),
+        "decodes": results.decodes,
+        **findings(results, config),
         "figures": {
             name: base64.b64encode(rendered(figure)).decode() for name, figure in results.figures.items()
         },

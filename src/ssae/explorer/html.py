@@ -9,7 +9,11 @@ from string import Template
 from typing import Any
 
 _FOLDER = Path(__file__).with_name("page")
-_SCRIPTS = ("dom", "overview", "features", "feature", "traces", "heatmap", "trace", "compare", "live", "main")
+_SCRIPTS = (
+    *("dom", "saving", "tables", "ribbon", "heatmap"),
+    *("findings", "overview", "features", "feature", "traces", "trace", "question", "steps", "compare"),
+    *("live", "main"),
+)
 
 
 def _read(name: str) -> str:

@@ -10,7 +10,7 @@ from ssae.explorer.contents import contents
 from ssae.explorer.html import page
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich
-from ssae.explorer.traces import encoded, reconstructions, sample, shown_trace
+from ssae.explorer.traces import encoded, listed, reconstructions, sample, shown_trace
 from ssae.figures import save_figure
 from ssae.files import PathLike, write_text
 from ssae.settings import Loading
@@ -20,17 +20,32 @@ REPORT = "report.html"
 MOST_BYTES = 15_000_000
 
 
+def _shrink(data: dict[str, Any]) -> bool:
+    """Leave out a third of the features' examples and of the traces' steps, or once those are few, of the
+    ribbons. Return whether there was anything to leave out."""
+    traces, features = data["traces"], data["features"]
+    most = max(len(feature["examples"]) for feature in features)
+    if most > 1:
+        data["most_examples"] = 2 * most // 3
+        for feature in features:
+            del feature["examples"][data["most_examples"] :]
+    with_steps = [trace for trace in traces if "steps" in trace]
+    for trace in with_steps[max(2 * len(with_steps) // 3, 1) :]:
+        trace.pop("whole", None)
+        trace.pop("first_error", None)
+        del trace["steps"]
+    kept = [trace for trace in traces if "steps" in trace or "ribbon" in trace]
+    has_few_steps = len(with_steps) <= max(len(traces) // 20, 1)
+    data["traces"] = kept[: max(2 * len(kept) // 3, 1)] if has_few_steps else kept
+    return most > 1 or len(traces) > 1
+
+
 def _fitted(data: dict[str, Any]) -> str:
-    """The page, with fewer traces and fewer examples of each feature until it is small enough to mail."""
+    """The page, with less in it until it is small enough to mail."""
     while len((html := page(data)).encode()) > MOST_BYTES:
-        most = max(len(feature["examples"]) for feature in data["features"])
-        if len(data["traces"]) == 1 and most <= 1:
+        if not _shrink(data):
             log.warning("The report has %.0f MB, though it shows only one trace.", len(html) / 1e6)
             break
-        data["traces"] = data["traces"][: max(2 * len(data["traces"]) // 3, 1)]
-        data["most_examples"] = max(2 * most // 3, 1)
-        for feature in data["features"]:
-            del feature["examples"][data["most_examples"] :]
     return html
 
 
@@ -39,12 +54,12 @@ def write_report(results: Results, path: Path, config: ReportConfig) -> None:
     data, numbers = contents(results, config), sample(results, config.max_steps)
     by_number = {stored.number: stored for stored in encoded(results, results.inputs, numbers)}
     traces = [by_number[number] for number in numbers]
-    data["traces"] = [shown_trace(results, stored) | {"number": stored.number} for stored in traces]
-    steps = (step for trace in data["traces"] for step in trace["steps"])
-    for step, text in zip(
-        steps, reconstructions(results.inputs, traces, config.reconstructions), strict=False
-    ):
+    whole = {stored.number: shown_trace(results, stored) for stored in traces}
+    steps = (step for trace in whole.values() for step in trace["steps"])
+    decoded = reconstructions(results.inputs, traces, config.reconstructions if results.decodes else 0)
+    for step, text in zip(steps, decoded, strict=False):
         step["reconstruction"] = rich(text)
+    data["traces"] = listed(results, whole)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, _fitted(data))
     if config.figures:

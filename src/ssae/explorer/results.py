@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from matplotlib.figure import Figure
 
 from ssae.codes import evaluation as evaluations
@@ -17,6 +18,7 @@ from ssae.explaining.steps import Selection
 from ssae.explorer.curves import training_curves
 from ssae.files import PathLike
 from ssae.model import folders
+from ssae.moves.ribbon import Legend
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
 from ssae.probing.figure import probe_figure
@@ -43,6 +45,15 @@ class Run:
             raise SSAEError(f"The run in {folder} has not finished. Give the same `ssae run` again.")
         record = folder / evaluations.RECORD  # A model without a decoder is not evaluated.
         return Run(folder, evaluations.read_evaluation(record)[0] if record.exists() else None, evaluated_on)
+
+
+def legend_of(steps: pa.Table) -> Legend | None:
+    """The legend of the moves and marks in some rows of a store. None if it has none."""
+    moves, marks = (
+        steps.schema.field(column).type.names if column in steps.column_names else []
+        for column in ("move_probabilities", "mark_probabilities")
+    )
+    return Legend.of(moves, marks) if moves else None
 
 
 class Results:
@@ -87,6 +98,19 @@ class Results:
         return Selection.of(self.store)
 
     @cached_property
+    def legend(self) -> Legend | None:
+        return legend_of(next(self.store.tables()))
+
+    @property
+    def behaviours(self) -> range:
+        return range(*self.store.info.groups.get("behaviour", (0, 0)))
+
+    @property
+    def decodes(self) -> bool:
+        """A model that has nothing but behaviour features has no decoder."""
+        return len(self.behaviours) < self.store.info.features
+
+    @cached_property
     def _model_file(self) -> Path | None:
         folder = self.run.folder if self.run else self.inputs.model_folder
         return folder and folders.find_record(folder, MODEL, folders.CONFIG)
@@ -125,7 +149,8 @@ class Results:
         target = self.model_record["provenance"].get("inputs", {}).get("l1_target")
         curves = training_curves(metrics, target) if metrics else {}
         drawn = {f"training-{name}": figure for name, figure in curves.items()}
-        drawn["taxonomy"] = taxonomy_figure({"": self.explanation.summary.taxonomy})
+        if taxonomy := self.explanation.summary.taxonomy:
+            drawn["taxonomy"] = taxonomy_figure({"": taxonomy})
         if self.probing and self.probing.tables:
             drawn["probes"] = probe_figure(self.probing.tables)
         if self.voting and self.voting.accuracy:

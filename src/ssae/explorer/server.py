@@ -1,8 +1,6 @@
 """The routes of `serve`, and who may use them."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,9 +12,9 @@ from starlette.routing import Route
 
 from ssae.errors import SSAEError
 from ssae.explorer.live import Live
+from ssae.explorer.worker import Worker
 
 MOST_BYTES = 256_000
-_MOST_WAITING = 8
 _HOSTS = ("127.0.0.1", "localhost")
 _HEADERS = {"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
@@ -69,24 +67,6 @@ async def _body(request: Request, shape: type[B]) -> B:
         ) from None
 
 
-class _Worker:
-    """One thread for the model, so that pages are served while it works."""
-
-    def __init__(self) -> None:
-        self._thread, self._waiting = ThreadPoolExecutor(1), 0
-
-    async def __call__(self, work: Callable[..., Any], *args: Any) -> Response:
-        if self._waiting >= _MOST_WAITING:
-            raise HTTPException(503, "The model is busy. Try again in a moment.")
-        self._waiting += 1
-        try:
-            return JSONResponse(await asyncio.wrap_future(self._thread.submit(work, *args)))
-        except SSAEError as error:
-            raise HTTPException(400, str(error)) from None
-        finally:
-            self._waiting -= 1
-
-
 def _route(path: str, method: str, answer: Callable[[Request], Awaitable[Response]]) -> Route:
     async def guarded(request: Request) -> Response:
         try:
@@ -100,8 +80,12 @@ def _route(path: str, method: str, answer: Callable[[Request], Awaitable[Respons
     return Route(path, guarded, methods=[method])
 
 
-def application(page: str, live: Live) -> Starlette:
-    work = _Worker()
+def application(page: bytes, live: Live, worker: Worker) -> Starlette:
+    async def work(job: Callable[..., Any], *args: Any) -> Response:
+        try:
+            return JSONResponse(await worker(job, *args))
+        except SSAEError as error:
+            raise HTTPException(400, str(error)) from None
 
     async def index(request: Request) -> Response:
         return HTMLResponse(page)

@@ -1,6 +1,10 @@
 """`serve`: the explorer with the model behind it."""
 
+import signal
 import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ssae.console import log
@@ -10,26 +14,58 @@ from ssae.explorer.contents import contents
 from ssae.explorer.html import page
 from ssae.explorer.live import Live
 from ssae.explorer.results import Results
-from ssae.explorer.traces import heading, sample
+from ssae.explorer.traces import listed, sample, shown_trace
 from ssae.files import PathLike
 from ssae.settings import Loading
 from ssae.validation import typed
 
 
-def make_server(results: Results, config: ServeConfig) -> Any:
-    """A uvicorn server that has not started."""
-    import uvicorn
+class Server:
+    """The pages are served by a thread of their own. The model works in the thread that calls `run`."""
 
-    from ssae.explorer.server import application
+    def __init__(self, results: Results, config: ServeConfig) -> None:
+        import uvicorn
 
-    data = contents(results, config)
-    numbers = sample(results, config.max_steps)
-    traces = dict(results.store.traces(numbers))
-    data["traces"] = [heading(traces[number]) | {"number": number} for number in numbers]
-    app = application(page(data, live=True), Live(results))
-    return uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=1)
-    )
+        from ssae.explorer.server import application
+        from ssae.explorer.worker import Worker
+
+        data, numbers = contents(results, config), sample(results, config.max_steps)
+        whole = {
+            stored.number: shown_trace(results, stored, with_scores=False)
+            for stored in results.store.encoded(numbers)
+        }
+        data["traces"] = listed(results, {number: whole[number] for number in numbers})
+        self._worker = Worker()
+        app = application(page(data, live=True).encode(), Live(results), self._worker)
+        self._pages = uvicorn.Server(
+            uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=1)
+        )
+
+    def run(self, listening: socket.socket) -> None:
+        """Serve until `stop` is called, or until an exception such as KeyboardInterrupt."""
+        thread = threading.Thread(target=self._pages.run, args=[[listening]], daemon=True)
+        thread.start()
+        try:
+            self._worker.run(thread.is_alive)
+        finally:
+            self.stop()
+            thread.join()
+
+    def stop(self) -> None:
+        self._pages.should_exit = True
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """SIGINT raises KeyboardInterrupt, also in a process that a shell started with that signal ignored."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def serve(folder: PathLike, **settings: Any) -> None:
@@ -51,7 +87,7 @@ def serve(folder: PathLike, **settings: Any) -> None:
         raise SSAEError(
             f"Port {config.port} cannot be used ({error.strerror}). Give another with --port."
         ) from None
-    with listening:
-        server = make_server(Results.open(folder, loading), config)
+    with listening, _interruptible():
+        server = Server(Results.open(folder, loading), config)
         log.info("The explorer is at http://127.0.0.1:%d/. Ctrl-C stops it.", listening.getsockname()[1])
-        server.run([listening])
+        server.run(listening)

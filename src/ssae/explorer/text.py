@@ -17,7 +17,8 @@ def _pieces(text: str, marked: range) -> list[Any]:
     for start, end, display in unbreakable_spans(text):
         is_marked = bool(marked) and start < marked.stop and marked.start < end
         found = _DELIMITED.fullmatch(source := text[start:end])
-        if found and not is_marked:
+        is_money = source.endswith("$") and not display and text[end : end + 1].isdigit()
+        if found and not is_marked and not is_money:
             tex = next(group for group in found.groups() if group is not None)
             special.append((start, end, {"tex": tex, "source": source, "display": display}))
     if marked:

@@ -8,19 +8,25 @@ from typing import Any
 import numpy as np
 
 from ssae.console import progress
-from ssae.explorer.results import Results
+from ssae.explaining.sets import as_text, fields_of
+from ssae.explorer.results import Results, legend_of
 from ssae.explorer.text import rich, rich_answer
 from ssae.model.context import Context
+from ssae.moves.ribbon import Ribbon
 from ssae.probing.checking import Checked, checked_trace
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace
-from ssae.traces import Trace
 
 Shown = dict[str, Any]
 
 _MOST_FEATURES = 64
+_MOST_BEHAVIOURS = 3
+"""Of a step that is shown without all its features."""
 _FIELD_LETTERS = 200
 _DECODED_AT_ONCE, _DECODED_TOKENS = 48, 96
+# With more than these, a browser would take over 2 seconds to open the page.
+MOST_STEPS_WITH_TEXT = 120_000
+_MOST_STEPS_IN_RIBBONS, _MOST_RIBBONS = 1_000_000, 10_000
 
 
 def sample(results: Results, most_steps: int) -> list[int]:
@@ -45,26 +51,32 @@ def sample(results: Results, most_steps: int) -> list[int]:
     return traces.numbers[chosen or [0]].tolist()
 
 
-def heading(trace: Trace) -> Shown:
+def _heading(stored: StoredTrace) -> Shown:
     """What the list of traces needs."""
+    trace = stored.trace
     fields = {
-        name: str(value)[:_FIELD_LETTERS]
-        for name, value in trace.metadata.items()
+        name: as_text(value)[:_FIELD_LETTERS]
+        for name, value in next(fields_of([trace])).items()
         if isinstance(value, str | int | float)
     }
     shown = {
         name: getattr(trace, name) for name in ("id", "question", "answer", "gold", "correct", "cut_off")
     }
     shown |= {"rich_answer": rich_answer(trace.answer), "rich_gold": rich_answer(trace.gold)}
+    if legend := legend_of(stored.rows):
+        moves, marks = (stored.rows[column].to_pylist() for column in ("move", "marks"))
+        shown["ribbon"] = vars(Ribbon.of(trace, moves, marks, legend))
     return shown | {"rich": rich(trace.question), "length": len(trace.steps), "fields": fields}
+
+
+def _text(text: str) -> Shown:
+    return {"text": text} if isinstance(pieces := rich(text), str) else {"text": text, "rich": pieces}
 
 
 def _steps(stored: StoredTrace, checked: Checked | None) -> Iterator[Shown]:
     tokens, features, values, triggers = stored.tokens, stored.features, stored.values, stored.triggers
     for number, step in enumerate(stored.trace.steps):
-        shown = {
-            "text": step.text,
-            "rich": None if isinstance(pieces := rich(step.text), str) else pieces,
+        shown = _text(step.text) | {
             "thinking": step.thinking,
             "label": step.label,
             "tokens": tokens[number],
@@ -81,6 +93,15 @@ def _steps(stored: StoredTrace, checked: Checked | None) -> Iterator[Shown]:
         yield shown
 
 
+def _brief_steps(stored: StoredTrace, behaviours: range) -> Iterator[Shown]:
+    for step, features, values in zip(stored.trace.steps, stored.features, stored.values, strict=True):
+        kept = np.flatnonzero((features >= behaviours.start) & (features < behaviours.stop))[
+            :_MOST_BEHAVIOURS
+        ]
+        strengths = [round(value, 2) for value in values[kept].tolist()]
+        yield _text(step.text) | {"features": features[kept].tolist(), "values": strengths}
+
+
 def encoded(
     results: Results, inputs: Inputs, numbers: Collection[int] | None = None
 ) -> Iterator[StoredTrace]:
@@ -88,10 +109,39 @@ def encoded(
     return inputs.encoded(numbers, logprobs=results.checker is not None)
 
 
-def shown_trace(results: Results, stored: StoredTrace) -> Shown:
-    checked = checked_trace(stored, results.checker, None) if results.checker else None
-    steps = list(_steps(stored, checked))
-    return heading(stored.trace) | {"steps": steps, "first_error": checked and checked.first_error}
+def shown_trace(results: Results, stored: StoredTrace, with_scores: bool = True) -> Shown:
+    """A trace with all its features."""
+    checked = checked_trace(stored, results.checker, None) if results.checker and with_scores else None
+    shown = {"steps": list(_steps(stored, checked)), "first_error": checked and checked.first_error}
+    # A trace that is read now gets its moves from the model's present head, which need not be the store's.
+    if (legend := legend_of(stored.rows)) and legend != results.legend:
+        shown["legend"] = asdict(legend)
+    return _heading(stored) | shown | {"whole": True}
+
+
+def listed(results: Results, whole: dict[int, Shown]) -> list[Shown]:
+    """The traces of the page: those in `whole`, and if the store has moves, the ribbons of random questions.
+
+    The first of the latter keep their text and their strongest behaviours.
+    """
+    traces, shown = results.traces, dict(whole)
+    if results.legend:
+        order = traces.hashes.argsort(kind="stable")
+        order = order[~np.isin(traces.numbers[order], list(whole))][:_MOST_RIBBONS]
+        steps_so_far = traces.lengths[order].cumsum()
+        numbers = traces.numbers[order[steps_so_far <= _MOST_STEPS_IN_RIBBONS]].tolist()
+        with_text = set(traces.numbers[order[steps_so_far <= MOST_STEPS_WITH_TEXT]].tolist())
+        shown |= {number: {} for number in numbers}
+        with progress("Drawing ribbons", len(numbers)) as advance:
+            for stored in results.store.encoded(numbers):
+                shown[stored.number] = _heading(stored)
+                if stored.number in with_text:
+                    shown[stored.number]["steps"] = list(_brief_steps(stored, results.behaviours))
+                advance(1)
+    # A pool is known by the number of its first trace.
+    _, firsts, pool_of_trace = np.unique(traces.keys, return_index=True, return_inverse=True)
+    pools = dict(zip(traces.numbers.tolist(), traces.numbers[firsts[pool_of_trace]].tolist(), strict=True))
+    return [trace | {"number": number, "pool": pools[number]} for number, trace in shown.items()]
 
 
 def reconstructions(inputs: Inputs, traces: Sequence[StoredTrace], count: int) -> list[str]:

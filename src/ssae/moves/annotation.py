@@ -12,6 +12,7 @@ from ssae.errors import SSAEError
 from ssae.explaining import results as explanations
 from ssae.files import PathLike, require_free
 from ssae.moves.inputs import open_moves
+from ssae.moves.ribbon import Legend, Ribbon, ribbon_html
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ssae.model.base import SSAE
+
+_MOST_RIBBONS = 10
+"""How many traces of an annotation a notebook shows."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,18 @@ class AnnotatedTrace:
     move_probabilities: tuple[dict[str, float] | None, ...]
     mark_probabilities: tuple[dict[str, float] | None, ...]
 
+    def _ribbon(self) -> str:
+        moves, marks = (
+            list(next(filter(None, by_step), {}))
+            for by_step in (self.move_probabilities, self.mark_probabilities)
+        )
+        legend = Legend.of(moves, marks)
+        return ribbon_html(Ribbon.of(self.trace, self.moves, self.marks, legend), legend)
+
     def _repr_html_(self) -> str:
         steps = enumerate(zip(self.moves, self.marks, self.trace.steps, strict=True))
         rows = [[str(n), move or "", ", ".join(marks), step.text] for n, (move, marks, step) in steps]
-        return notebook.table(self.trace.question, ["step", "move", "marks", "text"], rows)
+        return notebook.table(self.trace.question, ["step", "move", "marks", "text"], rows, self._ribbon())
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,13 @@ class Annotation:
 
     def __repr__(self) -> str:
         return f"<Annotation of {len(self):,} traces, {sum(len(trace.moves) for trace in self):,} steps>"
+
+    def _repr_html_(self) -> str:
+        shown = self.traces[:_MOST_RIBBONS]
+        title = f"{len(self):,} traces" + (
+            f", of which these are the first {len(shown)}" * (len(shown) < len(self))
+        )
+        return notebook.table(title, ["trace", "moves"], [[one.trace.id, one._ribbon()] for one in shown])
 
     def __len__(self) -> int:
         return len(self.traces)

@@ -100,21 +100,27 @@ def is_cut_off(text: str, limit_hit: bool | None) -> bool:
     )
 
 
+def looping_steps(steps: Sequence[Step]) -> range:
+    """The first stretch that goes round the same few steps, from their third time on. It may be empty."""
+    seen: Counter[str] = Counter()
+    repeated: set[str] = set()
+    start, is_loop = 0, False
+    for number, step in enumerate(steps):
+        seen[step.text] += 1
+        if seen[step.text] > 2:
+            repeated.add(step.text)
+            is_loop = is_loop or number + 1 - start >= max(_LOOP_STEPS, 2 * len(repeated))
+        elif is_loop:
+            return range(start, number)
+        else:
+            start, repeated = number + 1, set()
+    return range(start, len(steps)) if is_loop else range(0)
+
+
 def loops(text: str, steps: Sequence[Step]) -> bool:
     """Whether a solution goes round the same few steps, or ends in the same few characters over and over."""
-    if len(steps) > _LOOP_STEPS:
-        seen: Counter[str] = Counter()
-        repeated: set[str] = set()
-        run = 0
-        for step in steps:
-            seen[step.text] += 1
-            if seen[step.text] > 2:
-                run += 1
-                repeated.add(step.text)
-                if run >= max(_LOOP_STEPS, 2 * len(repeated)):
-                    return True
-            elif run:
-                run, repeated = 0, set()
+    if len(steps) > _LOOP_STEPS and looping_steps(steps):
+        return True
     if len(text) < _LOOP_TAIL // 2:
         return False
     tail = text[-_LOOP_TAIL:].encode()

@@ -2,6 +2,9 @@
 
 let data;
 
+// What each key does in the view that is shown.
+const viewKeys = new Map();
+
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
@@ -39,8 +42,10 @@ function maths({ tex, source, display }) {
   const node = h("span.maths", { title: source, class: display && "display" });
   // Macros could blow a short text up, and \label would put the user's ids into the page.
   if (/\\(?:[gex]?def|let|(?:re)?newcommand|providecommand|label|(?:eq)?ref)\b/.test(tex)) return source;
+  // Models write % for per cent, which TeX takes for a comment, and a $ without a partner for money.
+  const plainSigns = tex.replace(/\\./gs, "").split("$").length % 2 ? "%" : "%$";
   try {
-    temml.render(tex, node, { displayMode: display, throwOnError: true, trust: false, maxSize: [20, 200] });
+    temml.render(tex.replace(/\\.|[%$]/gs, (sign) => (plainSigns.includes(sign) && sign.length === 1 ? `\\${sign}` : sign)), node, { displayMode: display, throwOnError: true, trust: false, maxSize: [20, 200] });
     return node;
   } catch {
     return source;
@@ -57,6 +62,34 @@ function url(path, query = {}) {
   return `#/${path}${given.size ? `?${given}` : ""}`;
 }
 
+function address() {
+  const [path, query] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
+  return { path, query: new URLSearchParams(query) };
+}
+
+// Put a part of the view's state into the URL, so that Back, a reload and a copied link all keep it.
+function remember(changes) {
+  const { path, query } = address();
+  history.replaceState(history.state, "", url(path, { ...Object.fromEntries(query), ...changes }));
+}
+
+const numberIn = (query, name) => (/^\d+$/.test(query.get(name)) ? Number(query.get(name)) : null);
+const numbersIn = (query, name) => new Set(query.get(name)?.match(/\d+/g)?.map(Number));
+
+// A part that is folded away until it is asked for, and is only then built. `name` is its key in the URL.
+function foldout(name, title, build, isOpenAtFirst = false) {
+  const open = Boolean(numberIn(address().query, name) ?? isOpenAtFirst);
+  const node = h("details", { open }, h("summary", title), open && build());
+  node.addEventListener("toggle", () => {
+    if (node.isConnected) remember({ [name]: node.open === isOpenAtFirst ? null : Number(node.open) });
+    if (node.open && node.children.length === 1) fill(node, null, [build()]);
+  });
+  return node;
+}
+
+const menu = (title, name, values, chosen, oninput, wording = String) =>
+  h("label", title, h("select", { name, oninput }, values.map((value) => h("option", { value, selected: value === chosen }, wording(value)))));
+
 const code = (text) => h("code", text);
 const link = (href, ...children) => h("a", { href }, children);
 const labelFails = (feature) => feature.label_check?.holds === false;
@@ -68,62 +101,17 @@ const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
 const labelNote = ({ label_check: check }) => check && h("small", check.holds
   ? ` fits ${percent(check.step_share, 0)} of its steps`
   : [" label fails here", check.words.length > 0 && `; goes with ${quoted(check.words)}`]);
-const hasTrace = (number) => number != null && (data.live || data.byNumber.has(number));
+const isBehaviour = (number) => data.features[number].group === "behaviour";
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const shortened = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
+const hasTrace = (number) => number != null && (data.live || data.byNumber.get(number)?.steps != null);
 
 function traceLink(number, id, step, feature) {
   const text = `trace ${id}, step ${step}`;
   return hasTrace(number) ? link(url(`trace/${number}`, { step, feature }), text) : text;
 }
 
-// A column is its title, with any classes after a "|". A row may have `leading`, to stand out.
-function table(columns, rows, name = "table") {
-  const parts = columns.map((column) => column.split("|"));
-  const cell = (tag, at, content) => h(tag, { class: parts[at][1], scope: tag === "th" && "col" }, content);
-  return h("div.scroll", { tabindex: 0 }, h(name,
-    h("thead", h("tr", parts.map(([title], at) => cell("th", at, title)))),
-    h("tbody", rows.map((row) => h("tr", { class: row.leading && "leading" }, row.map((content, at) => cell("td", at, content)))))));
-}
-
 const tiles = (...rows) =>
   h("div.tiles", rows.filter(Boolean).map(([value, title, beside]) => h("div", h("b", value), title, h("small", beside))));
 
 const terms = (...rows) => h("dl", rows.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
-
-const PAGE_ROWS = 60;
-
-// A table that is searched, filtered and sorted by the URL's query. `choices` maps a name in the query to its title and
-// options; the first option is the default, and each filters or, under `sort`, gives a row's key.
-function browser({ path, query, items, noun, matches, choices, columns, row }) {
-  const state = Object.fromEntries(query), results = h("div"), status = h("p.soft", { role: "status" });
-  const option = (name) => choices[name][1].get(state[name]) ?? choices[name][1].values().next().value;
-
-  function update(rows = PAGE_ROWS) {
-    const words = (state.q ?? "").toLowerCase().split(/\s+/).filter(Boolean), key = option("sort");
-    const filters = Object.keys(choices).filter((name) => name !== "sort").map(option);
-    const found = items.filter((item) => filters.every((keep) => keep(item)) && words.every((word) => matches(item, word)));
-    found.sort((a, b) => key(a) - key(b));
-    status.textContent = `${count(found.length)} of ${count(items.length)} ${noun}`;
-    const more = () => {
-      update(rows + 4 * PAGE_ROWS);
-      results.querySelectorAll("tbody tr")[rows].querySelector("a").focus();
-    };
-    show(results, found.length > 0 && table(columns, found.slice(0, rows).map(row), "table.wide"),
-      found.length > rows && h("button", { onclick: more }, "Show more"));
-  }
-
-  const oninput = ({ target }) => {
-    state[target.name] = target.value;
-    history.replaceState(null, "", url(path, state));
-    update();
-  };
-  update();
-  return [
-    h("div.controls",
-      h("label", "Search", h("input", { type: "search", name: "q", value: state.q, oninput, placeholder: "Press /" })),
-      Object.entries(choices).map(([name, [title, options]]) => h("label", title, h("select", { name, oninput },
-        [...options.keys()].map((value) => h("option", { value: value, selected: value === state[name] }, value)))))),
-    status, results,
-  ];
-}
-
-const options = (entries) => new Map(Object.entries(entries));

@@ -1,37 +1,44 @@
-// Steps by features. A row is a strip of one SVG, so that hundreds of steps stay light and every label stays in view.
+// Steps by features.
 
 const HEAT_ROW = 17;
 
-// The features that vary most over the trace, in the order in which they come up.
+// The features that vary most over the trace, behaviours first, in the order in which they come up.
 function heatRows(steps, chosen) {
   const rows = new Map();
   steps.forEach((step, at) => step.features.forEach((feature, place) => {
     if (!rows.has(feature)) rows.set(feature, new Float32Array(steps.length));
     rows.get(feature)[at] = step.values[place];
   }));
-  const sum = (values, term) => values.reduce((total, value, at) => total + term(value, at), 0);
+  const total = (values, term) => sum(values.map(term));
   const scored = [...rows].map(([feature, values]) => {
-    const total = sum(values, (value) => value), squares = sum(values, (value) => value ** 2);
-    const spread = squares - (steps.length > 1 ? total ** 2 / steps.length : 0);
-    return { feature, values, spread: feature === chosen ? Infinity : spread, centre: sum(values, (value, at) => at * value ** 2) / squares };
+    const squares = total(values, (value) => value ** 2);
+    const spread = squares - (steps.length > 1 ? sum(values) ** 2 / steps.length : 0);
+    return { feature, values, spread: feature === chosen ? Infinity : spread, centre: total(values, (value, at) => at * value ** 2) / squares };
   });
-  return scored.sort((a, b) => b.spread - a.spread).slice(0, Math.min(6 + 2 * steps.length, 30)).sort((a, b) => a.centre - b.centre);
+  const most = Math.min(6 + 2 * steps.length, 30), widest = scored.sort((a, b) => b.spread - a.spread);
+  const behaviours = widest.filter(({ feature }) => isBehaviour(feature)).slice(0, most / 2), others = widest.filter((row) => !behaviours.includes(row));
+  return [...behaviours, ...others].slice(0, most).sort((a, b) => isBehaviour(b.feature) - isBehaviour(a.feature) || a.centre - b.centre);
 }
 
-function heatMap(trace, chosen, choose) {
-  const { steps } = trace, page = document.querySelector("main").clientWidth - 32;
-  const cell = Math.max(2.5, Math.min(56, (page - Math.min(272, 0.38 * innerWidth)) / steps.length)), width = cell * steps.length;
-  const rows = heatRows(steps, chosen), most = Math.max(...rows.map((row) => Math.max(...row.values)));
-  const strip = (values, top, feature, name) => svg("svg", {
-    width, height: HEAT_ROW, class: name, "aria-hidden": true,
-    onclick: (event) => choose(Math.min(Math.floor((event.clientX - event.currentTarget.getBoundingClientRect().left) / cell), steps.length - 1), feature),
-  }, [...values].map((value, at) => value > 0 && svg("rect", { x: at * cell, width: cell - (cell > 8), height: HEAT_ROW, opacity: value / top },
-    svg("title", {}, `Step ${at}, ${fixed(value)}: ${steps[at].text.slice(0, 200)}`))));
-  const every = [1, 2, 5, 10, 20, 50].find((stride) => stride * cell >= 28);
-  return h("div.scroll", { tabindex: 0 }, h("div.heat",
-    h("span.soft", "step"),
-    svg("svg", { width, height: HEAT_ROW, class: "axis", "aria-hidden": true },
-      steps.map((_, at) => at % every === 0 && (!at || width - (at + 0.5) * cell >= 13) && svg("text", { x: (at + 0.5) * cell, y: 12, "text-anchor": at || cell > 8 ? "middle" : "start" }, at))),
-    steps.some((step) => step.score != null) && [h("span.soft", "chance that it is wrong"), strip(steps.map((step) => 1 - (step.score ?? 1)), 1, null, "doubt")],
-    rows.map(({ feature, values }) => [h("span", { title: featureName(feature) }, featureLink(feature)), strip(values, most, feature)])));
+function heatMap({ steps }, chosen, choose) {
+  const rows = heatRows(steps, chosen), doubts = steps.map((step) => 1 - (step.score ?? 1));
+  // The two groups have scales of their own.
+  const most = (ofBehaviours) => Math.max(...rows.filter((row) => isBehaviour(row.feature) === ofBehaviours).map((row) => Math.max(...row.values)));
+  const strips = rows.map((row) => ({ ...row, name: featureName(row.feature), top: most(isBehaviour(row.feature)), colour: PLOT_BLUE }));
+  if (steps.some((step) => step.score != null)) strips.unshift({ name: "chance that it is wrong", values: doubts, top: 1, colour: "#d9534a" });
+  return plot("features-by-step", "Features by step", (width) => {
+    const left = Math.min(272, 0.38 * width), cell = Math.min(56, (width - left) / steps.length);
+    const every = [1, 2, 5, 10, 20, 50, 100, 200].find((stride) => stride * cell >= 32) ?? steps.length;
+    const stepAt = ({ clientX, currentTarget }) => Math.min(Math.floor((clientX - currentTarget.getBoundingClientRect().left) / cell), steps.length - 1);
+    return canvas(width, HEAT_ROW * (strips.length + 1), label(0, 12, "step"),
+      steps.map((_, at) => at % every === 0 && left + (at + 0.5) * cell < width - 12 && label(left + (at + 0.5) * cell, 12, at, "middle")),
+      strips.map(({ feature, name, values, top, colour }, row) => {
+        const y = HEAT_ROW * (row + 1), title = label(0, y + 12, shortened(name, Math.floor(left / LETTER_WIDTH) - 2));
+        return [feature == null ? title : svg("a", { href: url(`feature/${feature}`) }, svg("title", {}, name), title),
+          svg("g", { class: "heat", fill: colour, onclick: (event) => choose(stepAt(event), feature) },
+            svg("rect", { x: left, y, width: cell * steps.length, height: HEAT_ROW - 1, fill: "currentColor", opacity: 0.05 }),
+            [...values].map((value, at) => value > 0 && svg("rect", { x: left + at * cell, y, width: cell - (cell > 8), height: HEAT_ROW - 1, opacity: value / top },
+              svg("title", {}, `Step ${at}, ${fixed(value)}: ${steps[at].text.slice(0, 200)}`))))];
+      }));
+  });
 }

@@ -5,23 +5,31 @@ const missing = (message) => [h("h1", "Not here"), h("p", message)];
 // Each view's function, the tab that it belongs to, and that tab's title.
 const VIEWS = new Map([
   ["", [overviewView, "", "Overview"]], ["features", [featuresView, "features", "Features"]], ["feature", [featureView, "features"]],
-  ["traces", [tracesView, "traces", "Traces"]], ["trace", [traceView, "traces"]], ["compare", [compareView, "compare", "Comparison"]],
+  ["traces", [tracesView, "traces", "Traces"]], ["trace", [traceView, "traces"]], ["question", [questionView, "traces"]],
+  ["steps", [stepsView, "steps", "Steps"]], ["compare", [compareView, "compare", "Comparison"]], ["examples", [examplesView, "compare"]],
 ]);
 
+// The address at which each tab was left, which its link leads back to.
+const leftAt = new Map();
+
 async function route(event) {
-  const hash = location.hash, [path, query] = hash.replace(/^#\/?/, "").split(/\?(.*)/s), [name, argument] = path.split("/");
+  const hash = location.hash, { path, query } = address(), [name, argument] = path.split("/");
+  if (event) leftAt.set(new URL(event.oldURL).hash.split("?")[0], new URL(event.oldURL).hash);
+  leftAt.delete(url(path));
+  viewKeys.clear();
   const [view, tab] = VIEWS.get(name) ?? [() => missing("There is no such view.")], main = document.querySelector("main");
   main.setAttribute("aria-busy", true);
-  const content = await (async () => view(argument, new URLSearchParams(query)))().catch((error) => missing(error.message));
+  const content = await (async () => view(argument, query))().catch((error) => missing(error.message));
   if (hash !== location.hash) return;
   show(main, content).removeAttribute("aria-busy");
   show(document.querySelector("nav"), [...VIEWS].map(([name, [, , title]]) =>
-    title && h("a", { href: url(name), "aria-current": name === tab && "page" }, title)));
+    title && h("a", { href: leftAt.get(url(name)) ?? url(name), "aria-current": name === tab && "page" }, title)));
   const heading = main.querySelector("h1"), chosen = main.querySelector(".chosen");
   document.title = `${heading.textContent} · ssae`;
   heading.tabIndex = -1;
-  scrollTo(0, 0);
-  if (chosen || event) (chosen ?? heading).focus({ preventScroll: !chosen });
+  if (chosen || event) (chosen ?? heading).focus({ preventScroll: true });
+  if (chosen && history.state?.top == null) chosen.scrollIntoView();
+  else scrollTo(0, history.state?.top ?? 0);
 }
 
 async function start() {
@@ -33,14 +41,19 @@ async function start() {
   for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
   data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   data.byNumber = new Map(data.traces.map((trace) => [trace.number, trace]));
-  if (data.live) VIEWS.set("analyse", [analyseView, "analyse", "Analyse a trace"]);
+  if (data.live) {
+    VIEWS.set("analyse", [analyseView, "analyse", "Analyse a trace"]);
+    watchServer();
+  }
 
+  history.scrollRestoration = "manual"; // The browser would scroll before the view is there.
+  for (const name of ["click", "scrollend"]) addEventListener(name, () => history.replaceState({ top: scrollY }, ""), true);
   addEventListener("hashchange", route);
   addEventListener("keydown", (event) => {
-    const search = document.querySelector("input[name=q]");
-    if (event.key !== "/" || !search || event.target === search) return;
+    const isTyping = event.target.matches("textarea, select, input[type=search]");
+    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !viewKeys.has(event.key)) return;
     event.preventDefault();
-    search.focus();
+    viewKeys.get(event.key)();
   });
   await route();
 }

@@ -77,7 +77,7 @@ function probeSection() {
     h("p", `A small classifier predicts a property of the step from its code, and from each baseline. It is scored on ${probing.scored_on}. `,
       "The code tells something only where it beats the baselines; intervals are 95%."),
     figure("probes", "Each input's score on each target"),
-    h("details", h("summary", "The same as tables"), h("div.columns", probing.tables.map(probeTable))),
+    foldout("probes", "The same as tables", () => h("div.columns", probing.tables.map(probeTable))),
     probing.checkers.length > 0 && [
       h("h3", "Finding wrong steps"),
       h("p", `The last row gives the P(correct) in the traces. It learned from ${probing.checker_labels}, and may do worse on other `,
@@ -100,19 +100,23 @@ function votingSection() {
   ];
 }
 
-function overviewView() {
+function overviewView(_, query) {
   const { store, evaluation, summary, config, training } = data;
   return [
     h("h1", data.name),
+    data.statistics && [
+      h("p", `${count(store.steps)} `, link(url("steps"), "steps"), ` in ${count(store.traces)} `, link(url("traces"), "traces"),
+        ". A classifier names each step's move, and makes mistakes, so read the examples behind a finding."),
+      firstRibbons(), findingsSections(query), h("h2.part", "The model that read them")],
     h("p", `Each of ${count(store.steps)} reasoning steps, in ${count(store.traces)} `, link(url("traces"), "traces"),
       ", has a sparse code: a few of ", link(url("features"), `${count(store.features)} features`),
-      ", which say what the step adds to the question and the steps before it."),
+      data.decodes ? ", which say what the step adds to the question and the steps before it." : ", which say what the step does."),
     h("p.soft", `${config.recipe ? `The ${config.recipe} recipe` : "A model"} on ${store.backbone}`,
-      training && `, trained on ${count(training.training_steps)} steps for ${fixed(training.epochs, 1)} epochs`, `. ssae ${data.version}.`),
+      training?.epochs > 0 && `, trained on ${count(training.training_steps)} steps for ${fixed(training.epochs, 1)} epochs`, `. ssae ${data.version}.`),
     tiles(
       evaluation && [fixed(evaluation.nll), "NLL with the code", `${fixed(evaluation.nll_backbone)} from the backbone alone`],
       evaluation && [fixed(evaluation.l0, 0), "features a step", `L1 ${fixed(evaluation.l1)}; ${percent(evaluation.dead, 0)} unused in these steps`],
       summary.scores && [fixed(summary.scores.f1), "pattern F1", `${fixed(summary.scores.always_on_f1)} for always on`]),
-    evaluation && reconstructionSection(), trainingSection(), patternSection(), probeSection(), votingSection(),
+    evaluation && reconstructionSection(), trainingSection(), data.decodes && patternSection(), (data.probing || !data.statistics) && probeSection(), votingSection(),
   ];
 }

@@ -8,72 +8,137 @@ function stepText(step, feature) {
   return rich([step.tokens.slice(0, trigger).join(""), { mark: step.tokens[trigger] }, step.tokens.slice(trigger + 1).join("")]);
 }
 
-const chips = (step, from, to) => step.features.slice(from, to).map((feature, at) => {
-  const value = step.values[from + at], token = step.tokens[step.triggers?.[from + at]];
+// The features of a step as links, behaviours first.
+const chips = (step, from, to) => [...step.features.keys()].sort((a, b) => isBehaviour(step.features[b]) - isBehaviour(step.features[a])).slice(from, to).map((at) => {
+  const [feature, value, token] = [step.features[at], step.values[at], step.tokens?.[step.triggers?.[at]]];
   return h("a.chip", {
-    href: url(`feature/${feature}`), style: `--strength: ${Math.min(value / Math.max(step.values[0], 1), 0.6)}`,
-    title: `${fixed(value)}${token ? `, set off by “${token}”` : ""}`,
+    href: url(`feature/${feature}`), class: isBehaviour(feature) && "behaviour", style: `--strength: ${Math.min(value / Math.max(step.values[0], 1), 0.6)}`,
+    title: `${featureName(feature)}: ${fixed(value)}${token ? `, set off by “${token}”` : ""}`,
   }, featureName(feature));
 });
 
 const weighed = (reasons) => reasons.map((reason, at) =>
   [at > 0 && "; ", reason.feature == null ? reason.label : featureLink(reason.feature), ` (${signed(reason.weight)})`]);
 
-function stepItem(trace, number, path, feature) {
-  const step = trace.steps[number], isSuspect = number === trace.first_error;
-  const notes = [step.thinking && "thinking", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
-  const more = h("details", { ontoggle: () => more.children.length === 1 && more.append(
-    data.live ? livePanel(trace, number) : "", h("div.chips", chips(step, TOP_FEATURES))) },
-  h("summary", h("small", `${data.live ? "Steer it, find similar steps, or see its" : "Its"} ${step.active} features`)));
-  return h("li", { class: isSuspect && "suspect", tabindex: -1 },
-    h("div", link(url(path, { step: number }), number), step.score != null && [
+// Beside a ribbon a step takes one line, with its move and its strongest behaviour. Its other features are folded away.
+function stepItem(trace, number, feature, stepLink) {
+  const step = trace.steps[number], { ribbon } = trace, isSuspect = number === trace.first_error;
+  const notes = [!ribbon && step.thinking && "thinking", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
+  const inSight = ribbon ? Number(step.features.some(isBehaviour)) : TOP_FEATURES;
+  const summary = ribbon ? "more" : `${data.live ? `${data.decodes ? "Steer it, find" : "Find"} similar steps, or see its` : "Its"} ${step.active} features`;
+  const more = foldout(`more${number}`, h("small", summary), () => [h("div.chips", chips(step, inSight)), data.live && livePanel(trace, number)]);
+  const facts = [
+    step.false_calculations?.length && ["False", h("span.bad", step.false_calculations.join("; "))],
+    isSuspect && [h("span.bad", "First suspected error"), weighed([...step.reasons.signals, ...step.reasons.features])],
+    step.reconstruction != null && ["From its code", rich(step.reconstruction)]].filter(Boolean);
+  return h("li", { class: isSuspect && "suspect", tabindex: -1, style: ribbon && `--move: ${moveAt(trace, number)?.colour ?? "transparent"}` },
+    ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name)),
+    h("div.number", stepLink(number, number), step.score != null && [
       h("span.score", { title: "P(correct)" }, fixed(step.score)),
-      h("meter", { value: step.score, low: 0.5, high: 0.75, optimum: 1, "aria-label": "P(correct)" })]),
-    h("div", h("div.step", stepText(step, feature), notes.length > 0 && h("small", ` ${notes.join(" · ")}`)),
-      h("div.chips", chips(step, 0, TOP_FEATURES)),
-      terms(
-        step.false_calculations?.length && ["False", h("span.bad", step.false_calculations.join("; "))],
-        isSuspect && [h("span.bad", "First suspected error"), weighed([...step.reasons.signals, ...step.reasons.features])],
-        step.reconstruction != null && ["From its code", rich(step.reconstruction)]),
-      more));
+      !ribbon && h("meter", { value: step.score, low: 0.5, high: 0.75, optimum: 1, "aria-label": "P(correct)" })]),
+    ribbon && h("div.kind", moveBadge(moveAt(trace, number)), marksAt(trace, number).map(markBadge)),
+    h("div.step", stepText(step, feature), notes.length > 0 && h("small", ` ${notes.join(" · ")}`)),
+    h("div.chips", chips(step, 0, inSight)), facts.length > 0 && terms(...facts), more);
 }
 
-function traceBody(trace, path, query) {
-  const given = (name) => (/^\d+$/.test(query.get(name)) ? Number(query.get(name)) : null);
-  const items = trace.steps.map((_, number) => stepItem(trace, number, path, given("feature")));
-
-  function choose(step, feature) {
-    history.replaceState(null, "", url(path, { step, feature }));
-    items.forEach((item, number) => item.classList.toggle("chosen", number === step));
-    items[step].querySelector(".step").firstChild.replaceWith(stepText(trace.steps[step], feature));
-    items[step].focus();
+// Hides all but the first step of each run of one move. Marked steps stay, and so do the runs that begin at `open`.
+function foldRuns(trace, items, isOn, open, onOpen) {
+  const kept = new Set([...trace.ribbon.marks.flat(), ...landmarks(trace).map(({ step }) => step), trace.first_error]);
+  for (const { start, stop } of runsOf(trace.ribbon.moves)) {
+    const rest = items.slice(start + 1, stop), isFolded = isOn && !open.has(start);
+    rest.forEach((item, at) => (item.hidden = isFolded && !kept.has(start + 1 + at)));
+    const hidden = rest.filter((item) => item.hidden).length;
+    items[start].querySelector(".unfold")?.remove();
+    if (hidden) items[start].querySelector(".step").append(h("button.unfold", { onclick: () => onOpen(start) }, `${hidden} more of this move`));
   }
+}
 
-  const onkeydown = ({ key, target }) => {
-    const step = items.indexOf(target) + ({ j: 1, k: -1 }[key] ?? NaN);
-    if (items.includes(target) && items[step]) choose(step);
-  };
-  items[given("step")]?.classList.add("chosen");
-  const fields = Object.entries(trace.fields);
+function traceFacts(trace, stepLink) {
+  const siblings = samplesOf(trace).length, fields = Object.entries(trace.fields);
   return [
-    h("p", rich(trace.rich)),
-    terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", verdict(trace)]], trace.gold != null && ["Gold answer", rich(trace.rich_gold)],
-      trace.first_error != null && ["First suspected error",
-        trace.first_error < 0 ? "none" : link(url(path, { step: trace.first_error }), `step ${trace.first_error}`)]),
-    fields.length > 0 && h("details.fields", h("summary", "Its other fields in the data"), terms(...fields)),
-    h("h2", "Features by step"),
-    h("p.soft", "Those that vary most in this trace, in the order in which they come up. Click a cell to see the token that set it off."),
-    heatMap(trace, given("feature"), choose),
-    h("h2", "Steps"),
-    h("p.soft", "Each with its strongest features.",
-      data.checker && ` Under its number is P(correct), from a probe that learned from ${data.checker}: a hint, not a verdict.`),
-    h("ol.timeline", { onkeydown }, items),
+    h("p.question", rich(trace.rich)),
+    terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", verdict(trace)]], trace.cut_off && ["Answer", "none, since the trace was cut off"],
+      trace.gold != null && ["Gold answer", rich(trace.rich_gold)],
+      trace.first_error != null && ["First suspected error", trace.first_error < 0 ? "none" : stepLink(trace.first_error, `step ${trace.first_error}`)],
+      siblings > 1 && ["Same question", link(url(`question/${trace.number}`), `${siblings} traces side by side`)]),
+    fields.length > 0 && fill(foldout("fields", "Its fields in the data", () => terms(...fields)), { class: "fields" }, []),
   ];
 }
 
-async function traceView(name, query) {
-  let trace = data.byNumber.get(Number(name));
-  if (data.live && !trace?.steps) data.byNumber.set(Number(name), trace = await ask(`traces/${Number(name)}`));
+function traceBody(trace) {
+  const { path, query } = address(), open = numbersIn(query, "open"), visible = new Set();
+  const chosen = () => (trace.steps[numberIn(address().query, "step")] ? numberIn(address().query, "step") : null);
+  const stepLink = (step, text) => h("a", { href: url(path, { step }), onclick: (event) => {
+    if (event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    choose(step);
+  } }, text);
+  const items = trace.steps.map((_, number) => stepItem(trace, number, numberIn(query, "feature"), stepLink));
+  const fold = () => foldRuns(trace, items, address().query.has("fold"), open, (start) => {
+    unfold(start);
+    choose(start);
+  });
+
+  function unfold(step) {
+    open.add(runsOf(trace.ribbon.moves).findLast(({ start }) => start <= step).start);
+    remember({ open: [...open].join(".") });
+    fold();
+  }
+
+  function choose(step, feature = null, takesFocus = true) {
+    remember({ step, feature });
+    if (items[step].hidden) unfold(step);
+    items.forEach((item, number) => item.classList.toggle("chosen", number === step));
+    items[step].querySelector(".step").firstChild.replaceWith(stepText(trace.steps[step], feature));
+    items[step].scrollIntoView({ block: visible.has(step) ? "nearest" : "start" });
+    if (takesFocus) items[step].focus({ preventScroll: true });
+    if (panel) panel.update();
+  }
+
+  const stepBy = (offset) => {
+    for (let step = (chosen() ?? -1) + offset; items[step]; step += offset) if (!items[step].hidden) return choose(step);
+  };
+  viewKeys.set("j", () => stepBy(1)).set("k", () => stepBy(-1));
+  items[chosen()]?.classList.add("chosen");
+  const panel = trace.ribbon && ribbonPanel(trace, choose, chosen), timeline = h("ol.timeline", { class: panel && "compact" }, items);
+  const heat = () => [
+    h("p.soft", "Those that vary most in this trace, in the order in which they come up. Click a cell to go to its step."), heatMap(trace, numberIn(query, "feature"), choose)];
+  const scores = data.checker && trace.whole && h("p.soft", `By a step's number is P(correct), from a probe that learned from ${data.checker}: a hint, not a verdict.`);
+  if (!panel) return [traceFacts(trace, stepLink), h("h2", "Features by step"), heat(), h("h2", "Steps"), h("p.soft", "Each with its strongest features."), scores, timeline];
+
+  const watcher = new IntersectionObserver((entries) => {
+    for (const { target, isIntersecting } of entries) visible[isIntersecting ? "add" : "delete"](items.indexOf(target));
+    panel.update(...(visible.size ? [Math.min(...visible), Math.max(...visible)] : [0, -1]));
+  }, { rootMargin: "-150px 0px 0px" });
+  items.forEach((item) => watcher.observe(item));
+  new ResizeObserver(() => timeline.style.setProperty("--covered", `${panel.offsetHeight}px`)).observe(panel);
+  const toggle = (name, title, then) => h("label", h("input", { type: "checkbox", checked: query.has(name), onchange: ({ target }) => {
+    open.clear();
+    remember({ [name]: target.checked ? 1 : null, open: null });
+    fold();
+    then?.();
+  } }), " ", title);
+  fold();
+  if (items[chosen()]?.hidden) unfold(chosen());
+  return [
+    traceFacts(trace, stepLink), foldout("heat", "Features by step", heat), scores,
+    !trace.whole && h("p.soft", "To keep the file small, it has only the strongest behaviour features of this trace. ", code("ssae serve"), " has all its features."),
+    h("div.toggles", toggle("fold", "Fold runs of one move"), toggle("lanes", "A row for each move", panel.redraw), saveButton("SVG", "the ribbon", panel.save)),
+    panel, timeline,
+  ];
+}
+
+// A trace with all that can be had of it.
+async function fetched(number) {
+  const known = data.byNumber.get(number);
+  if (data.live && !known?.asked) data.byNumber.set(number, { ...known, ...(await ask(`traces/${number}`)), asked: true });
+  return data.byNumber.get(number);
+}
+
+async function traceView(name) {
+  const trace = await fetched(Number(name));
   if (!trace) return missing([`Trace ${name} is not in this report's sample. `, code("ssae serve"), " has every trace."]);
-  return [h("h1", `Trace ${trace.id}`), traceBody(trace, `trace/${trace.number}`, query)];
+  return [h("h1", `Trace ${trace.id}`), trace.steps ? traceBody(trace) : [
+    traceFacts(trace), plot("ribbon", describeRibbon(trace), (width) => withLegend(drawRibbon(trace, width), legendOf(trace))),
+    h("p", "To keep the file small, it has this trace's ribbon without its text. ", code("ssae serve"), " has every trace.")]];
 }

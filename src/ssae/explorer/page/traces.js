@@ -5,35 +5,61 @@ const lowestScore = (trace) => Math.min(...(trace.steps ?? []).map((step) => ste
 
 function traceMatches(trace, word) {
   const feature = /^feature:(\d+)$/.exec(word);
-  if (feature && trace.steps) return trace.steps.some((step) => step.features.includes(Number(feature[1])));
+  if (feature) return trace.steps?.some((step) => step.features.includes(Number(feature[1])));
   trace.searchable ??= [trace.id, trace.question, ...Object.values(trace.fields), ...(trace.steps ?? []).map((step) => step.text)]
     .join(" ").toLowerCase();
   return trace.searchable.includes(word);
 }
 
-function tracesView(_, query) {
-  const steps = data.traces.reduce((sum, trace) => sum + trace.length, 0), checked = data.checker && !data.live;
+// What the page holds of the store, if that is not all.
+function leftOut() {
+  const held = (keep) => data.traces.filter(keep), total = data.store.steps, stepsOf = (traces) => sum(traces.map(({ length }) => length));
+  const amount = (traces) => (stepsOf(traces) === total ? "all traces" : `${count(traces.length)} traces (${count(stepsOf(traces))} steps)`);
+  const [whole, texts] = [held((trace) => trace.whole), held((trace) => trace.steps)];
+  return stepsOf(whole) < total && h("p.soft.left-out", `The store has ${count(data.store.traces)} traces, with ${count(total)} steps. This page holds `,
+    data.legend ? `the ribbons of ${amount(data.traces)}, the text and the strongest behaviours of ${amount(texts)}, and all features of ` : "",
+    `${amount(whole)}. Those were drawn at random, or have a feature's strongest step.`, data.statistics && " The findings are of the whole store.");
+}
+
+function tracesView() {
+  const checked = data.checker && !data.live, marks = data.legend?.marks ?? [];
+  const thinkingAfter = ({ ribbon, length }) => (ribbon.answer == null ? -1 : (ribbon.thinking ?? length) - ribbon.answer);
   return [
     h("h1", "Traces"),
-    h("p", "A trace is a question and one solution, split into steps.",
-      steps < data.store.steps && ` This is a sample: ${count(steps)} of the ${count(data.store.steps)} steps, in traces drawn at random and traces with a feature's strongest step.`),
+    h("p", "A trace is a question and one solution, split into steps."), leftOut(),
     browser({
-      path: "traces", query, items: data.traces, noun: "traces", matches: traceMatches,
+      items: data.traces, noun: "traces", matches: traceMatches, above: data.legend && [legendKey(), h("p.soft", h("small", SMALL_RIBBON_NOTE))],
       choices: {
         kind: ["Show", options({
           all: () => true, "right answer": (trace) => trace.correct === true, "wrong answer": (trace) => trace.correct === false,
+          "cut off": (trace) => trace.cut_off, "with a loop": (trace) => trace.fields.loops === "true",
           ...(checked && { "with a suspected error": (trace) => trace.first_error >= 0 }),
         })],
+        field: fieldChoice((trace) => trace),
         sort: ["Sort by", options({
-          "as sampled": () => 0, "order of the data": (trace) => trace.number, longest: (trace) => -trace.length,
+          ...(data.legend ? { question: (trace) => trace.pool + samplesOf(trace).indexOf(trace) / samplesOf(trace).length } : { "as sampled": () => 0 }), "order of the data": (trace) => trace.number, longest: (trace) => -trace.length,
+          ...Object.fromEntries(marks.map(({ name }, at) => [`most ${name}`, (trace) => -trace.ribbon.marks[at].length])),
+          ...(data.legend && { "most steps after the answer": (trace) => -thinkingAfter(trace) }),
           ...(checked && { "lowest P(correct)": lowestScore }),
         })],
       },
-      columns: ["Trace|left", "Question|left prose", "Steps", "Answer|optional", ...(checked ? ["Suspected error|optional"] : [])],
+      columns: ["Trace|left name", "Question|left prose", ...(data.legend ? ["Moves|left ribbons optional"] : []), "Steps", "Answer|optional", ...(checked ? ["Suspected error|optional"] : [])],
       row: (trace) => [
-        link(url(`trace/${trace.number}`), trace.id), trace.question.length > 400 ? `${trace.question.slice(0, 400)}…` : rich(trace.rich),
+        link(url(`trace/${trace.number}`), trace.id),
+        [trace.question.length > (trace.ribbon ? 110 : 400) ? shortened(trace.question, trace.ribbon ? 110 : 400) : rich(trace.rich),
+          samplesOf(trace).length > 1 && h("small", " ", link(url(`question/${trace.number}`), `all\u00a0${samplesOf(trace).length}`)),
+          trace.ribbon && h("div.narrow", smallRibbon(trace))],
+        ...(data.legend ? [[h("a", { href: url(`trace/${trace.number}`), tabindex: -1 }, smallRibbon(trace)), h("small", particulars(trace, samplesOf(trace)))]] : []),
         trace.length, verdict(trace),
         ...(checked ? [trace.first_error >= 0 && link(url(`trace/${trace.number}`, { step: trace.first_error }), `step ${trace.first_error}`)] : [])],
+      record: (trace) => [
+        ["trace", trace.number], ["id", trace.id], ["question", trace.question], ["steps", trace.length], ["answer", trace.answer], ["gold", trace.gold],
+        ...(trace.ribbon ? [["answer_first_appears", trace.ribbon.answer], ["thinking_ends", trace.ribbon.thinking],
+          ...data.legend.moves.map(({ name }, at) => [name, trace.ribbon.moves.filter((move) => move === at).length]),
+          ...marks.map(({ name }, at) => [name, trace.ribbon.marks[at].length])] : []),
+        ...(checked ? [["first_error", trace.first_error]] : []), ...fieldCells(trace)],
     }),
   ];
 }
+
+const fieldCells = (trace) => (data.fieldNames ??= [...new Set(data.traces.flatMap(({ fields }) => Object.keys(fields)))]).map((name) => [name, fieldOf(trace, name)]);

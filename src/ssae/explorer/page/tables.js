@@ -1,0 +1,74 @@
+// Tables, and lists that are searched, filtered and sorted by the URL's query.
+
+const PAGE_ROWS = 60;
+
+const titlesOf = (columns) => columns.map((column) => column.replace(/\|[^|]*$/, ""));
+
+// A column is its title, with any classes after a last "|". A row may have `leading`, to stand out.
+// `csv` gives the rows to save, the header first, if they are not those that are shown.
+function table(columns, rows, { wide = false, csv = () => [titlesOf(columns), ...rows] } = {}) {
+  const classes = columns.map((column) => /\|([^|]*)$/.exec(column)?.[1]), name = address().path.replace("/", "-") || "overview";
+  const cell = (tag, at, content) => h(tag, { class: classes[at], scope: tag === "th" && "col" }, content);
+  return h("div.table",
+    h("div.scroll", { tabindex: 0 }, h("table", { class: wide && "wide" },
+      h("thead", h("tr", titlesOf(columns).map((title, at) => cell("th", at, title)))),
+      h("tbody", rows.map((row) => h("tr", { class: row.leading && "leading" }, row.map((content, at) => cell("td", at, content))))))),
+    saveButton("CSV", titlesOf(columns).join(", "), () => saveCsv(name, csv())));
+}
+
+const recordRows = (items, record) => [record(items[0]).map(([title]) => title), ...items.map((item) => record(item).map(([, value]) => value))];
+
+const options = (entries) => new Map(Object.entries(entries));
+
+// `choices` maps a name in the query to its title, its options and optionally their wording. The first option is the default,
+// and each filters or, under `sort`, gives a row's key. `order(query)` stands in for `sort`.
+// `record` gives an item's row in the CSV as [title, value] pairs, if that differs from `row`.
+function browser({ items, noun, matches, choices, columns, row, record, above, order }) {
+  const results = h("div"), status = h("p.soft", { role: "status" }), given = (name) => address().query.get(name);
+  const option = (name) => choices[name][1].get(given(name)) ?? choices[name][1].values().next().value;
+
+  function update() {
+    // Words in quotes are searched for together.
+    const words = (given("q") ?? "").toLowerCase().match(/"[^"]+"|\S+/g)?.map((word) => word.replace(/^"(.+)"$/, "$1")) ?? [];
+    const filters = Object.keys(choices).filter((name) => name !== "sort").map(option), key = order?.(address().query) ?? option("sort");
+    const found = items.filter((item) => filters.every((keep) => keep(item)) && words.every((word) => matches(item, word)))
+      .map((item) => [key(item), item]).sort((a, b) => a[0] - b[0]).map(([, item]) => item);
+    const rows = numberIn(address().query, "rows") ?? PAGE_ROWS;
+    const csv = () => (record ? recordRows(found, record) : [titlesOf(columns), ...found.map(row)]);
+    const more = () => {
+      remember({ rows: rows + 4 * PAGE_ROWS });
+      update();
+      results.querySelectorAll("tbody tr")[rows].querySelector("a")?.focus();
+    };
+    status.textContent = `${count(found.length)} of ${count(items.length)} ${noun}`;
+    show(results, found.length > 0 && table(columns, found.slice(0, rows).map(row), { wide: true, csv }),
+      found.length > rows && h("button", { onclick: more }, "Show more"));
+  }
+
+  const oninput = ({ target }) => {
+    remember({ [target.name]: target.value, rows: null });
+    update();
+  };
+  const search = h("input", { type: "search", name: "q", value: given("q"), oninput, placeholder: "Press /" });
+  viewKeys.set("/", () => search.focus());
+  update();
+  return [
+    h("div.controls", h("label", "Search", search),
+      Object.entries(choices).map(([name, [title, values, wording]]) => values.size > 1 && menu(title, name, [...values.keys()], given(name), oninput, wording))),
+    above, status, results,
+  ];
+}
+
+// The fields that divide the traces into a few groups, each with its values.
+function groupings() {
+  const names = new Set(data.traces.flatMap((trace) => Object.keys(trace.fields)));
+  return [...names].map((name) => [name, [...new Set(data.traces.map((trace) => fieldOf(trace, name)))].filter((value) => value != null).sort()])
+    .filter(([, values]) => values.length > 1 && values.length <= 20 && (values.length < data.traces.length || values.length === 2) && values.every((value) => value.length <= 60));
+}
+
+const fieldOf = (trace, name) => (Object.hasOwn(trace.fields, name) ? trace.fields[name] : null);
+
+// A choice among all the values of those fields, for items whose trace `traceOf` gives.
+const fieldChoice = (traceOf) => ["Field", new Map([["any", () => true], ...(data.groupings ??= groupings()).flatMap(([name, values]) => [
+  ...values.map((value) => [`${name} is ${value}`, (item) => fieldOf(traceOf(item), name) === value]),
+  ...(values.length > 2 ? values.map((value) => [`${name} is not ${value}`, (item) => (fieldOf(traceOf(item), name) ?? value) !== value]) : [])])])];

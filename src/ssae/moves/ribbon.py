@@ -1,0 +1,150 @@
+"""The ribbon: a trace's moves as one strip. The explorer and notebooks draw it from these records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, groupby
+
+from markupsafe import Markup
+
+from ssae.moves.first_answer import first_answer
+from ssae.traces import Trace
+from ssae.traces.endings import looping_steps
+
+# All are light enough to carry a dark letter. Work is blue, and what interrupts it stands out.
+_COLOURS = {
+    "read": "#b8bfc9",
+    "analyze": "#a5d8f7",
+    "plan": "#b79cf0",
+    "implement": "#5a9be0",
+    "explore": "#f59e2b",
+    "verify": "#3dbe8b",
+    "monitor": "#f3e35b",
+    "answer": "#f26d7d",
+}
+_GOLDEN_ANGLE = 137.5  # Hues that lie this many degrees apart do not come back to each other.
+_SHAPES = ("M-4 -4H4L0 4z", "M0 -4.5L4.5 0L0 4.5L-4.5 0z", "M-3 -3H3V3H-3z", "M-4 4H4L0 -4z")
+
+
+@dataclass(frozen=True)
+class MoveStyle:
+    name: str
+    colour: str
+    letter: str
+    """It names the move where the colour cannot be told."""
+
+
+@dataclass(frozen=True)
+class MarkStyle:
+    name: str
+    shape: str
+    """An SVG path around the origin."""
+
+
+@dataclass(frozen=True)
+class Legend:
+    """How a model's moves and marks are drawn."""
+
+    moves: tuple[MoveStyle, ...]
+    marks: tuple[MarkStyle, ...]
+
+    @staticmethod
+    def of(moves: Sequence[str], marks: Sequence[str]) -> "Legend":
+        """The usual moves always have the same colours. A user's own take those that are left."""
+        spare = [colour for name, colour in _COLOURS.items() if name not in moves]
+        spare += [f"hsl({n * _GOLDEN_ANGLE % 360:.0f}, 60%, 70%)" for n in range(len(moves))]
+        styles: list[MoveStyle] = []
+        for name in moves:
+            taken = {style.letter for style in styles}
+            letters = ("=" if name == "answer" else "") + "".join(filter(str.isalnum, name.upper()))
+            letter = next((one for one in letters if one not in taken), None)
+            letter = letter or next(str(n) for n in count() if str(n) not in taken)
+            styles.append(MoveStyle(name, _COLOURS.get(name) or spare.pop(0), letter))
+        shapes = (MarkStyle(name, _SHAPES[n % len(_SHAPES)]) for n, name in enumerate(marks))
+        return Legend(tuple(styles), tuple(shapes))
+
+
+@dataclass(frozen=True)
+class Ribbon:
+    """The shape of one trace."""
+
+    moves: list[int]
+    """Each step's move, as its place in the legend; -1 for a step without text."""
+    marks: list[list[int]]
+    """For each mark of the legend, the steps that carry it."""
+    answer: int | None
+    """The step in which the final answer first appears."""
+    thinking: int | None
+    """The first step of the write-up, if thinking came before it."""
+    loop: tuple[int, int] | None
+    """The first step of a loop, and the step after its last."""
+
+    @staticmethod
+    def of(
+        trace: Trace, moves: Sequence[str | None], marks: Sequence[Sequence[str]], legend: Legend
+    ) -> "Ribbon":
+        """`moves` and `marks` have an entry for each step of `trace`."""
+        places = {move.name: place for place, move in enumerate(legend.moves)}
+        thinking = max((n + 1 for n, step in enumerate(trace.steps) if step.thinking), default=None)
+        last_step = range(len(trace.steps))[-1:]  # Where a text that ends in repeated characters loops.
+        loop = (looping_steps(trace.steps) or last_step) if trace.loops else None
+        return Ribbon(
+            moves=[-1 if move is None else places[move] for move in moves],
+            marks=[[n for n, names in enumerate(marks) if mark.name in names] for mark in legend.marks],
+            answer=first_answer(trace),
+            thinking=None if thinking == len(trace.steps) else thinking,
+            loop=(loop.start, loop.stop) if loop else None,
+        )
+
+
+_WIDTH, _STRIP, _MARK_ROW, _TEXT_ROW, _LETTER = 900, 26, 10, 15, 6.2  # Pixels.
+_RECT = Markup('<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}"><title>{}</title></rect>')
+_TEXT = Markup('<text x="{:.1f}" y="{}" text-anchor="{}" fill="{}">{}</text>')
+_SHAPE = Markup('<path d="{}" transform="translate({:.1f} {})"/>')
+_LINE = Markup('<path d="M{:.1f} {}V{}" stroke="currentColor" stroke-dasharray="{}"/>')
+_DARK_INK = "#1b1f24"
+
+
+def _strip(ribbon: Ribbon, legend: Legend, top: int) -> Iterator[Markup]:
+    cell, start, below = _WIDTH / max(len(ribbon.moves), 1), 0, top + _STRIP + _TEXT_ROW
+    for move, steps in groupby(ribbon.moves):
+        length = len(list(steps))
+        if move >= 0:
+            style, x, width = legend.moves[move], start * cell, length * cell
+            yield _RECT.format(x, top, width, _STRIP, style.colour, f"{style.name}, from step {start}")
+            if width > _LETTER + 2:
+                yield _TEXT.format(x + width / 2, top + 17, "middle", _DARK_INK, style.letter)
+        start += length
+    for row, (mark, marked) in enumerate(zip(legend.marks, ribbon.marks, strict=True)):
+        y = _TEXT_ROW + _MARK_ROW * row + 5
+        yield from (_SHAPE.format(mark.shape, (step + 0.5) * cell, y) for step in marked)
+
+    def landmark(x: float, y: int, name: str, dashes: str) -> Markup:
+        at, anchor = (x + 3, "start") if x + _LETTER * len(name) < _WIDTH else (x - 3, "end")
+        line = _LINE.format(x, min(y - 10, top), max(y, top + _STRIP), dashes)
+        return line + _TEXT.format(at, y, anchor, "currentColor", name)
+
+    if ribbon.answer is not None:
+        yield landmark((ribbon.answer + 0.5) * cell, _TEXT_ROW - 4, "answer first appears", "none")
+    if ribbon.thinking is not None:
+        yield landmark(ribbon.thinking * cell, below, "thinking ends", "3 2")
+    if ribbon.loop:
+        first, stop = ribbon.loop
+        yield _RECT.format(first * cell, top + _STRIP + 1, (stop - first) * cell, 3, "currentColor", "loop")
+        yield landmark(first * cell, below, "loop", "none")
+
+
+def ribbon_html(ribbon: Ribbon, legend: Legend) -> Markup:
+    """The ribbon and its legend for a notebook, which runs no script of ours."""
+    top = _TEXT_ROW + _MARK_ROW * len(legend.marks) + 2
+    drawing = Markup(
+        '<svg viewBox="{}" width="{}" style="max-width: 100%" fill="currentColor" font-size="11">{}</svg>'
+    )
+    move_key = Markup(
+        '<span style="background: {0.colour}; color: {1}; padding: 0 .3em">{0.letter}</span> {0.name}'
+    )
+    keys = [move_key.format(move, _DARK_INK) for move in legend.moves]
+    for mark in legend.marks:
+        keys.append(drawing.format("-5 -5 10 10", 10, _SHAPE.format(mark.shape, 0, 0)) + " " + mark.name)
+    box = f"0 0 {_WIDTH} {top + _STRIP + _TEXT_ROW + 4}"
+    strip = drawing.format(box, _WIDTH, Markup().join(_strip(ribbon, legend, top)))
+    return strip + Markup("<p>{}</p>").format(Markup(" &ensp;").join(keys))
