@@ -98,6 +98,7 @@ def test_a_carried_name_fails_where_the_steps_do_something_else(named, by_place,
     other = thinking([("The cat sat.", "read"), *KINDS[1:]], moves=False)
     found = carry_over(named, Inputs.open(other, by_place, Use()), tmp_path)
     assert (found[0].label_check.holds, found[0].as_shown().label) == (False, None)
+    assert {example.after for example in found[0].behaviour.typical_steps} == {"The cat sat."}
     assert found[2].label_check.holds
     assert found[4].label_check is None  # Its name rests on moves, which these traces lack.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ssae.explaining.acts import ACTS, MANNERS, Act
 from ssae.explaining.profiles import Profile
-from ssae.explaining.results import Behaviour, Feature, LabelCheck
+from ssae.explaining.results import Behaviour, Example, Feature, LabelCheck
 from ssae.explaining.scoring import LEAST_FIRINGS, words_of
 from ssae.explaining.steps import Steps
 
@@ -42,6 +42,13 @@ def strongest_rows(steps: Steps, number: int, bound: float) -> np.ndarray:
     rows, activations = rows[activations > bound], activations[activations > bound]
     leads = steps.strongest_behaviours[rows] == number
     return rows[np.lexsort((-activations, ~leads))[: max(leads.sum(), _LEAST_STEPS)]]
+
+
+def typical_steps(steps: Steps, number: int, bound: float) -> tuple[Example, ...]:
+    """A feature's strongest steps, each from another question. Weak ones serve if none is above `bound`."""
+    rows = strongest_rows(steps, number, bound if steps.dense(number).max(initial=0) > bound else 0)
+    firsts = np.sort(np.unique(steps.questions[rows], return_index=True)[1])
+    return Profile(steps, number, ()).examples_at(rows[firsts[:_SHOWN]])
 
 
 def question_dependence(on: np.ndarray, questions: np.ndarray) -> float | None:
@@ -154,7 +161,6 @@ def name_behaviours(
         on, tested = fitted.dense(number) > bound, strongest_rows(held_out, number, bound)
         by_question = question_dependence(on, fitted.questions)
         by_layout = layout_dependence(on, fitted.claims.formats)
-        firsts = np.sort(np.unique(fitted.questions[strongest], return_index=True)[1])
         openings = fitted.claims.openings(strongest).most_common(_SHOWN)
         behaviour = Behaviour(
             name=name,
@@ -166,7 +172,7 @@ def name_behaviours(
             moves=_shares(fitted.claims.moves, strongest),
             marks=_shares(fitted.claims.marks, strongest),
             openings={opening: round(count / len(strongest), 4) for opening, count in openings},
-            typical_steps=Profile(fitted, number, ()).examples_at(strongest[firsts[:_SHOWN]]),
+            typical_steps=typical_steps(fitted, number, bound),
             question_dependence=by_question,
             layout_dependence=by_layout,
             follows=tuple(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ssae.codes.statistics import ALWAYS_ON_RATE
 from ssae.explaining import taxonomy
-from ssae.explaining.behaviours import check_name
+from ssae.explaining.behaviours import check_name, typical_steps
 from ssae.explaining.config import ExplainConfig
 from ssae.explaining.profiles import Profile, neighbours
 from ssae.explaining.results import Explanation, Feature, LabelCheck
@@ -68,8 +68,12 @@ def carried(known: Explanation, traces: Selection) -> Explanation:
         profile = Profile(steps, feature.number, feature.patterns_above(threshold))
         rate, examples = len(steps.firings(feature.number).rows) / len(steps), profile.across_range()
         old_examples = tuple(example for example in feature.examples if example not in examples)
+        behaviour = feature.behaviour
+        if behaviour and (typical := typical_steps(steps, feature.number, threshold * feature.maximum)):
+            behaviour = replace(behaviour, typical_steps=typical)
         return replace(
             feature,
+            behaviour=behaviour,
             rate=rate,
             always_on=feature.always_on and rate > ALWAYS_ON_RATE,
             examples=examples + old_examples[: max(_LEAST_EXAMPLES - len(examples), 0)],
