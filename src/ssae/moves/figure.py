@@ -29,7 +29,8 @@ def _draw_timing(axes: Any, statistics: Statistics, group: str, colours: dict[st
         axes.stackplot((np.array(tenths) + 0.5) / 10, layers, colors=list(colours.values()))
     for answer in statistics.answers:
         if answer.group == group:
-            axes.set_title(f"{answer.share_after.value:.0%} of thinking follows the first answer", fontsize=9)
+            found = f"found in {answer.found} of {answer.traces}"
+            axes.set_title(f"{answer.share_after.value:.0%} follows the first answer ({found})", fontsize=9)
     axes.set(xlabel="place in the thinking", xlim=(0.05, 0.95), ylim=(1, 0), yticks=[])
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
 

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from ssae.model.base import SSAE
 
 USUAL_TOP = 20
-_HOSTS = 6
-"""A step's code depends on its context, so the text of `like` is read in this many traces of the data."""
+_HOST_DEPTHS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2)
+"""A step's code depends on its context, so the text of `like` is read in several traces, at these depths."""
 _HOST_STEPS_BEFORE, _HOST_STEPS_AFTER = 12, 3
 
 Order = Literal["strongest", "random", "data"]
@@ -127,12 +127,13 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def _hosted(text: str, host: Trace) -> tuple[Trace, int]:
-    """The opening of `host` with `text` as one more step, and that step's place."""
-    place = min(len(host.steps) // 2, _HOST_STEPS_BEFORE)
-    steps = [replace(step, start=None, end=None) for step in host.steps[: place + _HOST_STEPS_AFTER]]
-    steps.insert(place, Step(text, thinking=steps[place].thinking))
-    return Trace(host.id, host.question, tuple(steps)), place
+def _hosted(text: str, host: Trace, depth: float) -> tuple[Trace, int]:
+    """A stretch of `host`, at a `depth` from 0 to 1, with `text` as one more step; and that step's place."""
+    middle = int(depth * len(host.steps))
+    start = max(middle - _HOST_STEPS_BEFORE, 0)
+    steps = [replace(step, start=None, end=None) for step in host.steps[start : middle + _HOST_STEPS_AFTER]]
+    steps.insert(middle - start, Step(text, thinking=host.steps[middle].thinking))
+    return Trace(host.id, host.question, tuple(steps)), middle - start
 
 
 def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
@@ -145,8 +146,9 @@ def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
         return [_unit(view) for view in found if view.size]
 
     # The hosts come from the whole store, so that no filter changes what the text is taken to mean.
-    numbers = np.random.default_rng(0).permutation(Selection.of(store).numbers)[:_HOSTS]
-    hosted, places = zip(*(_hosted(text, host) for _, host in store.traces(numbers.tolist())), strict=True)
+    numbers = np.random.default_rng(0).permutation(Selection.of(store).numbers)[: len(_HOST_DEPTHS)]
+    hosts = zip(store.traces(numbers.tolist()), _HOST_DEPTHS, strict=False)
+    hosted, places = zip(*(_hosted(text, host, depth) for (_, host), depth in hosts), strict=True)
     read = zip(inputs.of(hosted).encoded(), places, strict=True)
     rows = pa.concat_tables(stored.rows[place : place + 1] for stored, place in read)
     if "move" not in rows.column_names:
