@@ -22,6 +22,8 @@ def marked(trace):
         ("<|start|>assistant<|channel|>analysis<|message|>", FINAL, "<|return|>"),
         ("", FINAL, ""),
         ("analysis", "assistantfinal", ""),
+        ("", "\nanswer\nAnswer: ", ""),
+        ("", "\r\nanswer\r\nAnswer: ", ""),
         ("<|channel>thought\n", "<channel|>", "<turn|>"),
     ],
 )
@@ -30,6 +32,13 @@ def test_each_family_s_tags_mark_the_thinking_and_stay_in_the_text(opens, closes
     (trace,) = read({"question": "Q?", "response": text})
     assert (marked(trace), trace.answer, trace.text) == ([(THOUGHT, True), (REPLY, False)], "5", text)
     assert trace.text[trace.steps[0].start : trace.steps[0].end] == THOUGHT
+
+
+@pytest.mark.parametrize("between", ["\nAnswer: ", " That is my answer\nAnswer: ", "\nanswer\n"])
+def test_an_ordinary_answer_line_closes_no_thinking(between):
+    steps = split_steps(THOUGHT + between + REPLY)
+    assert not any(step.thinking for step in steps)
+    assert " ".join(step.text for step in steps).split() == (THOUGHT + between + REPLY).split()
 
 
 PART = {"type": "text", "text": REPLY}
