@@ -58,6 +58,7 @@ def _show(result: "Checked", all_reasons: bool) -> None:
         chance = "" if score is None else f"{score:.2f}"
         table.add_row(">" * is_first, str(number), chance, text, style="red" if is_first else None)
     title = Text(printable(f"Trace {result.trace.id}: {_verdict(result)}"), "bold")
+    title.append(" (cut off)" * result.trace.cut_off)
     Console().print(Group(title, Text(printable(result.trace.question), "dim"), table, ""))
 
 
@@ -71,16 +72,20 @@ def main(command: Check, settings: Settings) -> None:
 
     if command.explanation and command.json and not command.reasons:
         raise SSAEError("--explanation labels the reasons, which --json prints only with --reasons.")
-    labelled = []
+    labelled, cut_off = [], 0
     for result in check_each(**settings):
         if command.json:
             show_json(_as_json(result, command.reasons))
         else:
             _show(result, command.reasons)
+        cut_off += result.trace.cut_off
         if any(step.label is not None for step in result.trace.steps):
             labelled.append(result)
+    summarise = log.info if command.json else show_text
+    if cut_off:
+        summarise(f"Traces that were cut off, and are checked only as far as they go: {cut_off:,}.")
     if found := first_errors(labelled):
-        (log.info if command.json else show_text)(
+        summarise(
             f"F1 {found.f1:.1f}. The first wrong step is found in {found.wrong_accuracy:.1f}% of "
             f"{found.wrong} wrong solutions, and none in {found.right_accuracy:.1f}% of {found.right} "
             "right ones."

@@ -35,11 +35,13 @@ def main(command: Run, settings: Settings) -> None:
     summary = ssae.run(**settings)
     if summary is None:  # Under a launcher, only the main process has one.
         return
-    brief = {
+    brief: dict[str, Any] = {
         f"On {summary.evaluated_on}": _figures(summary.evaluation, _EVALUATION_SHOWN),
         "Patterns": _figures(summary.explanation.scores, _SCORES_SHOWN),
         "Report": summary.report,
     }
     if summary.evaluation is None:  # Behaviours alone are neither decoded nor given patterns.
         brief = {"Report": summary.report}
+    if summary.codes.cut_off:
+        brief = {"Cut off": f"{summary.codes.cut_off:,} of {summary.codes.traces:,} traces"} | brief
     show(asdict(summary) if command.json else brief, command.json)

@@ -70,7 +70,8 @@ def _probed(
 ) -> tuple[Probing, checkers.Checker | None]:
     inputs, traces = given[0].inputs, traces_of(given)
     sources = sources_for(traces, config)
-    if "answer" in sources and (cut_off := sum(trace.cut_off for trace in traces)):
+    cut_off = sum(trace.cut_off for trace in traces)
+    if "answer" in sources and cut_off:
         log.warning("Traces that were cut off, and so have no final answer to label them: %d.", cut_off)
     parts = [*given, *(corrupted(given, config.seed) if "corruptions" in sources else ())]
     steps = Steps(reading for part in parts for reading in part.readings())
@@ -106,6 +107,7 @@ def _probed(
         checker_labels=checker.labels if checker else None,
         checkers=scores,
         agreement=labels.agreement(),
+        cut_off=cut_off,
     )
     return probing, checker
 

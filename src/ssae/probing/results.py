@@ -99,6 +99,8 @@ class Probing:
     checkers: tuple[CheckerScore, ...]
     """The checker's baselines, and last the checker that was saved."""
     agreement: Agreement | None
+    cut_off: int | None = None
+    """How many of the probed traces were cut off. None if the record does not say."""
 
     def save(self, folder: Path) -> None:
         FORMAT.write(folder / RECORD, asdict(self))

@@ -102,7 +102,7 @@ class Corpus:
 
         cuts, digests = Cuts(layout), [hashlib.sha256() for _ in range(3)]
         tokens, parts, ranks = array("q"), array("q"), array("d")
-        steps_per_trace, windows_per_trace = array("q"), array("q")
+        steps_per_trace, windows_per_trace, cut_off = array("q"), array("q"), array("b")
         self._windows, self._traces, self.fields = Spool(), Spool(), Fields()
         with progress("Reading traces", None) as advance:
             for trace in traces:
@@ -116,6 +116,7 @@ class Corpus:
                 self.fields.add(trace)
                 steps_per_trace.append(len(trace.steps))
                 windows_per_trace.append(len(windows))
+                cut_off.append(trace.cut_off)
                 for digest, share in zip(digests, _digested(trace), strict=True):
                     digest.update(share)
                 advance(1)
@@ -125,6 +126,8 @@ class Corpus:
         self.tokens, self.parts, self.ranks = np.array(tokens), np.array(parts), np.array(ranks)
         """Per window: its length, its parts, and the `question_rank` of its question."""
         self.windows_per_trace, self._steps_per_trace = np.array(windows_per_trace), np.array(steps_per_trace)
+        self.cut_off = np.array(cut_off, bool)
+        """Per trace: whether it was cut off."""
         self.steps = int(self._steps_per_trace[self.windows_per_trace > 0].sum())
         self.text_digest, self.digest, self.whole_text_digest = (d.hexdigest()[:16] for d in digests)
         """Of the questions and steps; of those with ids, labels and metadata; and of the rest of a trace."""

@@ -80,6 +80,8 @@ class StoreInfo:
     """In a shard's files, the counts above are that shard's."""
     head: str | None = None
     """The identity of the head that wrote the columns of moves. None if the store has none."""
+    cut_off: int | None = None
+    """How many of the traces were cut off. None if the store does not say."""
 
     def inputs(self) -> dict[str, object]:
         """What decides the store's content."""

@@ -107,9 +107,8 @@ class CodeStore:
                     f"{self.folder} lacks these shards: {', '.join(missing)}. "
                     f"Run `ssae encode --shard {missing[0]}`, and so on, with the same data and model."
                 )
-            totals: dict[str, Any] = {
-                name: sum(getattr(info, name) for info in infos) for name in ("traces", "steps", "parts")
-            }
+            counts = ["traces", "steps", "parts", *["cut_off"] * (self.info.cut_off is not None)]
+            totals: dict[str, Any] = {name: sum(getattr(info, name) for info in infos) for name in counts}
             self.info = replace(self.info, shard=Shard(), **totals)
 
     def __len__(self) -> int:

@@ -57,6 +57,7 @@ def describe(
         texts=corpus.whole_text_digest,
         shard=shard,
         head=model.move_head.record.identity if model.move_head else None,
+        cut_off=sum(int(corpus.cut_off[bundle].sum()) for bundle in bundles),
     )
 
 
