@@ -194,7 +194,8 @@ class _Run:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return Inputs.open(self.traces, self.model, self.use)
+        use = replace(self.use, backbone=None) if self.training else self.use  # Training has loaded it.
+        return Inputs.open(self.traces, self.model, use)
 
     def _provide_model(self, path: Path) -> None:
         """A given model is copied in, so that a run's folder always holds the model of its codes."""

@@ -145,3 +145,18 @@ def test_a_store_of_version_2_opens_whole():
     sums = [step.sum() for stored in traces for step in stored.token_logprobs]
     assert sums == pytest.approx(released.table()["logprob"].to_pylist(), abs=0.05)
     assert all(s.trace.text[step.start : step.end] == step.text for s in traces for step in s.trace.steps)
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"device": "cuda", "dtype": "float16"}, "despite device='cuda' and dtype='float16'"),
+        ({"cache": False, "cache_dir": "unused"}, "With --no-cache no states are kept"),
+        ({"device": "cpu", "dtype": "float32", "cache": False}, None),
+    ],
+)
+def test_settings_that_can_have_no_effect_are_named(trained, tmp_path, caplog, settings, warning):
+    model = ssae.SSAE.from_pretrained(trained, device="cpu", dtype="float32")
+    ssae.encode(TRACES[:1], model, tmp_path / "store", **settings)
+    warnings = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert [warning in message for message in warnings] == ([True] if warning else [])

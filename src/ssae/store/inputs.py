@@ -45,11 +45,31 @@ class ReadChunk(NamedTuple):
     states: States
 
 
+def _warn_of_unused(model: SSAE, loading: Loading) -> None:
+    """Name the settings that ask for something other than what the loaded `model` is."""
+    runtime, backbone = loading.runtime, model.backbone
+    usable = {
+        "device": (runtime.device, ("auto", str(model.device), model.device.type)),
+        "dtype": (runtime.dtype, ("auto", backbone.precision)),
+        "device_map": (runtime.device_map, (None, backbone.device_map)),
+        "backbone": (loading.backbone, (None, backbone.name)),
+    }
+    if unused := [f"{name}={value!r}" for name, (value, fitting) in usable.items() if value not in fitting]:
+        log.warning(
+            "The model is loaded already, and stays on %s in %s despite %s. Give that to "
+            "SSAE.from_pretrained, or give the model's folder here.",
+            model.device,
+            backbone.precision,
+            " and ".join(unused),
+        )
+
+
 def open_model(model: SSAE | PathLike, loading: Loading) -> SSAE:
     """The model itself, or the one that a folder or a name stands for."""
     from ssae.model.base import SSAE
 
     if isinstance(model, SSAE):
+        _warn_of_unused(model, loading)
         return model
     runtime = loading.runtime
     return SSAE.from_pretrained(

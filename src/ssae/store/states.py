@@ -29,6 +29,8 @@ class StateSource:
         self.cache: StateCache | None = None
         self.keeping = False
         """Whether newly computed states are written to the cache."""
+        if runtime.cache_dir and not runtime.cache:
+            log.warning("With --no-cache no states are kept, so --cache-dir serves only an --llm's replies.")
         if runtime.cache and model.reads_states:
             backbone = model.backbone
             key = digest([backbone.fingerprint, backbone.settings_digest, model.layer, backbone.precision])
