@@ -1,5 +1,6 @@
 import errno
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import ssae
 import tiny
+from guards.behaviour import copy_of_sample
 from ssae.files import write_text
 from ssae.probing.config import ProbeConfig
 
@@ -149,3 +151,21 @@ def test_bad_input_leaves_no_folder(tmp_path):
     with pytest.raises(ssae.SSAEError, match="no model at"):
         ssae.run(tiny.TRACES, tmp_path / "run", model=tmp_path / "nowhere")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_released_run_on_cut_off_traces_says_why_it_is_redone_and_loses_nothing(
+    tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("ssae.pipeline.write_report", lambda *_: None)
+    sample = copy_of_sample(tmp_path)
+    folder, (first, *others) = sample / "frozen", ssae.read_traces(sample / "data.jsonl")
+    before = {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    traces = [replace(first, cut_off=True, answer=None, correct=None), *others]
+    settings = {"backbone": sample / "backbone", "width": 4, "explain_minutes": 0} | tiny.SAMPLE_TRAINING
+    for _ in range(2):
+        ssae.run(traces, folder, **settings)
+    assert caplog.text.count("The data has traces that were cut off (1)") == 1
+    assert "loaded already" not in caplog.text
+    assert sorted(path.name for path in folder.glob("replaced/*")) == ["codes-1", "explanation-1"]
+    after = {file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    assert {name.name for name, content in before.items() if content not in after} <= {"run.json"}

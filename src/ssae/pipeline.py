@@ -44,7 +44,7 @@ from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT
 from ssae.settings import Use
 from ssae.store.corpus import Data, StoredTraces, open_traces
 from ssae.store.inputs import Inputs
-from ssae.store.parts import StoreInfo
+from ssae.store.parts import PARTS, StoreInfo, read_info
 from ssae.traces import Trace
 from ssae.training.folder import INPUTS
 from ssae.training.job import train
@@ -209,7 +209,12 @@ class _Run:
             self.group.on_main(lambda: _copy_model(model, path))
 
     def _encode(self, path: Path) -> None:
-        self.inputs.write_store(path)
+        try:
+            self.inputs.write_store(path)
+        except OutdatedError:
+            if self.group.is_main:
+                _mention_cut_off(path, self.inputs)
+            raise
 
     @cached_property
     def _held_out(self) -> tuple[float, str]:
@@ -323,6 +328,20 @@ class _Run:
 
 def _digest_of(path: Path) -> str | None:
     return file_digest(path) if path.exists() else None
+
+
+def _mention_cut_off(store: Path, inputs: Inputs) -> None:
+    """A store of version 1 can be outdated although neither the user's file nor the model has changed."""
+    first, cut_off = min(store.glob(PARTS)), int(inputs.corpus.cut_off.sum())
+    before = read_info(first, verify=False)
+    if cut_off and before.version == 1 and before.data != inputs.corpus.digest:
+        log.warning(
+            "The data has traces that were cut off (%d), to which an earlier ssae gave an answer or a "
+            "verdict and this one gives neither, so the codes and what was made from them are made again, "
+            "and the old ones are kept in %s.",
+            cut_off,
+            store.parent / "replaced",
+        )
 
 
 def _copy_model(model: SSAE, path: Path) -> None:
