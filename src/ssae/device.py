@@ -86,16 +86,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
 
 
-def keep_few_kernels() -> None:
-    """Make this process forget old CPU kernels. Call it before the first matrix product.
-
-    In bfloat16, torch compiles kernels of about a megabyte for each shape of batch, and keeps a thousand.
-    Reading meets a shape once in a long while. Training repeats its shapes, so it must not call this.
-    """
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "16")  # One pass uses about five kernels.
-
-
 def release_memory() -> None:
     """Hand freed memory back to the system.
 

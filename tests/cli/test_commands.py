@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -87,3 +88,12 @@ sys.exit("torch" in sys.modules)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert done.returncode == 0
     assert "--l1-target" in done.stdout
+
+
+@pytest.mark.parametrize(("command", "kept"), [("annotate", "16"), ("stats", "16"), ("train", None)])
+def test_only_commands_that_read_once_keep_few_kernels(cli, monkeypatch, command, kept):
+    caches = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+    environment = {name: value for name, value in os.environ.items() if name not in caches}
+    monkeypatch.setattr(os, "environ", environment)
+    cli(command, "--no-such-flag")
+    assert [environment.get(name) for name in caches] == [kept, kept]

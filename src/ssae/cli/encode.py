@@ -26,8 +26,5 @@ class Encode(AnalysisCommand):
 
 
 def main(command: Encode, settings: Settings) -> None:
-    from ssae.device import keep_few_kernels
-
-    keep_few_kernels()
     store = ssae.encode(**settings)
     show(asdict(store.info) | {"store": str(command.out)}, command.json)

@@ -1,6 +1,7 @@
 """The `ssae` command: picks a subcommand, and turns bad input into one message."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -30,12 +31,26 @@ COMMANDS = {
     "report": "Write a run's explorer as one HTML file",
     "serve": "Explore a run live: paste traces, and steer steps",
 }
+_READ_ONCE = ("encode", "annotate", "stats", "compare", "find", "check")
+"""The commands that pass each trace through the model once, and neither train nor generate."""
+
+
+def _keep_few_kernels() -> None:
+    """Make this process forget old CPU kernels. Call it before the first matrix product.
+
+    In bfloat16, torch compiles kernels of about a megabyte for each shape of batch, and keeps a thousand.
+    Reading meets a shape once in a long while. Training repeats its shapes, so it must not call this.
+    """
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "16")  # One pass uses about five kernels.
 
 
 def _dispatch(name: str = "--help", *args: str) -> None:
     if name in COMMANDS:
         from ssae.cli.parsing import parse
 
+        if name in _READ_ONCE:
+            _keep_few_kernels()
         module = importlib.import_module(f"ssae.cli.{name.replace('-', '_')}")
         module.main(*parse(getattr(module, name.title().replace("-", "")), name, list(args)))
     elif name in ("-h", "--help", "--help-all"):
