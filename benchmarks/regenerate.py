@@ -1,6 +1,6 @@
 """Every table and figure of the docs, into OUT/results.md and OUT/figures. Run it again to resume.
 
-python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--only JOB ...]
+python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--released SRC] [--only JOB ...]
 
 It takes many hours on 2 cores. --quick runs the same jobs in minutes, on a few rows of each file and a tiny
 random backbone, so its figures mean nothing.
@@ -26,24 +26,33 @@ FIGURES = {
 }
 
 
-def jobs(data: Path, out: Path, tiny: str | None) -> dict[str, list]:
+def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict[str, list]:
     """In an order that makes each model before it is used."""
     model, train, test = out / "gsm8k/run", data / "gsm8k/train.jsonl", data / "gsm8k/test.jsonl"
     small = [f"--backbone={tiny}", "--epochs=1", "--min-updates=0"] if tiny else []
     brief = ["--minutes=0.05"] if tiny else []
     paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
     labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
+    thinker = out / "think_small/think-small"
+    against_released = {
+        "reading_against": ["reading_against.py", data, released],
+        "codes_only": ["codes_only.py", data, released, 200 if tiny else 8000],
+    }
     return {
         "reading_quality": ["reading_quality.py", data],
         "reading_speed": ["reading_speed.py", data],
+        "reading_cut_off": ["reading_cut_off.py", data],
+        "first_answer": ["first_answer.py", data],
         "preset_costs": ["preset_costs.py", data],
         "gsm8k": ["gsm8k.py", data, out / "gsm8k", *small, *["--explain-minutes=0"] * bool(tiny)],
         "explain": ["ssae", "explain", train, "-m", model, "--test", test, *brief],
         "labels": ["ssae", "explain", train, "-m", model, "--test", test, "-o", out / "labelled", *brief,
                    "--llm", labeller, f"--llm-features={1 if tiny else 12}"],
         "ten_features": ["ten_features.py", model],
-        "planted": ["roles.py", "planted", out / "planted"],
-        "r1": ["roles.py", "r1", out / "r1", data],
+        "content": ["content.py", data, 4 if tiny else 250, model],
+        "think_small": ["think_small.py", data, thinker.parent],
+        "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
+        "swaps": ["swaps.py", data, thinker],
         "features": ["features.py", data, out / "features"],
         "halves": ["halves.py", model, test],
         "switching": ["steering.py", "switching", model, test],
@@ -56,6 +65,8 @@ def jobs(data: Path, out: Path, tiny: str | None) -> dict[str, list]:
         "report_size": ["report_size.py", out / "report_size", 1000 if tiny else 100_000],
         "screenshot": ["screenshot.py", out / "screenshot"],
         "encode_speed": ["encode_speed.py", data, model, 220],
+        "encode_memory": ["encode_memory.py", 10 if tiny else 2000],
+        "stats_speed": ["stats_speed.py", f"--steps={10_000 if tiny else 1_000_000}"],
         "voting_memory": ["voting_memory.py"],
         "scaling": ["scaling.py", 4 if tiny else 1000],
         "paper_speed": ["paper_speed.py", data],
@@ -63,7 +74,7 @@ def jobs(data: Path, out: Path, tiny: str | None) -> dict[str, list]:
         "paper_figures": ["ssae", "evaluate", test, "-m", out / "paper", "--limit=250"],
         "frozen_training": ["ssae", "train", train, "-o", out / "frozen", "--role-clusters=0", *small],
         "frozen_figures": ["ssae", "evaluate", test, "-m", out / "frozen", "--limit=250"],
-    }  # fmt: skip
+    } | (against_released if released else {})  # fmt: skip
 
 
 def shrink(data: Path, out: Path) -> tuple[Path, str]:
@@ -71,10 +82,14 @@ def shrink(data: Path, out: Path) -> tuple[Path, str]:
     small, backbone = out / "data", out / "backbone"
     if not backbone.exists():
         for path in data.glob("*/*"):
-            name, text = path.relative_to(data), path.read_text(encoding="utf-8")
+            name = path.relative_to(data)
+            (small / name).parent.mkdir(parents=True, exist_ok=True)
+            if path.suffix == ".xz":  # The files of labels/ name their rows by number, so they stay whole.
+                shutil.copyfile(path, small / name)
+                continue
+            text = path.read_text(encoding="utf-8")
             rows = json.loads(text) if path.suffix == ".json" else text.removesuffix("\n").split("\n")
             rows = rows[:: max(len(rows) // QUICK_ROWS.get(name.as_posix(), 16), 1)]
-            (small / name).parent.mkdir(parents=True, exist_ok=True)
             text = json.dumps(rows) if path.suffix == ".json" else "\n".join(rows) + "\n"
             (small / name).write_text(text, encoding="utf-8")
         sys.path.insert(0, str(HERE.parent / "tests"))
@@ -90,8 +105,11 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", nargs="+", choices=jobs(HERE, HERE, None), metavar="JOB")
+    parser.add_argument("--released", type=Path, metavar="SRC", help="the src folder of the first release")
+    parser.add_argument("--only", nargs="+", choices=jobs(HERE, HERE, None, HERE), metavar="JOB")
     given = parser.parse_args()
+    if lacking := set(given.only or ()) - set(jobs(HERE, HERE, None, given.released)):
+        parser.error(f"{min(lacking)} compares with the first release. Give its source with --released.")
     if not (given.data / "gsm8k/train.jsonl").is_file():
         parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/regenerating.md lists what it must hold.")
     out = given.out.resolve() / "quick" if given.quick else given.out.resolve()
@@ -104,7 +122,7 @@ def main() -> None:
     (out / "figures").mkdir(exist_ok=True)
 
     sections, failed = [], []
-    for name, (program, *args) in jobs(data, out, tiny).items():
+    for name, (program, *args) in jobs(data, out, tiny, given.released).items():
         result = out / "results" / f"{name}.txt"
         if not result.exists() and name in (given.only or [name]):
             print(f"== {name}", file=sys.stderr, flush=True)
