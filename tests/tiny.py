@@ -43,7 +43,7 @@ _ATTENTION = {
     "intermediate_size": 48,
     "max_position_embeddings": 512,
 }
-_OWN = {
+_SETTINGS_BY_FAMILY = {
     "gpt2": {"n_head": 4, "n_positions": 512, "resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
     "bloom": {"n_head": 4},
     "mamba": {"state_size": 4},
@@ -106,7 +106,9 @@ def backbone(kind="llama", seed=0, chat=False, **changes):
     """A folder. Llama's tokenizer adds a BOS, none has a pad token, and embedding tables have spare rows."""
     tokenizer = chat_tokenizer() if chat else _tokenizer(bos=kind == "llama")
     special = {"vocab_size": len(tokenizer) + 7, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
-    settings = _SIZES | _OWN.get(kind, _ATTENTION) | special | {"initializer_range": 0.2} | changes
+    settings = (
+        _SIZES | _SETTINGS_BY_FAMILY.get(kind, _ATTENTION) | special | {"initializer_range": 0.2} | changes
+    )
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(kind, **settings))
     folder = Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=_FOLDER.name))
