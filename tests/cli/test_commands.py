@@ -95,5 +95,6 @@ def test_only_commands_that_read_once_keep_few_kernels(cli, monkeypatch, command
     caches = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
     environment = {name: value for name, value in os.environ.items() if name not in caches}
     monkeypatch.setattr(os, "environ", environment)
-    cli(command, "--no-such-flag")
+    with pytest.raises(SystemExit):
+        cli(command, "--help")
     assert [environment.get(name) for name in caches] == [kept, kept]

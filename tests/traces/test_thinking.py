@@ -23,7 +23,6 @@ def marked(trace):
         ("", FINAL, ""),
         ("analysis", "assistantfinal", ""),
         ("", "\nanswer\nAnswer: ", ""),
-        ("", "\r\nanswer\r\nAnswer: ", ""),
         ("<|channel>thought\n", "<channel|>", "<turn|>"),
     ],
 )

@@ -50,7 +50,7 @@ _THINK_TAG = re.compile(rf"(?=[<\[◁])(?<!`)(?:(?P<opens>{_OPENS})|{_CLOSES})")
 _BARE_CHANNEL = re.compile(r"(?P<opens>\A\s*+analysis|assistant(?:analysis|commentary))|assistantfinal")
 _OPENS_BARE_CHANNEL = re.compile(r"\s*+analysis[A-Z\d\\]")
 # What is left of s1's closing tag, with the word that s1 always writes next. "Answer:" alone is ordinary.
-_BARE_ANSWER = re.compile(r"(?P<opens>(?!))|^answer\r?\nAnswer:", re.M)  # Nothing opens: (?!) never matches.
+_BARE_ANSWER = re.compile(r"(?P<opens>(?!))|^answer\nAnswer:", re.M)  # Nothing opens: (?!) never matches.
 # Byte-level tokenizers spell each byte as one character: a space as Ġ, and a new line as Ċ.
 _PRINTED_BYTES = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTE_OF = {256 + rank: byte for rank, byte in enumerate(sorted(set(range(256)) - set(_PRINTED_BYTES)))}
@@ -71,7 +71,7 @@ def _think_tag(text: str) -> re.Pattern[str] | None:
     """The pattern of the think tags that `text` may have."""
     if "assistantfinal" in text or _OPENS_BARE_CHANNEL.match(text):
         return _BARE_CHANNEL
-    if ("answer\nAnswer:" in text or "answer\r\nAnswer:" in text) and not _THINK_TAG.search(text):
+    if "answer\nAnswer:" in text and not _THINK_TAG.search(text):
         return _BARE_ANSWER
     return _THINK_TAG if "<" in text or "THINK]" in text or "◁" in text else None
 
