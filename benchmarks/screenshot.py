@@ -1,6 +1,8 @@
-"""The README's picture: its example trace, as the bundled model sees it.
+"""The README's picture: the ribbon of one of the bundled thinking traces, as think-small sees it.
 
 python benchmarks/screenshot.py OUT
+
+It writes OUT/explorer.png, which belongs in docs/.
 """
 
 import sys
@@ -9,14 +11,13 @@ from pathlib import Path
 import ssae
 from browsing import browser
 
+TRACE = 5
+"""It miscounts the posts of a fence, doubts, corrects itself, and then checks at length."""
+
 out = Path(sys.argv[1])
-example = Path(__file__).parents[1] / "examples/trace.json"
-report = Path(ssae.run(example, out / "math-small", model="math-small").report)
+report = Path(ssae.run("thinking", out / "thinking", model="think-small").report)
 with browser() as chromium:
-    page = chromium.new_page(viewport={"width": 1200, "height": 800})
-    page.goto(f"{report.resolve().as_uri()}#/trace/0")
-    page.wait_for_selector("h1")
-    first, last = (page.locator(part).first.bounding_box() for part in ("h2", "li.suspect"))
-    top, bottom = first["y"] - 16, last["y"] + last["height"]
-    clip = {"x": 0, "y": top, "width": 1200, "height": bottom - top}
-    page.screenshot(path=out / "explorer.png", full_page=True, clip=clip)
+    page = chromium.new_page(viewport={"width": 1200, "height": 820})
+    page.goto(f"{report.resolve().as_uri()}#/trace/{TRACE}")
+    page.wait_for_selector(".ribbon")
+    page.screenshot(path=out / "explorer.png")

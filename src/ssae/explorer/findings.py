@@ -84,6 +84,6 @@ def findings(results: Results, config: PageConfig) -> dict[str, Any]:
             advance(1)
     names = list(dict.fromkeys(found["by"] for found in comparisons))[:_MOST_FIELDS]
     tallies = tally(results.traces)
-    statistics = [asdict(statistics_of(tallies, name)) for name in (None, *names)]
+    statistics = [asdict(statistics_of(tallies, name)) for name in (None, *names) if name in (None, *fields)]
     comparisons = [found for found in comparisons if found["by"] in names]
     return {"comparisons": comparisons, "statistics": statistics}

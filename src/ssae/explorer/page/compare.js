@@ -49,9 +49,9 @@ function differenceColumns(comparison, rows) {
   const reach = Math.max(0.01, ...rows.flatMap((row) => row.interval ?? row.difference).map(Math.abs));
   const [a, b] = [comparison.a, comparison.b].map((side) => sideName(comparison, side));
   return {
-    columns: ["|left", `${a}|`, `${b}|`, "Difference in points, 95% interval", "|optional", "Effect|optional", "q|optional", "At equal length|optional", "|"],
+    columns: ["|left title", `${a}|group`, `${b}|group`, "Difference, points", "|optional", "Effect|optional", "q|optional", "At equal length|optional group", "|"],
     row: (row) => Object.assign([rowName(row), percent(row.rate_a), percent(row.rate_b),
-      [points(row.difference), row.interval && h("small", ` ${row.interval.map((end) => points(end)).join(" to ")}`)], whisker(row, reach),
+      [points(row.difference), row.interval && h("small.interval", ` ${row.interval.map((end) => points(end)).join(" to ")}`)], whisker(row, reach),
       signed(row.effect_size), row.q < 0.001 ? "< 0.001" : fixed(row.q, 3), atEqualLength(row),
       h("a", { href: url(`examples/${encodeURIComponent(rowKey(row))}`, placeOf(comparison)), "aria-label": `Examples of ${rowTitle(row)}` }, "examples")],
     { leading: row.significant && row.feature == null }),
@@ -67,7 +67,7 @@ function differenceTable(comparison, rows) {
 }
 
 const differenceNote = (comparison) => h("p.soft", h("small",
-  `Shares of steps. A filled dot is a discovery, at a false discovery rate of ${comparison.fdr}; intervals resample questions. Effect is Cohen's h, `,
+  `Shares of steps. A filled dot is a discovery, at a false discovery rate of ${comparison.fdr}; the 95% intervals resample questions. Effect is Cohen's h, `,
   "where 0.2 is small and 0.8 large. “At equal length” says whether a discovery is still there among traces of like length."));
 
 function compareView(_, query) {

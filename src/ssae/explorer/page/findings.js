@@ -61,7 +61,7 @@ function differenceSection(comparison) {
   const behaviours = comparison.differences.filter((row) => row.significant && isBehaviour(row.feature));
   const more = (name, sign) => {
     const names = found.filter((row) => sign * row.difference > 0).map((row) => row.label);
-    return names.length > 0 && ["More of the steps in ", h("b", name), ` are ${new Intl.ListFormat("en-GB", { type: "disjunction" }).format(names)}. `];
+    return names.length > 0 && ["More common in ", h("b", name), `: ${new Intl.ListFormat("en-GB").format(names)}. `];
   };
   return [
     h("h2", `What differs between ${a} and ${b}`),
@@ -75,7 +75,7 @@ function differenceSection(comparison) {
 
 function findingsSections(query) {
   const comparison = chosenComparison(query);
-  const statistics = data.statistics.find(({ by }) => by === (comparison?.by ?? null));
+  const statistics = data.statistics.find(({ by }) => by === comparison?.by) ?? data.statistics[0];
   const groups = statistics.traces.map(({ group }) => ({ group, title: statistics.by ? sideName(statistics, { name: group }) : "all traces" }));
   const titleOf = (row) => groups.find(({ group }) => group === row.group).title;
   const parts = ["thinking", "write-up", "before the answer", "after the answer"].filter((part) => statistics.shares.some((row) => row.part === part && row.count));
@@ -91,7 +91,7 @@ function findingsSections(query) {
       { csv: statisticsCsv(shares) })),
     h("h2", "Thinking after the answer"),
     h("p", "Where the final answer first appears, and how much thinking follows. ", link(url("traces", { sort: "most steps after the answer" }), "See the traces"), "."),
-    table(["|left", "Answer found in", "Its place in the thinking", "Steps after it", "Tokens after it|optional", "Share of thinking after it"], statistics.answers.map((row) =>
+    !statistics.answers.length ? h("p.soft", "It was found in no finished trace.") : table(["|left", "Answer found in", "Its place in the thinking", "Steps after it", "Tokens after it|optional", "Share of thinking after it"], statistics.answers.map((row) =>
       [titleOf(row), `${count(row.found)} of ${count(row.traces)}`, share(row.place), whole(row.steps_after), whole(row.tokens_after), share(row.share_after)]),
     { wide: true, csv: statisticsCsv(statistics.answers) }),
     h("h2", "When each move comes"), h("p", "The mix of moves in each tenth of the thinking."), timingPlot(groups, statistics.timing),

@@ -3,8 +3,8 @@
 const samplesOf = (trace) => (trace.pool == null ? [] : (data.pools ??= Map.groupBy(data.traces.toSorted((a, b) => a.number - b.number), ({ pool }) => pool)).get(trace.pool));
 
 // What tells a trace from the others of its question.
-const particulars = (trace, samples) => Object.entries(trace.fields)
-  .filter(([name, value]) => !["correct", "cut_off"].includes(name) && value.length <= 60 && samples.some((other) => fieldOf(other, name) !== value))
+const particulars = (trace, samples) => dataFields(trace)
+  .filter(([name, value]) => value.length <= 60 && samples.some((other) => fieldOf(other, name) !== value))
   .slice(0, 3).map(([name, value]) => `${name} ${value}`).join(" · ");
 
 // All ribbons on one scale of steps.

@@ -105,14 +105,14 @@ function withLegend(drawing, { moves, marks }) {
       : [svg("rect", { x, y: y - 11, width: 14, height: 14, fill: entry.colour }), label(x + 7, y, entry.letter, "middle", { fill: DARK_INK })];
     return [sign, label((x += size) - size + 18, y, entry.name)];
   });
-  return canvas(width, y + 6, drawing.cloneNode(true), entries);
+  return canvas(width, y + 6, drawing, entries);
 }
 
 // The ribbon that stays above a trace's text, and the buttons and keys that lead through it.
 // `choose(step)` goes to a step, and `chosen()` is where the reader is. The result's `update(first, last)` shows the steps in view.
 function ribbonPanel(trace, choose, chosen) {
   const { ribbon } = trace, legend = legendOf(trace), starts = runsOf(ribbon.moves), readout = h("div.readout", { "aria-hidden": true });
-  const view = svg("rect", { class: "transient", height: 3, fill: "var(--accent)" });
+  const view = svg("rect", { class: "transient", height: TEXT_ROW + 2, fill: "var(--accent)" });
   const cursor = svg("rect", { class: "transient cursor", fill: "none", stroke: "currentColor", "stroke-width": 2 });
   const describe = (step) => `Step ${step}, ${[moveAt(trace, step), ...marksAt(trace, step)].filter(Boolean).map(({ name }) => name).join(", ")}`;
   const read = (step) => show(readout, step == null ? "Click the ribbon to go to a step. Keys: j and k by steps, n and p by runs; the buttons name the others."
@@ -122,7 +122,7 @@ function ribbonPanel(trace, choose, chosen) {
   function update(...range) {
     const step = chosen(), span = (first, stop) => ({ x: drawing.xOf(first), width: Math.max(drawing.xOf(stop) - drawing.xOf(first), 2) });
     if (range.length) inView = range;
-    fill(view, { ...span(inView[0], inView[1] + 1), y: drawing.bottom + 1, opacity: Number(inView[1] >= 0) }, []);
+    fill(view, { ...span(inView[0], inView[1] + 1), y: drawing.bottom + 1, opacity: inView[1] >= 0 ? 0.2 : 0 }, []);
     fill(cursor, { ...span(step ?? 0, (step ?? 0) + 1), y: drawing.top - 1, height: drawing.bottom - drawing.top + 2, opacity: Number(step != null) }, []);
     fill(slider, { "aria-valuenow": step ?? 0, "aria-valuetext": describe(step ?? 0) }, []);
     read(step);
@@ -162,5 +162,5 @@ function ribbonPanel(trace, choose, chosen) {
   const panel = h("div.sticky", slider, h("div.legend",
     legend.moves.map((move, at) => button(moveBadge(move), starts.filter((run) => run.move === at).map(({ start }) => start), null, ribbon.moves.filter((other) => other === at).length))),
   h("div.legend", legend.marks.map((mark, at) => button(markBadge(mark), ribbon.marks[at], mark.name[0].toLowerCase(), ribbon.marks[at].length)), places), readout);
-  return Object.assign(panel, { update, redraw: strip.redraw, save: () => saveSvg("ribbon", withLegend(drawing, legend)) });
+  return Object.assign(panel, { update, redraw: strip.redraw, save: () => saveSvg("ribbon", withLegend(drawing.cloneNode(true), legend)) });
 }

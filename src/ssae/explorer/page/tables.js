@@ -16,7 +16,7 @@ function table(columns, rows, { wide = false, csv = () => [titlesOf(columns), ..
     saveButton("CSV", titlesOf(columns).join(", "), () => saveCsv(name, csv())));
 }
 
-const recordRows = (items, record) => [record(items[0]).map(([title]) => title), ...items.map((item) => record(item).map(([, value]) => value))];
+const recordRows = (items, record) => [items.slice(0, 1).flatMap(record).map(([title]) => title), ...items.map((item) => record(item).map(([, value]) => value))];
 
 const options = (entries) => new Map(Object.entries(entries));
 
@@ -66,6 +66,8 @@ function groupings() {
     .filter(([, values]) => values.length > 1 && values.length <= 20 && (values.length < data.traces.length || values.length === 2) && values.every((value) => value.length <= 60));
 }
 
+// Those of the data, without what the reader finds out about every trace.
+const dataFields = (trace) => Object.entries(trace.fields).filter(([name]) => !["correct", "cut_off", "loops"].includes(name));
 const fieldOf = (trace, name) => (Object.hasOwn(trace.fields, name) ? trace.fields[name] : null);
 
 // A choice among all the values of those fields, for items whose trace `traceOf` gives.

@@ -54,7 +54,7 @@ function foldRuns(trace, items, isOn, open, onOpen) {
 }
 
 function traceFacts(trace, stepLink) {
-  const siblings = samplesOf(trace).length, fields = Object.entries(trace.fields);
+  const siblings = samplesOf(trace).length, fields = dataFields(trace);
   return [
     h("p.question", rich(trace.rich)),
     terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", verdict(trace)]], trace.cut_off && ["Answer", "none, since the trace was cut off"],
@@ -111,6 +111,7 @@ function traceBody(trace) {
     panel.update(...(visible.size ? [Math.min(...visible), Math.max(...visible)] : [0, -1]));
   }, { rootMargin: "-150px 0px 0px" });
   items.forEach((item) => watcher.observe(item));
+  if (query.has("lanes")) timeline.style.setProperty("--covered", "16rem"); // The first scroll comes before the panel is measured.
   new ResizeObserver(() => timeline.style.setProperty("--covered", `${panel.offsetHeight}px`)).observe(panel);
   const toggle = (name, title, then) => h("label", h("input", { type: "checkbox", checked: query.has(name), onchange: ({ target }) => {
     open.clear();
@@ -131,7 +132,7 @@ function traceBody(trace) {
 // A trace with all that can be had of it.
 async function fetched(number) {
   const known = data.byNumber.get(number);
-  if (data.live && !known?.asked) data.byNumber.set(number, { ...known, ...(await ask(`traces/${number}`)), asked: true });
+  if (data.live && !known?.asked) data.byNumber.set(number, Object.assign(known ?? {}, await ask(`traces/${number}`), { asked: true }));
   return data.byNumber.get(number);
 }
 
