@@ -2,8 +2,8 @@
 
 python benchmarks/report_size.py OUT [STEPS | STORE]
 
-A STORE of real traces, such as `ssae annotate DATA -o STORE` writes, is reported as it is. Otherwise the traces
-are planted, and the backbone is tiny and random, with as many features as the default one has.
+A STORE of real traces, such as `ssae annotate DATA -o STORE` writes, is reported as it is. Otherwise the
+traces are planted, and the backbone is tiny and random, with as many features as the default one has.
 """
 
 import sys

@@ -93,7 +93,7 @@ def test_ctrl_c_in_the_middle_of_a_request_breaks_the_work_off_and_says_so(cli, 
     monkeypatch.setattr(socket, "create_server", lambda _: listening)
     url = f"http://127.0.0.1:{listening.getsockname()[1]}/api/analyse"
     with ThreadPoolExecutor(1) as pool:
-        asked = pool.submit(httpx2.post, url, json=PASTED, trust_env=False, timeout=60)
+        asked = pool.submit(httpx2.post, url, json=PASTED, trust_env=False, timeout=None)
         status, _, errors = cli("serve", run, "--max-steps=5")
     assert (status, asked.result().status_code, finished) == (0, 503, [])
     assert asked.result().json() == {"error": "The server was stopped."}

@@ -80,6 +80,8 @@ def test_runs_fold_and_moves_get_named_rows_and_a_reload_keeps_both(page, visit,
     page.reload()
     expect(page.locator(".chosen")).to_be_visible()
     expect(hidden).to_have_count(len(numbers) - folded)
+    visit(f"trace/1?fold=1&step={numbers[-1]}")
+    expect(page.locator(".chosen")).to_be_in_viewport()
 
 
 def test_the_list_has_ribbons_and_leads_to_a_question_side_by_side(page, visit, annotated):

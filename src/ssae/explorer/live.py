@@ -21,14 +21,17 @@ _SIMILAR = 10
 _KEPT_CONTEXTS = 4
 
 
+def _trace(question: str, steps: Sequence[str]) -> Trace:
+    return Trace("pasted", question, tuple(map(Step, steps)))
+
+
 class Live:
     def __init__(self, results: Results) -> None:
         self._results, self._model = results, results.inputs.model
         self._editor = lru_cache(_KEPT_CONTEXTS)(self._new_editor)
 
     def _new_editor(self, question: str, *steps: str) -> StepEditor:
-        trace = Trace("pasted", question, tuple(map(Step, steps)))
-        return StepEditor(self._model, trace, -1, explanation=self._results.explanation)
+        return StepEditor(self._model, _trace(question, steps), -1, explanation=self._results.explanation)
 
     @cached_property
     def _codes(self) -> tuple[sparse.csr_array, np.ndarray]:
@@ -60,7 +63,8 @@ class Live:
 
     def similar(self, question: str, steps: Sequence[str]) -> list[Shown]:
         """The stored steps whose codes are nearest to that of the last of `steps`, by cosine."""
-        code, (codes, norms) = self._editor(question, *steps).code.numpy(), self._codes
+        code = self._model.encode(_trace(question, steps)).codes[-1].numpy()
+        codes, norms = self._codes
         cosines = codes @ code / (norms * np.linalg.norm(code)).clip(1e-12)
         nearest = np.argsort(-cosines, kind="stable")[: _SIMILAR + 1]
         found = [

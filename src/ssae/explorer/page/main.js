@@ -11,16 +11,17 @@ const VIEWS = new Map([
 
 // The address at which each tab was left, which its link leads back to.
 const leftAt = new Map();
+let turns = 0;
 
 async function route(event) {
-  const hash = location.hash, { path, query } = address(), [name, argument] = path.split("/");
+  const turn = ++turns, { path, query } = address(), [name, argument] = path.split("/");
   if (event) leftAt.set(new URL(event.oldURL).hash.split("?")[0], new URL(event.oldURL).hash);
   leftAt.delete(url(path));
   viewKeys.clear();
   const [view, tab] = VIEWS.get(name) ?? [() => missing("There is no such view.")], main = document.querySelector("main");
   main.setAttribute("aria-busy", true);
   const content = await (async () => view(argument, query))().catch((error) => missing(error.message));
-  if (hash !== location.hash) return;
+  if (turn !== turns) return; // The reader has gone on while this view waited for the server.
   show(main, content).removeAttribute("aria-busy");
   show(document.querySelector("nav"), [...VIEWS].map(([name, [, , title]]) =>
     title && h("a", { href: leftAt.get(url(name)) ?? url(name), "aria-current": name === tab && "page" }, title)));
