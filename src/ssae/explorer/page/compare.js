@@ -1,7 +1,7 @@
 // The moves and features that separate two sets of traces, and steps from each side.
 
 const pairName = ({ a, b }) => `${a.name} against ${b.name}`;
-const NO_FIELD = "nothing";
+const NO_FIELD = "nothing", EXAMPLES_A_SIDE = 6;
 
 // The comparison that the URL asks for, or else the first.
 function chosenComparison(query) {
@@ -48,12 +48,14 @@ const atEqualLength = ({ significant, length_matched: matched }) => significant 
 function differenceColumns(comparison, rows) {
   const reach = Math.max(0.01, ...rows.flatMap((row) => row.interval ?? row.difference).map(Math.abs));
   const [a, b] = [comparison.a, comparison.b].map((side) => sideName(comparison, side));
+  const examplesLink = (row) =>
+    h("a", { href: url(`examples/${encodeURIComponent(rowKey(row))}`, placeOf(comparison)), "aria-label": `Examples of ${rowTitle(row)}` }, "examples");
   return {
-    columns: ["|left title", `${a}|group`, `${b}|group`, "Difference, points", "|optional", "Effect|optional", "q|optional", "At equal length|optional group", "|"],
-    row: (row) => Object.assign([rowName(row), percent(row.rate_a), percent(row.rate_b),
+    columns: ["|left title", `${a}|group`, `${b}|group`, "Difference, points", "|optional", "Effect|optional", "q|optional", "At equal length|optional group", "|optional"],
+    row: (row) => Object.assign([[rowName(row), h("small.narrow", examplesLink(row))], percent(row.rate_a), percent(row.rate_b),
       [points(row.difference), row.interval && h("small.interval", ` ${row.interval.map((end) => points(end)).join(" to ")}`)], whisker(row, reach),
       signed(row.effect_size), row.q < 0.001 ? "< 0.001" : fixed(row.q, 3), atEqualLength(row),
-      h("a", { href: url(`examples/${encodeURIComponent(rowKey(row))}`, placeOf(comparison)), "aria-label": `Examples of ${rowTitle(row)}` }, "examples")],
+      examplesLink(row)],
     { leading: row.significant && row.feature == null }),
     record: (row) => [["kind", row.group], ["feature", row.feature], ["name", row.label], [`rate in ${a}`, row.rate_a], [`rate in ${b}`, row.rate_b],
       ["difference", row.difference], ["low", row.interval?.[0]], ["high", row.interval?.[1]], ["effect_size", row.effect_size], ["p", row.p], ["q", row.q],
@@ -104,15 +106,18 @@ function examplesView(argument, query) {
   const row = [...(comparison?.moves ?? []), ...(comparison?.differences ?? [])].find((found) => rowKey(found) === key);
   if (!row) return missing("This page has no such comparison.");
   const search = row.feature == null ? { [row.group]: row.label } : { feature: row.feature };
+  const strength = (item) => (row.feature != null ? valueOf(item, row.feature)
+    : Number((row.group === "move" ? [moveAt(item.trace, item.at)] : marksAt(item.trace, item.at)).some((entry) => entry?.name === row.label)));
   const column = (side, rate, examples) => {
     const isRest = side === comparison.b && side.name === "the rest", field = `${comparison.by} is ${isRest ? `not ${comparison.a.name}` : side.name}`;
     const isOfSide = (value) => value != null && (isRest ? value !== comparison.a.name : value === side.name);
     const held = ({ trace, step }) => data.byNumber.get(trace)?.steps && { trace: data.byNumber.get(trace), step: data.byNumber.get(trace).steps[step], at: step };
     const shown = examples.map((found) => (held(found) ? stepInContext(held(found), row.feature) : [rich(found.text), " ", h("small", traceLink(found.trace, found.trace_id, found.step))]));
-    // A comparison brings examples only of its first discoveries. Those of other features are among the page's steps.
-    if (!shown.length && row.feature != null) {
-      const found = allSteps().filter((item) => valueOf(item, row.feature) > 0 && isOfSide(fieldOf(item.trace, comparison.by)));
-      shown.push(...found.sort((x, y) => valueOf(y, row.feature) - valueOf(x, row.feature)).slice(0, 5).map((item) => stepInContext(item, row.feature)));
+    // A comparison brings few examples, and none for most features. The page's own steps add some, each from another trace.
+    const seen = new Set(examples.map(({ trace }) => trace)), found = allSteps().filter((item) => strength(item) > 0 && isOfSide(fieldOf(item.trace, comparison.by)));
+    for (const item of found.sort((x, y) => strength(y) - strength(x))) {
+      if (shown.length < EXAMPLES_A_SIDE && !seen.has(item.trace.number)) shown.push(stepInContext(item, row.feature));
+      seen.add(item.trace.number);
     }
     return h("section.side", h("h2", sideName(comparison, side), h("small", ` ${percent(rate)} of steps`)),
       shown.length ? shown.map((step) => h("div.found", step)) : h("p.soft", rate ? "This page holds none of its steps." : "No step has it."),

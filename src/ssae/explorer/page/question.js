@@ -15,7 +15,7 @@ function stackedRibbons(samples, width) {
     const drawing = drawRibbon(trace, width, { scale }), top = y, outcome = plainText(verdict(trace));
     const title = [`Trace ${trace.id}`, particulars(trace, samples), trace.answer != null && `answers ${shortened(trace.answer, 30)}`, outcome].filter(Boolean).join(" · ");
     y += drawing.height.baseVal.value + 28;
-    return [svg("a", { href: url(`trace/${trace.number}`) }, label(0, top + 13, title, "start", { "font-size": 13 })),
+    return [svg("a", { href: url(`trace/${trace.number}`) }, label(0, top + 13, shortened(title, Math.floor(width / 7.2)), "start", { "font-size": 13 })),
       svg("g", { class: "ribbon", transform: `translate(0 ${top + 18})`, onclick: ({ clientX, currentTarget }) => {
         location.hash = url(`trace/${trace.number}`, { step: drawing.stepAt({ clientX: clientX - currentTarget.ownerSVGElement.getBoundingClientRect().left }) });
       } }, svg("title", {}, describeRibbon(trace)), [...drawing.children])];
