@@ -54,7 +54,7 @@ def _feature(feature: Feature, places: dict[Example, dict[str, Any]]) -> dict[st
             for example in examples
         ]
 
-    found = asdict(feature) | {"examples": shown(feature.examples)}
+    found: dict[str, Any] = asdict(feature) | {"examples": shown(feature.examples)}
     if feature.behaviour:
         found["behaviour"]["typical_steps"] = shown(feature.behaviour.typical_steps)
     return found

@@ -49,10 +49,11 @@ class Run:
 
 def legend_of(steps: pa.Table) -> Legend | None:
     """The legend of the moves and marks in some rows of a store. None if it has none."""
-    moves, marks = (
-        steps.schema.field(column).type.names if column in steps.column_names else []
-        for column in ("move_probabilities", "mark_probabilities")
-    )
+
+    def names(column: str) -> list[str]:
+        return steps.schema.field(column).type.names if column in steps.column_names else []
+
+    moves, marks = names("move_probabilities"), names("mark_probabilities")
     return Legend.of(moves, marks) if moves else None
 
 

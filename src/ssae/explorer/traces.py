@@ -112,7 +112,7 @@ def encoded(
 def shown_trace(results: Results, stored: StoredTrace, with_scores: bool = True) -> Shown:
     """A trace with all its features."""
     checked = checked_trace(stored, results.checker, None) if results.checker and with_scores else None
-    shown = {"steps": list(_steps(stored, checked)), "first_error": checked and checked.first_error}
+    shown: Shown = {"steps": list(_steps(stored, checked)), "first_error": checked and checked.first_error}
     # A trace that is read now gets its moves from the model's present head, which need not be the store's.
     if (legend := legend_of(stored.rows)) and legend != results.legend:
         shown["legend"] = asdict(legend)
