@@ -43,7 +43,7 @@ class Compare(ThinkingCommand):
 
 
 def _matched(matched: "Matched | None") -> str | None:
-    return matched and f"{matched.difference:+.1%} {'holds' if matched.survives else 'unclear'}"
+    return f"{matched.difference:+.1%} {'holds' if matched.survives else 'unclear'}" if matched else None
 
 
 def _row(found: "Difference") -> dict[str, object]:

@@ -31,7 +31,9 @@ class Stats(ThinkingCommand):
 
 def _cell(estimate: "Estimate | None", spec: str = ".0%") -> str | None:
     """An interval of no width, as one question gives, is left out."""
-    return estimate and format(estimate if estimate.low < estimate.high else estimate.value, spec)
+    if estimate is None:
+        return None
+    return format(estimate if estimate.low < estimate.high else estimate.value, spec)
 
 
 def _show_overview(statistics: "Statistics") -> None:

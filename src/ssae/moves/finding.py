@@ -193,7 +193,9 @@ def _matches(traces: Selection, query: _Query, thinking_only: bool) -> tuple[np.
             rows = table.select(["trace", "step", "text"]).filter(scores > 0)
             texts = np.fromiter(map(hash, rows["text"].to_pylist()), np.int64)
             columns = [rows["trace"].to_numpy(), rows["step"].to_numpy(), scores[scores > 0], texts]
-            found.append(np.rec.fromarrays(columns, names="trace,step,score,text"))
+            names = ("trace", "step", "score", "text")
+            kinds = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
+            found.append(np.rec.fromarrays(columns, dtype=kinds))
     return np.concatenate(found), searched
 
 
