@@ -76,7 +76,8 @@ def _text(text: str) -> Shown:
 def _steps(stored: StoredTrace, checked: Checked | None) -> Iterator[Shown]:
     tokens, features, values, triggers = stored.tokens, stored.features, stored.values, stored.triggers
     for number, step in enumerate(stored.trace.steps):
-        shown = _text(step.text) | {
+        shown: Shown = {"rich": None} | _text(step.text)  # The server's routes promise this key.
+        shown |= {
             "thinking": step.thinking,
             "label": step.label,
             "tokens": tokens[number],
