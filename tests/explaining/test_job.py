@@ -76,15 +76,20 @@ def test_test_questions_are_never_fitted_to(lexical, tmp_path, caplog):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"recipe": "paper"}, {"step_tokens": 4}], ids=["paper", "steps in parts"]
+    "settings",
+    [{"recipe": "paper"}, {"step_tokens": 4}, {"step_tokens": 4, "role_clusters": 4}],
+    ids=["paper", "steps in parts", "roles"],
 )
 def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
     odd = make_trace("Odd?", ["", "é → 猫 * _", "7"], id="odd")
     explanation = ssae.explain([*tiny.TRACES[:3], odd], tiny.model(**settings), tmp_path, examples=1)
     live = [feature for feature in explanation if not feature.dead]
-    assert all(feature.searched == 1 for feature in live)
+    assert all(feature.searched == (0 if feature.is_behaviour else 1) for feature in live)
     assert any(feature.patterns and feature.examples[0].trigger for feature in live)
-    assert all(3 <= len(feature.label.split()) <= 6 for feature in live if feature.label)
+    assert any(feature.role for feature in explanation) == ("role_clusters" in settings)
+    assert all(feature.label for feature in live if feature.is_behaviour)
+    labels = [feature.label for feature in live if feature.label and not feature.is_behaviour]
+    assert all(3 <= len(label.split()) <= 6 for label in labels)
 
 
 class Oracle:
@@ -147,7 +152,8 @@ def test_a_store_is_explained_as_its_files_are_and_needs_its_model_only_to_searc
     from_traces = ssae.explain(tiny.TRACES[:8], model, tmp_path / "a", minutes=0)
     shutil.rmtree(model)
     assert ssae.explain(store.folder, out=tmp_path / "b", minutes=0) == from_traces
-    assert {(feature.group, feature.role) for feature in from_traces} == {("content", False), ("role", True)}
+    kinds = {(feature.group, feature.is_behaviour) for feature in from_traces}
+    assert kinds == {("content", False), ("behaviour", True)}
     with pytest.raises(ssae.SSAEError, match="needs the model"):
         ssae.explain(store.folder, out=tmp_path / "b", minutes=1)
 

@@ -219,7 +219,7 @@ def test_version_1_is_read_and_resumed(sample, tmp_path):
 def test_help_and_a_served_model_need_no_torch(server, tmp_path, out):
     script = (
         "import sys, contextlib; from ssae.cli.main import main\n"
-        "with contextlib.suppress(SystemExit): main(['sample', '--help'])\n"
+        "with contextlib.suppress(SystemExit): main(['sample', '--help-all'])\n"
         "sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
     )
     flags = ["sample", write(tmp_path / "q.jsonl", ROWS), "-o", out, "--llm=mock", f"--llm-url={server.url}"]

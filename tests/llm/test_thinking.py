@@ -1,12 +1,10 @@
 """Short answers and step-by-step writing, from models that think and servers that trim."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from ssae import SSAEError, make_trace
 from ssae.explaining.model_labels import write_labels
-from ssae.explaining.results import Example
+from ssae.explaining.results import Example, Feature
 from ssae.explaining.taxonomy import classify_by_model, read_taxonomy
 from ssae.llm import LLM, Decoding, LLMConfig
 from ssae.llm.asking import read_verdict
@@ -41,7 +39,7 @@ def test_the_judge_labels_and_categories_get_room_to_think(server, manner):
     thinker(server, manner, "No.")
     trace = make_trace("Q?", ["a", "b"])
     assert judge(server.llm(), [(trace, 0), (trace, 1)], "correctness").tolist() == [0, 0]
-    feature = SimpleNamespace(number=3, patterns=(), label="adding up two amounts")
+    feature = Feature(3, label="adding up two amounts")
     thinker(server, manner, feature.label)
     examples = {3: [Example("t", 0, 1.0, "3 ", "+", " 4")]}
     assert write_labels(server.llm(), [feature], examples) == {3: feature.label}
