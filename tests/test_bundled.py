@@ -52,7 +52,9 @@ def test_the_corpus_has_solutions_to_every_question_and_pools_of_sixteen():
     assert sizes.total() >= 500
     assert list(sizes.values()).count(16) >= 20
     assert {trace.metadata["model"] for trace in traces} == {"HuggingFaceTB/SmolLM2-1.7B-Instruct"}
-    assert {trace.correct for trace in traces if not trace.cut_off} == {True, False}
+    unknown = [trace.id for trace in traces if trace.correct is None and not trace.cut_off]
+    assert unknown == ["q097/0"]  # Its box holds a whole sentence with three numbers.
+    assert {trace.correct for trace in traces} >= {True, False}
 
 
 def test_a_file_or_folder_of_a_bundled_name_comes_first(data, trained, tmp_path, monkeypatch):

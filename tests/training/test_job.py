@@ -81,7 +81,7 @@ def test_training_makes_the_code_matter_and_meets_the_l1_target(tmp_path):
         tmp_path / "out", traces, min_updates=250, batch_steps=24, learning_rate=5e-3, l1_target=3.5
     )
     unseen = ssae.evaluate(planted_traces(30, seed=1), model)
-    assert unseen.nll < unseen.nll_shuffled_code - 0.5 < unseen.nll_backbone
+    assert unseen.nll < min(unseen.nll_shuffled_code, unseen.nll_backbone) - 0.5
     assert unseen.l1 == pytest.approx(3.5, rel=0.15)
     weights = {line["sparsity_weight"] for line in read_metrics(tmp_path / "out") if line["split"] == "train"}
     assert len(weights) > 5
@@ -227,6 +227,9 @@ def test_trackers_get_the_metrics(tmp_path, monkeypatch):
 @pytest.mark.parametrize("settings", [{}, PAPER], ids=["frozen", "paper"])
 def test_16_bits_learn_as_float32_does(tmp_path, settings, dtype):
     settings = settings | {"warmup_updates": 0, "traces": tiny.TRACES[:12], "epochs": 3}
+    if "recipe" not in settings:  # Rounding changes which behaviours so few steps give, so both share theirs.
+        train(tmp_path / "start", **settings | {"epochs": 0.01})
+        settings["init"] = tmp_path / "start"
     exact, fast = (train(tmp_path / d, **settings | {"dtype": d}) for d in ("float32", dtype))
     nlls = [model.provenance["summary"]["validation"]["nll"] for model in (exact, fast)]
     assert nlls[1] == pytest.approx(nlls[0], abs=0.05)

@@ -27,9 +27,9 @@ def test_the_controller_follows_equation_7():
 
 def test_revival_lifts_only_the_idle_features_nearest_to_firing():
     margins = torch.tensor([[-0.1, -1.0, -2.0, -3.0]], requires_grad=True)
-    revival_losses(margins, torch.zeros(1, 1), torch.tensor([False, True, True, True])).sum().backward()
+    revival_losses(margins, torch.zeros(1, 4), torch.tensor([False, True, True, True])).sum().backward()
     assert margins.grad.tolist() == [[0, -1, -1, 0]]
-    assert revival_losses(margins, torch.zeros(1, 1), torch.zeros(4, dtype=torch.bool)).tolist() == [0]
+    assert revival_losses(margins, torch.zeros(1, 4), torch.zeros(4, dtype=torch.bool)).tolist() == [0]
 
 
 def test_overflow_is_what_the_limit_alone_keeps_out():
