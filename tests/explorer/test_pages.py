@@ -117,7 +117,7 @@ def test_a_pasted_trace_is_analysed_steered_and_matched(page, run, served):
         reset.click()
         expect(reset).to_be_disabled()
         assert float(page.get_by_role("slider").first.input_value()) == pytest.approx(
-            editor.code.max(), abs=0.01
+            float(editor.code.max()), abs=0.01
         )
         expect(page.locator("output")).to_have_text(editor.decode(editor.code))
     page.get_by_role("button", name="Find similar steps").click()
