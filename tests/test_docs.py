@@ -1,6 +1,8 @@
-"""The Python examples in the README and the docs run, on tiny models in place of the real ones."""
+"""In the README and the docs, commands parse, links resolve, and Python examples run on tiny models."""
 
+import importlib
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,14 +11,15 @@ import pytest
 import ssae
 import tiny
 from ssae import bundled
+from ssae.cli.parsing import parse
 from ssae.training import job
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text(encoding="utf-8")
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +29,9 @@ def demo(data, probed, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks_of(page, "python")], ids=lambda page: page.name
+)
 def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo, "runs/demo")
@@ -38,6 +43,46 @@ def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(bundled, "MODEL", demo)
     resolve, small = job.resolve, tiny.TRAINING | {"backbone": tiny.backbone()}
     monkeypatch.setattr(job, "resolve", lambda given, *rest: resolve(given | small, *rest))
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
+    for example in blocks_of(page, "python"):
         exec(example, {})
     assert capsys.readouterr().out
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+
+
+def commands_in(page):
+    """The words after `ssae` in each line of the page's shell examples, also behind a launcher."""
+    for line in "".join(blocks_of(page, "sh")).replace("\\\n", " ").splitlines():
+        if call := re.search(r"(?:^|[ /])ssae (.*)", line.partition(" # ")[0]):
+            yield shlex.split(call[1].replace("$SLURM_ARRAY_TASK_ID", "0"))
+
+
+def test_commands_parse():
+    commands = [words for page in PAGES for words in commands_in(page)]
+    assert len(commands) > 50
+    for name, *args in commands:
+        module = importlib.import_module(f"ssae.cli.{name.replace('-', '_')}")
+        try:
+            parse(getattr(module, name.title().replace("-", "")), name, args)
+        except SystemExit:
+            pytest.fail(f"This does not parse: ssae {name} {shlex.join(args)}")
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        has_anchor_to_check = anchor and target.name not in ("README.md", "measurements.md")
+        if not target.exists() or (has_anchor_to_check and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert not broken
