@@ -1,4 +1,4 @@
-"""Stores whose moves are written down by hand."""
+"""Stores whose moves are set by the test, and not by a head."""
 
 import pyarrow as pa
 
