@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from ssae import Step, Trace
-from ssae.moves.first_answer import first_answer
+from ssae.moves.first_answer import first_answer, is_declined
 
 
 def trace(question, answer, *texts):
@@ -35,3 +35,16 @@ def test_the_write_up_and_a_trace_that_was_cut_off_have_no_first_answer():
     assert first_answer(replace(solved, steps=(Step("Add.", thinking=True), Step("It is 12.")))) is None
     assert first_answer(replace(solved, cut_off=True)) is None
     assert first_answer(replace(solved, steps=(Step("Add."), Step("It is 12.")))) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "steps", "expected"),
+    [
+        ("234", ["There are 234 boys, but there is not enough information to count the peaches."], True),
+        (None, ["**Answer:** The problem lacks sufficient information."], True),
+        ("0", ["It cannot be determined, so I assume none.", r"\boxed{0}"], False),
+        ("5", ["She has 5 left."], False),
+    ],
+)
+def test_a_refusal_counts_though_it_mentions_a_number_unless_it_marks_one(answer, steps, expected):
+    assert is_declined(answer, steps) == expected

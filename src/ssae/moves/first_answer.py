@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ssae.traces import Trace
 from ssae.traces.equivalence import kind_of, letter_of
+from ssae.traces.extraction import marked_answer
 
 _STEPS_AHEAD = 12
 """A result that is only a stage on the way is put to use within this many steps."""
@@ -35,7 +36,8 @@ _LOOKS_BACK = re.compile(
     r"\b(?:wait|hold on|check\w*|verify|confirm|make sure|alternatively|another|again|answer|seems)\b"
 )
 _GIVES_UP = re.compile(
-    r"insufficient|unanswerable|unsolvable|(?:not|n't)(?: \w+)? (?:enough|sufficient) (?:info|data)"
+    r"insufficient|unanswerable|unsolvable"
+    r"|(?:not|n't|lacks?)(?: \w+)? (?:enough|sufficient) (?:info|data|context)"
     r"|(?:can ?not|can't|impossible to|not possible to|no way to|unable to)(?: \w+)? (?:determin|answer|solv)"
 )
 
@@ -139,9 +141,12 @@ def _first_match(pattern: re.Pattern[str], steps: Sequence[str]) -> int | None:
 
 def is_declined(answer: str | None, steps: Sequence[str]) -> bool:
     """Whether a finished trace ends by saying that the question cannot be answered."""
-    if answer is not None and kind_of(answer) != "words":
+    closing = steps[-_CLOSING_STEPS:]
+    if not any(_GIVES_UP.search(_plain(text)) for text in (answer or "", *closing)):
         return False
-    return any(_GIVES_UP.search(_plain(text)) for text in (answer or "", *steps[-_CLOSING_STEPS:]))
+    # Where a reply marks no answer, `answer` is merely its last number, which a refusal may mention too.
+    marked = marked_answer("\n".join(closing))
+    return marked is None or kind_of(marked) == "words"
 
 
 def first_answer_in(
