@@ -188,3 +188,11 @@ def test_the_paper_recipe_keeps_its_layout():
     assert tiny.model(tiny.backbone("qwen3", chat=True), recipe="paper").config.layout == "plain"
     with pytest.raises(SSAEError, match="learned separator"):
         tiny.model(recipe="paper", layout="native")
+
+
+def test_markup_does_not_tell_an_edited_step_from_the_original():
+    trace = make_trace("How many?", "Step 1: So 2+3 = <<2+3=5>>5 pens.\n**Step 2: Now 5*2 = 10**\n")
+    steps = tuple(replace(step, text=step.text.replace("5", "6")) for step in trace.steps)
+    original, edited = (text_read(layout_with(), each) for each in (trace, replace(trace, steps=steps)))
+    assert original == PROMPT + "Step 1: So 2+3 = 5 pens.\n**Step 2: Now 5*2 = 10**\n"
+    assert edited == original.replace("5", "6")

@@ -21,7 +21,14 @@ import numpy as np
 
 from ssae.model.layout import TokenLayout, Window, cut_at_tokens
 from ssae.traces import Step, Trace
-from ssae.traces.markup import END_TOKEN, regions, without_markup, without_think_tags
+from ssae.traces.markup import (
+    CALCULATOR_NOTE,
+    END_TOKEN,
+    STEP_PREFIX,
+    regions,
+    without_markup,
+    without_think_tags,
+)
 
 SEPARATOR_TOKENS = 4
 """Windows keep room for a separator of this many tokens. A longer one closes its step at the last of them."""
@@ -94,11 +101,20 @@ def _after(step: Step, text: str) -> str:
 
 
 def _as_written(step: Step, text: str) -> str:
-    """The step with the markup that reading took from it, such as `Step 2:`, unless it was edited."""
+    """The step with the markup that reading took from it, such as `Step 2:`.
+
+    Markup must not tell an edited step from an original, or a probe would know corruptions by that alone.
+    So an edited step keeps its prefix, and no step keeps calculator notes, which an edit would belie.
+    """
     written = text[step.start : step.end] if _is_placed(step, text) else step.text
-    if written == step.text or _bare(written).split() != step.text.split():
+    if written == step.text:
+        return written
+    if _bare(written).split() == step.text.split() and not CALCULATOR_NOTE.search(written):
+        return END_TOKEN.sub("", written).rstrip()
+    prefix = STEP_PREFIX.match(written)
+    if not prefix or not step.text.strip() or STEP_PREFIX.match(step.text):
         return step.text
-    return END_TOKEN.sub("", written).rstrip()
+    return prefix[0] + step.text.removeprefix(prefix[1] or "")
 
 
 def _bare(text: str) -> str:
