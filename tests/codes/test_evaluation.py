@@ -65,3 +65,19 @@ def test_a_single_step_and_features_that_never_fire_cause_no_nan():
     result = ssae.evaluate([make_trace("One?", ["Yes."])], model)
     assert (result.dead, result.l0, result.nll_shuffled_code, result.jaccard) == (1, 0, None, None)
     json.dumps(asdict(result), allow_nan=False)
+
+
+def test_batches_are_halved_when_memory_runs_out_and_nothing_counts_twice(caplog):
+    model, traces, calls = tiny.model(), tiny.TRACES[:3], []
+    whole = ssae.evaluate(traces, model)
+
+    def allocate(module, inputs):
+        calls.append(module)
+        if len(calls) == 2:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    model.decoder.register_forward_pre_hook(allocate)
+    halved = ssae.evaluate(traces, model)
+    assert "Memory ran out" in caplog.text
+    assert (halved.steps, halved.tokens) == (whole.steps, whole.tokens)
+    assert halved.nll == pytest.approx(whole.nll, rel=1e-4)

@@ -108,3 +108,12 @@ def test_validation_measures_the_held_out_questions_without_noise(watched):
     assert summary["validation"] == pytest.approx(
         {n: getattr(plain, n) for n in summary["validation"]}, abs=1e-3
     )
+
+
+def test_running_out_of_memory_names_the_setting_to_lower(tmp_path, monkeypatch):
+    def allocate(self):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(Trainer, "_update", allocate)
+    with pytest.raises(ssae.SSAEError, match="Lower --micro-batch-tokens, which is 4096"):
+        ssae.train(TRACES[:3], tmp_path / "model", backbone=tiny.backbone(), cache=False, **tiny.TRAINING)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from ssae.model.encoding import merge_parts, sorted_batches, step_numbers
 from ssae.model.layout import Window
 from ssae.settings import Use
 from ssae.store.corpus import Data
-from ssae.store.inputs import Inputs
+from ssae.store.inputs import Inputs, ReadChunk
 from ssae.validation import checked, typed
 
 FORMAT = Format("ssae-evaluation", 1)
@@ -109,6 +110,11 @@ class _Tally:
         self._sums[figure, source] += values.sum().item()
         self._counts[figure, source] += len(values)
 
+    def include(self, other: "_Tally") -> None:
+        for key, count in other._counts.items():
+            self._sums[key] += other._sums[key]
+            self._counts[key] += count
+
     def mean(self, figure: str, source: str) -> Any:
         count = self._counts[figure, source]
         return self._sums[figure, source] / count if count else None
@@ -138,6 +144,27 @@ class _Tally:
         self.add("exact", source, (merge_parts(torch.cat(misses)[:, None], step)[:, 0] == 0) & is_whole)
 
 
+def _score(
+    model: SSAE, chunk: ReadChunk, earlier: Tensor, random: np.random.Generator
+) -> tuple[_Tally, Tensor]:
+    """A chunk's figures and its codes [steps, features]. `earlier` are the codes of the chunk before."""
+    tally, steps = _Tally(), step_numbers(chunk.by_trace)
+    batched = list(sorted_batches(model, chunk.windows, chunk.states))
+    step = torch.from_numpy(np.concatenate([steps[i] for indices, _ in batched for i in indices]))
+    batches = [batch for _, batch in batched]
+    values = torch.cat([model.activate(batch).values for batch in batches])
+    codes, _ = to_codes(merge_parts(values.cpu(), step), model.config)
+    for batch in batches:
+        assert batch.states is not None
+        tally.add_nll("backbone", batch, -batch.states.logprobs)
+    tally.add_decoding("true", model, batches, codes, step)
+    # Each step borrows the code of another, from this chunk or the one before.
+    if len(pool := torch.cat([codes, earlier])) > 1:
+        others = (np.arange(len(codes)) + random.integers(1, len(pool), len(codes))) % len(pool)
+        tally.add_decoding("shuffled", model, batches, pool[others], step)
+    return tally, codes
+
+
 @torch.no_grad()
 def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
     """Evaluate on the traces with these `numbers`, or on all."""
@@ -146,21 +173,10 @@ def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
         raise SSAEError(f"{NO_DECODER} `ssae explain` describes its features.")
     tally, statistics, random = _Tally(), CodeStatistics(model.features), np.random.default_rng(0)
     earlier = torch.empty(0, model.features)
-    for by_trace, windows, states in inputs.read_states(numbers, "Evaluating"):
-        steps, batched = step_numbers(by_trace), list(sorted_batches(model, windows, states))
-        step = torch.from_numpy(np.concatenate([steps[i] for indices, _ in batched for i in indices]))
-        batches = [batch for _, batch in batched]
-        values = torch.cat([model.activate(batch).values for batch in batches])
-        codes, _ = to_codes(merge_parts(values.cpu(), step), model.config)
+    for chunk in inputs.read_states(numbers, "Evaluating"):
+        of_chunk, codes = model.backbone.within_memory(partial(_score, model, chunk, earlier, random))
+        tally.include(of_chunk)
         statistics.add(sparse.csr_array(codes.numpy()))
-        for batch in batches:
-            assert batch.states is not None
-            tally.add_nll("backbone", batch, -batch.states.logprobs)
-        tally.add_decoding("true", model, batches, codes, step)
-        # Each step borrows the code of another, from this chunk or the one before.
-        if len(pool := torch.cat([codes, earlier])) > 1:
-            others = (np.arange(len(codes)) + random.integers(1, len(pool), len(codes))) % len(pool)
-            tally.add_decoding("shuffled", model, batches, pool[others], step)
         earlier = codes
 
     sparsity = statistics.result()

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ssae.console import progress
-from ssae.device import release_memory
+from ssae.device import is_out_of_memory, release_memory
 from ssae.errors import SSAEError
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
@@ -81,6 +81,20 @@ class Trainer:
 
     def fit(self) -> dict[str, float] | None:
         """Train to the end of the schedule, and return the last validation figures."""
+        try:
+            return self._fit()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        # Passes are not halved on the spot, since the other ranks would wait for this one's gradients.
+        checkpointing = "--gradient-checkpointing, or " * (self.model.config.recipe == "paper")
+        raise SSAEError(
+            f"Training ran out of memory on {self.model.device}. Lower --micro-batch-tokens, which is "
+            f"{self.config.micro_batch_tokens}, and run it again to resume. A pass holds at least one "
+            f"window, so long traces may need {checkpointing}a lower --context-tokens in a new folder."
+        )
+
+    def _fit(self) -> dict[str, float] | None:
         state = self.state
         saved: float | None = state.seconds
         origin, released = time.monotonic() - state.seconds, state.seconds
