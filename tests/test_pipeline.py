@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from transformers import AutoModelForCausalLM
 
 import ssae
 import tiny
@@ -169,3 +170,15 @@ def test_a_released_run_on_cut_off_traces_says_why_it_is_redone_and_loses_nothin
     assert sorted(path.name for path in folder.glob("replaced/*")) == ["codes-1", "explanation-1"]
     after = {file.read_bytes() for file in folder.rglob("*") if file.is_file()}
     assert {name.name for name, content in before.items() if content not in after} <= {"run.json"}
+
+
+def test_a_run_takes_a_backbone_that_is_loaded_already(tmp_path):
+    loaded, passes = AutoModelForCausalLM.from_pretrained(tiny.backbone()), []
+    loaded.model.layers[0].register_forward_hook(lambda *_: passes.append(True))
+    settings = {"backbone": loaded, "explain_minutes": 0, "cache": False}
+    first = ssae.run(tiny.TRACES[:3], tmp_path / "first", **settings | tiny.TRAINING)
+    assert passes
+    passes.clear()
+    second = ssae.run(tiny.TRACES[:3], tmp_path / "second", model=tmp_path / "first", **settings)
+    assert passes
+    assert second.evaluation.nll == pytest.approx(first.evaluation.nll, rel=1e-3)

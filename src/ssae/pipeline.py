@@ -34,6 +34,7 @@ from ssae.model import folders
 from ssae.model.base import SSAE
 from ssae.model.checkpoint import SavedModel
 from ssae.model.move_record import find_head
+from ssae.model.pretrained import Loaded
 from ssae.parallel import Group
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
@@ -102,7 +103,10 @@ def run(
         explain_minutes: The time budget of the search for the features' patterns.
         probe_steps: About how many steps are probed; 0 for no probes.
         settings: The other flags of `ssae run`, with underscores.
+            `backbone` may also be a loaded transformers model, or a pair of one and its tokenizer.
     """
+    if loaded := Loaded.of(settings.get("backbone")):
+        settings["backbone"] = loaded.name
     folder, given = Path(out), given_settings(preset, config, settings)
     of_training = [name for name in given if name not in setting_names(Use)]
     if model is not None and init:
@@ -118,6 +122,13 @@ def run(
     for source in (init, traces.store.folder if isinstance(traces, StoredTraces) else None):
         if source and Path(source).resolve().is_relative_to(folder.resolve()):
             raise SSAEError(f"{source} lies in the output folder, where it would be replaced. Give a new -o.")
+    if loaded:
+        given["backbone"] = loaded
+    if loaded and model is not None and not isinstance(model, SSAE):
+        runtime = use.runtime
+        model = SSAE.from_pretrained(
+            model, backbone=loaded, device=runtime.device, dtype=runtime.dtype, device_map=runtime.device_map
+        )
     training = partial(train, traces, init=init, **given) if model is None else None
     group = Group(choose_device(use.runtime.device))
     return _Run(folder, traces, use, model, training, explaining, probe_steps, group).through_stages()
