@@ -48,7 +48,7 @@ class TrainConfig:
     """The weight of the loss on features that only `max_active` keeps out of a code."""
     swap_share: Share = 0.0
     """The share of steps that the decoder must write from their behaviours and another step's content. It
-    makes edits of behaviour features work without guidance, and costs some reconstruction."""
+    strengthens edits of behaviour features, and costs some reconstruction."""
     candidates: Whole = 1536
     """Train with a softmax over about this many sampled tokens; 0 for the whole vocabulary."""
     validation_share: Share = 0.05
