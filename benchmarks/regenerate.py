@@ -31,11 +31,14 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
     model, train, test = out / "gsm8k/run", data / "gsm8k/train.jsonl", data / "gsm8k/test.jsonl"
     small = [f"--backbone={tiny}", "--epochs=1", "--min-updates=0"] if tiny else []
     brief = ["--minutes=0.05"] if tiny else []
+    no_search = ["--explain-minutes=0"] * bool(tiny)
     paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
     labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
+    default, bag = out / "default/run", out / "bag"
     thinker = out / "think_small/think-small"
     against_released = {
         "reading_against": ["reading_against.py", data, released],
+        "against_released": ["against_released.py", data, released],
         "codes_only": ["codes_only.py", data, released, 200 if tiny else 8000],
     }
     return {
@@ -44,14 +47,22 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "reading_cut_off": ["reading_cut_off.py", data],
         "first_answer": ["first_answer.py", data],
         "preset_costs": ["preset_costs.py", data],
-        "gsm8k": ["gsm8k.py", data, out / "gsm8k", *small, *["--explain-minutes=0"] * bool(tiny)],
+        "gsm8k": ["gsm8k.py", data, out / "gsm8k", "--role-clusters=16", *small, *no_search],
+        "default": ["gsm8k.py", data, default.parent, *small, *no_search],
+        "default_explain": ["ssae", "explain", train, "-m", default, "--test", test,
+                            *(brief or ["--minutes=5"])],
+        "default_length": ["ssae", "probe", train, "-m", default, "--test", test, "-o", out / "length",
+                           "--max-steps=12000", "--targets", "length", "--inputs", "naive", "words", "code"],
+        "bag": ["ssae", "train", train, "-o", bag, "--bag-of-tokens", *small],
+        "bag_figures": ["ssae", "evaluate", test, "-m", bag],
         "explain": ["ssae", "explain", train, "-m", model, "--test", test, *brief],
         "labels": ["ssae", "explain", train, "-m", model, "--test", test, "-o", out / "labelled", *brief,
                    "--llm", labeller, f"--llm-features={1 if tiny else 12}"],
-        "ten_features": ["ten_features.py", model],
-        "content": ["content.py", data, 4 if tiny else 250, model],
+        "content": ["content.py", data, 4 if tiny else 120, default, bag],
         "think_small": ["think_small.py", data, thinker.parent],
         "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
+        "ten_features": ["ten_features.py", thinker],
+        "held_out_moves": ["held_out_moves.py", data, out / "held_out_moves"],
         "swaps": ["swaps.py", data, thinker],
         "features": ["features.py", data, out / "features"],
         "halves": ["halves.py", model, test],

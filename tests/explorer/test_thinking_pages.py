@@ -200,8 +200,8 @@ def test_pasted_thinking_gets_its_ribbon_and_outlasts_a_reload_and_the_server(
         expect(page.locator(".similar .example").first).to_be_visible()
         expect(page.locator("input[type=range]")).to_have_count(0)
     expect(page.locator("#gone")).to_be_visible()
-    with pytest.raises(Exception, match="CONNECTION_REFUSED"):
-        page.reload()
+    with page.expect_event("load"), pytest.raises(Exception, match="CONNECTION_REFUSED"):
+        page.reload()  # The browser's error page has to load before the next reload can start.
     with serve(thinking / "store", int(url.rpartition(":")[2])):
         page.reload()
         expect(page.get_by_label("Solution")).to_have_value(trace.text)
