@@ -188,3 +188,18 @@ def figures(folder):
 
 def flags(settings):
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def directions(folder=None, scale=3.0, place="boundaries"):
+    """Random directions of `verify` and `plan`, for the tiny language model in `folder`."""
+    import numpy as np
+
+    from ssae.llm.directions import Direction, Directions, Target
+    from ssae.llm.intervention import weight_signs
+
+    folder = folder or backbone()
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    target = Target(str(folder), None, model.config.model_type, 2, 32, weight_signs(model))
+    verify, plan, rarer = scale * np.random.default_rng(0).standard_normal((3, 32), np.float32)
+    moves = {"verify": Direction(1, verify, -verify), "plan": Direction(2, plan, rarer)}
+    return Directions(target, moves, place, 3)

@@ -8,6 +8,7 @@ from .explaining.job import explain as explain
 from .explaining.results import Explanation as Explanation, Feature as Feature
 from .explorer.report import report as report
 from .explorer.serving import serve as serve
+from .llm.directions import Directions as Directions
 from .llm.sampling import SampleSummary as SampleSummary, sample as sample
 from .model.base import SSAE as SSAE
 from .model.context import Context as Context

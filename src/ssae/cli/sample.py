@@ -7,7 +7,7 @@ from typing import Annotated
 import ssae
 from ssae.cli.command import OUT_FILE, Command, Data, Settings, Switch
 from ssae.cli.printing import show
-from ssae.llm.config import LLMConfig, SampleConfig
+from ssae.llm.config import LLMConfig, SampleConfig, SteerConfig
 from ssae.model.config import DType
 from ssae.traces import ReadOptions
 
@@ -16,7 +16,7 @@ class Sample(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
     example = "questions.jsonl -o pools.jsonl --llm Qwen/Qwen2.5-0.5B-Instruct"
-    everyday = "data out llm llm_url samples temperature max_tokens limit"
+    everyday = "data out llm llm_url samples temperature max_tokens limit directions steer"
 
     data: Data
     """The questions: files, a folder or a Hub data set."""
@@ -30,6 +30,7 @@ class Sample(Command):
     """A local model's precision; auto is 16 bits where the hardware is fast at them."""
     model: LLMConfig = LLMConfig()
     sampling: SampleConfig = SampleConfig()
+    steering: SteerConfig = SteerConfig()
     reading: ReadOptions = ReadOptions()
 
 

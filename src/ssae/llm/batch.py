@@ -6,6 +6,7 @@ A shared prefix is read once, and its cache is then copied to a row for each seq
 
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import takewhile
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
 from ssae.errors import SSAEError
+from ssae.llm.intervention import Intervention
 from ssae.model.loading import cache_name
 
 # A cache grows by this many tokens at a time, so that it is seldom copied.
@@ -67,17 +69,28 @@ class Batch:
     """A sequence for each of `prompts`, numbered in their order.
 
     Equal prompts are read once, and so is an opening that all of them have, such as worked examples.
+    An `intervention` steers the replies. `started` counts the tokens of its reply that each prompt ends with.
     """
 
-    def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
-        self._model = model
+    def __init__(
+        self,
+        model: Any,
+        prompts: Sequence[Sequence[int]],
+        intervention: Intervention | None = None,
+        started: Sequence[int] | None = None,
+    ) -> None:
+        self._model, self._intervention = model, intervention
         self._takes = inspect.signature(model.forward).parameters
         self._cache_name = cache_name(model)
         self._forget()
-        distinct = list(dict.fromkeys(map(tuple, prompts)))
-        shared = self._read_opening(distinct) if len(distinct) > 1 else 0
-        self._read([prompt[shared:] for prompt in distinct])
-        self._select([distinct.index(tuple(prompt)) for prompt in prompts])
+        counts = started if intervention and started else [0] * len(prompts)
+        given = list(zip(map(tuple, prompts), counts, strict=True))
+        distinct = list(dict.fromkeys(given))
+        unsteered = [prompt[: len(prompt) - count] for prompt, count in distinct]
+        shared = self._read_opening(unsteered) if len(distinct) > 1 else 0
+        written = self._mask.new_tensor([count for _, count in distinct])
+        self._read([prompt[shared:] for prompt, _ in distinct], written)
+        self._select([distinct.index(one) for one in given])
         self._numbers = list(range(len(prompts)))
         """The number of the sequence in each row."""
 
@@ -94,7 +107,7 @@ class Batch:
         rows = [row if self._numbers[row] in token_of else late.pop() for row in range(len(live))]
         self._numbers = [self._numbers[row] for row in rows]
         self._select(rows)
-        self._read([[token_of[number]] for number in self._numbers])
+        self._read([[token_of[number]] for number in self._numbers], self._written + 1)
         if self._numbers == list(token_of):
             return self._logits
         return self._logits[live.new_tensor(self._numbers).argsort()]
@@ -105,7 +118,7 @@ class Batch:
         shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
         if shared < _WORTH_SHARING or "position_ids" not in self._takes:
             return 0
-        self._read([prompts[0][:shared]])
+        self._read([prompts[0][:shared]], self._mask.new_tensor([-1]))
         # Padding follows the opening, and a sliding window or a recurrent layer would count it as tokens.
         if not all(isinstance(layer, _Layer) for layer in getattr(self._cache, "layers", [None])):
             self._forget()
@@ -115,13 +128,15 @@ class Batch:
 
     def _forget(self) -> None:
         self._cache: Any = None
-        self._mask = torch.zeros(1, 0, dtype=torch.long, device=self._model.device)
+        self._mask = self._ids = torch.zeros(1, 0, dtype=torch.long, device=self._model.device)
 
     @torch.inference_mode()
-    def _read(self, tokens: Sequence[Sequence[int]]) -> None:
+    def _read(self, tokens: Sequence[Sequence[int]], written: Tensor) -> None:
+        """`written` [rows] counts the tokens of each reply, these included. Before a prompt ends it is -1."""
         longest = max(map(len, tokens))
         ids = self._mask.new_tensor([[-1] * (longest - len(row)) + list(row) for row in tokens])
         self._mask = torch.cat([self._mask.expand(len(ids), -1), ids >= 0], 1)
+        self._ids, self._written = torch.cat([self._ids.expand(len(ids), -1), ids], 1), written
         positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -longest:]
         offered = {"position_ids": positions, "logits_to_keep": 1}
         given = {name: value for name, value in offered.items() if name in self._takes}
@@ -129,7 +144,10 @@ class Batch:
         if self._cache is None or not all(getattr(self._cache, "is_linear", [False])):
             given["attention_mask"] = self._mask
         given[self._cache_name] = self._cache
-        read = self._model(input_ids=ids.clamp(min=0), use_cache=True, **given)
+        if self._intervention:
+            self._intervention.aim(self._ids, written, longest)
+        with self._intervention.active() if self._intervention else nullcontext():
+            read = self._model(input_ids=ids.clamp(min=0), use_cache=True, **given)
         self._cache = read.get(self._cache_name)
         if not hasattr(self._cache, "reorder_cache"):
             raise SSAEError(
@@ -148,3 +166,4 @@ class Batch:
             index = torch.tensor(rows, device=self._mask.device)
             self._cache.reorder_cache(index)
             self._mask, self._logits = self._mask[index], self._logits[index]
+            self._ids, self._written = self._ids[index], self._written[index]

@@ -9,6 +9,8 @@ from ssae.validation import Count, NonNegative, Whole
 
 USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
 
+Place = Literal["boundaries", "throughout"]
+
 
 @dataclass(frozen=True)
 class LLMConfig:
@@ -57,3 +59,15 @@ class SampleConfig:
     """Worked examples before the question. By default 4 in the plain style or with --examples, else 0."""
     examples: str | None = None
     """A file of traces, whose first ones are the worked examples. By default, built-in word problems."""
+
+
+@dataclass(frozen=True)
+class SteerConfig:
+    """How a local model is steered while it writes."""
+
+    directions: str | None = None
+    """The folder that `ssae directions` wrote for this model."""
+    steer: tuple[str, ...] = ()
+    """MOVE=STRENGTH for each move to steer. 1 was found to work, and a negative strength steers away."""
+    steer_at: Place | None = None
+    """Steer the first tokens of each step, or every token. By default, as the directions were fitted."""

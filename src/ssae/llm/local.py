@@ -2,16 +2,19 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.base import LLM, Decoding, Job, Prompt, Written
 from ssae.llm.config import LLMConfig
 from ssae.llm.tokens import Codec, Encoded
+
+if TYPE_CHECKING:
+    from ssae.llm.directions import Steering
 
 # Prompts are sorted by length within this many batches, so that they still finish roughly in order.
 _BATCHES_SORTED = 32
@@ -24,6 +27,7 @@ class _Wanted(NamedTuple):
     prompt: Prompt
     number: int
     encoded: Encoded
+    started: int
 
 
 def _batches(wanted: list[_Wanted], size: int) -> Iterator[list[_Wanted]]:
@@ -94,6 +98,7 @@ class LocalLLM(LLM):
     def _model(self) -> Any:
         from ssae.device import choose_device, choose_dtype
         from ssae.llm.int8 import in_8_bits
+        from ssae.llm.intervention import weight_signs
         from ssae.model.loading import load_whole
 
         device = choose_device("cpu" if self._config.llm_int8 else self._device)
@@ -101,11 +106,28 @@ class LocalLLM(LLM):
         commit = None if self._folder else self.revision
         with self._loading():
             model = load_whole(self._source, repr(self.name), revision=commit, dtype=dtype).to(device)
-        return in_8_bits(model) if self._config.llm_int8 else model
+        if not self._config.llm_int8:
+            return model
+        with suppress(SSAEError):  # A model that cannot be steered can still write.
+            self.signs = weight_signs(model)
+        return in_8_bits(model)
 
-    def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
+    @cached_property
+    def signs(self) -> str:
+        """What tells the model's weights from others, as `Target.signs` records it."""
+        from ssae.llm.intervention import weight_signs
+
+        model = self._model  # In 8 bits, loading it has left the signs, which it no longer shows.
+        return vars(self).get("signs") or weight_signs(model)
+
+    def _write(self, jobs: Sequence[Job], decoding: Decoding, steering: "Steering | None" = None) -> Written:
+        from ssae.llm.intervention import Intervention, require_target
         from ssae.llm.writer import Request, Writer
 
+        intervention = None
+        if steering:
+            require_target(steering.model, self.signs, self.name)
+            intervention = Intervention(self._model, self._tokenizer, steering) if steering.vectors else None
         codec = Codec(self._tokenizer, self.chat)
         window = getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
         wanted = []
@@ -116,13 +138,46 @@ class LocalLLM(LLM):
                     f"The prompt that ends {prompt.text[-60:]!r} has {len(encoded.ids):,} tokens, and "
                     f"{self.name!r} takes from 1 to {window - 1:,}. Change it, or use another model."
                 )
-            wanted += [_Wanted(prompt, number, encoded) for number in numbers]
-        writer = Writer(self._model, codec, decoding)
+            asked = codec.encode(Prompt(prompt.text)) if intervention and prompt.start else encoded
+            started = max(len(encoded.ids) - len(asked.ids), 0)
+            wanted += [_Wanted(prompt, number, encoded, started) for number in numbers]
+        writer = Writer(self._model, codec, decoding, intervention)
         for batch in _batches(wanted, self._config.llm_batch_size):
             requests = [
-                Request(ids, decoding.seed_of(prompt, number), min(decoding.max_tokens, window - len(ids)))
-                for prompt, number, (ids, _) in batch
+                Request(
+                    ids, decoding.seed_of(prompt, n), min(decoding.max_tokens, window - len(ids)), started
+                )
+                for prompt, n, (ids, _), started in batch
             ]
             for index, reply in writer.replies(requests):
-                prompt, number, encoded = batch[index]
+                prompt, number, encoded, _ = batch[index]
                 yield prompt, number, reply._replace(text=encoded.opening + reply.text)
+
+
+class _SteeredLLM(LLM):
+    def __init__(self, plain: LocalLLM, steering: "Steering") -> None:
+        super().__init__(plain.name, plain._config, None)
+        self._plain, self._steering, self._cache = plain, steering, plain._cache
+
+    @property
+    def chat(self) -> bool:
+        return self._plain.chat
+
+    @property
+    def revision(self) -> str:
+        return self._plain.revision
+
+    def _identity(self) -> Any:
+        return [*self._plain._identity(), *[self._steering.record] * bool(self._steering.vectors)]
+
+    def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
+        return self._plain._write(jobs, decoding, self._steering)
+
+
+def steered(llm: LLM, steering: "Steering | None") -> LLM:
+    """`llm` under `steering`. The two share their weights, and their replies are cached apart."""
+    if steering is None:
+        return llm
+    if not isinstance(llm, LocalLLM):
+        raise SSAEError("Vectors can steer only a local model. For a served one, use --prefer or --avoid.")
+    return _SteeredLLM(llm, steering)

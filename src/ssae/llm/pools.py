@@ -17,6 +17,8 @@ FORMAT = Format("ssae-samples", 1)
 
 _OPENING = json.dumps({"format": FORMAT.name})[:-1].encode()
 _WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
+_UNSTEERED: dict[str, Any] = {"steering": None}
+"""Samples that were not steered do not say so."""
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
 _ROLES += names.REFERENCE + names.GOLD + names.LABELS + names.CORRECT + names.ID + names.VAGUE_RESPONSE
@@ -73,7 +75,8 @@ class PoolFile:
         return len(done)
 
     def _require_same_sampling(self, row: dict[str, Any]) -> None:
-        before, now = {"model": row.get("model"), **row.get("sampling", {})}, self._sampling
+        before = _UNSTEERED | {"model": row.get("model"), **row.get("sampling", {})}
+        now = _UNSTEERED | self._sampling
         if before.get("prompt") != now["prompt"]:  # A prompt is too long to quote.
             raise OutdatedError(f"{self._path} holds other samples (another prompt). Give a new file.")
         require_same(self._path, "other samples", before, {"model": self._model, **now}, "Give a new file.")

@@ -12,7 +12,9 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike, exclusive
 from ssae.llm import Decoding, LLMConfig, Reply, open_llm
-from ssae.llm.config import SampleConfig
+from ssae.llm.config import SampleConfig, SteerConfig
+from ssae.llm.directions import take_steering
+from ssae.llm.local import steered
 from ssae.llm.pools import PoolFile
 from ssae.llm.questions import STOP, Question, prompt_template, read_questions
 from ssae.traces import ReadOptions, Source, Trace, TraceReader
@@ -53,14 +55,16 @@ def sample(
         device: Where a local model runs: cpu, cuda, cuda:1, mps or auto.
         dtype: A local model's precision.
         **settings: The flags of `ssae sample`, such as `llm`, `llm_url`, `samples` and `max_tokens`.
+            `steer` also takes a mapping, such as `{"verify": 1}`, and `directions` loaded ones.
     """
-    language, config, reading = typed(settings, LLMConfig, SampleConfig, ReadOptions)
+    steering = take_steering(settings)
+    language, config, _, reading = typed(settings, LLMConfig, SampleConfig, SteerConfig, ReadOptions)
     path = Path(out).expanduser()
     if path.is_dir():
         raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'samples.jsonl'}.")
     # Replies wait here until their pool, and those before it, are whole.
     waiting = path.with_name(f".{path.name}.partial")
-    llm = open_llm(language, device=device, dtype=dtype, cache_dir=waiting)
+    llm = steered(open_llm(language, device=device, dtype=dtype, cache_dir=waiting), steering)
     if (llm.is_served or language.llm_int8) and (device not in ("auto", "cpu") or dtype != "auto"):
         log.warning("--device and --dtype have no effect with --llm-url or --llm-int8.")
     if config.temperature == 0 and config.top_p != SampleConfig.top_p:
@@ -73,6 +77,8 @@ def sample(
         "revision": llm.revision,
         "precision": None if llm.is_served else "int8" if language.llm_int8 else dtype,
     }
+    if steering:
+        sampling["steering"] = steering.record
     file = PoolFile(path, llm.name, sampling)
     decoding = Decoding(
         config.max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ()

@@ -11,6 +11,7 @@ from torch import Tensor
 from ssae.errors import SSAEError
 from ssae.llm.base import Decoding, Reply
 from ssae.llm.batch import Batch
+from ssae.llm.intervention import Intervention
 from ssae.llm.tokens import Codec
 from ssae.model.sampling import choose, write
 
@@ -21,6 +22,8 @@ class Request(NamedTuple):
     prompt: list[int]
     seed: int
     max_tokens: int
+    started: int = 0
+    """How many of the prompt's last tokens are the start of the reply."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Writer:
     model: Any
     codec: Codec
     decoding: Decoding
+    intervention: Intervention | None = None
 
     def replies(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         """Yield each request's index and its reply, as soon as that ends."""
@@ -42,11 +46,12 @@ class Writer:
             return choose(logits, draws, decoding.temperature, decoding.top_p)
 
         def has_ended(index: int, ids: list[int]) -> bool:
-            prompt, _, max_tokens = requests[index]
+            prompt, _, max_tokens, _ = requests[index]
             return ids[-1] in ends or len(ids) >= max_tokens or self._has_stop_string(prompt, ids)
 
         try:
-            batch = Batch(self.model, [request.prompt for request in requests])
+            prompts, _, _, started = zip(*requests, strict=True)
+            batch = Batch(self.model, prompts, self.intervention, started)
             for index, ids in write(len(requests), next_tokens, has_ended, self.model.device):
                 cut_off = ids[-1] not in ends
                 text = self.codec.decode(ids if cut_off else ids[:-1], requests[index].prompt)
