@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -10,14 +11,36 @@ from scipy import sparse
 from ssae.errors import SSAEError
 from ssae.files import Format, PathLike
 from ssae.model.folders import find_record
+from ssae.probing.first_errors import suspect
+from ssae.probing.readings import Reading
 from ssae.probing.results import FOLDER
 from ssae.probing.signals import SIGNALS
 from ssae.store.inputs import Inputs
-from ssae.traces import FOLDS, question_hash
+from ssae.traces import FOLDS, Trace, question_hash
 from ssae.validation import checked
 
 FORMAT = Format("ssae-checker", 1)
 RECORD = "checker.json"
+TRAIN_ONE = (
+    "To train a checker on right and wrong traces of this kind, run "
+    "`ssae probe DATA -m MODEL -o FOLDER --targets correctness`, and give it with --probe FOLDER."
+)
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What a checker makes of a whole trace."""
+
+    level: Literal["wrong", "suspect", "passed"]
+    """By its thresholds alone. It means little if the trace is `unfamiliar`."""
+    false_alarms: float | None
+    """The share of right solutions of this length that reach `level`, where that was measured."""
+    step: int
+    """The likeliest first wrong step, counted from 0."""
+    unfamiliar: str | None
+    """A sentence on how the trace is unlike those that the checker learned from."""
+    concerns: tuple[str, ...]
+    """Sentences on what raised the trace's score. There are none if nothing can be named."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +84,16 @@ class Checker:
         """A probe that has not learned from `question`."""
         asked = question_hash(question)
         return self.fold_probes[asked % FOLDS] if asked in self._seen else self.probe
+
+    def unfamiliar(self, trace: Trace) -> str | None:
+        """How `trace` is unlike those that the checker learned from, if it is. It needs no model."""
+        return None
+
+    def opinion(self, reading: Reading) -> Opinion:
+        probe = self.probe_for(reading.trace.question)
+        likeliest = suspect(probe.logits(reading.codes, reading.signals))
+        level: Literal["suspect", "passed"] = "suspect" if likeliest.odds > probe.threshold else "passed"
+        return Opinion(level, None, reading.step_numbers[likeliest.step], self.unfamiliar(reading.trace), ())
 
     def save(self, folder: Path) -> None:
         FORMAT.write(folder / RECORD, asdict(self), indent=None)

@@ -40,6 +40,16 @@ ARITHMETIC = (
     "repeated calculation",
 )
 SIGNALS = POSITION + LOGPROBS + ARITHMETIC
+CONCERNS = {
+    "operand from nowhere": "It calculates with a number that neither the question nor an earlier step gives.",
+    "broken result": "A result is not a whole number, though all of the question's numbers are.",
+    "negative result": "A result is negative.",
+    "result unused": "It leaves an earlier result unused.",
+    "answer that ignores numbers of the question": "The answer ignores some numbers of the question.",
+    "answer that is not the last result": "The answer is not the result of the last calculation.",
+    "repeated calculation": "It repeats an earlier calculation.",
+}
+"""What a signal says of a step when it is above 0, for those that a user can check."""
 
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _WORDS = {word: number for number, word in enumerate(_SPELLED)}
