@@ -41,7 +41,7 @@ ARITHMETIC = (
 )
 SIGNALS = POSITION + LOGPROBS + ARITHMETIC
 CONCERNS = {
-    "operand from nowhere": "It calculates with a number that neither the question nor an earlier step gives.",
+    "operand from nowhere": "It calculates with a number that neither the question nor a step gave.",
     "broken result": "A result is not a whole number, though all of the question's numbers are.",
     "negative result": "A result is negative.",
     "result unused": "It leaves an earlier result unused.",
