@@ -61,7 +61,7 @@ def test_a_batch_writes_what_transformers_writes_for_each_prompt_alone(kind):
 )
 def test_a_common_opening_is_read_once_where_that_is_exact(kind, changes, shares):
     folder, prompts = tiny.backbone(kind, **changes), [f"{tiny.TRACES[1].text}\n{end}" for end in PROMPTS]
-    llm, decoding = local(folder), Decoding(40, 1.0, 0.9)
+    llm, decoding = local(folder), Decoding(40, 0.3, 0.9)  # In a flat distribution, rounding decides a draw.
     shapes = passes(llm)
     assert llm.generate(prompts, decoding, 2) == local(folder, llm_batch_size=1).generate(
         prompts, decoding, 2
