@@ -80,12 +80,6 @@ def side_by_side(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         torch.set_num_threads(threads)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has a class for this error. MPS and the CPU say so in a `RuntimeError`."""
-    phrases = ("out of memory", "not enough memory", "can't allocate memory")
-    return isinstance(error, torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
-
-
 def release_memory() -> None:
     """Hand freed memory back to the system.
 

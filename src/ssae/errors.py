@@ -20,6 +20,12 @@ def missing_extra(extra: str, need: str) -> SSAEError:
     return SSAEError(f"{need} needs the extra `{extra}`. Run: {sys.executable} -m pip install {packages}")
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Python and NumPy raise a `MemoryError`. Torch raises a `RuntimeError`, in each device's own words."""
+    phrases = ("out of memory", "not enough memory", "can't allocate memory")
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, to quote in one of ours."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

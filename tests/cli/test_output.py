@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import torch
 
 from ssae.cli.main import COMMANDS, main
 from ssae.cli.printing import show_json
@@ -57,6 +59,14 @@ def test_a_broken_pipe_elsewhere_is_an_error(cli, monkeypatch, data, tmp_path):
     status, _, err = cli("train", data, "-o", tmp_path / "out")
     assert status == 2
     assert "before the work was done" in err
+
+
+@pytest.mark.parametrize("empty", [np.empty, torch.empty])
+def test_running_out_of_memory_anywhere_is_one_message(cli, monkeypatch, data, tmp_path, empty):
+    monkeypatch.setattr("ssae.train", lambda *args, **settings: empty(2**55), raising=False)
+    status, _, err = cli("train", data, "-o", tmp_path / "out")
+    assert status == 2
+    assert err.startswith("error: Memory ran out")
 
 
 @pytest.mark.parametrize("flags", [["--json"], ["--show", "1"], ["--help"]])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ssae._version import __version__
 from ssae.cli.output import standard_output
 from ssae.console import StandardError, log, printable
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, first_line, is_out_of_memory
 
 # The command `steps` is the class `Steps` and the function `main` in the module `ssae.cli.steps`.
 COMMANDS = {
@@ -74,6 +74,12 @@ def main(args: Sequence[str] | None = None) -> int:
         return 2
     except (SSAEError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        mend = "Use fewer traces with --limit, or a smaller batch or model."
+        print(f"error: Memory ran out ({printable(first_line(error))}). {mend}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Stopped. The same command resumes where it can.", file=sys.stderr)

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssae.console import log
-from ssae.device import is_out_of_memory, release_memory, side_by_side
-from ssae.errors import SSAEError
+from ssae.device import release_memory, side_by_side
+from ssae.errors import SSAEError, is_out_of_memory
 from ssae.model.batch import END, Batch, States
 from ssae.model.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
 from ssae.model.pretrained import Pretrained

@@ -11,8 +11,7 @@ import transformers
 from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
 from ssae.console import log
-from ssae.device import is_out_of_memory
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, is_out_of_memory
 
 _WEIGHT_FILES = (
     "model.safetensors",

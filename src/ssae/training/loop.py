@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ssae.console import progress
-from ssae.device import is_out_of_memory, release_memory
-from ssae.errors import SSAEError
+from ssae.device import release_memory
+from ssae.errors import SSAEError, is_out_of_memory
 from ssae.model.base import SSAE
 from ssae.model.batch import Batch
 from ssae.model.bottleneck import threshold
