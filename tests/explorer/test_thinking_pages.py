@@ -151,7 +151,7 @@ def test_steps_are_searched_by_move_mark_field_and_text_and_saved_as_text(page, 
 
 
 def test_behaviours_are_listed_by_name_and_lead_to_their_steps(page, visit, thinking, annotated):
-    number = annotated[1].behaviours[0][0]
+    number = next(active[0] for active in annotated[1].behaviours if active)
     name = f"{number} {ssae.Explanation.load(thinking / 'model')[number].label}"
     visit("features")
     page.get_by_role("link", name=name, exact=True).click()
