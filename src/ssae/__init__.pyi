@@ -9,7 +9,7 @@ from .explaining.results import Explanation as Explanation, Feature as Feature
 from .explorer.report import report as report
 from .explorer.serving import serve as serve
 from .llm.directions import Directions as Directions
-from .llm.sampling import SampleSummary as SampleSummary, sample as sample
+from .llm.sampling import SampleSummary as SampleSummary
 from .model.base import SSAE as SSAE
 from .model.context import Context as Context
 from .model.encoded import EncodedTrace as EncodedTrace
@@ -25,8 +25,11 @@ from .probing.job import probe as probe
 from .probing.results import Probing as Probing
 from .steering.editor import StepEditor as StepEditor
 from .steering.job import Steered as Steered, steer as steer
+from .steering.sampling import sample as sample
 from .store.job import encode as encode
 from .store.tables import CodeStore as CodeStore
+from .sweeping.job import sweep as sweep
+from .sweeping.results import Sweep as Sweep
 from .traces import Step as Step, Trace as Trace, make_trace as make_trace, read_traces as read_traces
 from .training.job import train as train
 from .voting.job import vote as vote

@@ -61,6 +61,12 @@ def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def listed(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """`settings`, in which a single value of one of `names` has become a list of one."""
+    is_single = {name for name in names if isinstance(settings.get(name), str | int | float)}
+    return {name: [value] if name in is_single else value for name, value in settings.items()}
+
+
 def typed(settings: Mapping[str, Any], *configs: type, origin: str = "Settings") -> tuple[Any, ...]:
     """An instance of each class in `configs`, from a public function's keywords. Others are refused."""
     settings = plain(settings)

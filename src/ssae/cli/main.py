@@ -27,6 +27,7 @@ COMMANDS = {
     "probe": "Probe the codes beside baselines, and train the checker",
     "check": "Score each step, and find the first wrong one",
     "sample": "Sample solutions to questions from a language model",
+    "sweep": "Measure what steering does, beside a random vector and a prompt",
     "vote": "Choose an answer among each question's solutions",
     "report": "Write a run's explorer as one HTML file",
     "serve": "Explore a run live: paste traces, and steer steps",

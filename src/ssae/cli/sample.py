@@ -9,6 +9,7 @@ from ssae.cli.command import OUT_FILE, Command, Data, Settings, Switch
 from ssae.cli.printing import show
 from ssae.llm.config import LLMConfig, SampleConfig, SteerConfig
 from ssae.model.config import DType
+from ssae.steering.choice_config import Preference
 from ssae.traces import ReadOptions
 
 
@@ -16,7 +17,7 @@ class Sample(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
     example = "questions.jsonl -o pools.jsonl --llm Qwen/Qwen2.5-0.5B-Instruct"
-    everyday = "data out llm llm_url samples temperature max_tokens limit directions steer"
+    everyday = "data out llm llm_url samples temperature max_tokens limit directions steer prefer avoid"
 
     data: Data
     """The questions: files, a folder or a Hub data set."""
@@ -31,6 +32,7 @@ class Sample(Command):
     model: LLMConfig = LLMConfig()
     sampling: SampleConfig = SampleConfig()
     steering: SteerConfig = SteerConfig()
+    preference: Preference = Preference()
     reading: ReadOptions = ReadOptions()
 
 

@@ -68,6 +68,9 @@ class LLM(ABC):
     def __init__(self, name: str, config: LLMConfig, cache_dir: Path | None) -> None:
         self.name = name
         self._config = config
+        self.keep_replies_in(cache_dir)
+
+    def keep_replies_in(self, cache_dir: Path | None) -> None:
         self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir), self.is_served)
 
     @property

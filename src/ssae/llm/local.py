@@ -113,6 +113,14 @@ class LocalLLM(LLM):
         return in_8_bits(model)
 
     @cached_property
+    def _window(self) -> int:
+        return getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+
+    def room(self, prompt: Prompt) -> int:
+        """How many tokens the model's window has left after `prompt`."""
+        return self._window - len(Codec(self._tokenizer, self.chat).encode(prompt).ids)
+
+    @cached_property
     def signs(self) -> str:
         """What tells the model's weights from others, as `Target.signs` records it."""
         from ssae.llm.intervention import weight_signs
@@ -129,7 +137,7 @@ class LocalLLM(LLM):
             require_target(steering.model, self.signs, self.name)
             intervention = Intervention(self._model, self._tokenizer, steering) if steering.vectors else None
         codec = Codec(self._tokenizer, self.chat)
-        window = getattr(self._model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+        window = self._window
         wanted = []
         for prompt, numbers in jobs:
             encoded = codec.encode(prompt)

@@ -17,7 +17,8 @@ FORMAT = Format("ssae-samples", 1)
 
 _OPENING = json.dumps({"format": FORMAT.name})[:-1].encode()
 _WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
-_UNSTEERED: dict[str, Any] = {"steering": None}
+_WRITTEN += ("extra_tokens", "reread_tokens")
+_UNSTEERED: dict[str, Any] = {"steering": None, "choice": None}
 """Samples that were not steered do not say so."""
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
@@ -93,8 +94,10 @@ class PoolFile:
                 "Give a new file."
             )
 
-    def add(self, question: Question, replies: Sequence[Reply]) -> None:
-        """Append the pool of `question`."""
+    def add(
+        self, question: Question, replies: Sequence[Reply], costs: Sequence[Mapping[str, int]] = ()
+    ) -> None:
+        """Append the pool of `question`. `costs` has more fields for each reply."""
         row = {
             "format": FORMAT.name,
             "format_version": FORMAT.version,
@@ -102,8 +105,8 @@ class PoolFile:
             "question": question.text,
             "gold": question.gold,
             "samples": [
-                {"text": reply.text.strip(), "finish_reason": "length" if reply.cut_off else "stop"}
-                for reply in replies
+                {"text": reply.text.strip(), "finish_reason": "length" if reply.cut_off else "stop", **cost}
+                for reply, cost in zip(replies, costs or [{}] * len(replies), strict=True)
             ],
             "model": self._model,
             "sampling": self._sampling,

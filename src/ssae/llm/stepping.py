@@ -1,8 +1,9 @@
 """Solutions that grow a line at a time, each line chosen by the caller among several samples."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ssae.errors import SSAEError
 from ssae.llm.base import LLM, Decoding, Prompt, Reply
@@ -17,6 +18,14 @@ def step_in(line: str) -> str:
     return without_think_tags(line).strip()
 
 
+class Line(NamedTuple):
+    """A line that may come next."""
+
+    text: str
+    reply: Reply
+    """All that the model wrote for it."""
+
+
 @dataclass
 class Draft:
     """A solution under way."""
@@ -24,6 +33,16 @@ class Draft:
     prompt: str
     lines: list[str] = field(default_factory=list, kw_only=True)
     """The lines as the model wrote them. An empty one ends a paragraph, and two end the solution."""
+    number: int = field(default=0, kw_only=True)
+    """Drafts with the same text share their samples, unless their numbers differ."""
+
+    @property
+    def start(self) -> str:
+        """The text that the model goes on from."""
+        return "".join(f"{line}\n" for line in self.lines)
+
+    def add(self, line: Line) -> None:
+        self.lines.append(line.text)
 
     @property
     def steps(self) -> list[str]:
@@ -45,20 +64,27 @@ def _next_line(reply: Reply) -> str:
     return "\n".join(lines[: last + 1]).lstrip("\n")
 
 
-def _sample_lines(llm: LLM, drafts: Sequence[Draft], decoding: Decoding, samples: int) -> list[list[Reply]]:
+def _sample_lines(llm: LLM, drafts: Sequence[Draft], decoding: Decoding, samples: int) -> list[list[Line]]:
+    prompts = [Prompt(draft.prompt, draft.start) for draft in drafts]
+    numbers: dict[Prompt, list[int]] = defaultdict(list)
+    for prompt, number in sorted({(p, draft.number) for p, draft in zip(prompts, drafts, strict=True)}):
+        numbers[prompt].append(number)
     # Many chat templates trim the line break that ends a started reply. The model then writes it again, which
     # stops it at once. So after an empty line a served model is let run on, and its first step is taken.
-    runs_on = [llm.is_served and bool(draft.lines) and not draft.lines[-1].strip() for draft in drafts]
-    title = f"Line {len(drafts[0].lines) + 1}"
-    found: dict[int, list[Reply]] = {}
-    for running_on, stop in ((False, ("\n",)), (True, ())):
-        numbers = [number for number, flag in enumerate(runs_on) if flag == running_on]
-        prompts = [
-            Prompt(drafts[n].prompt, "".join(f"{line}\n" for line in drafts[n].lines)) for n in numbers
-        ]
-        replies = llm.generate(prompts, replace(decoding, stop=stop), samples, title=title)
-        found.update(zip(numbers, replies, strict=True))
-    return [found[number] for number in range(len(drafts))]
+    alike = defaultdict(list)
+    for prompt, draft in zip(prompts, drafts, strict=True):
+        runs_on = llm.is_served and bool(draft.lines) and not draft.lines[-1].strip()
+        alike[runs_on, len(numbers[prompt])].append(prompt)
+    found: dict[Prompt, list[Reply]] = {}
+    for (runs_on, pools), chosen in sorted(alike.items()):
+        stopping = replace(decoding, stop=() if runs_on else decoding.stop or ("\n",))
+        replies = llm.generate(chosen, stopping, pools * samples, title=f"Line {len(drafts[0].lines) + 1}")
+        found.update(zip(chosen, replies, strict=True))
+    firsts = [samples * numbers[p].index(draft.number) for p, draft in zip(prompts, drafts, strict=True)]
+    return [
+        [Line(_next_line(reply), reply) for reply in found[prompt][first : first + samples]]
+        for prompt, first in zip(prompts, firsts, strict=True)
+    ]
 
 
 def _require_progress(llm: LLM, drafts: Sequence[Draft], replies: Sequence[Reply]) -> None:
@@ -67,7 +93,7 @@ def _require_progress(llm: LLM, drafts: Sequence[Draft], replies: Sequence[Reply
     def most(flags: list[bool]) -> bool:
         return 2 * sum(flags) > len(flags)
 
-    used_up = [reply.cut_off and not step_in(reply.text) for reply in replies]
+    used_up = [r.cut_off and not step_in(r.text) and (llm.is_served or "\n" not in r.text) for r in replies]
     if most([not draft.steps for draft in drafts]) and most(used_up):
         cause = "Most of its replies reach --step-tokens with no text, as when a server hides the thinking"
     elif most([draft.has_ended and not draft.steps for draft in drafts]):
@@ -85,20 +111,22 @@ def write_stepwise(
     llm: LLM,
     drafts: Sequence[D],
     decoding: Decoding,
-    choose: Callable[[Sequence[D], list[list[str]]], Sequence[str]],
+    choose: Callable[[Sequence[D], list[list[Line]]], Sequence[Line]],
     *,
     samples: int,
     max_steps: int,
+    is_proven: bool = False,
 ) -> None:
-    """Add lines to each of `drafts` until it ends. Drafts with the same text share their samples.
+    """Add lines to each of `drafts` until it ends.
 
     Args:
         llm: The model that writes.
         drafts: The solutions, which are changed in place.
-        decoding: How each line is sampled.
+        decoding: How each line is sampled. Without stop strings, a line break stops it.
         choose: Gets the drafts that have not ended and the sampled lines of each, and picks one for each.
         samples: How many lines are sampled for each choice.
         max_steps: A draft is left unfinished when it has so many lines that are not empty.
+        is_proven: Whether the model is known to write step by step, so that empty drafts are no fault.
     """
 
     def goes_on(draft: Draft) -> bool:
@@ -106,7 +134,7 @@ def write_stepwise(
 
     while live := list(filter(goes_on, drafts)):
         pools = _sample_lines(llm, live, decoding, samples)
-        chosen = choose(live, [list(map(_next_line, pool)) for pool in pools])
-        for draft, line in zip(live, chosen, strict=True):
-            draft.lines.append(line)
-        _require_progress(llm, drafts, [reply for pool in pools for reply in pool])
+        for draft, line in zip(live, choose(live, pools), strict=True):
+            draft.add(line)
+        if not is_proven:
+            _require_progress(llm, drafts, [line.reply for pool in pools for line in pool])

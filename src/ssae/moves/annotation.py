@@ -166,6 +166,12 @@ def _write(inputs: Inputs, folder: Path) -> None:
     inputs.write_store(folder, logprobs=bool(begun and begun.logprobs))
 
 
+def annotated_in(inputs: Inputs) -> Iterator[AnnotatedTrace]:
+    """The traces of `inputs`, whose model has a head. Their moves are kept in the cache for a later call."""
+    group = inputs.groups.get("behaviour", range(0))
+    return (_annotated(stored, group) for stored in inputs.kept_store().encoded())
+
+
 def annotate_each(
     data: Data, model: SSAE | PathLike | None = None, out: PathLike | None = None, **settings: Any
 ) -> tuple[Names, Iterator[AnnotatedTrace]]:

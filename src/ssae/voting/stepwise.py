@@ -13,7 +13,7 @@ from ssae.files import digest
 from ssae.llm import LLM, Decoding
 from ssae.llm.config import SampleConfig
 from ssae.llm.questions import Question, prompt_template
-from ssae.llm.stepping import Draft, step_in, write_stepwise
+from ssae.llm.stepping import Draft, Line, step_in, write_stepwise
 from ssae.probing.arithmetic import NUMBER, calculations, value_of
 from ssae.traces import Step, Trace, extract_answer, group_answers, question_hash, same_answer
 from ssae.traces.extraction import marked_answer
@@ -97,11 +97,13 @@ def vote_stepwise(
     ]
     scored = 0
 
-    def choose(paths: Sequence[_Path], choices: list[list[str]]) -> list[str]:
+    def choose(paths: Sequence[_Path], pools: list[list[Line]]) -> list[Line]:
         nonlocal scored
+        choices = [[line.text for line in pool] for pool in pools]
         scores = _log_scores(paths, [list(map(step_in, lines)) for lines in choices], scorer)
         scored += sum(len(row) for row in scores if any(row))
-        return list(map(elect, choices, scores, [path.tau for path in paths]))
+        winners = map(elect, choices, scores, [path.tau for path in paths])
+        return [pool[texts.index(won)] for pool, texts, won in zip(pools, choices, winners, strict=True)]
 
     decoding = Decoding(config.step_tokens, sampling.temperature, sampling.top_p, sampling.seed)
     paths = [path for pair in pairs for path in pair]

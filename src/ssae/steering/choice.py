@@ -1,0 +1,109 @@
+"""`--prefer` and `--avoid`: choose each next line by its move.
+
+The first line drawn is what the model would have written anyway. It gives way only to one that is clearly
+better, so where no candidate has the move, the text is unsteered.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ssae import bundled
+from ssae.errors import SSAEError
+from ssae.llm.growing import Solution
+from ssae.llm.stepping import Line, step_in
+from ssae.model.config import Runtime
+from ssae.settings import Use
+from ssae.steering.choice_config import Preference
+from ssae.store.inputs import Inputs
+from ssae.traces import Step, Trace, split_steps
+from ssae.traces.garbling import garbling
+
+_MARGIN = 0.1
+"""By how much a line's probability of the move must beat that of the first line drawn."""
+_CONTEXT_STEPS = 6
+"""A line is judged after the question and so many steps. Each candidate reads them again."""
+_HAS_CONTENT = re.compile(r"[^\W_]")
+
+
+def open_judge(model: str | None, runtime: Runtime) -> Inputs:
+    """The model that names moves. Its weights are loaded when it first reads a trace."""
+    inputs = Inputs.open(
+        [Trace("", "", ())], model, Use(runtime), default=bundled.THINKING_MODEL, pooled=True
+    )
+    if inputs.head is None:
+        raise SSAEError(f"--judge {model} has no head for moves. Fit one with `ssae fit-moves`.")
+    return inputs
+
+
+def _rivals(solution: Solution, pool: Sequence[Line]) -> list[Line]:
+    """The lines that may take the first one's place. Copies would make a preferred move loop."""
+    taken = {*solution.steps, step_in(pool[0].text)}
+    distinct = {step_in(line.text): line for line in reversed(pool)}
+    return [line for step, line in reversed(distinct.items()) if step not in taken and not garbling(step)]
+
+
+class MoveChooser:
+    """A `Chooser`. A line scores the probabilities of the preferred moves, less those of the avoided ones."""
+
+    def __init__(self, preference: Preference, judge: Inputs, temperature: float) -> None:
+        self.candidates, self.step_tokens = preference.candidates, preference.step_tokens
+        self._judge, head = judge, judge.head
+        assert head is not None
+        known = (*head.moves, *head.marks)
+        for name in (*preference.prefer, *preference.avoid):
+            if name not in known:
+                raise SSAEError(f"There is no move or mark {name!r}. Choose from {', '.join(known)}.")
+        if both := set(preference.prefer) & set(preference.avoid):
+            raise SSAEError(f"{min(both)} is both preferred and avoided. Give it once.")
+        if not temperature:
+            raise SSAEError(
+                "At --temperature 0 all candidates are the same, so none can be chosen. Raise it."
+            )
+        self._signs = dict.fromkeys(preference.prefer, 1) | dict.fromkeys(preference.avoid, -1)
+        self.record = {
+            "prefer": sorted(set(preference.prefer)),
+            "avoid": sorted(set(preference.avoid)),
+            "candidates": self.candidates,
+            "step_tokens": self.step_tokens,
+            "judge": head.identity,
+        }
+
+    @property
+    def tokenizer(self) -> Any:
+        return self._judge.model.layout.tokenizer
+
+    def _scores(self, lines: Sequence[tuple[Solution, Line]]) -> list[float]:
+        """For each line, the mean score of its steps."""
+        traces, counts = [], []
+        for solution, line in lines:
+            steps = [step.text for step in split_steps(line.text)] or [step_in(line.text)]
+            context = [step.text for step in split_steps(solution.text)][-_CONTEXT_STEPS:]
+            traces.append(Trace("", solution.question, tuple(map(Step, context + steps))))
+            counts.append(len(steps))
+        scores = []
+        for stored, count in zip(self._judge.of(traces).encoded() if traces else (), counts, strict=True):
+            rows = stored.rows.slice(len(stored.rows) - count).to_pylist()
+            found = [row["move_probabilities"] | row.get("mark_probabilities", {}) for row in rows]
+            scores.append(np.mean([sum(p[name] * sign for name, sign in self._signs.items()) for p in found]))
+        return scores
+
+    def __call__(self, solutions: Sequence[Solution], pools: list[list[Line]]) -> list[Line]:
+        chosen = [pool[0] for pool in pools]
+        # An empty line, a bare bracket and the end of a solution are not steps to be steered.
+        rivals = {
+            at: lines
+            for at, pool in enumerate(pools)
+            if _HAS_CONTENT.search(step_in(pool[0].text)) and (lines := _rivals(solutions[at], pool))
+        }
+        firsts = self._scores([(solutions[at], chosen[at]) for at in rivals])
+        to_beat = {at: score + _MARGIN for at, score in zip(rivals, firsts, strict=True)}
+        highest = len(self.record["prefer"])
+        entrants = [(at, line) for at, lines in rivals.items() if to_beat[at] < highest for line in lines]
+        scores = self._scores([(solutions[at], line) for at, line in entrants])
+        for (at, line), score in zip(entrants, scores, strict=True):
+            if score > to_beat[at]:
+                chosen[at], to_beat[at] = line, score
+        return chosen

@@ -1,0 +1,1 @@
+"""`sweep`: what steering does to a model's solutions, beside controls."""

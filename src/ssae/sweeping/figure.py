@@ -1,0 +1,67 @@
+"""The figure of a sweep."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from ssae.sweeping.results import Arm, Sweep
+
+_PANELS = {
+    "steps": "steps with the move",
+    "solutions": "solutions with the move",
+    "steps_by_rules": "steps, by the rules",
+    "accuracy": "accuracy",
+    "tokens": "tokens",
+    "garbled": "garbled solutions",
+}
+_STYLES = {
+    "vector": {"color": "C0", "fmt": "o-"},
+    "random": {"color": "grey", "fmt": ".--"},
+    "prompt": {"color": "C1", "fmt": "s"},
+    "choice": {"color": "C2", "fmt": "^"},
+    "unsteered": {"color": "black", "fmt": "o"},
+}
+_APART = 0.06
+"""Arms of one strength stand this far apart, so that their intervals do not hide each other."""
+
+
+def _draw(axes: Any, arms: Sequence[Arm], measure: str) -> None:
+    for place, (method, style) in enumerate(_STYLES.items()):
+        if not any(arm.method == method for arm in arms):
+            continue
+        drawn = (method, "unsteered") if method in ("vector", "random") else (method,)
+        points = sorted(
+            (arm.strength + _APART * place * (arm.method != "unsteered"), found.value, found.low, found.high)
+            for arm in arms
+            if arm.method in drawn and (found := getattr(arm.measures, measure))
+        )
+        errors = [[max(p[1] - p[2], 0) for p in points], [max(p[3] - p[1], 0) for p in points]]
+        axes.errorbar([p[0] for p in points], [p[1] for p in points], errors, label=method, lw=1, **style)
+    axes.set_ylim(bottom=0)
+    if measure != "tokens":
+        axes.set_ylim(top=min(max(axes.get_ylim()[1], 0.05), 1.02))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def sweep_figure(sweep: Sweep) -> Figure:
+    """A row for each move: each measure against the strength, with its 95% interval."""
+    with rc_context({"text.parse_math": False}):  # A dollar sign in a user's name is text.
+        figure = Figure((14, 0.7 + 2.3 * len(sweep.moves)), layout="constrained")
+        grid = figure.subplots(len(sweep.moves), len(_PANELS), squeeze=False, sharex=True)
+        legend = {}
+        for row, move in zip(grid, sweep.moves, strict=True):
+            for axes, measure in zip(row, _PANELS, strict=True):
+                _draw(axes, [arm for arm in sweep if arm.move == move], measure)
+            row[0].set_ylabel(move, fontweight="bold")
+            legend |= {
+                label: handle for handle, label in zip(*row[0].get_legend_handles_labels(), strict=True)
+            }
+        for top, bottom, title in zip(grid[0], grid[-1], _PANELS.values(), strict=True):
+            top.set_title(title, fontsize=10)
+            bottom.set_xlabel("strength")
+        figure.legend(legend.values(), legend, frameon=False, ncols=len(legend), loc="outside lower center")
+    return figure
