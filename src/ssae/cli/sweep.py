@@ -22,7 +22,7 @@ class Sweep(DataCommand):
     """Measure what steering does, beside a random vector and a prompt. Here --limit counts questions."""
 
     example = "questions.jsonl -o sweep --llm Qwen/Qwen3-0.6B --directions directions --moves verify"
-    everyday = "data out llm llm_url directions moves strengths arms samples max_tokens limit json"
+    everyday = "data out llm llm_url directions moves strengths arms max_tokens limit json"
 
     data: Data
     """The questions: files, a folder or a Hub data set."""
@@ -40,8 +40,9 @@ class Sweep(DataCommand):
 
 def _cell(found: "Estimate | None", scale: int) -> str | None:
     return (
-        found
-        and f"{scale * found.value:.{int(scale > 1)}f} ({scale * found.low:.0f}-{scale * found.high:.0f})"
+        None
+        if found is None
+        else f"{scale * found.value:.{int(scale > 1)}f} ({scale * found.low:.0f}-{scale * found.high:.0f})"
     )
 
 

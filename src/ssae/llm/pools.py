@@ -17,14 +17,14 @@ FORMAT = Format("ssae-samples", 1)
 
 _OPENING = json.dumps({"format": FORMAT.name})[:-1].encode()
 _WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
-_WRITTEN += ("extra_tokens", "reread_tokens")
+_COSTS = ("extra_tokens", "reread_tokens")
 _UNSTEERED: dict[str, Any] = {"steering": None, "choice": None}
 """Samples that were not steered do not say so."""
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
 _ROLES += names.REFERENCE + names.GOLD + names.LABELS + names.CORRECT + names.ID + names.VAGUE_RESPONSE
 _ROLES += ("body", "score", "reward")
-_TAKEN = {names.plain(name) for name in _WRITTEN + _ENDINGS + _ROLES}
+_TAKEN = {names.plain(name) for name in _WRITTEN + _COSTS + _ENDINGS + _ROLES}
 
 
 def _metadata(question: Question) -> dict[str, Any]:

@@ -100,7 +100,7 @@ class MoveChooser:
         }
         firsts = self._scores([(solutions[at], chosen[at]) for at in rivals])
         to_beat = {at: score + _MARGIN for at, score in zip(rivals, firsts, strict=True)}
-        highest = len(self.record["prefer"])
+        highest = sum(sign > 0 for sign in self._signs.values())
         entrants = [(at, line) for at, lines in rivals.items() if to_beat[at] < highest for line in lines]
         scores = self._scores([(solutions[at], line) for at, line in entrants])
         for (at, line), score in zip(entrants, scores, strict=True):

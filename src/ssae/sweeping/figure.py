@@ -52,7 +52,7 @@ def sweep_figure(sweep: Sweep) -> Figure:
     with rc_context({"text.parse_math": False}):  # A dollar sign in a user's name is text.
         figure = Figure((14, 0.7 + 2.3 * len(sweep.moves)), layout="constrained")
         grid = figure.subplots(len(sweep.moves), len(_PANELS), squeeze=False, sharex=True)
-        legend = {}
+        legend: dict[str, Any] = {}
         for row, move in zip(grid, sweep.moves, strict=True):
             for axes, measure in zip(row, _PANELS, strict=True):
                 _draw(axes, [arm for arm in sweep if arm.move == move], measure)
@@ -63,5 +63,7 @@ def sweep_figure(sweep: Sweep) -> Figure:
         for top, bottom, title in zip(grid[0], grid[-1], _PANELS.values(), strict=True):
             top.set_title(title, fontsize=10)
             bottom.set_xlabel("strength")
-        figure.legend(legend.values(), legend, frameon=False, ncols=len(legend), loc="outside lower center")
+        figure.legend(
+            list(legend.values()), list(legend), frameon=False, ncols=len(legend), loc="outside lower center"
+        )
     return figure

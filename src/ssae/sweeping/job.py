@@ -84,7 +84,7 @@ class _Planner:
     def _arm(self, key: Key) -> _Plan | None:
         move, method, strength = key
         if method == "choice":
-            side = {"prefer" if strength > 0 else "avoid": (move,)}
+            side: dict[str, Any] = {"prefer" if strength > 0 else "avoid": (move,)}
             preference = Preference(**asdict(self.choice), **side)
             return _Plan(key, chooser=MoveChooser(preference, self.judge, self.sampling.temperature))
         if method == "prompt":
