@@ -103,9 +103,9 @@ def test_the_checker_finds_planted_slips_and_says_why(probed, tmp_path, cli):
 
     row = {"question": "[red]Q\x1b[2J", "steps": ["[/b] So 3 * 4 = 13", "So 13."]}
     (path := tmp_path / "one.jsonl").write_text(json.dumps(row))
-    assert set(cli("check", path, "-m", probed, "--json")[1]) == {"id", "step_scores", "first_error"}
+    assert set(cli("check", path, "-m", probed, "--json")[1]) >= {"id", "step_scores", "first_error"}
     out = cli("check", path, "-m", probed)[1]
-    assert all(text in out for text in ("[red]Q\\x1b[2J", "[/b] So 3 * 4 = 13", "false: 3 * 4 = 13"))
+    assert all(text in out for text in ("[red]Q\\x1b[2J", "[/b] So 3 * 4 = 13", "3 × 4 is 12, not 13"))
 
 
 def test_final_answers_alone_teach_the_checker_which_step_is_wrong(trained, tmp_path):

@@ -1,6 +1,7 @@
 """`ssae check`."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,16 @@ from ssae.console import log, printable
 from ssae.errors import SSAEError
 
 if TYPE_CHECKING:
-    from ssae.probing.checking import Checked, Reason
+    from ssae.probing.checking import Checked
+
+_STYLES = {"wrong": "red", "suspect": "yellow", "passed": "green", "unknown": "default"}
+_MOST_STEPS = 20
+"""Of a longer trace, only the steps that the verdict speaks of are shown."""
+_QUESTION_LETTERS = 400
 
 
 class Check(CheckerCommand):
-    """Give each step its chance of being right, and find the first wrong step of each trace."""
+    """Say of each trace whether it is wrong, suspect, passed or unknown, and why."""
 
     example = "traces.jsonl"
     everyday = "data model reasons limit json"
@@ -28,60 +34,85 @@ class Check(CheckerCommand):
     explanation: Path | None = None
     """The folder with the labels, if `ssae explain` was given one."""
     reasons: Switch = False
-    """Show what weighed most for every step, not only for the first wrong one."""
+    """Show every step, and what lowered its score."""
+    score_unknown: bool | None = None
+    """Also score the steps of traces that were cut off or are unfamiliar to the checker. It is slow for long
+    thinking, and changes no verdict. By default it is done only with --json or --reasons."""
 
 
-def _listed(reasons: Sequence["Reason"]) -> str:
-    def described(reason: "Reason") -> str:
-        name = " ".join(str(part) for part in (reason.feature, reason.label) if part is not None)
-        return f"{name} ({reason.weight:+.2f})"
-
-    return "; ".join(map(described, reasons)) or "none"
-
-
-def _verdict(result: "Checked") -> str:
-    if result.first_error >= 0:
-        return f"step {result.first_error} looks like the first wrong one"
-    return "no step looks wrong" if result.steps else "no steps"
+def _notes(result: "Checked", number: int, all_reasons: bool) -> Iterator[str]:
+    yield from (slip.sentence for slip in result.slips if slip.step == number)
+    if all_reasons:
+        step = result.steps[number]
+        yield from step.concerns
+        lowering = [f"{one.feature} {one.label or ''}".strip() for one in step.features if one.weight < 0]
+        if lowering:
+            yield f"These features lowered its score: {'; '.join(lowering)}."
 
 
-def _show(result: "Checked", all_reasons: bool) -> None:
-    table = Table("", "step", "P(correct)", "", box=None, header_style="dim")
+def _steps(result: "Checked", all_reasons: bool) -> Table:
+    has_scores = any(score is not None for score in result.step_scores)
+    table = Table("", "step", "P(correct)" * has_scores, "", box=None, header_style="dim")
     table.columns[-1].overflow = "fold"
-    steps = zip(result.trace.steps, result.step_scores, result.steps, strict=True)
-    for number, (step, score, reasons) in enumerate(steps):
-        is_first = number == result.first_error
-        notes = [f"false: {calculation}" for calculation in reasons.false_calculations]
-        if is_first or all_reasons:
-            notes += [f"features: {_listed(reasons.features)}", f"signals: {_listed(reasons.signals)}"]
-        text = Text.assemble(printable(step.text), *((printable(f"\n{note}"), "dim") for note in notes))
-        chance = "" if score is None else f"{score:.2f}"
-        table.add_row(">" * is_first, str(number), chance, text, style="red" if is_first else None)
-    title = Text(printable(f"Trace {result.trace.id}: {_verdict(result)}"), "bold")
-    title.append(" (cut off)" * result.trace.cut_off)
-    Console().print(Group(title, Text(printable(result.trace.question), "dim"), table, ""))
+    named = {result.verdict_step, *(n for slip in result.slips for n in (slip.step, slip.corrected_at))}
+    shows_all = all_reasons or (len(result.steps) <= _MOST_STEPS and (has_scores or result.slips))
+    for number, (step, score) in enumerate(zip(result.trace.steps, result.step_scores, strict=True)):
+        if shows_all or number in named:
+            notes = ((printable(f"\n{note}"), "dim") for note in _notes(result, number, all_reasons))
+            is_meant, chance = number == result.verdict_step, "" if score is None else f"{score:.2f}"
+            cells = (">" * is_meant, str(number), chance, Text.assemble(printable(step.text), *notes))
+            table.add_row(*cells, style=_STYLES[result.verdict] if is_meant else None)
+    return table
+
+
+def _show(result: "Checked", reasons: list[str], all_reasons: bool) -> None:
+    trace, table = result.trace, _steps(result, all_reasons)
+    title = Text.assemble(
+        printable(f"Trace {trace.id}: "), (result.verdict, _STYLES[result.verdict]), style="bold"
+    )
+    title.append("" if result.verdict_step is None else f" at step {result.verdict_step}")
+    title.append(" (cut off)" * trace.cut_off)
+    question = Text(
+        printable(trace.question[:_QUESTION_LETTERS] + "…" * (len(trace.question) > _QUESTION_LETTERS)), "dim"
+    )
+    why = Text(printable(" ".join(reasons)))
+    Console().print(Group(title, why, question, *[table] * bool(table.rows), ""))
 
 
 def _as_json(result: "Checked", with_reasons: bool) -> dict[str, Any]:
-    line = {"id": result.trace.id, "step_scores": result.step_scores, "first_error": result.first_error}
+    line: dict[str, Any] = {"id": result.trace.id}
+    line |= {name: getattr(result, name) for name in ("verdict", "verdict_step", "reasons")}
+    line |= {"slips": list(map(asdict, result.slips))}
+    line |= {"step_scores": result.step_scores, "first_error": result.first_error}
     return line | ({"steps": [asdict(reasons) for reasons in result.steps]} if with_reasons else {})
 
 
 def main(command: Check, settings: Settings) -> None:
+    from ssae.probing.checker import TRAIN_ONE
     from ssae.probing.checking import check_each, first_errors
 
     if command.explanation and command.json and not command.reasons:
         raise SSAEError("--explanation labels the reasons, which --json prints only with --reasons.")
-    labelled, cut_off = [], 0
+    if command.score_unknown is None:
+        settings["score_unknown"] = command.json or command.reasons
+    labelled, cut_off, verdicts, is_unfamiliar = [], 0, Counter[str](), False
     for result in check_each(**settings):
         if command.json:
             show_json(_as_json(result, command.reasons))
         else:
-            _show(result, command.reasons)
+            _show(result, [reason for reason in result.reasons if reason != TRAIN_ONE], command.reasons)
+        verdicts[result.verdict] += 1
+        is_unfamiliar |= TRAIN_ONE in result.reasons
         cut_off += result.trace.cut_off
         if any(step.label is not None for step in result.trace.steps):
             labelled.append(result)
     summarise = log.info if command.json else show_text
+    if verdicts.total() > 1:
+        summarise(
+            f"Of {verdicts.total():,} traces: {', '.join(f'{verdicts[name]:,} {name}' for name in _STYLES)}."
+        )
+    if is_unfamiliar and not command.json:
+        summarise(TRAIN_ONE)
     if cut_off:
         summarise(f"Traces that were cut off, and are checked only as far as they go: {cut_off:,}.")
     if found := first_errors(labelled):
