@@ -64,13 +64,14 @@ def served(run):
 def thinking(tmp_path_factory):
     """A store of thinking, with its report. The model has no decoder and no checker, and a user's own moves.
 
-    Traces 0 to 11 are bundled ones, 12 has 1,000 steps and loops, and 13 is hostile.
+    Traces 0 to 11 are bundled ones, 12 has 1,000 steps, corrects a slip and loops, and 13 is hostile.
     """
     folder = tmp_path_factory.mktemp("thinking")
     settings = {"behaviours_only": True, "behaviours": 12, "cache": False, "device": "cpu"}
     ssae.train(tiny.TRACES[:20], folder / "model", backbone=tiny.backbone(), **settings)
     tiny.add_head(folder / "model", moves=("guess", "grind", "verify", "<i>"), marks=("doubt", "joy"))
     steps = [f"So {number}." for number in range(960)] + ["Hmm.", "No."] * 20
+    steps[500], steps[503] = "So 4000 + 6 = 4008.", "No, 4000 + 6 = 4006."
     traces = [
         *ssae.read_traces("thinking")[:12],
         ssae.make_trace("Count.", " ".join(steps), "long"),

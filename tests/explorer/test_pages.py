@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 import ssae
 import tiny
+from ssae.probing.checker import Checker, Opinion
 
 expect.set_options(timeout=30_000)
 
@@ -52,7 +53,32 @@ def test_a_trace_shows_the_checkers_scores(page, run):
     visit(page, run, f"trace/{number}")
     shown = list(map(float, page.locator(".score").all_text_contents()))
     assert shown == pytest.approx(checked.step_scores, abs=0.006)
-    expect(page.locator(".suspect .step")).to_contain_text(trace.steps[checked.first_error].text)
+    expect(page.locator(".suspect .step")).to_contain_text(trace.steps[checked.verdict_step].text)
+
+
+def test_the_verdict_leads_the_overview_the_list_and_the_trace_and_gives_its_reasons(page, run):
+    results = ssae.check(run)
+    wrong = [result for result in results if result.verdict == "wrong"]
+    visit(page, run, "")
+    page.get_by_label("Verdicts").get_by_role("link", name="wrong").click()
+    expect(page.get_by_role("status")).to_have_text(f"{len(wrong)} of {len(results)} traces")
+    result = next(result for result in wrong if result.slips)
+    row = page.locator("tr", has=page.get_by_role("link", name=result.trace.id, exact=True))
+    row.locator(".called a").click()
+    expect(page.locator("h1 + .finding p")).to_have_text(" ".join(result.reasons))
+    expect(page.locator(".chosen.suspect dd").first).to_have_text(result.slips[0].sentence)
+    assert "(-0." not in page.locator("main").text_content()
+
+
+def test_a_step_that_only_the_score_speaks_against_says_so(page, run, served, monkeypatch):
+    monkeypatch.setattr(Checker, "opinion", lambda *_: Opinion("suspect", 0.25, 1, None, ()))
+    page.goto(f"{served}/#/analyse")
+    page.get_by_label("Question").fill("How many?")
+    page.get_by_label("Solution").fill("She has some pens.\nSo she has a few.")
+    page.get_by_role("button", name="Analyse").click()
+    expect(page.get_by_label("Verdict")).to_contain_text("Verdict: suspect at step 1")
+    expect(page.get_by_label("Verdict")).to_contain_text("About 25% of right solutions")
+    expect(page.locator("li.suspect")).to_contain_text("The only reason is the checker's score.")
 
 
 def test_text_stays_text_and_maths_is_rendered(page, run):

@@ -174,6 +174,17 @@ def test_every_plot_saves_as_svg_and_text_stays_text(page, visit):
     assert {"<i>", "joy"} <= set(ribbon.itertext())
 
 
+def test_a_corrected_slip_is_found_from_the_overview_and_leads_to_its_correction(page, visit):
+    visit("")
+    page.get_by_role("link", name="a false calculation").click()
+    page.get_by_role("link", name="long", exact=True).click()
+    verdict = page.get_by_label("Verdict")
+    expect(verdict).to_contain_text("unknown")
+    expect(verdict).to_contain_text("4000 + 6 is 4006, not 4008, but the trace corrects that in step 503.")
+    verdict.get_by_role("link", name="step 503").press("Enter")
+    expect(page.locator(".chosen .step")).to_have_text("No, 4000 + 6 = 4006.")
+
+
 def test_the_new_views_fit_a_phone(page, visit):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")

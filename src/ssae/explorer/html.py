@@ -10,7 +10,7 @@ from typing import Any
 
 _FOLDER = Path(__file__).with_name("page")
 _SCRIPTS = (
-    *("dom", "saving", "tables", "ribbon", "heatmap"),
+    *("dom", "saving", "tables", "ribbon", "heatmap", "verdict"),
     *("findings", "overview", "features", "feature", "traces", "trace", "question", "steps", "compare"),
     *("live", "main"),
 )

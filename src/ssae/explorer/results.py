@@ -21,6 +21,7 @@ from ssae.model import folders
 from ssae.moves.ribbon import Legend
 from ssae.probing import checker as checkers
 from ssae.probing import results as probings
+from ssae.probing.acts import ActReader
 from ssae.probing.figure import probe_figure
 from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT, read_metrics
 from ssae.settings import Loading, Use
@@ -62,7 +63,7 @@ class Results:
 
     def __init__(self, inputs: Inputs, explanation: Explanation, run: Run | None) -> None:
         self.inputs, self.store, self.run = inputs, inputs.store, run
-        self._given = explanation
+        self._given, self.acts = explanation, ActReader(inputs)
 
     @staticmethod
     def open(folder: PathLike, loading: Loading) -> "Results":

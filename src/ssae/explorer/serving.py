@@ -30,10 +30,7 @@ class Server:
         from ssae.explorer.worker import Worker
 
         data, numbers = contents(results, config), sample(results, config.max_steps)
-        whole = {
-            stored.number: shown_trace(results, stored, with_scores=False)
-            for stored in results.store.encoded(numbers)
-        }
+        whole = {stored.number: shown_trace(results, stored) for stored in results.store.encoded(numbers)}
         data["traces"] = listed(results, {number: whole[number] for number in numbers})
         self._worker = Worker()
         app = application(page(data, live=True).encode(), Live(results), self._worker)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -90,6 +91,7 @@ def _steps(stored: StoredTrace, checked: Checked | None) -> Iterator[Shown]:
             score, reasons = checked.step_scores[number], checked.steps[number]
             shown["score"] = score and round(score, 3)
             shown["false_calculations"] = reasons.false_calculations
+            shown["concerns"] = reasons.concerns if number == checked.verdict_step else ()
             shown["reasons"] = asdict(reasons) if number == checked.first_error else None
         yield shown
 
@@ -110,10 +112,26 @@ def encoded(
     return inputs.encoded(numbers, logprobs=results.checker is not None)
 
 
-def shown_trace(results: Results, stored: StoredTrace, with_scores: bool = True) -> Shown:
+def _checked(results: Results, stored: StoredTrace) -> Checked | None:
+    """None if the checker needs log-probabilities that `stored` lacks."""
+    if results.checker and stored.token_logprobs is None:
+        return None
+    return checked_trace(stored, results.checker, acts=partial(results.acts, stored.number, stored.trace))
+
+
+def _verdict(checked: Checked | None) -> Shown:
+    if checked is None:
+        return {}
+    shown = {name: getattr(checked, name) for name in ("verdict", "verdict_step", "reasons")}
+    return shown | {"slips": [asdict(slip) | {"sentence": slip.sentence} for slip in checked.slips]}
+
+
+def shown_trace(results: Results, stored: StoredTrace) -> Shown:
     """A trace with all its features."""
-    checked = checked_trace(stored, results.checker, None) if results.checker and with_scores else None
-    shown: Shown = {"steps": list(_steps(stored, checked)), "first_error": checked and checked.first_error}
+    checked = _checked(results, stored)
+    scored = checked if results.checker else None
+    shown: Shown = {"steps": list(_steps(stored, scored)), "first_error": scored and scored.first_error}
+    shown |= _verdict(checked)
     # A trace that is read now gets its moves from the model's present head, which need not be the store's.
     if (legend := legend_of(stored.rows)) and legend != results.legend:
         shown["legend"] = asdict(legend)
@@ -138,6 +156,7 @@ def listed(results: Results, whole: dict[int, Shown]) -> list[Shown]:
                 shown[stored.number] = _heading(stored)
                 if stored.number in with_text:
                     shown[stored.number]["steps"] = list(_brief_steps(stored, results.behaviours))
+                    shown[stored.number] |= _verdict(_checked(results, stored))
                 advance(1)
     # A pool is known by the number of its first trace.
     _, firsts, pool_of_trace = np.unique(traces.keys, return_index=True, return_inverse=True)

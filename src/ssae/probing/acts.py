@@ -29,8 +29,8 @@ def acts_in(rows: pa.Table) -> dict[int, frozenset[str]]:
 class ActReader:
     """It takes them from the store that `inputs` came from, or else loads `think-small` when first asked."""
 
-    def __init__(self, inputs: Inputs, use: Use) -> None:
-        self._traces, self._use = inputs.traces, Use(replace(use.runtime, cache=False))
+    def __init__(self, inputs: Inputs) -> None:
+        self._traces, self._use = inputs.traces, Use(replace(inputs.runtime, cache=False))
 
     @cached_property
     def _thinking_model(self) -> Inputs | None:

@@ -182,7 +182,7 @@ def check_each(
     """As `check`, but yield each result as soon as it is ready."""
     (use,) = typed(settings, Use)
     inputs = _open(data, model, probe, use)
-    checker, acts = require_checker(inputs, probe), ActReader(inputs, use)
+    checker, acts = require_checker(inputs, probe), ActReader(inputs)
     labels = find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), explanation)
     if not score_unknown:
         return _sparing(inputs, checker, labels, acts)

@@ -18,6 +18,7 @@ from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike, digest
 from ssae.model import folders
+from ssae.model.config import Runtime
 from ssae.model.move_record import HeadRecord, find_head
 from ssae.runs import CODES, RUN
 from ssae.settings import Loading, Use
@@ -345,6 +346,10 @@ class Inputs:
                     yield replace(stored, number=numbers[stored.number], trace=corpus.trace(stored.number))
 
     # The model and the backbone's states, for ablation, decoding and dense baselines.
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._model.use.runtime
 
     @property
     def model(self) -> SSAE:

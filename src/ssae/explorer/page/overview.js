@@ -103,11 +103,11 @@ function votingSection() {
 function overviewView(_, query) {
   const { store, evaluation, summary, config, training } = data;
   return [
-    h("h1", data.name),
+    h("h1", data.name), data.checker && verdictSection(),
     data.statistics && [
       h("p", `${count(store.steps)} `, link(url("steps"), "steps"), ` in ${count(store.traces)} `, link(url("traces"), "traces"),
         ". A classifier names each step's move, and makes mistakes, so read the examples behind a finding."),
-      firstRibbons(), findingsSections(query), h("h2.part", "The model that read them")],
+      !data.checker && verdictSection(), firstRibbons(), findingsSections(query), h("h2.part", "The model that read them")],
     h("p", `Each of ${count(store.steps)} reasoning steps, in ${count(store.traces)} `, link(url("traces"), "traces"),
       ", has a sparse code: a few of ", link(url("features"), `${count(store.features)} features`),
       data.decodes ? ", which say what the step adds to the question and the steps before it." : ", which say what the step does."),

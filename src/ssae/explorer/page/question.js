@@ -12,7 +12,7 @@ function stackedRibbons(samples, width) {
   const scale = Math.max(...samples.map(({ length }) => length));
   let y = 0;
   const rows = samples.map((trace) => {
-    const drawing = drawRibbon(trace, width, { scale }), top = y, outcome = plainText(verdict(trace));
+    const drawing = drawRibbon(trace, width, { scale }), top = y, outcome = plainText(outcome(trace));
     const title = [`Trace ${trace.id}`, particulars(trace, samples), trace.answer != null && `answers ${shortened(trace.answer, 30)}`, outcome].filter(Boolean).join(" · ");
     y += drawing.height.baseVal.value + 28;
     return [svg("a", { href: url(`trace/${trace.number}`) }, label(0, top + 13, shortened(title, Math.floor(width / 7.2)), "start", { "font-size": 13 })),
@@ -40,7 +40,7 @@ async function questionView(name, query) {
     };
     await put(chosen.number);
     return h("div", h("div.controls", h("label", `On the ${side}`, h("select", { name: side, oninput }, samples.map((trace) =>
-      h("option", { value: trace.number, selected: trace === chosen }, [trace.id, particulars(trace, samples), plainText(verdict(trace))].filter(Boolean).join(" · ")))))), text);
+      h("option", { value: trace.number, selected: trace === chosen }, [trace.id, particulars(trace, samples), plainText(outcome(trace))].filter(Boolean).join(" · ")))))), text);
   };
   return [
     h("h1", `${samples.length} traces of one question`), h("p.question", rich(first.rich)), terms(first.gold != null && ["Gold answer", rich(first.rich_gold)]),

@@ -17,19 +17,15 @@ const chips = (step, from, to) => [...step.features.keys()].sort((a, b) => isBeh
   }, featureName(feature));
 });
 
-const weighed = (reasons) => reasons.map((reason, at) =>
-  [at > 0 && "; ", reason.feature == null ? reason.label : featureLink(reason.feature), ` (${signed(reason.weight)})`]);
-
 // Beside a ribbon a step takes one line, with its move and its strongest behaviour. Its other features are folded away.
 function stepItem(trace, number, feature, stepLink) {
-  const step = trace.steps[number], { ribbon } = trace, isSuspect = number === trace.first_error;
+  const step = trace.steps[number], { ribbon } = trace, isSuspect = number === trace.verdict_step;
   const notes = [!ribbon && step.thinking && "thinking", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
   const inSight = ribbon ? Number(step.features.some(isBehaviour)) : TOP_FEATURES;
   const summary = ribbon ? "more" : `${data.live ? `${data.decodes ? "Steer it, find" : "Find"} similar steps, or see its` : "Its"} ${step.active} features`;
   const more = foldout(`more${number}`, h("small", summary), () => [h("div.chips", chips(step, inSight)), data.live && livePanel(trace, number)]);
   const facts = [
-    step.false_calculations?.length && ["False", h("span.bad", step.false_calculations.join("; "))],
-    isSuspect && [h("span.bad", "First suspected error"), weighed([...step.reasons.signals, ...step.reasons.features])],
+    ...stepReasons(trace, number, stepLink),
     step.reconstruction != null && ["From its code", rich(step.reconstruction)]].filter(Boolean);
   return h("li", { class: isSuspect && "suspect", tabindex: -1, style: ribbon && `--move: ${moveAt(trace, number)?.colour ?? "transparent"}` },
     ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name)),
@@ -43,7 +39,7 @@ function stepItem(trace, number, feature, stepLink) {
 
 // Hides all but the first step of each run of one move. Marked steps stay, and so do the runs that begin at `open`.
 function foldRuns(trace, items, isOn, open, onOpen) {
-  const kept = new Set([...trace.ribbon.marks.flat(), ...landmarks(trace).map(({ step }) => step), trace.first_error]);
+  const kept = new Set([...trace.ribbon.marks.flat(), ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
   for (const { start, stop } of runsOf(trace.ribbon.moves)) {
     const rest = items.slice(start + 1, stop), isFolded = isOn && !open.has(start);
     rest.forEach((item, at) => (item.hidden = isFolded && !kept.has(start + 1 + at)));
@@ -56,10 +52,9 @@ function foldRuns(trace, items, isOn, open, onOpen) {
 function traceFacts(trace, stepLink) {
   const siblings = samplesOf(trace).length, fields = dataFields(trace);
   return [
-    h("p.question", rich(trace.rich)),
-    terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", verdict(trace)]], trace.cut_off && ["Answer", "none, since the trace was cut off"],
+    verdictPanel(trace, stepLink ?? ((_, text) => text)), h("p.question", rich(trace.rich)),
+    terms(trace.answer != null && ["Answer", [rich(trace.rich_answer), " ", outcome(trace)]], trace.cut_off && ["Answer", "none, since the trace was cut off"],
       trace.gold != null && ["Gold answer", rich(trace.rich_gold)],
-      trace.first_error != null && ["First suspected error", trace.first_error < 0 ? "none" : stepLink(trace.first_error, `step ${trace.first_error}`)],
       siblings > 1 && ["Same question", link(url(`question/${trace.number}`), `${siblings} traces side by side`)]),
     fields.length > 0 && fill(foldout("fields", "Its fields in the data", () => terms(...fields)), { class: "fields" }, []),
   ];
@@ -103,7 +98,8 @@ function traceBody(trace) {
   const panel = trace.ribbon && ribbonPanel(trace, choose, chosen), timeline = h("ol.timeline", { class: panel && "compact" }, items);
   const heat = () => [
     h("p.soft", "Those that vary most in this trace, in the order in which they come up. Click a cell to go to its step."), heatMap(trace, numberIn(query, "feature"), choose)];
-  const scores = data.checker && trace.whole && h("p.soft", `By a step's number is P(correct), from a probe that learned from ${data.checker}: a hint, not a verdict.`);
+  const scores = data.checker && trace.whole && h("p.soft", `The figure under a step's number is its chance of being right, from a checker that learned from ${data.checker}. `,
+    trace.verdict === "unknown" ? "It means little for this trace." : "It is only a hint.");
   if (!panel) return [traceFacts(trace, stepLink), h("h2", "Features by step"), heat(), h("h2", "Steps"), h("p.soft", "Each with its strongest features."), scores, timeline];
 
   const watcher = new IntersectionObserver((entries) => {

@@ -1,6 +1,6 @@
 // The list of traces.
 
-const verdict = (trace) => trace.cut_off ? h("span.soft", "cut off") : trace.correct != null && h(trace.correct ? "span.good" : "span.bad", trace.correct ? "right" : "wrong");
+const outcome = (trace) => trace.cut_off ? h("span.soft", "cut off") : trace.correct != null && h(trace.correct ? "span.good" : "span.bad", trace.correct ? "right" : "wrong");
 const lowestScore = (trace) => Math.min(...(trace.steps ?? []).map((step) => step.score ?? 1));
 
 function traceMatches(trace, word) {
@@ -21,8 +21,11 @@ function leftOut() {
     `${amount(whole)}. Those were drawn at random, or have a feature's strongest step.`, data.statistics && " The findings are of the whole store.");
 }
 
+const verdictCell = (trace) => h("div.called", { title: trace.reasons?.join(" ") }, verdictBadge(trace),
+  trace.verdict_step != null && h("small", " ", link(url(`trace/${trace.number}`, { step: trace.verdict_step }), `step\u00a0${trace.verdict_step}`)));
+
 function tracesView() {
-  const checked = data.checker && !data.live, marks = data.legend?.marks ?? [];
+  const checked = data.checker && data.traces.some(({ verdict }) => verdict), marks = data.legend?.marks ?? [];
   const thinkingAfter = ({ ribbon, length }) => (ribbon.answer == null ? -1 : (ribbon.thinking ?? length) - ribbon.answer);
   return [
     h("h1", "Traces"),
@@ -33,7 +36,9 @@ function tracesView() {
         kind: ["Show", options({
           all: () => true, "right answer": (trace) => trace.correct === true, "wrong answer": (trace) => trace.correct === false,
           "cut off": (trace) => trace.cut_off, "with a loop": (trace) => trace.fields.loops === "true",
-          ...(checked && { "with a suspected error": (trace) => trace.first_error >= 0 }),
+          ...Object.fromEntries((checked ? Object.keys(VERDICTS) : ["wrong"]).map((name) => [`called ${name}`, (trace) => trace.verdict === name])),
+          "with a false calculation": (trace) => trace.slips?.length > 0,
+          ...(checked && { "with a suspected error": (trace) => trace.verdict_step != null }),
         })],
         field: fieldChoice((trace) => trace),
         sort: ["Sort by", options({
@@ -43,20 +48,20 @@ function tracesView() {
           ...(checked && { "lowest P(correct)": lowestScore }),
         })],
       },
-      columns: ["Trace|left name", "Question|left prose", ...(data.legend ? ["Moves|left ribbons optional"] : []), "Steps", "Answer|optional", ...(checked ? ["Suspected error|optional"] : [])],
+      columns: ["Trace|left name", ...(checked ? ["Verdict|left"] : []), "Question|left prose", ...(data.legend ? ["Moves|left ribbons optional"] : []), "Steps", "Answer|optional"],
       row: (trace) => [
-        link(url(`trace/${trace.number}`), trace.id),
+        link(url(`trace/${trace.number}`), trace.id), ...(checked ? [verdictCell(trace)] : []),
         [trace.question.length > (trace.ribbon ? 110 : 400) ? shortened(trace.question, trace.ribbon ? 110 : 400) : rich(trace.rich),
           samplesOf(trace).length > 1 && h("small", " ", link(url(`question/${trace.number}`), `all\u00a0${samplesOf(trace).length}`)),
-          trace.ribbon && h("div.narrow", smallRibbon(trace))],
+          !checked && trace.verdict === "wrong" && verdictCell(trace), trace.ribbon && h("div.narrow", smallRibbon(trace))],
         ...(data.legend ? [[h("a", { href: url(`trace/${trace.number}`), tabindex: -1 }, smallRibbon(trace)), h("small", particulars(trace, samplesOf(trace)))]] : []),
-        trace.length, verdict(trace),
-        ...(checked ? [trace.first_error >= 0 && link(url(`trace/${trace.number}`, { step: trace.first_error }), `step ${trace.first_error}`)] : [])],
+        trace.length, outcome(trace)],
       record: (trace) => [
         ["trace", trace.number], ["id", trace.id], ["question", trace.question], ["steps", trace.length], ["answer", trace.answer], ["gold", trace.gold],
         ...(trace.ribbon ? [["answer_first_appears", trace.ribbon.answer], ["thinking_ends", trace.ribbon.thinking],
           ...data.legend.moves.map(({ name }, at) => [name, trace.ribbon.moves.filter((move) => move === at).length]),
           ...marks.map(({ name }, at) => [name, trace.ribbon.marks[at].length])] : []),
+        ["verdict", trace.verdict], ["verdict_step", trace.verdict_step], ["reasons", trace.reasons?.join(" ")],
         ...(checked ? [["first_error", trace.first_error]] : []), ...fieldCells(trace)],
     }),
   ];
