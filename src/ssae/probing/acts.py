@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -11,8 +12,11 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.settings import Use
 from ssae.store.corpus import StoredTraces
-from ssae.store.inputs import Inputs
+from ssae.store.inputs import Inputs, open_model
 from ssae.traces import Trace
+
+if TYPE_CHECKING:
+    from ssae.model.base import SSAE
 
 _LEAD_IN = 3
 """The steps before a stretch that `think-small` reads as its context."""
@@ -33,16 +37,12 @@ class ActReader:
         self._traces, self._use = inputs.traces, Use(replace(inputs.runtime, cache=False))
 
     @cached_property
-    def _thinking_model(self) -> Inputs | None:
-        inputs = Inputs.open([], bundled.THINKING_MODEL, self._use, answers=False)
+    def _thinking_model(self) -> "SSAE | None":
         try:
-            _ = inputs.model
+            return open_model(bundled.THINKING_MODEL, self._use)
         except SSAEError as error:
-            log.warning(
-                "Corrections are told by their words alone, since think-small did not load: %s", error
-            )
+            log.warning("Corrections are told by their words alone, as think-small did not load: %s", error)
             return None
-        return inputs
 
     def __call__(self, number: int, trace: Trace, steps: Sequence[int]) -> dict[int, frozenset[str]]:
         """Those of `steps` in `trace`, which has this `number` in the data."""
@@ -52,5 +52,7 @@ class ActReader:
             return {}
         read = sorted({n for step in steps for n in range(max(step - _LEAD_IN, 0), step + 1)})
         stretch = tuple(replace(trace.steps[n], start=None, end=None) for n in read)
-        (stored,) = self._thinking_model.of([Trace(trace.id, trace.question, stretch)]).encoded()
+        (stored,) = Inputs.open(
+            Trace(trace.id, trace.question, stretch), self._thinking_model, self._use
+        ).encoded()
         return {read[place]: acts for place, acts in acts_in(stored.rows).items()}

@@ -204,6 +204,8 @@ def _wraps_around(equation: Equation) -> bool:
 def _parts(equation: Equation) -> Iterator[tuple[Sequence[Token], Sequence[Token]]]:
     """The sides without what a word or a dash may have joined to them."""
     left, right = equation.left, equation.right
+    if re.search(r"-\W*$", equation.before):  # It was taken for a bullet, and may be a minus sign.
+        yield [Token("operator", "-", 0, 0), *left], right
     for at, token in enumerate(left[1:], 1):
         is_dash = token.symbol == "-" and (left[at - 1].unit or _NAMED_NUMBER.search(equation.before))
         is_result = at == 1 and equation.before.rstrip(" $").endswith("=")  # 289 * 10 = 2890 + 289 * 3 = 867
@@ -231,7 +233,10 @@ def _is_working(equation: Equation) -> bool:
     """In "241 * 79 = 241 * 70 = 16,870 and 241 * 9 = ...", the first sign only opens the work."""
     has_operation = any(token.kind == "operator" for token in equation.right[1:])
     more_work = r"(?:[^,;]|,(?=[0-9]))*?[0-9)](?:[,;.]| and| plus| minus|,? then) [^=]{0,16}[0-9)] ?[-+*×/]"
-    starts_again = all(a.text == b.text for a, b in zip(equation.left, equation.right, strict=False))
+    sides = (
+        [t.text for t in side if t.kind not in ("open", "close")] for side in (equation.left, equation.right)
+    )
+    starts_again = all(a == b for a, b in zip(*sides, strict=False))
     return has_operation and equation.goes_on and bool(starts_again or re.match(more_work, equation.after))
 
 
@@ -252,7 +257,7 @@ def _is_loosely_spoken(equation: Equation) -> bool:
 
 
 def _has_broken_number(equation: Equation) -> bool:
-    """2,5 and 1.500 as Europe writes them, and 191, 000 or 14 400."""
+    """2,5 and 1.500 as Europe writes them, 191, 000 or 14 400, and "= 147,147 + 3 = 150"."""
     if re.search(r"[0-9],$", equation.before) or re.match(r",[0-9]|\.\\", equation.after):
         return True
     ends_group = re.fullmatch(r"[0-9]{3}", equation.left[0].text)
@@ -262,7 +267,9 @@ def _has_broken_number(equation: Equation) -> bool:
         equation.stated[0]
     ):
         return True
-    return any(re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]00", number.text) for number in equation.numbers)
+    return any(
+        re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]00|([0-9]{3}),\1", number.text) for number in equation.numbers
+    )
 
 
 def _has_lost_squares(equation: Equation) -> bool:

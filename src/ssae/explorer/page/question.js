@@ -12,8 +12,8 @@ function stackedRibbons(samples, width) {
   const scale = Math.max(...samples.map(({ length }) => length));
   let y = 0;
   const rows = samples.map((trace) => {
-    const drawing = drawRibbon(trace, width, { scale }), top = y, outcome = plainText(outcome(trace));
-    const title = [`Trace ${trace.id}`, particulars(trace, samples), trace.answer != null && `answers ${shortened(trace.answer, 30)}`, outcome].filter(Boolean).join(" · ");
+    const drawing = drawRibbon(trace, width, { scale }), top = y;
+    const title = [`Trace ${trace.id}`, particulars(trace, samples), trace.answer != null && `answers ${shortened(trace.answer, 30)}`, plainText(outcome(trace))].filter(Boolean).join(" · ");
     y += drawing.height.baseVal.value + 28;
     return [svg("a", { href: url(`trace/${trace.number}`) }, label(0, top + 13, shortened(title, Math.floor(width / 7.2)), "start", { "font-size": 13 })),
       svg("g", { class: "ribbon", transform: `translate(0 ${top + 18})`, onclick: ({ clientX, currentTarget }) => {
