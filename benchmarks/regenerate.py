@@ -62,6 +62,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "content": ["content.py", data, 4 if tiny else 120, default, bag],
         "think_small": ["think_small.py", data, thinker.parent],
         "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
+        "layouts": ["layouts.py", data, out / "layouts"],
         "ten_features": ["ten_features.py", thinker],
         "held_out_moves": ["held_out_moves.py", data, out / "held_out_moves"],
         "swaps": ["swaps.py", data, thinker],

@@ -7,6 +7,7 @@ of LETTERS, then ? for doubt and ! for backtrack.
 
 import json
 import lzma
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -60,7 +61,15 @@ def given(data: Path, split: str) -> list[Trace]:
     ]
 
 
-def added(data: Path) -> list[Trace]:
+def _as_written(trace: Trace, response: str, spans: list[list[int]]) -> Trace:
+    first, last = spans[0][0], spans[-1][1]
+    placed = zip(trace.steps, spans, strict=True)
+    steps = tuple(replace(step, start=start - first, end=end - first) for step, (start, end) in placed)
+    return replace(trace, steps=steps, text=response[first:last])
+
+
+def added(data: Path, as_written: bool = False) -> list[Trace]:
+    """The stretches of labels/moves.jsonl. `as_written` keeps the text between their steps."""
     traces = []
     for line in rows(Path(__file__).with_name("labels") / "moves.jsonl"):
         row, labels = rows(data / f"thinking/{line['file']}.jsonl.xz")[line["row"]], line["labels"].split()
@@ -70,7 +79,8 @@ def added(data: Path) -> list[Trace]:
             "backtrack": ["!" in label for label in labels],
         }
         texts = [row["response"][start:end] for start, end in line["spans"]]
-        traces.append(_trace(f"{line['file']}:{line['row']}", row, texts, columns, domain=line["file"]))
+        trace = _trace(f"{line['file']}:{line['row']}", row, texts, columns, domain=line["file"])
+        traces.append(_as_written(trace, row["response"], line["spans"]) if as_written else trace)
     return traces
 
 
