@@ -71,6 +71,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "switching": ["steering.py", "switching", model, test],
         "pairs": ["steering.py", "pairs", model, data / "pools/gsm8k_12.jsonl"],
         "latency": ["steering.py", "latency", model, test],
+        "sweep_judges": ["sweep_judges.py", data],
+        "choosing": ["choosing.py", data, out / "choosing"],
         "corpus": ["corpus.py", out / "corpus"],
         "math_small": ["math_small.py", data, out / "math_small"],
         "thinking_verdicts": ["slips.py", data, "thinking"],

@@ -9,6 +9,7 @@ from .explaining.results import Explanation as Explanation, Feature as Feature
 from .explorer.report import report as report
 from .explorer.serving import serve as serve
 from .llm.directions import Directions as Directions
+from .llm.export import export as export
 from .llm.sampling import SampleSummary as SampleSummary
 from .model.base import SSAE as SSAE
 from .model.context import Context as Context

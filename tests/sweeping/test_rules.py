@@ -26,8 +26,10 @@ def test_a_check_that_works_a_result_out_again_counts_with_its_announcement_and_
         ["Let me check.", "We get 7 * 9 = 63.", "That is correct."],
         ["Let me check.", "We know that 2 + 2 = 4.", "That is correct."],
         ["So 7 + 5 = 12."],
+        ["Let me check.", "Next, 12 / 2 = 6 and 6 - 1 = 5."],
+        ["Let me check.", "Then x + 5 - 7 = 12.", "That is correct."],
     ],
-    ids=["words alone", "a copy", "new work", "other numbers", "no check"],
+    ids=["words alone", "a copy", "new work", "other numbers", "no check", "a given by chance", "algebra"],
 )
 def test_the_wording_of_a_check_is_not_enough(steps):
     assert not any(shown("verify", *steps))

@@ -27,6 +27,7 @@ COMMANDS = {
     "probe": "Probe the codes beside baselines, and train the checker",
     "check": "Score each step, and find the first wrong one",
     "sample": "Sample solutions to questions from a language model",
+    "export": "Write steering vectors as a control vector for llama.cpp",
     "sweep": "Measure what steering does, beside a random vector and a prompt",
     "vote": "Choose an answer among each question's solutions",
     "report": "Write a run's explorer as one HTML file",

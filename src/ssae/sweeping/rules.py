@@ -39,6 +39,7 @@ _OPERATION = (
 _OPERATOR = r"([-+*/×÷·^]|\\(times|cdot|div)|\b(plus|minus|times|x|(divided|multiplied) by|of)\b)"
 
 _CALCULATES = _pattern(rf"\d[^\d=.]{{0,25}}?{_OPERATOR}[\s$(\\]*\d|\\d?frac\{{[^}}]*\d")
+_UNKNOWN = _pattern(r"\d[a-z]\b(?! ?\d)|[-+*/] ?[a-z]\b|(?<![\w'])[a-z] ?[-+*/]")
 _EQUALS = _pattern(r"[=≈]|\\approx|\b(is|equals|gives|makes|get|be)\b")
 _OPENS_CHECK = _pattern(rf"({_INTENT}|\b(just )?to\b).{{0,40}}\b{_CHECK}|{_LEAD}(double.)?{_CHECK}")
 _VERDICT = _pattern(
@@ -107,17 +108,26 @@ class _Step(_Text):
     new_words: int
     has_new_number: bool
     reworks: bool
-    """Whether it reaches an earlier result again, or works back from one to a number that is known."""
+    """Whether it does an earlier calculation again, forwards or backwards, or reaches its result anew."""
+    substitutes: bool
+    """Whether it works from an earlier result to a number of the question, which also happens by chance."""
 
 
 def _in_context(question: _Text, texts: Sequence[str]) -> Iterator[_Step]:
     said: set[str] = set()
     words, givens, results = set(question.words), set(question.numbers), set[Fraction]()
+    calculations: list[set[Fraction]] = []
     for step in (_Text(_NUMBERING.sub("", text).replace("’", "'")) for text in texts):
-        key, known = re.sub(r"[\s.,:*$]", "", step.text.lower()), givens | results
-        new_numbers = set(step.numbers) - known
-        reworks = step.calculates and step.numbers[-1] in known and not results.isdisjoint(step.numbers)
-        yield _Step(step.text, key in said, len(step.words - words), bool(new_numbers), reworks)
+        key, numbers = re.sub(r"[\s.,:*$]", "", step.text.lower()), set(step.numbers)
+        new_numbers = numbers - givens - results
+        reworks = substitutes = False
+        if step.calculates and not step.has(_UNKNOWN):
+            *operands, result = step.numbers
+            is_again = not new_numbers and any(len(numbers & earlier) > 2 for earlier in calculations)
+            reworks = is_again or (result in results and result not in operands)
+            substitutes = result in givens and not results.isdisjoint(operands)
+            calculations.append(numbers)
+        yield _Step(step.text, key in said, len(step.words - words), bool(new_numbers), reworks, substitutes)
         said.add(key)
         words |= step.words
         results |= new_numbers
@@ -132,13 +142,15 @@ def _checks(steps: Sequence[_Step]) -> set[int]:
             first = None
         if step.has(_OPENS_CHECK):
             first, last_sign = at, at
-        if step.reworks and not step.is_copy:
-            is_judged = any(one.has(_VERDICT) for one in steps[at : at + 2])
-            if first is not None or is_judged:
-                found.update(range(at if first is None else first, at + 1))
-                last_sign = at
+        is_open, is_judged = first is not None, any(one.has(_VERDICT) for one in steps[at : at + 2])
+        is_work = (step.reworks and (is_open or is_judged)) or (step.substitutes and is_judged)
+        if is_work and not step.is_copy:
+            found.update(range(at if first is None else first, at + 1))
+            last_sign = at
         elif step.has(_VERDICT) and at - 1 in found:
             found.add(at)
+        elif step.has(_VERDICT) and first != at and first not in found:
+            first = None  # It was judged with no work, so what follows is no part of it.
     return found
 
 

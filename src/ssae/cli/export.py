@@ -1,0 +1,28 @@
+"""`ssae export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from tyro import conf
+
+import ssae
+from ssae.cli.command import OUT_FILE, Command, Settings
+from ssae.cli.printing import show_text
+
+
+class Export(Command):
+    """Write steering vectors as a control vector for llama.cpp, which adds it to every token."""
+
+    example = "directions --steer verify=1 -o verify.gguf"
+    everyday = "directions steer out"
+
+    directions: Annotated[conf.Positional[Path], conf.arg(metavar="DIR")]
+    """The folder that `ssae directions` wrote."""
+    steer: tuple[str, ...]
+    """MOVE=STRENGTH for each move. The file holds the sum of their vectors."""
+    out: Annotated[Path, OUT_FILE]
+    """The GGUF file to write."""
+
+
+def main(command: Export, settings: Settings) -> None:
+    show_text(f"Give llama.cpp: --control-vector {ssae.export(**settings)}")
