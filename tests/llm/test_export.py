@@ -41,13 +41,13 @@ def test_the_file_has_the_names_and_the_layer_numbers_of_llama_cpp(cli, tmp_path
 def test_what_cannot_be_exported_is_refused_and_no_other_file_is_replaced(tmp_path):
     directions, path = tiny.directions(), tmp_path / "model.gguf"
     with pytest.raises(SSAEError, match="first layer"):
-        ssae.export(directions, path, {"verify": 1})
+        ssae.export(directions, path, steer={"verify": 1})
     with pytest.raises(SSAEError, match="other than 0"):
-        ssae.export(directions, path, {"plan": 0})
-    assert ssae.export(directions, path, {"plan": 1}) == ssae.export(directions, path, ["plan=2"])
+        ssae.export(directions, path, steer={"plan": 0})
+    assert ssae.export(directions, path, steer={"plan": 1}) == ssae.export(directions, path, steer=["plan=2"])
     path.write_bytes(b"GGUF general.architecture llama")
     with pytest.raises(SSAEError, match="other than a control vector"):
-        ssae.export(directions, path, {"plan": 1})
+        ssae.export(directions, path, steer={"plan": 1})
     assert path.read_bytes().endswith(b"llama")
 
 
@@ -104,7 +104,7 @@ def test_llama_cpp_adds_the_vector_at_the_same_layer(layer, tmp_path):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     convert(folder, model, tmp_path / "model.gguf")
     directions = at_layers(tiny.directions(), 4, verify=layer)
-    vector, ids = ssae.export(directions, tmp_path / "v.gguf", {"verify": 1}), list(range(300, 312))
+    vector, ids = ssae.export(directions, tmp_path / "v.gguf", steer={"verify": 1}), list(range(300, 312))
     served = served_logprobs(["-m", tmp_path / "model.gguf", "--control-vector", vector], ids)
 
     def gap(at):

@@ -6,8 +6,8 @@ from typing import Annotated
 from tyro import conf
 
 import ssae
-from ssae.cli.command import OUT_FILE, Command, Settings
-from ssae.cli.printing import show_text
+from ssae.cli.command import OUT_FILE, Command, Settings, Switch
+from ssae.cli.printing import show
 
 
 class Export(Command):
@@ -22,7 +22,9 @@ class Export(Command):
     """MOVE=STRENGTH for each move. The file holds the sum of their vectors."""
     out: Annotated[Path, OUT_FILE]
     """The GGUF file to write."""
+    json: Switch = False
+    """Print the result as JSON."""
 
 
 def main(command: Export, settings: Settings) -> None:
-    show_text(f"Give llama.cpp: --control-vector {ssae.export(**settings)}")
+    show({"file": str(ssae.export(**settings))}, command.json)

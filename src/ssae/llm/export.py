@@ -4,7 +4,6 @@ llama.cpp adds the float32 tensor `direction.N` to the output of its layer N. It
 directions count from 1, and refuses `direction.0`. The metadata is what its own generator writes.
 """
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from ssae.console import log
 from ssae.errors import SSAEError, missing_extra
 from ssae.files import PathLike, atomic
 from ssae.llm.directions import Directions, take_steering
+from ssae.validation import require_known
 
 _ARCHITECTURE = "controlvector"
 _MAGIC = b"GGUF"
@@ -30,21 +30,20 @@ def _require_replaceable(path: Path) -> None:
             raise SSAEError(f"{path} holds something other than a control vector. Give a new file.")
 
 
-def export(
-    directions: Directions | PathLike, out: PathLike, steer: Mapping[Any, float] | Sequence[str]
-) -> Path:
+def export(directions: Directions | PathLike, out: PathLike, **settings: Any) -> Path:
     """Write a control vector for llama.cpp's `--control-vector`, and return its path.
 
     Args:
         directions: What `ssae.directions` fitted, or its folder.
         out: The GGUF file to write.
-        steer: A strength for each move, such as `{"verify": 1}`. The file holds the sum of their vectors.
+        **settings: `steer`, a strength for each move, such as `{"verify": 1}`. Their vectors are summed.
     """
+    require_known(settings, ["steer"], "Settings")
     try:
         from gguf import GGUFWriter
     except ImportError:
         raise missing_extra("Exporting", "gguf") from None
-    steering = take_steering({"directions": directions, "steer": steer}) if steer else None
+    steering = take_steering(settings | {"directions": directions}) if settings.get("steer") else None
     if not (steering and steering.vectors):
         raise SSAEError("Say what to export, with a strength other than 0: --steer verify=1.")
     if 1 in steering.vectors:
