@@ -32,7 +32,7 @@ def demo(data, probed, tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks_of(page, "python")], ids=lambda page: page.name
 )
-def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
+def test_examples_run(page, data, demo, with_head, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo, "runs/demo")
     shutil.copytree(demo, "math-small")
@@ -41,6 +41,7 @@ def test_examples_run(page, data, demo, tmp_path, monkeypatch, capsys):
         shutil.copy(data, name)
     Path("questions.jsonl").write_text('{"question": "What is 3 + 4?"}')
     monkeypatch.setattr(bundled, "MODEL", demo)
+    monkeypatch.setattr(bundled, "THINKING_MODEL", with_head)
     resolve, small = job.resolve, tiny.TRAINING | {"backbone": tiny.backbone()}
     monkeypatch.setattr(job, "resolve", lambda given, *rest: resolve(given | small, *rest))
     for example in blocks_of(page, "python"):
