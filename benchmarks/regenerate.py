@@ -79,6 +79,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "probing": ["probing.py", data, model, out / "probing"],
         "voting": ["voting.py", data, model, out / "voting"],
         "report_size": ["report_size.py", out / "report_size", 1000 if tiny else 100_000],
+        "thinking_report": ["report_size.py", out / "thinking_report", 300 if tiny else 100_000,
+                            "--thinking", data],
         "screenshot": ["screenshot.py", out / "screenshot"],
         "encode_speed": ["encode_speed.py", data, model, 220],
         "encode_memory": ["encode_memory.py", 10 if tiny else 2000],

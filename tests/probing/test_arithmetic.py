@@ -89,6 +89,9 @@ NOT_FALSE = {
         "60 mph * 30 minutes = 30 miles",
         "1.5 million * 2 = 3,000,000",
         "3 * 8 = 2 dozen",
+        "3 * 40 = $1.20",
+        r"6 \mbox{ feet}^2 \frac{144 \mbox{ inches}^2}{1 \mbox{ foot}^2} = 864",
+        "1 km / 2 hours = 1000 meters / 7200 seconds",
         "2 cows + 3 hens = 14 legs",
         r"\frac{1}{2} \text{ inch} = 20 \text{ miles}",
     ],
@@ -119,6 +122,8 @@ NOT_FALSE = {
         "98 * 51 ≈ 5000",
         "487 + 316 = 800, to the nearest hundred.",
         "3.14 * 25 = 78.54",
+        "120 * 2/3 = 120 * 0.66",
+        "10 - 6.666 * 1.5 = 10 - 10",
         "1,000,000 / 3 = 333,000",
         "6.67 × 10^-11 × 5.97 × 10^24 = 3.98 × 10^14",
         "6 × 10^8 / 3 × 10^2 = 2 × 10^6",
@@ -126,6 +131,7 @@ NOT_FALSE = {
     ],
     "remainders": [
         "17 ÷ 5 = 3 R 2",
+        "49/2 = 24*2 + 1",
         "17 / 5 = 3 with a remainder of 2",
         "The remainder when 17 divided by 5 is 2.",
         "17 % 5 = 2, and 17 // 5 = 3",
@@ -134,6 +140,8 @@ NOT_FALSE = {
     ],
     "clocks and other cycles": [
         "11 + 3 = 2 pm",
+        "0900-0130 = 0730 hours",
+        "On a clock, $11 + 3 = 2$.",
         "9 a.m. + 5 hours = 2 p.m.",
         "On a clock, 10 + 5 = 3.",
         "10:30 + 45 minutes = 11:15",
@@ -155,6 +163,9 @@ NOT_FALSE = {
         "49 - 3ab = 6",
         "65 + 2xy = 105",
         "5 m + 3 = 13",
+        "36x2 - 4 = 0",
+        "b2 - 4ac = 32 - 4*1*2 = 1",
+        "3Ana + 30 = 45",
         "4s + 16 = 2s + 32",
         "sqrt(2)/2 ≈ 0.7071",
         "7 @ 2 + 1 = 50",
@@ -172,6 +183,10 @@ NOT_FALSE = {
         "half of 10 + 2 = 7",
         "10% of (3*80) = 10% of 240 = 24",
         "2**3 + 1 = 9",
+        "7.5/1/2 = 15, and 7×6×5 / 3×2×1 = 35",
+        "90 + year2 + 45 = 200",
+        "The hour (6-7) is $15.",
+        "32 * $0.25 = $8 + 95 * $0.10 = $9.50 + 120 * $0.05 = $6",
         "- (2)^3 + 6 = -2",
         "7*21=147,147+53=200",
         "-64 + 32 + 12 = (-64 + 32) = -32 + 12 = -20",
@@ -201,6 +216,9 @@ CORRECTIONS = {
     r"\[ \text{Sum} = 52 + 24 \] \[ \text{Sum} = 78 \]": "52 + 24 is 76, not 78",
     "x &= 52 + 24 \\\\\n &= 78": "52 + 24 is 76, not 78",
     "He must carry 42 * 75 = 3300 pounds.": "42 × 75 is 3150, not 3300",
+    r"\[ -24 + 16 = 0.\]": "-24 + 16 is -8, not 0",
+    "They wrote 100 + 200 + 4000 = 4200 in 1 week.": "100 + 200 + 4000 is 4300, not 4200",
+    "5000 * 2% + 8000 * 1% = 200": "5000 × 2% + 8000 × 1% is 180, not 200",
     "1/2 + 1/2 = 1/4": "1/2 + 1/2 is 1, not 1/4",
     "25% of 80 = 30 dollars.": "25% of 80 is 20, not 30",
     "So 15 percent of 200 is 35.": "15% of 200 is 30, not 35",
@@ -236,6 +254,7 @@ def test_a_calculation_knows_its_place_and_value():
 
 
 PIECES = [*"0123456789+-*/^=(){}%.,$ x", r"\frac", r"\text{m}", " of ", " pens", "1/2", "9" * 29, "٣", "\n"]
+PIECES += ["²", "≈", " is ", " m", " hours", "**", r"\]", "0.00", " mod ", " base 2", "°"]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

@@ -94,7 +94,7 @@ def _left(tokens: Sequence[Token]) -> list[Token]:
     run.reverse()
     for at in range(len(run) - 1, 0, -1):  # In "he has 5 bags holding 5 * 3", the expression starts late.
         if run[at - 1].unit and run[at].kind in ("number", "open", "fraction"):
-            return run[at:]
+            return [] if run[at].kind == "fraction" else run[at:]  # A fraction may convert the unit.
     if end and (end.kind in ("unknown", "variable") or _calculates(end, but=("of", "and", "or"))):
         return []
     before = list(tokens[: len(tokens) - len(run)][-2:])
@@ -102,6 +102,8 @@ def _left(tokens: Sequence[Token]) -> list[Token]:
     if is_mixed and before[0].kind == "number" and not before[0].unit:
         return []
     starts_anew = end is None or end.kind == "equals" or JOINING.fullmatch(end.text)
+    is_sign = len(run) > 1 and run[0].end == run[1].start and run[0].symbol == "-"
+    starts_anew = starts_anew or (is_sign and end and end.text in ("\\[", "$$", ":"))
     return [] if run and run[0].kind == "operator" and not starts_anew else run
 
 
@@ -154,7 +156,7 @@ def _holds(equation: Equation) -> bool:
     first = right[: 2 if right[0].kind == "operator" else 1]
     stated = equation.stated + (readings(first) if equation.goes_on else [])
     is_long = any(token.places > 1 for token in left) and any((v * 100).denominator > 1 for v in values)
-    is_rough = is_long or _repeats(left) or equation.sign.text in ("≈", "\\approx")
+    is_rough = is_long or _repeats((*left, *right[1:])) or equation.sign.text in ("≈", "\\approx")
     scales = (1, 100) if any(token.kind == "percent" for token in (*left, *right)) else (1,)
     return any(_agrees(n * a, b, right, is_rough) for a, b, n in product(values, stated, scales))
 

@@ -8,8 +8,9 @@ _SENTENCE_END = re.compile(r"(?<!\\)[.!?](?![\w.=}])|\n\n|\n(?=[-*A-Z])")
 _MATHS = r"(?:\\[a-z]+|[^a-z,;]|,(?=[0-9]))*+$"
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|suppos(?:e|ing)|assum(?:e|ing)|imagine|pretend|maybe|perhaps|guess(?:ed|ing)?"
-    r"|claim(?:s|ed|ing)?|said|says|saying|wrote|written|writes|writing|thought|believed?s?|not|nor|never"
+    r"|claim(?:s|ed|ing)?|said|says|saying|(?:I|we) (?:wrote|had written)|thought|not|nor|never"
     r"|instead of|rather than|(?:check|verify|test|show|prove|true|case|possible|be) that"
+    r"|(?:wrote|writes|believes?|believed) (?:that|down)"
     r"|(?:that|this|it|which) would (?:need|require|force)|would (?:mean|imply))"
     rf"(?: that)?(?: (?:it is|it's|it were|we have|we had|indeed|really))?{_MATHS}",
     re.I,

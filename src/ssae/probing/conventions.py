@@ -14,11 +14,13 @@ from ssae.probing.expressions import Token, is_tight, readings, value_of
 
 _MEASURE = (
     r"(?:sec(?:ond)?|min(?:ute)?|h(?:ou)?r|h|day|week|month|year|decade|cent|dollar|penn(?:y|ie)|nickel|dime"
-    r"|quarter|in(?:che?)?|foot|feet|ft|yard|yd|mile|[ckm]?[mgl]|(?:centi|kilo|milli)?(?:met(?:er|re)|gram"
-    r"|lit(?:er|re))|ounce|oz|pound|lb|ton|cup|pint|quart|gallon|[kmgt]b|[mk]ph"
-    r"|dozen|pair|hundred|thousand|[mb]illion)s?\b"
+    r"|quarter|inche?|in(?! \w)|foot|feet|ft|yard|yd|mile|[ckm]?[mgl]"
+    r"|(?:centi|kilo|milli)?(?:met(?:er|re)|gram|lit(?:er|re))|ounce|oz|pound|lb|ton|cup|pint|quart|gallon"
+    r"|[kmgt]b|[mk]ph|dozen|pair|hundred|thousand|[mb]illion)s?\b"
 )
 _MEASURES = re.compile(rf"\b{_MEASURE}", re.I)
+_COUNTS = {"dozen", "pair", "hundred", "thousand", "million", "billion"}
+_FIRST_OF_TWO_MEASURES = rf"(?:\\text\{{)? ?{_MEASURE}[ ,}}]*(?:and )?"
 _CONVERSIONS = (7, 12, 16, 24, 36, 52, 60, 100, 144, 365, 1000, 1440, 3600, 5280, 10**4, 10**6, 10**9)
 _SMALL_CONVERSIONS = (3, 4, 8, 9, 10, 27, 30)
 """A slip is often off by one of these, so they count only where two measures are named."""
@@ -33,13 +35,17 @@ _MODULUS = re.compile(
     re.I,
 )
 _CYCLES = {
-    r"clock|[0-9] ?[ap]\.?m\b|noon|midnight": (12,),
-    r"(?:units?|ones|last|final)(?: \w+)? digit|\bcarry": (10,),
-    r"day of the week": (7,),
-    r"degrees|°|\\circ": (360,),
+    r"clock|[0-9] ?[ap]\.?m\b|noon|midnight": 12,
+    r"(?:units?|ones|last|final)(?: \w+)? digit|\bcarry": 10,
+    r"day of the week": 7,
+    r"degrees|°|\\circ": 360,
 }
 """Words that say that numbers wrap around, and where they do."""
 _NAMED_NUMBER = re.compile(r"\b(?:step|day|week|month|year|case|part|option|round|page|row)s?\W{1,3}$", re.I)
+_OBJECT = re.compile(
+    r"(?:\b(?:of|in|between|for|to|by|at|on|with|after|before)|[^,] and)\W*$|\bsubtract(?:ing)? [^,0-9]*$",
+    re.I,
+)
 _FUNCTION_OF = re.compile(
     r"\b(?:half|third|quarter|root|square|cube|average|mean|reciprocal|inverse|opposite|negative|out"
     r"|absolute value|digits?|digit sum|factors|divisors|floor|ceiling|remainder|numerator"
@@ -94,111 +100,145 @@ class Equation:
         """Those of the left side."""
         return {token.symbol for token in self.left[1:] if token.kind == "operator"}
 
+    @property
+    def is_sum(self) -> bool:
+        return bool(self.operators & {"+", "-"})
+
     def is_money(self, number: Token) -> bool:
-        return self.text[number.start - 1 : number.start] in ("$", "€", "£")
+        opens_maths = number == self.left[0] and re.search(r"\$(?![0-9])", self.after)
+        return self.text[number.start - 1 : number.start] in ("$", "€", "£") and not opens_maths
+
+    @property
+    def has_money(self) -> bool:
+        return any(map(self.is_money, self.numbers))
+
+
+def _shape(tokens: Sequence[Token]) -> str:
+    """A character for each token: "n+n%" for 50 + 20%."""
+    letters = {"number": "n", "percent": "%", "open": "(", "close": ")", "fraction": "f", "power": "p"}
+    return "".join(letters.get(token.kind) or token.symbol.replace("**", "^") for token in tokens)
+
+
+def _uses_rounded_numbers(equation: Equation) -> bool:
+    """3.14 * 25 = 78.54, whose first number was rounded after it was used."""
+    operands = [token for token in equation.left if token.kind == "number"]
+    slack = sum(
+        Fraction(1, 10**n.places) / value_of(n.text)
+        for n in operands
+        if n.places > 1
+        and len(n.text.lstrip("0.")) > 2
+        and n.text[-1] not in "05"
+        and not equation.is_money(n)
+    )
+    value = equation.values[0]
+    size = max(abs(value), *(value_of(n.text) for n in operands)) if equation.is_sum else abs(value)
+    return abs(value - equation.stated[0]) <= slack * size
 
 
 def _is_estimate(equation: Equation) -> bool:
-    """98 * 51 ≈ 5000, and 3.14 * 25 = 78.54, whose first number was rounded after it was used."""
+    """98 * 51 ≈ 5000, and 1,000,000 / 3 = 333,000."""
     value, stated, last = equation.values[0], equation.stated[0], equation.right[-1]
-    rounded = [
-        n for n in equation.left if n.places > 1 and n.text[-1] not in "05" and not equation.is_money(n)
-    ]
-    slack = sum(Fraction(1, 10**n.places) / value_of(n.text) for n in rounded)
-    is_scientific = any(t.symbol == "**" for t in equation.right) and any(n.places for n in equation.numbers)
-    if equation.sign.text in ("≈", "\\approx") or is_scientific:
-        slack += Fraction(1, 10)
-    digits = re.sub(r"[^0-9]", "", last.text)
-    step = (
-        10 ** (len(digits) - len(digits.rstrip("0"))) if len(equation.right) == 1 and not last.places else 0
-    )
-    is_long = value.denominator > 1 and abs(stated) >= 10 * step
-    is_round = abs(value - stated) < step and (is_long or _ROUGHLY.search(equation.sentence))
-    return abs(value - stated) <= slack * abs(value) or bool(is_round)
+    is_scientific = "^" in _shape(equation.right) and any(n.places for n in equation.numbers)
+    is_near = is_scientific or (equation.sign.text in ("≈", "\\approx") and not last.places)
+    if is_near and abs(value - stated) <= abs(value) / 10:
+        return True
+    if _shape(equation.right) != "n" or last.places:
+        return False
+    step = 10 ** (len(str(stated)) - len(str(stated).rstrip("0")))
+    if _ROUGHLY.search(equation.sentence):
+        return abs(value - stated) < step
+    return value.denominator > 1 and stated >= 10 * step and 2 * abs(value - stated) <= step
 
 
 def _converts_units(equation: Equation) -> bool:
-    """2 * 30 minutes = 1 hour, 2 feet + 3 inches = 27 inches, and 90 + 45 = 2 hours 15 minutes."""
-    amounts = [token.unit for token in (*equation.left, *equation.right) if token.unit]
-    measures = {found.lower().rstrip("s") for unit in amounts for found in _MEASURES.findall(unit)}
-    leading = {found[0].lower().rstrip("s") for unit in amounts if (found := _MEASURES.search(unit))}
-    is_counted = measures & {"dozen", "pair", "hundred", "thousand", "million", "billion"}
-    is_uniform = len(set(amounts)) == 1 and equation.right[-1].unit and len(amounts) > 1
-    is_mixed = len(leading) > 1 or ((is_counted or "cent" in leading) and not is_uniform)
-    if is_mixed and equation.operators & {"+", "-"}:
+    """2 * 30 minutes = 1 hour, 2 feet + 3 inches = 27 inches, and 3 * 40 = $1.20."""
+    units = [token.unit for token in (*equation.left, *equation.right) if token.unit]
+    named = [[name.lower().rstrip("s") for name in _MEASURES.findall(unit)] for unit in units]
+    measures, leading = {name for names in named for name in names}, {names[0] for names in named if names}
+    is_uniform = len(set(units)) == 1 and len(units) > 1 and equation.right[-1].unit
+    has_cents = "cent" in leading and equation.has_money
+    is_mixed = len(leading) > 1 or has_cents or (measures & _COUNTS and not is_uniform)
+    if (is_mixed and equation.is_sum) or len(leading) > 3:
         return True
-    two_parts = rf"(?:\\text\{{)? ?{_MEASURE}[ ,}}]*(?:and )?"
-    if re.match(rf" ?{two_parts}[0-9]", equation.after) or re.search(
-        rf"[0-9] ?{two_parts}$", equation.before
-    ):
-        return True
-    factors = (
-        _CONVERSIONS + _SMALL_CONVERSIONS * (len(leading) > 1) + (2,) * bool(measures & {"pair", "pint"})
-    )
-    differ = len(set(amounts)) > 1 or (measures and not is_uniform)
+    factors = [100] * equation.has_money + [2] * bool(measures & {"pair", "pint"})
+    factors += _CONVERSIONS * bool(len(set(units)) > 1 or (measures and not is_uniform))
+    factors += _SMALL_CONVERSIONS * (len(leading) > 1)
     ratios = (max(a / b, b / a) for a, b in product(equation.values, equation.stated) if a and b)
-    return bool(differ) and any(
-        math.isclose(ratio, n, rel_tol=0.005) for ratio, n in product(ratios, factors)
-    )
+    return any(math.isclose(ratio, factor, rel_tol=0.005) for ratio, factor in product(ratios, factors))
+
+
+def _has_two_measures(equation: Equation) -> bool:
+    """90 + 45 = 2 hours 15 minutes."""
+    goes_on = re.match(rf" ?{_FIRST_OF_TWO_MEASURES}[0-9]", equation.after)
+    return bool(goes_on or re.search(rf"[0-9] ?{_FIRST_OF_TWO_MEASURES}$", equation.before))
 
 
 def _has_unknowns(equation: Equation) -> bool:
-    """5 m + 3 = 13, 2x2 = 1 where x is sought, and 2 cows + 3 hens = 14 legs."""
-    left, right = ([t.unit.split()[:1] for t in side] for side in (equation.left, equation.right))
-    letters = [{unit[0] for unit in side if unit and len(unit[0]) == 1} for side in (left, right)]
-    is_joined = re.match(r"[a-zL]\b|[a-z][²³]", equation.after)
-    is_mixed = (letters[0] or (letters[1] and len(right) > 1)) and not all(n.unit for n in equation.numbers)
-    is_sum = any(token.symbol in ("+", "-") for token in (*equation.left, *equation.right))
-    if (is_sum and is_mixed) or (is_joined and not letters[0]):
+    """5 m + 3 = 13, 3Ana + 30 = 45, and 36x2 = 4 where x is sought."""
+    on_left, on_right = (
+        any(re.match(r" \w\b", token.unit) for token in side) for side in (equation.left, equation.right)
+    )
+    has_name = any(re.match(r"(?:\\text\{)?[A-Z][a-z]", equation.text[n.end :]) for n in equation.numbers)
+    has_letter = on_left or has_name or (on_right and len(equation.right) > 1)
+    has_terms = re.search("[-+]", _shape([*equation.left, *equation.right]))
+    if has_letter and has_terms and not all(number.unit for number in equation.numbers):
         return True
-    if any(t.text == "x" for t in equation.left) and re.search(r"\bx ?[=^²]", equation.text):
+    if re.match(r"[a-zL]\b|[a-z][²³]", equation.after) and not on_left:
         return True
-    if equation.operators != {"+"} or not any(left) or left[-1] == right[-1]:
+    may_be_x = re.search(r"\bx ?[=^²]|\$x\$|[0-9]x[23]\b", f"{equation.context} {equation.text}")
+    return bool(may_be_x) and any(token.text == "x" for token in equation.left)
+
+
+def _weighs_its_terms(equation: Equation) -> bool:
+    """2 cows + 3 hens = 14 legs, 3 apples + 2 pears = $7, and 1,800 + 2 monitors = 2,400."""
+    terms, total = [token for token in equation.left if token.kind == "number"], equation.right[-1]
+    if equation.operators != {"+"} or not any(term.unit for term in terms):
         return False
-    terms = [token for token in equation.left if token.kind == "number"]
-    is_priced = equation.is_money(equation.right[-1]) and not all(map(equation.is_money, terms))
-    is_partly_named = not any(right) and not terms[0].unit and equation.stated[0] > equation.values[0]
+    if terms[-1].unit.split()[:1] == total.unit.split()[:1]:
+        return False
+    is_priced = equation.is_money(total) and not all(map(equation.is_money, terms))
+    is_partly_named = not total.unit and not terms[0].unit and equation.stated[0] > equation.values[0]
     return is_priced or is_partly_named or equation.stated[0] >= 2 * equation.values[0]
 
 
 def _is_share(equation: Equation) -> bool:
     """50 + 20% = 60, and 1/4 = 20 pupils: each is a share of something that is not written."""
-    percents = sum(token.kind == "percent" for token in (*equation.left, *equation.right))
-    if 0 < percents < len(equation.numbers) and equation.operators & {"+", "-"}:
+    left, right = _shape(equation.left), _shape(equation.right)
+    if re.search(r"[-+]n%(?![*/])|^n%[-+]", left) and re.search(r"n(?!%)", f"{left} {right}"):
         return True
-    left = equation.left
-    is_fraction = (is_tight(left) and left[1].text == "/") or (left[0].kind == "fraction" and len(left) == 7)
-    return is_fraction and len(equation.right) == 1 and 0 < equation.values[0] < 1 <= equation.stated[0]
+    is_fraction = (left == "n/n" and is_tight(equation.left)) or left == "f(n)(n)"
+    return is_fraction and right == "n" and 0 < equation.values[0] < 1 <= equation.stated[0]
 
 
-def _in_base(tokens: Sequence[Token], base: int) -> list[Fraction]:
+def _in_base(tokens: Sequence[Token], base: int) -> set[Fraction]:
     with suppress(ValueError):
-        return readings(
-            [t._replace(text=str(int(t.text, base))) if t.kind == "number" else t for t in tokens]
-        )
-    return []
+        converted = [t._replace(text=str(int(t.text, base))) if t.kind == "number" else t for t in tokens]
+        return set(readings(converted))
+    return set()
 
 
 def _is_in_another_base(equation: Equation) -> bool:
-    """101 + 11 = 1000 in binary, and 5 + 3 = 12 in base 6."""
+    """101 + 11 = 1000 in binary, and 9 + 3 = 20 in base 6, where only the result is in that base."""
     is_named = _BASES.search(f"{equation.context} {equation.text}")
-    return any(
-        set(_in_base(equation.right, base))
-        & {*_in_base(equation.left, base), *equation.values * bool(is_named)}
-        for base in (range(2, 17) if is_named else [2])
-    )
+    bases, in_decimal = (range(2, 17), equation.values) if is_named else ([2], [])
+    return any(_in_base(equation.right, n) & _in_base(equation.left, n).union(in_decimal) for n in bases)
 
 
 def _wraps_around(equation: Equation) -> bool:
-    """5 + 4 = 2 modulo 7, 11 + 3 = 2 pm, and the remainder of 17 / 5 is 2."""
-    text = f"{equation.context} {equation.text}"
+    """5 + 4 = 2 modulo 7, and 11 + 3 = 2 pm."""
+    if re.search(r"[0-9] ?(?:[ap]\.?m\b|o['’]clock)|\b[pb]?mod\b", equation.sentence, re.I):
+        return True
+    text, stated = f"{equation.context} {equation.text}", equation.stated[0]
     moduli = [int("".join(groups)) for groups in _MODULUS.findall(text)]
-    moduli += [n for words, cycles in _CYCLES.items() if re.search(words, text, re.I) for n in cycles]
-    stated = equation.stated[0]
-    gap = equation.values[0] - stated
-    is_division = "/" in equation.operators and re.search(r"remainder|\bmod", equation.sentence, re.I)
-    is_said = re.search(r"[0-9] ?(?:[ap]\.?m\b|o['’]clock)|\b[pb]?mod\b", equation.sentence, re.I)
-    return bool(is_division or is_said) or any(abs(stated) <= 2 * n and gap % n == 0 for n in moduli if n)
+    moduli += [n for words, n in _CYCLES.items() if not equation.has_money and re.search(words, text, re.I)]
+    return any(abs(stated) <= 2 * n and (equation.values[0] - stated) % n == 0 for n in moduli if n)
+
+
+def _has_remainder(equation: Equation) -> bool:
+    """The remainder of 17 / 5 is 2, and 49/2 = 24 * 2 + 1."""
+    if _shape(equation.left) == "n/n" and len(equation.right) > 1:
+        return value_of(equation.left[0].text) in equation.stated
+    return "/" in equation.operators and "remainder" in equation.sentence.lower()
 
 
 def _parts(equation: Equation) -> Iterator[tuple[Sequence[Token], Sequence[Token]]]:
@@ -210,7 +250,7 @@ def _parts(equation: Equation) -> Iterator[tuple[Sequence[Token], Sequence[Token
         is_dash = token.symbol == "-" and (left[at - 1].unit or _NAMED_NUMBER.search(equation.before))
         is_result = at == 1 and equation.before.rstrip(" $").endswith("=")  # 289 * 10 = 2890 + 289 * 3 = 867
         if token.kind == "operator" and (token.text.isalpha() or is_dash or is_result) and len(left) - at > 2:
-            yield from ((left[at + 1 :], right), (left[at:], right))
+            yield from ((left[at + 1 :], right), (left[at:], right), (left[at + 1 :], right[:1]))
     for at, token in enumerate(right[1:], 1):
         if token.kind == "open" or (token.kind == "operator" and token.start > right[at - 1].end):
             yield left, right[:at]
@@ -220,13 +260,12 @@ def _is_part_of_more(equation: Equation) -> bool:
     """The text goes on to one side, as in "half of 10 + 2 = 7" and "18,000 minus 90 * 6 = 540"."""
     if any(set(readings(left)) & set(readings(right)) for left, right in _parts(equation)):
         return True
-    follows_operator = re.search(r"[\w)] ?[+×*] (?:[A-Za-z']+ ){1,3}\$?$", equation.before)
-    continues = re.match(r"\s*(?:\\\\|\n)(?:\s|&|\\q?quad)*(?:[+×]|\\times|\\cdot|-(?=\S))", equation.after)
-    is_named = _NAMED_NUMBER.search(equation.before) and re.search(r"\b(?:on|in|of) \w+ $", equation.before)
-    continues = continues or re.search(
-        r" (?:plus|minus) ", equation.text[equation.sign.end : equation.span.stop]
-    )
-    return bool(follows_operator or continues or is_named or _FUNCTION_OF.search(equation.before))
+    before, right = equation.before, equation.text[equation.sign.end : equation.span.stop]
+    follows_operator = re.search(r"[\w)] ?[+×*] (?:[A-Za-z']+ ?){1,3}+\$?$", before)
+    is_named = _NAMED_NUMBER.search(before) and re.search(r"\b(?:on|in|of|from) \w+ $", before)
+    next_line = re.match(r"\s*(?:\\\\|\n)(?:\s|&|\\q?quad)*(?:[+×]|\\times|\\cdot|-(?=\S))", equation.after)
+    goes_on = next_line or re.search(" (?:plus|minus) ", right)
+    return bool(follows_operator or is_named or goes_on or _FUNCTION_OF.search(before))
 
 
 def _is_working(equation: Equation) -> bool:
@@ -243,13 +282,12 @@ def _is_working(equation: Equation) -> bool:
 def _is_loosely_spoken(equation: Equation) -> bool:
     """In "months 15-24 is 10" and "53 divided by 7 is 7 * 7 and 4", the word is no equals sign."""
     left, value, stated = equation.left, equation.values[0], equation.stated[0]
-    if is_tight(left) and left[1].symbol == "-" and value < 0 and stated == 1 - value:
+    is_range = _shape(left).strip("()") == "n-n" and " " not in equation.text[left[0].start : left[-1].end]
+    if is_range and value < 0 and (stated == 1 - value or equation.sign.kind == "says"):
         return True
     if equation.sign.kind != "says":
         return False
-    is_object = re.search(
-        r"(?:\b(?:of|in|between|for|to|by|at|on|with|after|before)|[^,] and)\W*$", equation.before
-    )
+    is_object = _OBJECT.search(equation.before)
     is_ambiguous = len(equation.operators) > 1 and any(t.text[0].isalpha() for t in left)
     is_compared = re.match(r"[^.,;]{0,12}\b(?:more|less|times|short|away|off|over|under)\b", equation.after)
     is_amount = sum(token.kind == "number" for token in equation.right) == 1
@@ -257,50 +295,64 @@ def _is_loosely_spoken(equation: Equation) -> bool:
 
 
 def _has_broken_number(equation: Equation) -> bool:
-    """2,5 and 1.500 as Europe writes them, 191, 000 or 14 400, and "= 147,147 + 3 = 150"."""
-    if re.search(r"[0-9],$", equation.before) or re.match(r",[0-9]|\.\\", equation.after):
+    """2,5 and 1.500 as Europe writes them, 191, 000 or 14 400, 0730 hours, and "= 147,147 + 3 = 150"."""
+    before, after = equation.before, equation.after
+    if re.search(r"[0-9],$", before) or re.match(r",[0-9]|\.\\(?:over|bar|dot)", after):
         return True
     ends_group = re.fullmatch(r"[0-9]{3}", equation.left[0].text)
-    if ends_group and re.search(r"(?<![=0-9.,])(?<!= )(?<!is )[0-9]{1,3},?\s$", equation.before):
+    if ends_group and re.search(r"(?<![=0-9.,])(?<!= )(?<!is )[0-9]{1,3},?\s$", before):
         return True
-    if re.match(r",?\s[0-9]{3}\b", equation.after) and abs(equation.values[0]) > 900 * abs(
-        equation.stated[0]
-    ):
+    if re.match(r",?\s[0-9]{3}\b", after) and abs(equation.values[0]) > 900 * abs(equation.stated[0]):
         return True
-    return any(
-        re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]00|([0-9]{3}),\1", number.text) for number in equation.numbers
-    )
+    unusual = r"[1-9][0-9]{0,2}\.[0-9]00|([0-9]{3}),\1|0[0-9]{3}"
+    return any(re.fullmatch(unusual, number.text) for number in equation.numbers)
 
 
 def _has_lost_squares(equation: Equation) -> bool:
     """62 + 82 = 100 is what is left of 6² + 8² = 100 in text that has lost its superscripts."""
-    squares = [
-        token._replace(text=str(int(token.text[:-1]) ** 2))
-        if re.fullmatch("[0-9]{1,3}2", token.text)
-        else token
-        for token in equation.left
-    ]
-    return bool(set(readings(squares)) & set(equation.stated))
+
+    def squared(token: Token) -> Token:
+        found = re.fullmatch("([0-9]{1,3})2", token.text)
+        return token._replace(text=str(int(found[1]) ** 2)) if found else token
+
+    restored = readings(list(map(squared, equation.left)))
+    if re.search(r"(?:\b[a-z]|\))2\b", equation.text):  # As in "b2 - 4ac".
+        return any(re.fullmatch("[0-9.]+2", number.text) for number in equation.numbers)
+    return "*" not in equation.operators and bool(set(restored) & set(equation.stated))
 
 
-def _divides_by_a_product(equation: Equation) -> bool:
-    """In 6 * 10^8 / 3 * 10^2, the divisor is all that follows the bar."""
-    return bool(re.search(r"/ [0-9.]+ \* 10 \*\*", " ".join(token.symbol for token in equation.left)))
+def _with_long_divisors(tokens: Sequence[Token]) -> set[Fraction]:
+    """The readings in which a bar divides by all the factors that follow it."""
+    bracketed = list(tokens)
+    for found in reversed(list(re.finditer(r"(?<=/)n(?:/n|(?:[*^]-?n)+)", _shape(tokens)))):
+        divisor = slice(*found.span())
+        bracketed[divisor] = [Token("open", "(", 0, 0), *tokens[divisor], Token("close", ")", 0, 0)]
+    return {*readings(tokens), *readings(bracketed)}
+
+
+def _divides_by_more(equation: Equation) -> bool:
+    """7.5/1/2 = 15, 7*6*5 / 3*2 = 35, and 6 * 10^8 / 3 * 10^2 = 2 * 10^6."""
+    is_scientific = "/n*n^" in _shape(equation.left)
+    return is_scientific or bool(_with_long_divisors(equation.left) & _with_long_divisors(equation.right))
 
 
 _CONVENTIONS = (
+    _uses_rounded_numbers,
     _is_estimate,
     _converts_units,
+    _has_two_measures,
     _has_unknowns,
+    _weighs_its_terms,
     _is_share,
     _is_in_another_base,
     _wraps_around,
+    _has_remainder,
     _is_part_of_more,
     _is_working,
     _is_loosely_spoken,
     _has_broken_number,
     _has_lost_squares,
-    _divides_by_a_product,
+    _divides_by_more,
 )
 
 
