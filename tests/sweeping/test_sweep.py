@@ -89,7 +89,9 @@ def test_sweeps_over_one_folder_share_their_unsteered_arm_and_add_up(with_head, 
     assert (tmp_path / "plain").read_bytes() == (tmp_path / first.arms[0].file).read_bytes()
 
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("samples/*")}
+    usual["directions"] = tiny.directions()
     both = ssae.sweep(QUESTIONS, tmp_path, moves="plan", strengths=-2, arms="vector", **usual)
+    assert both.findings[:3] == first.findings
     assert both.arms[:4] == first.arms and [arm.name for arm in both][4:] == ["unsteered", "vector -2"]
     assert written.items() < {path: path.stat().st_mtime_ns for path in tmp_path.glob("samples/*")}.items()
     assert ssae.Sweep.load(tmp_path) == both and "<svg" in (tmp_path / "sweep.svg").read_text()

@@ -147,20 +147,20 @@ class Grower:
         return len(token_ids(self.tokenizer, text))
 
     def _grow(self, solutions: Sequence[Solution], is_proven: bool, advance: Advance) -> None:
-        unfinished = len(solutions)
+        whole, chooser, shown = self.decoding, self.chooser, 0.0
 
         def choose(live: Sequence[Solution], pools: list[list[Line]]) -> list[Line]:
-            nonlocal unfinished
-            chosen = self.chooser(live, pools)
+            nonlocal shown
+            chosen = chooser(live, pools)
             for solution, pool, line in zip(live, pools, chosen, strict=True):
                 kept = line.text if self.llm.is_served else line.reply.text
                 solution.extra_tokens += sum(self.count(one.reply.text) for one in pool) - self.count(kept)
                 solution.reread_tokens += self.count(solution.prompt + solution.text) * bool(solution.lines)
-            advance(unfinished - len(live), f"line {len(live[0].lines) + 1}")
-            unfinished = len(live)
+            left = sum(1 - self.count(solution.text) / whole.max_tokens for solution in live)
+            advance(len(solutions) - left - shown, f"line {len(live[0].lines) + 1}")
+            shown = len(solutions) - left
             return chosen
 
-        whole, chooser = self.decoding, self.chooser
         settings = (min(chooser.step_tokens, whole.max_tokens), whole.temperature, whole.top_p, whole.seed)
         decoding = Decoding(*settings) if self.llm.is_served else _Verbatim(*settings, _LINE_ENDS)
         with _without_notes():
@@ -173,7 +173,7 @@ class Grower:
                 max_steps=whole.max_tokens,
                 is_proven=is_proven,
             )
-        advance(unfinished)
+        advance(len(solutions) - shown)
 
     def pools(
         self, questions: Sequence[str], samples: int, at_once: int, is_proven: bool

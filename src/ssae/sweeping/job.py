@@ -112,15 +112,19 @@ class _Planner:
                 yield from filter(None, (self._arm(Key(move, method, level)) for level in levels))
 
 
-def _with_earlier(folder: Path, files: dict[Key, str], questions: int, judge: str) -> dict[Key, str]:
-    """`files` and the arms that the folder's record has besides, in the order in which they are shown."""
-    if (folder / RECORD).exists():
-        earlier = Sweep.load(folder)
-        if (earlier.questions, earlier.judge) == (questions, judge):
-            kept = (arm for arm in earlier if (folder / arm.file).exists())
-            files = {Key(arm.move, arm.method, arm.strength): arm.file for arm in kept} | files
-        else:
-            log.info("Earlier arms had fewer questions or another judge. Ask for one again to include it.")
+def _earlier(folder: Path, questions: int, judge: str) -> tuple[dict[Key, str], int]:
+    """The files of the arms in the folder's record that can stand beside new ones, and its `fitted_on`."""
+    if not (folder / RECORD).exists():
+        return {}, 0
+    earlier = Sweep.load(folder)
+    if (earlier.questions, earlier.judge) != (questions, judge):
+        log.info("Earlier arms had fewer questions or another judge. Ask for one again to include it.")
+        return {}, 0
+    kept = (arm for arm in earlier if (folder / arm.file).exists())
+    return {Key(arm.move, arm.method, arm.strength): arm.file for arm in kept}, earlier.fitted_on
+
+
+def _in_order(files: dict[Key, str]) -> dict[Key, str]:
     moves = list(dict.fromkeys(key.move for key in files))
     ordered = sorted(files, key=lambda key: (moves.index(key.move), _ORDER.index(key.method), key.strength))
     return {key: files[key] for key in ordered}
@@ -175,8 +179,10 @@ def sweep(
         except OutdatedError as error:
             raise OutdatedError(str(error).replace("a new file", "a new folder")) from None
 
-    files = _with_earlier(
-        folder, {plan.key: plan.file for plan in plans}, len(questions), judge.head.identity
+    files, fitted_before = _earlier(folder, len(questions), judge.head.identity)
+    files, fitted_on = (
+        _in_order(files | {plan.key: plan.file for plan in plans}),
+        max(fitted_on, fitted_before),
     )
     tokenizer = counting_tokenizer(sampler.llm, judge.model.layout)
     solutions = {
@@ -186,7 +192,14 @@ def sweep(
     arms = measured(files, solutions)
     said = tuple(findings(arms, len(questions), fitted_on))
     found = Sweep(
-        sampler.llm.name, judge.head.identity, len(questions), asdict(sampling), __version__, arms, said
+        sampler.llm.name,
+        judge.head.identity,
+        len(questions),
+        asdict(sampling),
+        __version__,
+        arms,
+        said,
+        fitted_on,
     )
     save_figure(sweep_figure(found), folder / _FIGURE)
     found.save(folder)

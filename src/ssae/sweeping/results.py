@@ -81,6 +81,8 @@ class Sweep:
     arms: tuple[Arm, ...]
     findings: tuple[str, ...]
     """What the figures show, in sentences."""
+    fitted_on: int = 0
+    """How many of the questions went into the directions of some arm."""
 
     def __repr__(self) -> str:
         return f"<Sweep of {len(self.arms)} arms on {self.questions:,} questions>"
