@@ -66,7 +66,9 @@ def borrowing(numbered: list[tuple[int, Trace]], lender: pa.Table, fields: Field
 
 
 def thinking_store(data: Path, out: Path, steps: int, annotated: Path | None) -> Path:
-    traces = [t for name in FILES for t in ssae.read_traces(data / f"thinking/{name}.jsonl.xz") if t.steps]
+    files = [data / f"thinking/{name}.jsonl.xz" for name in FILES]
+    rows_read = None if steps >= 100_000 else steps // 100  # A small trial need not read every file whole.
+    traces = [trace for file in files for trace in ssae.read_traces(file, limit=rows_read) if trace.steps]
     traces = first_steps(sorted(traces, key=lambda trace: question_hash(trace.question)), steps)
     if annotated is None:
         short = [trace for trace in traces if len(trace.steps) < 200]
@@ -109,8 +111,9 @@ if given.isdigit() and not args.thinking:
     store, report = planted_report(out, int(given))
 else:
     store = thinking_store(args.thinking, out, int(given), args.annotated) if args.thinking else Path(given)
-    report = out / "report.html"
-    print(f"writing the report: {seconds_of(lambda: ssae.report(store, report)):.0f} s")
+    # Borrowed codes would decode to other steps.
+    report, settings = out / "report.html", {"reconstructions": 0} if args.thinking else {}
+    print(f"writing the report: {seconds_of(lambda: ssae.report(store, report, **settings)):.0f} s")
 codes, report = ssae.CodeStore(store).info, report.resolve()
 print(f"{codes.steps:,} steps, {codes.features:,} features: {report.stat().st_size / 1e6:.1f} MB")
 lengths = ssae.CodeStore(store).trace_table(["trace", "steps"]).sort_by("steps")

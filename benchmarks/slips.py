@@ -22,6 +22,7 @@ import ssae
 from scale import sized
 from ssae.probing.arithmetic import calculations
 from ssae.probing.checking import check_each
+from ssae.probing.slips import slips
 from ssae.traces import FOLDS, Trace, question_hash
 
 THINKING = ["thinking/maths.jsonl.xz"]
@@ -85,6 +86,10 @@ def false_calculations(args: argparse.Namespace) -> None:
             hits, totals = Counter(map(is_right, flagged)), Counter(map(is_right, traces))
             right, wrong = (share(hits[side], totals[side]) for side in (True, False))
             print(f"{name}, {rule}: right {right}; wrong {wrong}", flush=True)
+            if rule == "rule":  # Without moves and marks, which can only clear more slips.
+                hits = Counter(is_right(t) for t in flagged if any(s.fate == "stands" for s in slips(t)))
+                right, wrong = (share(hits[side], totals[side]) for side in (True, False))
+                print(f"{name}, a slip that stands: right {right}; wrong {wrong}", flush=True)
             for trace in filter(is_right, flagged) if args.show and rule == "rule" else ():
                 print(
                     " ", trace.id, repr(next(s.text for s in trace.steps if by_rule(s.text, trace.question)))

@@ -75,7 +75,11 @@ def thinking(tmp_path_factory):
     traces = [
         *ssae.read_traces("thinking")[:12],
         ssae.make_trace("Count.", " ".join(steps), "long"),
-        ssae.make_trace(tiny.HOSTILE, [tiny.HOSTILE, '=1+1 "is", 2', r"It is $25% + y$, \(x = $4\)."], "odd"),
+        ssae.make_trace(
+            tiny.HOSTILE,
+            [tiny.HOSTILE, '=1+1 "is", 2', r"It is $25% + y$, \(x = $4\), \(2 \times $5 = $10\)."],
+            "odd",
+        ),
     ]
     store = ssae.encode(traces, folder / "model", folder / "store", cache=False)
     ssae.explain(store, minutes=0)

@@ -166,7 +166,7 @@ def test_every_plot_saves_as_svg_and_text_stays_text(page, visit):
     visit("trace/13?heat=1")
     assert not page.locator("main :is(script, iframe, img)").count()
     expect(page.locator(".step").first).to_have_text(tiny.HOSTILE)
-    assert page.locator(".step math").all_text_contents() == ["25%+y", "x=$4"]
+    assert page.locator(".step math").all_text_contents() == ["25%+y", "x=$4", "2×$5=$10"]
     heat, ribbon = (
         ElementTree.fromstring(saved(page, b)) for b in page.get_by_role("button", name="Save as SVG").all()
     )

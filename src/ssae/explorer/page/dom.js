@@ -36,26 +36,28 @@ const count = (value) => value.toLocaleString("en-US");
 const signed = (value, digits = 2) => (value > 0 ? "+" : "") + fixed(value, digits);
 const spaced = (name) => name.replaceAll("_", " ");
 const estimate = (found, digits, format = fixed) =>
-  found ? [format(found.value, digits), h("small", ` ${format(found.low, digits)} to ${format(found.high, digits)}`)] : "–";
+  found ? [format(found.value, digits), found.low !== found.high && h("small.range", ` ${format(found.low, digits)} to ${format(found.high, digits)}`)] : "–";
 
 function maths({ tex, source, display }) {
   const node = h("span.maths", { title: source, class: display && "display" });
   // Macros could blow a short text up, and \label would put the user's ids into the page.
   if (/\\(?:[gex]?def|let|(?:re)?newcommand|providecommand|label|(?:eq)?ref)\b/.test(tex)) return source;
-  // Models write % for per cent, which TeX takes for a comment, and a $ without a partner for money.
-  const plainSigns = tex.replace(/\\./gs, "").split("$").length % 2 ? "%" : "%$";
-  try {
-    temml.render(tex.replace(/\\.|[%$]/gs, (sign) => (plainSigns.includes(sign) && sign.length === 1 ? `\\${sign}` : sign)), node, { displayMode: display, throwOnError: true, trust: false, maxSize: [20, 200] });
-    return node;
-  } catch {
-    return source;
+  // Models write % for per cent, which TeX takes for a comment. A $ is money, unless it opens maths within \text.
+  for (const plainSigns of ["%", "%$"]) {
+    try {
+      temml.render(tex.replace(/\\.|[%$]/gs, (sign) => (plainSigns.includes(sign) && sign.length === 1 ? `\\${sign}` : sign)), node, { displayMode: display, throwOnError: true, trust: false, maxSize: [20, 200] });
+      return node;
+    } catch {
+      // The next reading is tried.
+    }
   }
+  return source;
 }
 
 // See text.py.
 const rich = (pieces) =>
-  h("span.text", [pieces].flat().map((piece) =>
-    typeof piece === "string" ? piece : "mark" in piece ? h("mark", piece.mark) : maths(piece)));
+  h("span.text", [pieces].flat().map((piece, at, all) =>
+    typeof piece === "string" ? (all[at + 1]?.display ? piece.replace(/\n\s*$/, "\n") : piece) : "mark" in piece ? h("mark", piece.mark) : maths(piece)));
 
 function url(path, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));

@@ -69,7 +69,7 @@ function differenceSection(comparison) {
       h("span.soft", `${count(comparison.a.traces)} traces against ${count(comparison.b.traces)}, with ${count(comparison.shared_questions)} questions in common.`)),
     differenceTable(comparison, comparison.moves), differenceNote(comparison),
     behaviours.length > 0 && [h("h3", "The behaviours that differ most"), differenceTable(comparison, behaviours.slice(0, TOP_BEHAVIOURS))],
-    h("p", link(url("compare", placeOf(comparison)), `All ${count(comparison.discoveries)} features that differ`)),
+    h("p", link(url("compare", placeOf(comparison)), comparison.discoveries > 1 ? `All ${count(comparison.discoveries)} features that differ` : "The same for the features")),
   ];
 }
 

@@ -29,8 +29,11 @@ async function route(event) {
   document.title = `${heading.textContent} · ssae`;
   heading.tabIndex = -1;
   if (chosen || event) (chosen ?? heading).focus({ preventScroll: true });
-  if (chosen && history.state?.top == null) chosen.scrollIntoView();
-  else scrollTo(0, history.state?.top ?? 0);
+  // A place in pixels means nothing where the steps above it have not been laid out.
+  if (chosen && (history.state?.top == null || chosen.matches(":nth-child(n + 200)"))) {
+    chosen.scrollIntoView();
+    keepInView(chosen);
+  } else scrollTo(0, history.state?.top ?? 0);
 }
 
 async function start() {

@@ -43,7 +43,7 @@ async function questionView(name, query) {
       h("option", { value: trace.number, selected: trace === chosen }, [trace.id, particulars(trace, samples), plainText(outcome(trace))].filter(Boolean).join(" · ")))))), text);
   };
   return [
-    h("h1", `${samples.length} traces of one question`), h("p.question", rich(first.rich)), terms(first.gold != null && ["Gold answer", rich(first.rich_gold)]),
+    h("h1", samples.length > 1 ? `${samples.length} traces of one question` : "The only trace of its question"), h("p.question", rich(first.rich)), terms(first.gold != null && ["Gold answer", rich(first.rich_gold)]),
     first.ribbon && plot("ribbons", "The ribbon of each trace, on one scale", (width) => stackedRibbons(samples, width)),
     h("div.columns", await column("left", first), await column("right", samples.find((trace) => trace !== first) ?? first)),
   ];

@@ -14,7 +14,7 @@ const chips = (step, from, to) => [...step.features.keys()].sort((a, b) => isBeh
   return h("a.chip", {
     href: url(`feature/${feature}`), class: isBehaviour(feature) && "behaviour", style: `--strength: ${Math.min(value / Math.max(step.values[0], 1), 0.6)}`,
     title: `${featureName(feature)}: ${fixed(value)}${token ? `, set off by “${token}”` : ""}`,
-  }, featureName(feature));
+  }, data.features[feature].label ? featureName(feature) : `${feature} unlabelled`);
 });
 
 // Beside a ribbon a step takes one line, with its move and its strongest behaviour. Its other features are folded away.
@@ -23,10 +23,9 @@ function stepItem(trace, number, feature, stepLink) {
   const notes = [!ribbon && step.thinking && "thinking", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
   const inSight = ribbon ? Number(step.features.some(isBehaviour)) : TOP_FEATURES;
   const summary = ribbon ? "more" : `${data.live ? `${data.decodes ? "Steer it, find" : "Find"} similar steps, or see its` : "Its"} ${step.active} features`;
-  const more = foldout(`more${number}`, h("small", summary), () => [h("div.chips", chips(step, inSight)), data.live && livePanel(trace, number)]);
-  const facts = [
-    ...stepReasons(trace, number, stepLink),
-    step.reconstruction != null && ["From its code", rich(step.reconstruction)]].filter(Boolean);
+  const decoded = step.reconstruction != null && ["From its code", rich(step.reconstruction)];
+  const more = foldout(`more${number}`, h("small", summary), () => [ribbon && decoded && terms(decoded), h("div.chips", chips(step, inSight)), data.live && livePanel(trace, number)]);
+  const facts = [...stepReasons(trace, number, stepLink), !ribbon && decoded].filter(Boolean);
   return h("li", { class: isSuspect && "suspect", tabindex: -1, style: ribbon && `--move: ${moveAt(trace, number)?.colour ?? "transparent"}` },
     ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name)),
     h("div.number", stepLink(number, number), step.score != null && [
@@ -60,6 +59,9 @@ function traceFacts(trace, stepLink) {
   ];
 }
 
+// Far steps get their real height only once they are near, which may move the one that was scrolled to.
+const keepInView = (item) => requestAnimationFrame(() => requestAnimationFrame(() => item.matches(".chosen") && item.scrollIntoView({ block: "nearest" })));
+
 function traceBody(trace) {
   const { path, query } = address(), open = numbersIn(query, "open"), visible = new Set();
   const chosen = () => (trace.steps[numberIn(address().query, "step")] ? numberIn(address().query, "step") : null);
@@ -86,6 +88,7 @@ function traceBody(trace) {
     items.forEach((item, number) => item.classList.toggle("chosen", number === step));
     items[step].querySelector(".step").firstChild.replaceWith(stepText(trace.steps[step], feature));
     items[step].scrollIntoView({ block: visible.has(step) ? "nearest" : "start" });
+    keepInView(items[step]);
     if (takesFocus) items[step].focus({ preventScroll: true });
     if (panel) panel.update();
   }
@@ -102,8 +105,9 @@ function traceBody(trace) {
     trace.verdict === "unknown" ? "It means little for this trace." : "It is only a hint.");
   if (!panel) return [traceFacts(trace, stepLink), h("h2", "Features by step"), heat(), h("h2", "Steps"), h("p.soft", "Each with its strongest features."), scores, timeline];
 
+  const numbers = new Map(items.map((item, number) => [item, number]));
   const watcher = new IntersectionObserver((entries) => {
-    for (const { target, isIntersecting } of entries) visible[isIntersecting ? "add" : "delete"](items.indexOf(target));
+    for (const { target, isIntersecting } of entries) visible[isIntersecting ? "add" : "delete"](numbers.get(target));
     panel.update(...(visible.size ? [Math.min(...visible), Math.max(...visible)] : [0, -1]));
   }, { rootMargin: "-150px 0px 0px" });
   items.forEach((item) => watcher.observe(item));

@@ -54,7 +54,7 @@ function tracesView() {
         [trace.question.length > (trace.ribbon ? 110 : 400) ? shortened(trace.question, trace.ribbon ? 110 : 400) : rich(trace.rich),
           samplesOf(trace).length > 1 && h("small", " ", link(url(`question/${trace.number}`), `all\u00a0${samplesOf(trace).length}`)),
           !checked && trace.verdict === "wrong" && verdictCell(trace), trace.ribbon && h("div.narrow", smallRibbon(trace))],
-        ...(data.legend ? [[h("a", { href: url(`trace/${trace.number}`), tabindex: -1 }, smallRibbon(trace)), h("small", particulars(trace, samplesOf(trace)))]] : []),
+        ...(data.legend ? [[h("a", { href: url(`trace/${trace.number}`), tabindex: -1 }, smallRibbon(trace)), h("small", particulars(trace, samplesOf(trace).length > 1 ? samplesOf(trace) : data.traces))]] : []),
         trace.length, outcome(trace)],
       record: (trace) => [
         ["trace", trace.number], ["id", trace.id], ["question", trace.question], ["steps", trace.length], ["answer", trace.answer], ["gold", trace.gold],

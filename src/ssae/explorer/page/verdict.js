@@ -12,7 +12,8 @@ const namedSteps = (trace) => [trace.verdict_step, ...(trace.slips ?? []).flatMa
 const sentence = (text, stepLink) => text.split(/(\bstep \d+|`[^`]+`)/).map((piece, at) =>
   at % 2 === 0 ? piece : piece[0] === "`" ? code(piece.slice(1, -1)) : stepLink(Number(piece.slice(5)), piece));
 
-const verdictPanel = (trace, stepLink) => trace.verdict && h(`section.finding.${trace.verdict}`, { "aria-label": "Verdict" },
+// Without a checker and without a slip there is little to say, and it takes one line.
+const verdictPanel = (trace, stepLink) => trace.verdict && h(`section.finding.${trace.verdict}`, { "aria-label": "Verdict", class: !data.checker && !trace.slips.length && "brief" },
   h("div", "Verdict: ", verdictBadge(trace), trace.verdict_step != null && [" at ", stepLink(trace.verdict_step, `step ${trace.verdict_step}`)]),
   h("p", trace.reasons.map((reason) => [sentence(reason, stepLink), " "])));
 
