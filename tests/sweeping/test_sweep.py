@@ -91,7 +91,7 @@ def test_sweeps_over_one_folder_share_their_unsteered_arm_and_add_up(with_head, 
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("samples/*")}
     usual["directions"] = tiny.directions()
     both = ssae.sweep(QUESTIONS, tmp_path, moves="plan", strengths=-2, arms="vector", **usual)
-    assert both.findings[:3] == first.findings
+    assert both.findings[:-1] == first.findings and "cut off" in first.findings[2]
     assert both.arms[:4] == first.arms and [arm.name for arm in both][4:] == ["unsteered", "vector -2"]
     assert written.items() < {path: path.stat().st_mtime_ns for path in tmp_path.glob("samples/*")}.items()
     assert ssae.Sweep.load(tmp_path) == both and "<svg" in (tmp_path / "sweep.svg").read_text()

@@ -58,6 +58,8 @@ def findings(arms: Sequence[Arm], questions: int, fitted_on: int) -> Iterator[st
         yield f"With fewer than {_FEWEST_QUESTIONS} questions, the intervals are too narrow to be trusted."
     if fitted_on:
         yield f"The directions were fitted on {fitted_on} of these questions, which flatters the vectors."
+    if any(arm.measures.cut_off and arm.measures.cut_off.value > 0.5 for arm in arms):
+        yield "In some arm most solutions are cut off, so accuracy and length depend on --max-tokens."
     for arm in arms:
         if arm.method in ("vector", "choice"):
             yield f"{arm.move}, {arm.name}. {' '.join(_sentences(arm))}"
