@@ -24,25 +24,26 @@ _STYLES = {
     "choice": {"color": "C2", "fmt": "^"},
     "unsteered": {"color": "black", "fmt": "o"},
 }
-_APART = 0.06
-"""Arms of one strength stand this far apart, so that their intervals do not hide each other."""
+_SHIFTS = {"random": 0.04, "prompt": -0.06, "choice": 0.08}
+"""Arms of one strength stand a little apart, so that their intervals do not hide each other."""
 
 
 def _draw(axes: Any, arms: Sequence[Arm], measure: str) -> None:
-    for place, (method, style) in enumerate(_STYLES.items()):
+    for method, style in _STYLES.items():
         if not any(arm.method == method for arm in arms):
             continue
         drawn = (method, "unsteered") if method in ("vector", "random") else (method,)
         points = sorted(
-            (arm.strength + _APART * place * (arm.method != "unsteered"), found.value, found.low, found.high)
+            (arm.strength + _SHIFTS.get(arm.method, 0), found.value, found.low, found.high)
             for arm in arms
             if arm.method in drawn and (found := getattr(arm.measures, measure))
         )
         errors = [[max(p[1] - p[2], 0) for p in points], [max(p[3] - p[1], 0) for p in points]]
-        axes.errorbar([p[0] for p in points], [p[1] for p in points], errors, label=method, lw=1, **style)
-    axes.set_ylim(bottom=0)
+        axes.errorbar(
+            [p[0] for p in points], [p[1] for p in points], errors, label=method, lw=1, clip_on=False, **style
+        )
+    axes.set_ylim(0, 1.08 * max(axes.dataLim.ymax, 0.05))
     if measure != "tokens":
-        axes.set_ylim(top=min(max(axes.get_ylim()[1], 0.05), 1.02))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
 
