@@ -8,6 +8,7 @@ import pytest
 import ssae
 import tiny
 from ssae.errors import OutdatedError, SSAEError
+from ssae.sweeping.figure import sweep_figure
 from ssae.sweeping.findings import findings
 from ssae.sweeping.instructions import INSTRUCTIONS
 from ssae.sweeping.measuring import Key, Solution, measured
@@ -141,6 +142,14 @@ def test_bad_settings_are_refused_before_anything_is_written(server, with_head, 
     with pytest.raises(SSAEError, match=fault):
         ssae.sweep(QUESTIONS, tmp_path / "out", llm="mock", llm_url=server.url, judge=with_head, **settings)
     assert not server.bodies and not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_panel_stays_empty_where_nothing_can_be_measured():
+    without_gold = [replace(one, is_correct=None) for one in solutions(1)]
+    arms = arms_of(unsteered=without_gold, vector=without_gold)
+    figure = sweep_figure(ssae.Sweep("", "", 40, {}, "", arms, ()))
+    assert [bool(axes.containers) for axes in figure.axes] == [True, True, True, False, True, True]
 
 
 def test_version_1_opens():

@@ -38,11 +38,14 @@ def _draw(axes: Any, arms: Sequence[Arm], measure: str) -> None:
             for arm in arms
             if arm.method in drawn and (found := getattr(arm.measures, measure))
         )
+        if not points:
+            continue
         errors = [[max(p[1] - p[2], 0) for p in points], [max(p[3] - p[1], 0) for p in points]]
         axes.errorbar(
             [p[0] for p in points], [p[1] for p in points], errors, label=method, lw=1, clip_on=False, **style
         )
-    axes.set_ylim(0, 1.08 * max(axes.dataLim.ymax, 0.05))
+    highest = max([found.high for arm in arms if (found := getattr(arm.measures, measure))], default=0)
+    axes.set_ylim(0, 1.08 * max(highest, 0.05))
     if measure != "tokens":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
@@ -59,7 +62,7 @@ def sweep_figure(sweep: Sweep) -> Figure:
                 _draw(axes, [arm for arm in sweep if arm.move == move], measure)
             row[0].set_ylabel(move, fontweight="bold")
             legend |= {
-                label: handle for handle, label in zip(*row[0].get_legend_handles_labels(), strict=True)
+                label: handle for handle, label in zip(*row[-1].get_legend_handles_labels(), strict=True)
             }
         for top, bottom, title in zip(grid[0], grid[-1], _PANELS.values(), strict=True):
             top.set_title(title, fontsize=10)
