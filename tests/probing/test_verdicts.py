@@ -136,6 +136,8 @@ def test_json_has_the_verdict_beside_the_released_keys(rows, probed, cli):
     line = cli("check", rows, "-m", probed, "--json", "--limit=1")[1]
     assert (line["verdict"], line["verdict_step"], line["slips"][0]["fate"]) == ("wrong", 0, "stands")
     assert line["reasons"] == ["In step 0, 44 + 6 is 50, not 48."] and all(line["step_scores"])
+    quick = cli("check", rows, "-m", probed, "--json", "--limit=1", "--skip-unknown")[1]
+    assert quick == line | {"step_scores": [None, None], "first_error": -1}
 
 
 def test_sparing_the_backbone_changes_no_verdict(rows, probed):

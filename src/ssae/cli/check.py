@@ -28,16 +28,16 @@ class Check(CheckerCommand):
     """Say of each trace whether it is wrong, suspect, passed or unknown, and why."""
 
     example = "traces.jsonl"
-    everyday = "data model reasons limit json"
-    printing = ("json", "reasons")
+    everyday = "data model reasons skip_unknown limit json"
+    printing = ("json", "reasons", "skip_unknown")
 
     explanation: Path | None = None
     """The folder with the labels, if `ssae explain` was given one."""
     reasons: Switch = False
     """Show every step, and what lowered its score."""
-    score_unknown: bool | None = None
-    """Also score the steps of traces that were cut off or are unfamiliar to the checker. It is slow for long
-    thinking, and changes no verdict. By default it is done only with --json or --reasons."""
+    skip_unknown: Switch = False
+    """With --json or --reasons, do not score the steps of traces that were cut off or are unfamiliar to the
+    checker. That changes no verdict, and saves minutes on long thinking."""
 
 
 def _notes(result: "Checked", number: int, all_reasons: bool) -> Iterator[str]:
@@ -93,8 +93,7 @@ def main(command: Check, settings: Settings) -> None:
 
     if command.explanation and command.json and not command.reasons:
         raise SSAEError("--explanation labels the reasons, which --json prints only with --reasons.")
-    if command.score_unknown is None:
-        settings["score_unknown"] = command.json or command.reasons
+    settings["score_unknown"] = (command.json or command.reasons) and not command.skip_unknown
     labelled, cut_off, verdicts, is_unfamiliar = [], 0, Counter[str](), False
     for result in check_each(**settings):
         if command.json:

@@ -155,14 +155,14 @@ def _sparing(
     inputs: Inputs, checker: Checker, labels: Explanation | None, acts: ActReader
 ) -> Iterator[Checked]:
     """The backbone reads only the traces whose verdict can depend on it, and those with labelled steps."""
-    spared = {
-        number: unfamiliar
-        for number, trace in inputs.numbered()
-        if all(step.label is None for step in trace.steps)
-        and steps_with_text(trace)
-        and ((unfamiliar := checker.unfamiliar(trace)) or trace.cut_off)
-    }
-    scored = inputs.encoded([n for n, _ in inputs.numbered() if n not in spared], logprobs=True)
+    spared, wanted = {}, []
+    for number, trace in inputs.numbered():
+        unfamiliar = checker.unfamiliar(trace) if steps_with_text(trace) else None
+        if (unfamiliar or trace.cut_off) and all(step.label is None for step in trace.steps):
+            spared[number] = unfamiliar
+        else:
+            wanted.append(number)
+    scored = inputs.encoded(wanted, logprobs=True)
     for number, trace in inputs.numbered():
         if number in spared:
             yield _with_verdict(_unscored(trace), slips(trace, partial(acts, number, trace)), spared[number])
