@@ -53,6 +53,6 @@ class ActReader:
         read = sorted({n for step in steps for n in range(max(step - _LEAD_IN, 0), step + 1)})
         stretch = tuple(replace(trace.steps[n], start=None, end=None) for n in read)
         (stored,) = Inputs.open(
-            Trace(trace.id, trace.question, stretch), self._thinking_model, self._use
+            [Trace(trace.id, trace.question, stretch)], self._thinking_model, self._use
         ).encoded()
         return {read[place]: acts for place, acts in acts_in(stored.rows).items()}

@@ -101,10 +101,11 @@ def _left(tokens: Sequence[Token]) -> list[Token]:
     is_mixed = [token.text for token in before[1:] + run[1:2]] == ["and", "/"]  # 2 and 1/4
     if is_mixed and before[0].kind == "number" and not before[0].unit:
         return []
-    starts_anew = end is None or end.kind == "equals" or JOINING.fullmatch(end.text)
-    is_sign = len(run) > 1 and run[0].end == run[1].start and run[0].symbol == "-"
-    starts_anew = starts_anew or (is_sign and end and end.text in ("\\[", "$$", ":"))
-    return [] if run and run[0].kind == "operator" and not starts_anew else run
+    if not run or run[0].kind != "operator" or end is None or end.kind == "equals":
+        return run
+    # An operator at the start is a minus sign, or else joins the run to something that was not read.
+    is_sign = len(run) > 1 and run[0].end == run[1].start and end.text in ("\\[", "$$", ":")
+    return run if is_sign or JOINING.fullmatch(end.text) else []
 
 
 def _line_before(tokens: Sequence[Token]) -> list[Token]:

@@ -29,7 +29,7 @@ def _listed(slips: Sequence[Slip]) -> list[str]:
 
 def _of_checker(opinion: Opinion, level: Verdict) -> list[str]:
     if level == "passed":
-        return ["No calculation stands false, and the checker's score is low. That does not prove it right."]
+        return ["Neither the calculations nor the checker speak against it. That does not prove it right."]
     found = f"The checker finds step {opinion.step} the likeliest to be the first wrong one."
     why = opinion.concerns or [
         "The only reason is the checker's score: no calculation or number gives it away."
