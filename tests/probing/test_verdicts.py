@@ -90,7 +90,7 @@ CORRECTED = trace(SLIP, "Wait, 44 + 6 = 50.", "It is 50.")
     [
         (CLEAN, opinion("passed"), "passed", None, "does not prove"),
         (CLEAN, opinion("suspect"), "suspect", 1, "The only reason is the checker's score"),
-        (CLEAN, opinion("wrong", concerns=("It is odd.",)), "wrong", 1, "It is odd. About 7% of right"),
+        (CLEAN, opinion("wrong", concerns=("It is odd.",)), "wrong", 1, "It is odd. Up to 7% of right"),
         (CLEAN, opinion("wrong", "It is French."), "unknown", None, f"It is French. {TRAIN_ONE}"),
         (CLEAN, None, "unknown", None, "no checker"),
         (replace(CLEAN, cut_off=True), opinion("wrong"), "unknown", None, "cut off"),

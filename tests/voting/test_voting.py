@@ -10,11 +10,14 @@ import pytest
 
 import ssae
 import tiny
+from ssae.settings import Use
+from ssae.store.inputs import Inputs
 from ssae.traces import question_fold
 from ssae.voting.ballots import Ballots
 from ssae.voting.config import VoteConfig
 from ssae.voting.samples import Samples
 from ssae.voting.scores import SCORES, author_scores
+from ssae.voting.scores import Scorer as RealScorer
 from ssae.voting.solutions import vote_on
 from ssae.voting.stepwise import elect, merged
 
@@ -27,7 +30,12 @@ def sample(question, answer, score=0.5, gold=None, **metadata):
 class Scorer:
     """A sample's score is the first word of its text."""
 
-    checker = SimpleNamespace(model="made up")
+    def __init__(self, votes_by="solution", familiarity="learned"):
+        probe = SimpleNamespace(solutions=familiarity)
+        self.checker = SimpleNamespace(
+            model="made up", votes_by=votes_by, familiarity=familiarity, probe=probe
+        )
+        self.read = None
 
     def __call__(self, traces, numbers):
         self.read = traces = list(traces)
@@ -61,6 +69,45 @@ def test_equal_answers_share_a_vote_and_answerless_samples_abstain():
 def test_a_weight_is_the_score_to_the_power_of_tau(tau, answer):
     (found,) = vote([sample("Q", "1", 0.3), sample("Q", "1", 0.3), sample("Q", "2", 0.9)], tau=tau)
     assert (found.answer, found.majority_answer) == (answer, "1")
+
+
+OUTVOTED = [sample("Q", "1", 0.1), sample("Q", "1", 0.1), sample("Q", "2", 0.9)]
+
+
+def test_a_checker_that_is_not_known_to_help_leaves_the_vote_to_the_majority_and_says_so(caplog):
+    scorer = Scorer(votes_by=None)
+    found = vote(OUTVOTED, scorer)
+    assert (found.votes[0].answer, scorer.read) == ("1", None)
+    assert "not known to prefer right answers" in found.notes[0] and found.notes[0] in caplog.text
+    asked = vote(OUTVOTED, scorer, tau=0.8)
+    assert (asked.votes[0].answer, asked.notes) == ("2", ())
+
+
+def test_a_checker_of_version_1_votes_as_it_did_with_a_warning():
+    found = vote(OUTVOTED, Scorer(None, None))
+    assert found.votes[0].answer == "2" and "may do harm" in found.notes[0]
+    with pytest.raises(ssae.SSAEError, match="Run `ssae probe` again"):
+        vote(OUTVOTED, Scorer(None, None), aggregate="concerns")
+
+
+@pytest.mark.parametrize(
+    ("votes_by", "lift", "departs"), [(None, 0, False), (None, 0.4, True), ("solution", -0.3, False)]
+)
+def test_gold_answers_move_the_vote_off_or_onto_the_majority_only_on_evidence(votes_by, lift, departs):
+    found = vote(noisy_pools(150, lambda is_right, author: 0.4 + lift * is_right), Scorer(votes_by))
+    assert any(one.answer != one.majority_answer for one in found) == departs
+    assert found.accuracy["probe-guided"].gain.value >= 10 * departs
+
+
+def test_the_text_alone_breaks_ties_but_not_among_unfamiliar_solutions(probed):
+    scorer = RealScorer(Inputs.open(tiny.sums(1), probed, Use()))
+    scorer.checker = replace(scorer.checker, votes_by="concerns")
+    traces = [replace(t, gold=None) for share in (0, 1) for t in tiny.sums(12, 3, wrong_share=share)]
+    with patch("ssae.voting.scores.read_chosen", side_effect=AssertionError("The backbone was run.")):
+        assert [one.answer for one in vote(traces, scorer)] == [trace.answer for trace in traces[:12]]
+        found = vote([replace(trace, text="def total(pens): ...") for trace in traces], scorer)
+    assert all(one.answer == one.majority_answer for one in found)
+    assert found.notes[0].endswith("to the majority: 12.")
 
 
 def test_the_order_of_samples_never_matters():
@@ -229,7 +276,7 @@ def test_samples_that_were_cut_off_are_counted_and_the_count_is_stored(tmp_path)
     ssae.vote([sample("Q", "1"), replace(sample("Q", None), cut_off=True)], out=tmp_path)
     stored = {
         "format": "ssae-voting",
-        "format_version": 2,
+        "format_version": 3,
         "model": None,
         "scored": 0,
         "accuracy": None,
@@ -237,7 +284,7 @@ def test_samples_that_were_cut_off_are_counted_and_the_count_is_stored(tmp_path)
     }
     assert json.loads((tmp_path / "voting.json").read_text()).items() >= stored.items()
     (tmp_path / "voting.json").write_text(
-        json.dumps(stored | {"settings": {}, "ssae_version": "", "votes": []})
+        json.dumps(stored | {"format_version": 2, "settings": {}, "ssae_version": "", "votes": []})
     )
     assert ssae.Voting.load(tmp_path).cut_off == 1
 

@@ -62,5 +62,15 @@ def main(command: Probe, settings: Settings) -> None:
         for checker in probing.checkers
     ]
     show_table(rows, f"The checker (last row) and its baselines, from {probing.checker_labels}")
+    if probing.verdicts:
+        rows = [
+            {
+                "input": row.input,
+                "right solutions": f"{row.false_alarms:.1f}",
+                "wrong solutions": f"{row.caught:.1f}",
+            }
+            for row in probing.verdicts
+        ]
+        show_table(rows, "The percentage that the checker (last row) and its baselines call wrong")
     if probing.agreement:
         show_table([asdict(probing.agreement)], "The judge against the data's labels")

@@ -79,6 +79,7 @@ def contents(results: Results, config: PageConfig) -> dict[str, Any]:
         and {
             "questions": len(voting),
             "changed": sum(vote.answer != vote.majority_answer for vote in voting),
+            "notes": voting.notes,
             "accuracy": voting.accuracy and asdict(voting.accuracy),
         },
         "legend": results.legend and asdict(results.legend),

@@ -1,20 +1,26 @@
 """Training the checker, and scoring it beside the same regression on other inputs."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse, special
 
 from ssae import resampling
 from ssae.console import log, progress
 from ssae.probing.checker import Checker
+from ssae.probing.config import ProbeConfig
+from ssae.probing.familiarity import Familiarity
 from ssae.probing.first_errors import NONE, score_errors
-from ssae.probing.regression import LabelledSteps, Regression
-from ssae.probing.results import CheckerScore
+from ssae.probing.regression import LEAST_FOLDS, LabelledSteps, Regression
+from ssae.probing.results import CheckerScore, VerdictScore
 from ssae.probing.signals import POSITION, SIGNALS
+from ssae.probing.verdict_training import VerdictTraining
 from ssae.probing.views import Views
-from ssae.traces import FOLDS
+from ssae.traces import FOLDS, Trace
 
-_LEAST_FOLDS = 3
-"""With right steps, and with wrong ones: one fold is scored, one is held out, and one is left to fit."""
 _VARIANTS = {
     "naive": (None, 0),
     "position": (None, len(POSITION)),
@@ -26,6 +32,12 @@ _VARIANTS = {
     "code and signals": ("code", len(SIGNALS)),
 }
 """Each one's wide input, and how many of the signals it takes. The last is the checker."""
+
+
+class Trained(NamedTuple):
+    checker: Checker | None = None
+    scores: tuple[CheckerScore, ...] = ()
+    verdicts: tuple[VerdictScore, ...] = ()
 
 
 def _score(name: str, regression: Regression, data: LabelledSteps) -> CheckerScore | None:
@@ -59,18 +71,25 @@ def _score(name: str, regression: Regression, data: LabelledSteps) -> CheckerSco
 
 
 def train_checker(
-    identity: str, data: LabelledSteps, source: str, views: Views, inputs: tuple[str, ...]
-) -> tuple[Checker | None, tuple[CheckerScore, ...]]:
+    identity: str,
+    traces: Sequence[Trace],
+    data: LabelledSteps,
+    source: str,
+    views: Views,
+    config: ProbeConfig,
+) -> Trained:
     """Train the checker of the model `identity`, on the labels that `source` names. Too few give a warning.
 
-    A baseline whose costly input is not among the table's `inputs` is left out here too.
+    A baseline whose costly input is not among the table's inputs is left out here too.
     """
     labels, partition = data.evidence.labels, data.partition
     kinds = (labels == 1, (labels == 0) | data.evidence.is_suspect)
-    if min(len(np.unique(partition.folds[partition.may_train & kind])) for kind in kinds) < _LEAST_FOLDS:
+    if min(len(np.unique(partition.folds[partition.may_train & kind])) for kind in kinds) < LEAST_FOLDS:
         log.warning("No checker is trained: too few questions have right steps and wrong ones (%s).", source)
-        return None, ()
-    variants = {name: parts for name, parts in _VARIANTS.items() if parts[0] in (None, "code", *inputs)}
+        return Trained()
+    variants = {
+        name: parts for name, parts in _VARIANTS.items() if parts[0] in (None, "code", *config.inputs)
+    }
     scores = []
     with progress("Training the checker", len(variants)) as advance:
         for name, (wide, signal_count) in variants.items():
@@ -78,6 +97,18 @@ def train_checker(
             regression = Regression(matrix, views["signals"][:, :signal_count], data)
             scores.append(_score(name, regression, data))
             advance(1, name)
-    probe, *by_fold = (regression.probe(fold)[0] for fold in (None, *range(FOLDS)))
+    verdicts = VerdictTraining(traces, data, regression, config.false_alarms)
+    probe, *by_fold = (
+        replace(
+            regression.probe(fold)[0], solutions=verdicts.solutions(fold) if verdicts.is_possible else None
+        )
+        for fold in (None, *range(FOLDS))
+    )
+    votes_by = verdicts.votes_by() if verdicts.is_possible else None
+    familiarity = Familiarity.of(list(compress(traces, partition.may_train[data.starts])))
     seen = tuple(f"{asked:016x}" for asked in np.unique(partition.questions[partition.may_train]).tolist())
-    return Checker(identity, source, SIGNALS, probe, tuple(by_fold), seen), tuple(filter(None, scores))
+    return Trained(
+        Checker(identity, source, SIGNALS, probe, tuple(by_fold), seen, familiarity, votes_by),
+        tuple(filter(None, scores)),
+        tuple(verdicts.scores()) if verdicts.is_possible else (),
+    )

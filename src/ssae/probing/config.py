@@ -1,7 +1,9 @@
 """What is probed, and how. Free of torch, so that `--help` is quick."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
+
+from annotated_types import Interval
 
 from ssae.validation import Count
 
@@ -41,5 +43,7 @@ class ProbeConfig:
     """If the data has more steps than this, a sample of its questions is used."""
     judge_steps: Count = 200
     """With --llm: how many steps are judged."""
+    false_alarms: Annotated[float, Interval(gt=0, le=0.3)] = 0.07
+    """The share of right solutions that the checker may call wrong."""
     seed: int = 0
     """The seed of the corruptions, the sample of questions and the probes. Folds never change."""

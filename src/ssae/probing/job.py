@@ -16,7 +16,7 @@ from ssae.files import PathLike, digest, exclusive, require_free, set_aside
 from ssae.llm import LLM, LLMConfig, optional_llm
 from ssae.model.base import SSAE
 from ssae.probing import checker as checkers
-from ssae.probing.checker_training import train_checker
+from ssae.probing.checker_training import Trained, train_checker
 from ssae.probing.config import ProbeConfig
 from ssae.probing.data import ProbeData, choose_data, corrupted, traces_of
 from ssae.probing.evidence import Evidence
@@ -24,7 +24,7 @@ from ssae.probing.figure import probe_figure
 from ssae.probing.labels import Labels, require_labels, sources_for
 from ssae.probing.readings import Steps
 from ssae.probing.regression import LabelledSteps
-from ssae.probing.results import FOLDER, RECORD, CheckerScore, Probing
+from ssae.probing.results import FOLDER, RECORD, Probing
 from ssae.probing.splits import Partition
 from ssae.probing.table import probe_target
 from ssae.probing.views import Views
@@ -89,12 +89,13 @@ def _probed(
     ]
     tables = [probe_target(target, partition, views, config, device) for target in targets]
 
-    checker, scores = None, tuple[CheckerScore, ...]()
+    trained = Trained()
     if verdicts:
         evidence = Evidence.of({source: verdict.values for source, verdict in verdicts.items()}, steps.counts)
         labelled = LabelledSteps(evidence, partition, np.cumsum(steps.counts) - steps.counts)
         origin = " and ".join(verdict.labels for verdict in verdicts.values())
-        checker, scores = train_checker(inputs.identity, labelled, origin, views, config.inputs)
+        read = [reading.trace for reading in steps.readings]
+        trained = train_checker(inputs.identity, read, labelled, origin, views, config)
     probing = Probing(
         model=inputs.identity,
         data=digest(
@@ -104,12 +105,13 @@ def _probed(
         ssae_version=__version__,
         scored_on=f"{FOLDS} folds of questions, in turn" if may_train.all() else "the test questions",
         tables=tuple(filter(None, tables)),
-        checker_labels=checker.labels if checker else None,
-        checkers=scores,
+        checker_labels=trained.checker.labels if trained.checker else None,
+        checkers=trained.scores,
         agreement=labels.agreement(),
         cut_off=cut_off,
+        verdicts=trained.verdicts,
     )
-    return probing, checker
+    return probing, trained.checker
 
 
 def probe_into(

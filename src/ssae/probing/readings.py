@@ -41,10 +41,12 @@ class Reading:
     def of(stored: StoredTrace) -> "Reading":
         trace, ids, logprobs = stored.trace, stored.token_ids, stored.token_logprobs
         assert ids is not None and logprobs is not None and stored.question_tokens is not None
+        texts = [step.text for step in trace.steps]
         kinds = [
             signals.position_signals(stored.question_tokens, list(map(len, ids))),
             signals.logprob_signals(logprobs, list(map(_are_digits, stored.tokens))),
-            signals.arithmetic_signals(trace.question, [step.text for step in trace.steps]),
+            signals.arithmetic_signals(trace.question, texts),
+            signals.claim_signals(trace.question, texts),
         ]
         kept = steps_with_text(trace)
         ids, logprobs = [ids[number] for number in kept], [logprobs[number] for number in kept]

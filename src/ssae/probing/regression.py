@@ -1,7 +1,7 @@
 """The checker's logistic regression. Its penalty, calibration and threshold are chosen on held-out folds."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import optimize, sparse
@@ -12,6 +12,8 @@ from ssae.probing.first_errors import NONE, SOMEWHERE, Suspect, best_threshold, 
 from ssae.probing.splits import Partition
 from ssae.traces import FOLDS
 
+LEAST_FOLDS = 3
+"""With right examples, and with wrong ones: one fold is scored, one is held out, and one is left to fit."""
 _PENALTIES = (30.0, 6.0, 1.2, 0.25, 0.05)
 """The L2 penalties to try on the wide input, whose rows have a mean square of 1."""
 _SIGNAL_PENALTY, _BIAS_PENALTY = 3.0, 0.01
@@ -41,16 +43,18 @@ class LabelledSteps:
         by_trace = np.split(logits, self.starts[1:])
         return [suspect(by_trace[trace]) for trace in np.flatnonzero(traces)]
 
-    def threshold(self, logits: np.ndarray, is_seen: np.ndarray) -> float:
-        """Choose the threshold on the seen traces of DATA, or on all seen traces if those are too few.
+    def for_threshold(self, is_seen: np.ndarray) -> np.ndarray:
+        """[traces]: the seen traces of DATA, or all seen traces if those are too few.
 
         Traces that are only learned from may have another style, and a threshold from that would fit badly.
         """
         traces = is_seen[self.starts] & ~np.isnan(self.first_errors)
         of_data = traces & self.partition.is_scored[self.starts]
         is_right = self.first_errors[of_data] == NONE
-        if min(is_right.sum(), (~is_right).sum()) >= _LEAST_FOR_THRESHOLD:
-            traces = of_data
+        return of_data if min(is_right.sum(), (~is_right).sum()) >= _LEAST_FOR_THRESHOLD else traces
+
+    def threshold(self, logits: np.ndarray, is_seen: np.ndarray) -> float:
+        traces = self.for_threshold(is_seen)
         return best_threshold(self.suspects(logits, traces), self.first_errors[traces])
 
 
@@ -88,6 +92,7 @@ class Regression:
         self._means, self._spreads = signals[rows].mean(0), signals[rows].std(0).clip(_LEAST_SPREAD)
         self._narrow = np.column_stack([(signals - self._means) / self._spreads, np.ones(len(signals))])
         self._fitted: dict[tuple[frozenset[int], float], np.ndarray] = {}
+        self._fit = cache(self._fit_once)
 
     def _weights(self, without: frozenset[int], penalty: float) -> np.ndarray:
         """Fit `without` some folds. scikit-learn has neither this loss nor a penalty for each weight."""
@@ -123,7 +128,14 @@ class Regression:
         return best
 
     def probe(self, fold: int | None = None) -> tuple[Linear, np.ndarray]:
-        """Fit the probe that sees nothing of `fold`. Return it, and its log-odds for all steps."""
+        """The probe that sees nothing of `fold`, and its log-odds for all steps."""
+        return self._fit(fold)[:2]
+
+    def held_out(self, fold: int | None = None) -> np.ndarray:
+        """The log-odds of the steps outside `fold`, each by a probe that saw neither `fold` nor its own."""
+        return self._fit(fold)[2]
+
+    def _fit_once(self, fold: int | None) -> tuple[Linear, np.ndarray, np.ndarray]:
         without = frozenset(() if fold is None else [fold])
         is_seen = self._data.partition.may_train & (self._folds != fold)
         rows = self._is_taught & is_seen
@@ -138,4 +150,4 @@ class Regression:
             bias=float(weights[-1]),
             threshold=self._data.threshold(slope * held_out + shift, is_seen),
         )
-        return probe, _logits(self._wide, self._narrow, weights)
+        return probe, _logits(self._wide, self._narrow, weights), slope * held_out + shift

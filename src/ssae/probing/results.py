@@ -10,7 +10,7 @@ from ssae.model.folders import find_record
 from ssae.resampling import Estimate
 from ssae.validation import checked
 
-FORMAT = Format("ssae-probing", 1)
+FORMAT = Format("ssae-probing", 2)
 FOLDER = "probe"
 RECORD = "probing.json"
 
@@ -73,6 +73,15 @@ class CheckerScore:
 
 
 @dataclass(frozen=True)
+class VerdictScore:
+    """The percentages of right and of wrong solutions that the checker, or a baseline, calls wrong."""
+
+    input: str
+    false_alarms: Estimate
+    caught: Estimate
+
+
+@dataclass(frozen=True)
 class Agreement:
     """How well a judge's verdicts on correctness agree with the data's own labels."""
 
@@ -101,6 +110,8 @@ class Probing:
     agreement: Agreement | None
     cut_off: int | None = None
     """How many of the probed traces were cut off. None if the record does not say."""
+    verdicts: tuple[VerdictScore, ...] = ()
+    """The baselines, and last the checker. Version 1 has none."""
 
     def save(self, folder: Path) -> None:
         FORMAT.write(folder / RECORD, asdict(self))

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from ssae.probing.arithmetic import NUMBER, calculations, value_of
+from ssae.probing.formulas import false_equations
 from ssae.traces.extraction import marked_answer
 
 POSITION = ("position", "first step", "length", "length of the steps before", "length of the question")
@@ -39,7 +40,20 @@ ARITHMETIC = (
     "answer that is not the last result",
     "repeated calculation",
 )
-SIGNALS = POSITION + LOGPROBS + ARITHMETIC
+_HEDGES = {
+    "objection": r"however",
+    "guess": r"(?<!let's )(?<!let us )assum\w+|seems?|might|likely|probably|perhaps|suggests?|appears to",
+    "second thoughts": r"mistake|error|incorrect\w*"
+    r"|re-?(?:evaluat|examin|consider|assess|check|calculat|visit)\w*"
+    r"|misunderst\w+|misinterpret\w*|oversight|make sense|corrected|correction|discrepancy",
+    "dead end": r"cannot|can't|not possible|impossible|not (?:a )?(?:valid|whole|an integer)",
+}
+HEDGES = {name: re.compile(rf"\b(?:{words})\b", re.I) for name, words in _HEDGES.items()}
+"""Words with which a solution shows that it is in trouble."""
+CLAIMS = ("false equation", "equations", "new numbers", "number that does not follow", *HEDGES)
+FIRST_SIGNALS = POSITION + LOGPROBS + ARITHMETIC
+"""Those of version 1 of the checker's format. Their meanings are fixed."""
+SIGNALS = FIRST_SIGNALS + CLAIMS
 CONCERNS = {
     "operand from nowhere": "It calculates with a number that neither the question nor a step gave.",
     "broken result": "A result is not a whole number, though all of the question's numbers are.",
@@ -74,7 +88,7 @@ def numbers_in(text: str) -> set[Fraction]:
     return spelled | {value_of(number) for number in NUMBER.findall(text)}
 
 
-def _variants(numbers: set[Fraction]) -> set[Fraction]:
+def variants(numbers: set[Fraction]) -> set[Fraction]:
     """The numbers, and the forms they may come back in: 25 as 0.25, 0.75, 1.25 or 75, and 4 as 0.25."""
     shares = {share for n in numbers if n <= 100 for share in (n / 100, 1 - n / 100, 1 + n / 100, 100 - n)}
     return numbers | shares | {1 / n for n in numbers if n}
@@ -100,11 +114,11 @@ def logprob_signals(logprobs: Sequence[np.ndarray], digits: Sequence[np.ndarray]
 def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float]]:
     """Yield each step's signals, in the order of ARITHMETIC."""
     given = numbers_in(question)
-    known, is_whole = _variants(given) | _COMMON, all(n.denominator == 1 for n in given)
+    known, is_whole = variants(given) | _COMMON, all(n.denominator == 1 for n in given)
     used, unused_results, mentioned = set[Fraction](), set[Fraction](), set[Fraction]()
     unused_given, went_wrong, written_before, last_result = set(given), False, set[str](), None
     for step in steps:
-        found = calculations(step)
+        found = calculations(step, question)
         left = [token for calculation in found for token in calculation.left]
         right = [token for calculation in found for token in calculation.right]
         values = [calculation.value for calculation in found]
@@ -112,11 +126,11 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
         operands = {value_of(token.text) for token in left if token.kind == "number"}
         results = {value_of(token.text) for token in right if token.kind == "number"}
         new, answer = numbers_in(step) - known, numbers_in(marked_answer(step) or "")
-        newly_used = {n for n in unused_given if _variants({n}) & operands}
+        newly_used = {n for n in unused_given if variants({n}) & operands}
         is_false = not all(calculation.holds for calculation in found)
         unused_given -= newly_used
         unused_results -= operands
-        mentioned |= _variants(numbers_in(step))
+        mentioned |= variants(numbers_in(step))
         last_result = values[-1] if values else last_result
         yield [
             is_false,
@@ -139,7 +153,7 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
             bool(written & written_before),
         ]
         written_before |= written
-        known |= _variants(new)
+        known |= variants(new)
         used |= operands
         unused_results.update(values[-1:])
         went_wrong |= is_false
@@ -148,3 +162,27 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
 def arithmetic_signals(question: str, steps: Sequence[str]) -> np.ndarray:
     """[steps, ARITHMETIC]: whether the calculations hold, and where their numbers come from."""
     return np.array(list(_arithmetic_rows(question, steps)), np.float32)
+
+
+def _follows(number: float, known: set[float]) -> bool:
+    """Whether one operation on two known numbers gives `number`."""
+    partners = ((abs(number - a), number + a, number * a, number / (a or 1)) for a in known)
+    return any(round(partner, 6) in known for some in partners for partner in some)
+
+
+def claim_signals(question: str, steps: Sequence[str]) -> np.ndarray:
+    """[steps, CLAIMS]: how much a step claims, and whether it shows trouble."""
+    known, rows = {float(number) for number in numbers_in(question) | _COMMON}, []
+    hedges = [None if pattern.search(question) else pattern for pattern in HEDGES.values()]
+    for step in steps:
+        new, is_leap = 0, False
+        for found in NUMBER.finditer(step):
+            if (number := float(value_of(found[0]))) not in known:
+                is_result = "=" in step[max(found.start() - 4, 0) : found.start()]
+                is_leap = is_leap or not (is_result or number <= 10 or _follows(number, known))
+                new += 1
+                known.add(number)
+        counts = (math.log1p(step.count("=")), math.log1p(new))
+        hedged = (bool(pattern and pattern.search(step)) for pattern in hedges)
+        rows.append([any(false_equations(step)), *counts, is_leap, *hedged])
+    return np.array(rows, np.float32)

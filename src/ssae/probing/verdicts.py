@@ -35,7 +35,7 @@ def _of_checker(opinion: Opinion, level: Verdict) -> list[str]:
         "The only reason is the checker's score: no calculation or number gives it away."
     ]
     has_rate = opinion.false_alarms is not None and level == opinion.level
-    rate = [f"About {opinion.false_alarms:.0%} of right solutions score as badly."] if has_rate else []
+    rate = [f"Up to {opinion.false_alarms:.0%} of right solutions score as badly."] if has_rate else []
     return [found, *why, *rate]
 
 

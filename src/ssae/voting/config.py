@@ -5,7 +5,8 @@ from typing import Literal
 
 from ssae.validation import Count, NonNegative
 
-Aggregate = Literal["mean", "min", "last", "product"]
+OfSteps = Literal["mean", "min", "last", "product"]
+Aggregate = Literal["mean", "min", "last", "product", "solution", "concerns"]
 
 USUAL_TAU = 0.8
 """The paper's."""
@@ -17,10 +18,11 @@ class VoteConfig:
     """Voting."""
 
     tau: NonNegative | None = None
-    """A sample's weight is its score to this power; 0 is the plain majority. By default it is tuned on other
-    questions' gold answers, or else 0.8."""
+    """A sample's weight is its score to this power; 0 is the plain majority. By default it is 0.8 if the
+    checker is known to help and 0 if not, unless other questions' gold answers speak for another."""
     aggregate: Aggregate | None = None
-    """How the scores of a solution's steps make its score. By default it is tuned with tau, or else mean."""
+    """A solution's score: the mean, min, last or product of its steps' scores, that of the whole solution, or
+    that of the concerns in its text alone. By default the checker chooses, and it is tuned with tau."""
     author: tuple[str, ...] = ()
     """The fields that say who wrote a sample. Adds weighting by author as a baseline."""
     standardise: bool = False

@@ -13,9 +13,18 @@ from ssae.voting.results import Accuracy, Method
 TAUS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 _LEAST_TO_TUNE = 25
 """Questions with a gold answer and a choice of answers. With fewer, tuning would fit noise."""
+_LEAD_OF_MAJORITY, _LEAD_OF_OTHERS = 1.0, 2.0
+"""In standard errors."""
 _SUBSETS = 16
 """The accuracy with k samples is the mean over this many random choices of them."""
 _MOST_KS = 16
+
+
+class Option(NamedTuple):
+    """The name of some scores, and their power."""
+
+    name: str
+    tau: float
 
 
 class Rule(NamedTuple):
@@ -34,17 +43,37 @@ def can_tune(ballots: Ballots) -> bool:
     return bool((ballots.has_gold & ballots.is_contested).sum() >= _LEAST_TO_TUNE)
 
 
-def tuned(ballots: Ballots, log_scores: Mapping[str, np.ndarray], taus: Sequence[float] | None) -> Rule:
+def _lead(hits: np.ndarray, rival: np.ndarray) -> float:
+    """By how many standard errors `hits` beat `rival` on the same questions, as in McNemar's test."""
+    return float((hits.sum() - rival.sum()) / np.sqrt(max((hits != rival).sum(), 1)))
+
+
+def _cautious_choice(hits: np.ndarray, options: Sequence[Option], usual: Option) -> int:
+    """Keep the `usual` option unless the majority looks better, or another option is clearly better."""
+    kept, best = options.index(usual), int(hits.sum(1).argmax())
+    if options[0].tau == 0 and _lead(hits[0], hits[kept]) >= _LEAD_OF_MAJORITY:
+        kept = 0
+    return best if _lead(hits[best], hits[kept]) >= _LEAD_OF_OTHERS else kept
+
+
+def tuned(
+    ballots: Ballots,
+    log_scores: Mapping[str, np.ndarray],
+    taus: Sequence[float] | None,
+    usual: Option | None = None,
+) -> Rule:
     """For each fold, take the scores and tau that do best on the other folds. A tie goes to the lower tau.
 
-    Without `taus`, the rule chooses the best sample.
+    Without `taus`, the rule chooses the best sample. A `usual` option gives way only to evidence, since the
+    best of many options on few questions is often best by luck.
     """
-    options = [(name, tau) for tau in taus or [1.0] for name in log_scores]
+    options = [Option(name, tau) for tau in taus or [1.0] for name in log_scores]
     rules = (Rule(tau * log_scores[name], not taus) for name, tau in options)
     hits = np.array([ballots.is_right(rule.answers(ballots)) for rule in rules])
     log_weights, settings = np.empty(len(ballots.samples)), []
     for fold in range(FOLDS):
-        name, tau = options[hits[:, ballots.folds != fold].sum(1).argmax()]
+        seen = hits[:, ballots.folds != fold]
+        name, tau = options[_cautious_choice(seen, options, usual) if usual else seen.sum(1).argmax()]
         in_fold = (ballots.folds == fold)[ballots.samples.pool]
         log_weights[in_fold] = tau * log_scores[name][in_fold]
         settings.append(", ".join(filter(None, [name, f"tau {tau:g}" if taus else ""])))

@@ -11,7 +11,7 @@ from ssae.model.folders import find_record
 from ssae.resampling import Estimate
 from ssae.validation import checked
 
-FORMAT = Format("ssae-voting", 2)
+FORMAT = Format("ssae-voting", 3)
 FOLDER = "voting"
 RECORD = "voting.json"
 
@@ -68,6 +68,8 @@ class Voting:
     votes: tuple[Vote, ...]
     cut_off: int | None = None
     """How many samples abstain because they were cut off. Version 1 and votes on steps do not say."""
+    notes: tuple[str, ...] = ()
+    """Sentences on where and why the vote fell back to the majority. Versions 1 and 2 have none."""
 
     def __repr__(self) -> str:
         return f"Voting({len(self)} questions)"

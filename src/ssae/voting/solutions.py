@@ -1,52 +1,123 @@
 """Voting among whole solutions."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
 
 from ssae._version import __version__
 from ssae.console import log
 from ssae.errors import SSAEError
+from ssae.probing.checker import Checker
 from ssae.traces import Trace
 from ssae.voting import methods
 from ssae.voting.ballots import ABSTAINS, Ballots
 from ssae.voting.config import USUAL_AGGREGATE, USUAL_TAU, VoteConfig
-from ssae.voting.methods import TAUS, Rule, tuned
+from ssae.voting.methods import TAUS, Option, Rule, tuned
 from ssae.voting.results import Vote, Voting
 from ssae.voting.samples import Samples
-from ssae.voting.scores import AGGREGATES, SCORES, Scorer, author_scores, reward_scores, standardised
+from ssae.voting.scores import (
+    AGGREGATES,
+    OF_STEPS,
+    SCORES,
+    Scorer,
+    author_scores,
+    reward_scores,
+    standardised,
+    where_familiar,
+)
+
+_UNPROVEN = (
+    "The checker is not known to prefer right answers, so the vote is the majority's{unless}. Train it with "
+    "`ssae probe` on pools that have gold answers, or weight by it all the same with --tau 0.8."
+)
+_UNLESS = " unless gold answers show a clear gain"
+_UNTESTED = (
+    "The checker is from before ssae measured whether it helps a vote, and it may do harm. "
+    "Run `ssae probe` again, or take the majority with --tau 0."
+)
+_UNFAMILIAR = (
+    "Questions whose solutions are unlike those that the checker learned from, so that its usual score "
+    "leaves them to the majority: {count:,}."
+)
 
 
-def _scored(ballots: Ballots, samples: Samples, scorer: Scorer) -> np.ndarray:
+def _usual(checker: Checker, config: VoteConfig, tunes: bool) -> tuple[Option, str | None]:
+    """The weights that hold unless gold answers speak against them, and what the user should know of them."""
+    if config.aggregate not in (None, *OF_STEPS) and checker.probe.solutions is None:
+        raise SSAEError(
+            f"--aggregate {config.aggregate} needs a checker of whole solutions. Run `ssae probe` again."
+        )
+    name = config.aggregate or checker.votes_by or USUAL_AGGREGATE
+    if config.tau is not None or config.aggregate or checker.votes_by:
+        return Option(name, USUAL_TAU if config.tau is None else config.tau), None
+    if checker.familiarity is None:  # Version 1 gives the votes that it always gave.
+        return Option(name, USUAL_TAU), _UNTESTED
+    return Option(name, 0.0), _UNPROVEN.format(unless=_UNLESS * tunes)
+
+
+def _scored(
+    ballots: Ballots, samples: Samples, score: Callable[[Iterable[Trace], np.ndarray], np.ndarray]
+) -> np.ndarray:
     """[samples] of `SCORES`, which are NaN where no vote depends on them. Copies are read once."""
     wanted = np.flatnonzero(ballots.can_change_a_vote)
     _, firsts, copy_of = np.unique(ballots.samples.text[wanted], return_index=True, return_inverse=True)
     read = np.sort(firsts)  # Pool after pool, so that the backbone can share each question.
     places = ballots.samples.place[wanted[read]]
-    found = scorer(samples.traces(places), samples.numbers[places])
+    found = score(samples.traces(places), samples.numbers[places])
     scores = np.full(len(ballots.samples), np.nan, SCORES)
     scores[wanted] = found[np.searchsorted(read, firsts)[copy_of]]
+    for name in set(AGGREGATES) - set(OF_STEPS):
+        scores[name] = where_familiar(scores[name], ballots)
     return scores
 
 
-def _checker_rules(ballots: Ballots, scores: np.ndarray | None, config: VoteConfig) -> dict[str, Rule]:
+def _checker_rules(
+    ballots: Ballots, scores: np.ndarray, usual: Option, config: VoteConfig
+) -> dict[str, Rule]:
     """The probe-guided vote, and the other rules that need `scores`."""
-    tunes, is_scored = methods.can_tune(ballots), scores is not None
-    taus = (config.tau,) if config.tau is not None else TAUS if tunes else (USUAL_TAU,)
-    names = (config.aggregate,) if config.aggregate else AGGREGATES if tunes else (USUAL_AGGREGATE,)
-    if scores is None:
-        scores = np.broadcast_to(np.zeros(1, SCORES), len(ballots.samples))
-    raw = guiding = {str(name): scores[name] for name in names}
+    tunes = methods.can_tune(ballots)
+    taus = sorted({usual.tau, *(TAUS if tunes and config.tau is None else ())})
+    others = [
+        name for name in AGGREGATES if tunes and not config.aggregate and np.isfinite(scores[name]).any()
+    ]
+    raw = guiding = {name: scores[name] for name in (usual.name, *others)}
     if config.standardise:
         guiding = {name: standardised(raw[name], ballots.samples.author) for name in raw}
-    rules = {"probe-guided": tuned(ballots, guiding, taus)}
-    if is_scored:
-        if config.standardise:
-            rules["probe-guided, raw scores"] = tuned(ballots, raw, taus)
-        rules["best of k"] = tuned(ballots, guiding, None)
+    rules = {"probe-guided": tuned(ballots, guiding, taus, usual)}
+    if config.standardise:
+        rules["probe-guided, raw scores"] = tuned(ballots, raw, taus, usual)
+    rules["best of k"] = tuned(ballots, guiding, None)
+    if np.isfinite(scores["logprob"]).any():
         rules["by log-probability"] = _baseline(ballots, {"": scores["logprob"]})
     return rules
+
+
+class _Guidance(NamedTuple):
+    rules: dict[str, Rule]
+    notes: tuple[str, ...] = ()
+    is_scored: bool = False
+
+
+def _guidance(ballots: Ballots, samples: Samples, config: VoteConfig, scorer: Scorer) -> _Guidance:
+    """Score the samples, as far as a vote or the table of accuracy depends on that."""
+    tau, has_table = USUAL_TAU if config.tau is None else config.tau, ballots.has_gold.any()
+    plain = Rule(np.zeros(len(ballots.samples)))
+    # Under a tau of 0, these two settings still shape `best of k`.
+    if not ((tau or config.aggregate or config.standardise) and ballots.is_contested.any()):
+        log.info("No vote depends on the scores, so no model or checker is used.")
+        settings = f"{config.aggregate or USUAL_AGGREGATE}, tau {tau:g}"
+        return _Guidance({"probe-guided": plain._replace(settings=(settings,))})
+    usual, note = _usual(scorer.checker, config, methods.can_tune(ballots))
+    notes = [note] if note else []
+    if not usual.tau and not has_table:
+        return _Guidance({"probe-guided": plain}, tuple(notes))
+    text_will_do = usual.name == "concerns" and (config.aggregate or not has_table)
+    scores = _scored(ballots, samples, scorer.by_text if text_will_do else scorer)
+    if count := np.count_nonzero(ballots.count(ballots.can_change_a_vote & np.isnan(scores[usual.name]))):
+        notes.append(_UNFAMILIAR.format(count=count))
+    return _Guidance(_checker_rules(ballots, scores, usual, config), tuple(notes), True)
 
 
 def _baseline(ballots: Ballots, log_scores: Mapping[str, np.ndarray]) -> Rule:
@@ -106,19 +177,17 @@ def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: S
     baselines = _baseline_rules(ballots, config)
     if not ballots.has_gold.any():
         _refuse_without_gold(config)
-    # Under a tau of 0, these two settings still shape `best of k`.
-    uses_scores = config.tau != 0 or config.aggregate or config.standardise
-    if not (needs_scores := uses_scores and ballots.is_contested.any()):
-        log.info("No vote depends on the scores, so no model or checker is used.")
-    scores = _scored(ballots, samples, scorer) if needs_scores else None
-    majority = Rule(np.zeros(len(ballots.samples)))
-    rules = {"majority": majority} | _checker_rules(ballots, scores, config) | baselines
+    guidance, majority = _guidance(ballots, samples, config, scorer), Rule(np.zeros(len(ballots.samples)))
+    for note in guidance.notes:
+        log.warning("%s", note)
+    rules = {"majority": majority} | guidance.rules | baselines
     return Voting(
-        model=scorer.checker.model if needs_scores else None,
+        model=scorer.checker.model if guidance.is_scored else None,
         settings=asdict(config),
         ssae_version=__version__,
-        scored=int(ballots.can_change_a_vote.sum()) if needs_scores else 0,
+        scored=int(ballots.can_change_a_vote.sum()) if guidance.is_scored else 0,
         accuracy=methods.accuracy(ballots, rules),
         votes=tuple(_votes(ballots, rules["probe-guided"], majority)),
         cut_off=samples.cut_off,
+        notes=guidance.notes,
     )

@@ -91,8 +91,9 @@ function votingSection() {
   const voting = data.voting;
   return voting && [
     h("h2", "Voting"),
-    h("p", `Weighting solutions by their steps' scores changes the majority's answer to ${voting.changed} of ${count(voting.questions)} `,
+    h("p", `Weighting solutions by the checker's scores changes the majority's answer to ${voting.changed} of ${count(voting.questions)} `,
       "questions. ", voting.accuracy ? "It helps only if the interval of its gain lies above zero." : "There are no gold answers to judge that by."),
+    voting.notes.map((note) => h("p", note)),
     voting.accuracy && [
       table(["Method|left", "Accuracy, %", "Over the majority"], voting.accuracy.methods.map((row) => Object.assign(
         [row.name, estimate(row.accuracy, 1), estimate(row.gain, 1, signed)], { leading: row.name === "probe-guided" }))),
