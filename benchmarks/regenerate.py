@@ -73,6 +73,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "latency": ["steering.py", "latency", model, test],
         "sweep_judges": ["sweep_judges.py", data],
         "choosing": ["choosing.py", data, out / "choosing"],
+        "directions": ["directions.py", data, out / "directions", "effects", "samples", "speed", "fitting",
+                       *[f"--llm={tiny}", "--questions=2", "--up=verify", "--down"] * bool(tiny)],
         "corpus": ["corpus.py", out / "corpus"],
         "math_small": ["math_small.py", data, out / "math_small"],
         "thinking_verdicts": ["slips.py", data, "thinking"],

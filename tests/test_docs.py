@@ -37,6 +37,7 @@ def test_examples_run(page, data, demo, with_head, tmp_path, monkeypatch, capsys
     shutil.copytree(demo, "runs/demo")
     shutil.copytree(demo, "math-small")
     shutil.copytree(tiny.backbone(max_position_embeddings=640), "HuggingFaceTB/SmolLM2-135M-Instruct")
+    tiny.directions(tiny.backbone(max_position_embeddings=640)).save("directions")
     for name in ("word-problems", "traces.jsonl"):
         shutil.copy(data, name)
     Path("questions.jsonl").write_text('{"question": "What is 3 + 4?"}')

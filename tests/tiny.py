@@ -201,5 +201,6 @@ def directions(folder=None, scale=3.0, place="boundaries"):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     target = Target(str(folder), None, model.config.model_type, 2, 32, weight_signs(model))
     verify, plan, rarer = scale * np.random.default_rng(0).standard_normal((3, 32), np.float32)
-    moves = {"verify": Direction(1, verify, -verify), "plan": Direction(2, plan, rarer)}
-    return Directions(target, moves, place, 3)
+    places = {"up": place, "down": place}
+    moves = {"verify": Direction(1, verify, -verify, places), "plan": Direction(2, plan, rarer, places)}
+    return Directions(target, moves, 3, 4)

@@ -24,6 +24,7 @@ from .pipeline import run as run
 from .probing.checking import Checked as Checked, check as check, first_errors as first_errors
 from .probing.job import probe as probe
 from .probing.results import Probing as Probing
+from .steering.directions.job import directions as directions
 from .steering.editor import StepEditor as StepEditor
 from .steering.job import Steered as Steered, steer as steer
 from .steering.sampling import sample as sample

@@ -1,13 +1,19 @@
 import json
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import ssae
 import tiny
-from ssae.llm import Decoding, LLMConfig, open_llm
+from ssae.errors import SSAEError
+from ssae.llm import Decoding, LLMConfig, Prompt, open_llm
+from ssae.llm.directions import take_steering
 from ssae.llm.intervention import Gate
 from ssae.llm.local import steered
+from ssae.llm.tokens import Codec
 
 OPENING = tiny.TRACES[1].question + " " + tiny.TRACES[2].question
 PROMPTS = [f"{OPENING} {text}" for text in ("How many", tiny.TRACES[0].question, "She has 12 apples and")]
@@ -28,11 +34,24 @@ def test_the_gate_opens_at_the_prompts_end_and_after_each_step_of_the_reply():
     word, stop, line = (tokenizer.encode(text)[0] for text in ("a", ".", "\n"))
     ids = torch.tensor([[stop, word, word, word, word, word, stop, word, word, line, word, word]])
     written = torch.tensor([9])
-    assert Gate(tokenizer, "boundaries", 2)(ids, written, 12).tolist() == [
-        [0, 0, 1, 1, 0, 0, 1, 1, 0, 1, 1, 0]
-    ]
-    assert Gate(tokenizer, "boundaries", 2)(ids, written, 2).tolist() == [[1, 0]]
-    assert Gate(tokenizer, "throughout", 2)(ids, written, 12).tolist() == [[0, 0] + [1] * 10]
+    gate = Gate(tokenizer, "boundaries", 2, 0)
+    assert gate(ids, written, 12).tolist() == [[0, 0, 1, 1, 0, 0, 1, 1, 0, 1, 1, 0]]
+    assert gate(ids, written, 2).tolist() == [[1, 0]]
+    assert Gate(tokenizer, "throughout", 2, 0)(ids, written, 12).tolist() == [[0, 0] + [1] * 10]
+
+
+@pytest.mark.parametrize("empty_line", [["a", ".\n\n"], ["\n", "\n"]])
+def test_paragraphs_are_steered_once_a_period_whether_read_at_once_or_token_by_token(empty_line):
+    tokenizer = tiny.chat_tokenizer()
+    paragraph = [token for text in ("\n", "a", *empty_line, "a") for token in tokenizer.encode(text)]
+    ids = torch.tensor(
+        [paragraph * 10]
+    )  # The first is the prompt, so the reply's 4th, 9th, ... tokens count.
+    for period, opening in ((0, range(4, 45, 5)), (20, (9, 29))):
+        gate = Gate(tokenizer, "paragraphs", 2, period)
+        whole = gate(ids, torch.tensor([45]), 45)[0].tolist()
+        assert whole == [number in opening or number - 1 in opening for number in range(1, 46)]
+        assert whole == [gate(ids[:, : 5 + n], torch.tensor([n]), 1).item() for n in range(1, 46)]
 
 
 @pytest.mark.parametrize(
@@ -76,3 +95,96 @@ def test_samples_record_their_steering_and_resume_under_no_other(tmp_path, cli, 
     assert (
         ssae.sample(data, out[1], directions=tmp_path / "directions", steer=BOTH, **settings).questions == 2
     )
+
+
+def test_a_started_reply_is_steered_as_if_it_had_been_written():
+    folder = tiny.backbone(chat=True)
+    llm, directions = local(folder), tiny.directions(folder)
+    model, tokenizer = llm.loaded()
+    start, prompt = tiny.TRACES[0].steps[0].text + "\n", tiny.TRACES[0].question
+    ids = Codec(tokenizer, True).encode(Prompt(prompt, start)).ids
+    asked = len(Codec(tokenizer, True).encode(Prompt(prompt)).ids)
+
+    def allowed(_, written):
+        return ids[len(written) : len(written) + 1] or list(range(len(tokenizer)))
+
+    with directions.applied(model, tokenizer, BOTH):
+        out = model.generate(
+            torch.tensor([ids[:asked]]),
+            max_length=len(ids) + 8,
+            prefix_allowed_tokens_fn=allowed,
+            pad_token_id=1,
+        )
+    prompts = [Prompt(prompt, start), Prompt(prompt, start + start), Prompt(prompt)]
+    assert texts(steered(llm, directions.steering(BOTH)), prompts)[0] == tokenizer.decode(out[0, len(ids) :])
+
+
+def test_the_context_steers_generate_alone_and_leaves_nothing_behind():
+    model, tokenizer = local().loaded()
+    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
+    batch, directions = tokenizer(PROMPTS, return_tensors="pt", padding=True), tiny.directions()
+
+    def write(given=batch, **options):
+        return model.generate(**given, max_new_tokens=8, pad_token_id=1, **options)[:, -8:].tolist()
+
+    plain, logits, attributes = write(), model(**batch).logits, set(vars(model))
+    with directions.applied(model, tokenizer, {"verify": 0}):
+        assert write() == plain
+    with pytest.raises(SSAEError, match="not embeddings"), directions.applied(model, tokenizer, BOTH):
+        assert write()[0] == write(tokenizer(PROMPTS[0], return_tensors="pt"))[0] != plain[0]
+        assert write(num_beams=3) == write(num_beams=3, use_cache=False)
+        assert torch.equal(model(**batch).logits, logits)
+        write({"inputs_embeds": torch.zeros(1, 2, 32)})
+    assert write() == plain and set(vars(model)) == attributes
+    assert not any(module._forward_hooks for module in model.modules())
+
+
+def test_another_model_is_refused_and_a_copy_in_another_precision_is_not(tmp_path):
+    directions, other = tiny.directions(), local(tiny.backbone(seed=1))
+    with pytest.raises(SSAEError, match="has other weights"):
+        texts(steered(other, directions.steering(BOTH)))
+    with pytest.raises(SSAEError, match="has other weights"), directions.applied(*other.loaded(), BOTH):
+        pass
+    with directions.applied(*other.loaded(), BOTH, check=False):
+        pass
+    deeper = local(tiny.backbone(num_hidden_layers=3)).loaded()
+    with pytest.raises(SSAEError, match="another shape"), directions.applied(*deeper, BOTH, check=False):
+        pass
+    copy = LLMConfig(str(shutil.copytree(tiny.backbone(), tmp_path / "copy")))
+    assert texts(
+        steered(open_llm(copy, dtype="bfloat16", cache_dir=None), directions.steering(BOTH)), tokens=2
+    )
+    if torch.cpu.get_capabilities().get("avx2"):
+        assert local(llm_int8=True).signs == directions.model.signs
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"steer": ["verify"]}, "Write MOVE=STRENGTH"),
+        ({"steer": ["verify=1", "verify=2"]}, "twice"),
+        ({"steer": ["verify=nan"]}, "Give a number"),
+        ({"steer": {"verify": "much"}}, "Give a number"),
+        ({"steer": ["doubt=1"]}, "Choose from verify, plan"),
+        ({"steer": BOTH, "steer_at": "ends"}, "boundaries"),
+        ({}, "give both"),
+        ({"steer": BOTH, "directions": "nowhere"}, "holds no directions"),
+    ],
+)
+def test_bad_steering_is_refused(settings, message):
+    with pytest.raises(SSAEError, match=message):
+        take_steering({"directions": tiny.directions()} | settings)
+
+
+def test_a_folder_of_version_1_opens_and_a_damaged_one_is_refused(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "samples/directions-v1", tmp_path / "directions")
+    found = ssae.Directions.load(folder)
+    assert (found.span, found.period, found.moves["plan"].layer) == (3, 4, 2)
+    assert found.steering(BOTH).places == ["boundaries"]
+    vectors = found.steering({"verify": 2, "plan": -0.5}).vectors
+    assert np.allclose(vectors[1], 2 * found.moves["verify"].up) and np.allclose(
+        vectors[2], found.moves["plan"].down / 2
+    )
+    (folder / "directions.safetensors").write_bytes(b"torn")
+    with pytest.raises(SSAEError, match="damaged"):
+        ssae.Directions.load(folder)

@@ -24,6 +24,7 @@ COMMANDS = {
     "compare": "Find the moves and features that separate two sets of traces",
     "find": "Find steps by move, mark or feature, or like a given one",
     "steer": "Edit a step's code and decode it",
+    "directions": "Fit vectors that steer a language model's moves",
     "probe": "Probe the codes beside baselines, and train the checker",
     "check": "Score each step, and find the first wrong one",
     "sample": "Sample solutions to questions from a language model",

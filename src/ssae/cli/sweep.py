@@ -31,7 +31,7 @@ class Sweep(DataCommand):
     directions: str | None = None
     """The folder that `ssae directions` wrote for this model."""
     steer_at: Place | None = None
-    """Steer the first tokens of each step, or every token. By default, as the directions were fitted."""
+    """Where the vectors are added, as in `ssae sample`. By default, where each was fitted to be added."""
     sweeping: SweepConfig = SweepConfig()
     language: LLMConfig = LLMConfig()
     sampling: SweepSampling = SweepSampling()

@@ -9,7 +9,7 @@ from ssae.validation import Count, NonNegative, Whole
 
 USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
 
-Place = Literal["boundaries", "throughout"]
+Place = Literal["paragraphs", "boundaries", "throughout"]
 
 
 @dataclass(frozen=True)
@@ -70,4 +70,5 @@ class SteerConfig:
     steer: tuple[str, ...] = ()
     """MOVE=STRENGTH for each move to steer. 1 was found to work, and a negative strength steers away."""
     steer_at: Place | None = None
-    """Steer the first tokens of each step, or every token. By default, as the directions were fitted."""
+    """Steer the first tokens of a paragraph now and then, those of each step, or every token. By default,
+    where each vector was fitted to be added."""

@@ -11,10 +11,13 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import Format, PathLike, atomic, digest
 from ssae.llm.config import Place, SteerConfig
-from ssae.validation import Count, checked, field_names
+from ssae.llm.steering import Steering as Steering
+from ssae.llm.steering import Target as Target
+from ssae.validation import Count, Whole, checked, field_names
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -33,57 +36,37 @@ class Direction:
     up: np.ndarray
     """The vector [width] at strength 1."""
     down: np.ndarray
-    """The vector at strength -1. It is minus `up`, unless one was fitted to make the move rarer."""
+    """The vector at strength -1. Where only one of the two was fitted, the other is its opposite."""
+    places: dict[str, Place]
+    """Where each of `up` and `down` is added."""
     fitting: dict[str, Any] = field(default_factory=dict)
-    """How it was fitted, and what it did on the validation questions."""
+    """For each fitted side, `up` or `down`: the method, and what it did on the validation questions."""
 
     def at(self, strength: float) -> np.ndarray:
         return abs(strength) * (self.up if strength > 0 else self.down)
 
 
-@dataclass(frozen=True)
-class Target:
-    """The language model that directions were fitted in."""
-
-    name: str
-    revision: str | None
-    model_type: str
-    """As transformers names the architecture."""
-    layers: Count
-    width: Count
-    signs: str
-    """A digest of the signs of some of its weights, which is the same in any folder and precision."""
-
-
-@dataclass(frozen=True, eq=False)
-class Steering:
-    """Vectors, with the tokens at which they are added."""
-
-    model: Target
-    vectors: dict[int, np.ndarray]
-    """The sum [width] for each layer. At strength 0 there is none."""
-    place: Place
-    span: int
-    strengths: dict[str, float]
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """What samples say of how they were steered. Steerings with equal records write the same text."""
-        vectors = digest([[layer, vector.tolist()] for layer, vector in sorted(self.vectors.items())])
-        return {"strengths": self.strengths, "at": self.place, "span": self.span, "vectors": vectors}
+def _warn_if_unproven(name: str, direction: Direction, side: str, at: Place | None) -> None:
+    if at not in (None, fitted := direction.places[side]):
+        log.warning("The strength of %s was found for --steer-at %s, so 1 may not work.", name, fitted)
+    elif side in direction.fitting and not direction.fitting[side]["works"]:
+        log.warning("On the validation questions, no strength steered %s %s without garbling.", name, side)
+    elif direction.fitting and side not in direction.fitting:
+        log.warning("%s was not fitted to be steered %s, so the opposite vector is used untried.", name, side)
 
 
 @dataclass(frozen=True)
 class _Entry:
     layer: Count
+    places: dict[str, Place]
     fitting: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class _Record:
     model: Target
-    place: Place
     span: Count
+    period: Whole
     moves: dict[str, _Entry]
     fitting: dict[str, Any]
 
@@ -95,10 +78,10 @@ class Directions:
     model: Target
     moves: dict[str, Direction]
     """By the name of a move or a mark, or by the number of a behaviour feature as text."""
-    place: Place
-    """Where the vectors were fitted to be added."""
     span: int
     """At a step boundary, how many tokens are steered."""
+    period: int
+    """At `paragraphs`, one paragraph is steered in so many tokens. At 0, every one is."""
     fitting: dict[str, Any] = field(default_factory=dict)
     """What they were fitted on. `questions` lists the `question_hash` of every question that was used."""
 
@@ -112,18 +95,27 @@ class Directions:
         try:
             stored = load_file(path / VECTORS)
             moves = {
-                name: Direction(entry.layer, stored[f"{name}/up"], stored[f"{name}/down"], entry.fitting)
+                name: Direction(
+                    entry.layer,
+                    stored[f"{name}/up"],
+                    stored[f"{name}/down"],
+                    entry.places,
+                    entry.fitting,
+                )
                 for name, entry in record.moves.items()
             }
         except (SafetensorError, KeyError, OSError) as error:
             raise SSAEError(f"{path / VECTORS} is damaged or missing ({first_line(error)}).") from error
         for name, found in moves.items():
-            fits = found.up.shape == found.down.shape == (record.model.width,)
+            fits = found.up.shape == found.down.shape == (record.model.width,) and set(found.places) == {
+                "up",
+                "down",
+            }
             if not (
                 fits and found.layer <= record.model.layers and np.isfinite([found.up, found.down]).all()
             ):
                 raise SSAEError(f"{path} is damaged: the direction of {name} does not fit its model.")
-        return Directions(record.model, moves, record.place, record.span, record.fitting)
+        return Directions(record.model, moves, record.span, record.period, record.fitting)
 
     def save(self, folder: PathLike) -> None:
         """Write the directions to `folder`."""
@@ -136,7 +128,10 @@ class Directions:
         }
         with atomic(path / VECTORS) as draft:
             save_file(vectors, draft)
-        moves = {name: {"layer": found.layer, "fitting": found.fitting} for name, found in self.moves.items()}
+        moves = {
+            name: {"layer": found.layer, "places": found.places, "fitting": found.fitting}
+            for name, found in self.moves.items()
+        }
         FORMAT.write(path / RECORD, vars(self) | {"model": vars(self.model), "moves": moves})
 
     def random(self, seed: int = 0) -> "Directions":
@@ -145,24 +140,30 @@ class Directions:
         def drawn(name: str, found: Direction) -> Direction:
             unit = np.random.default_rng(int(digest([seed, name]), 16)).standard_normal(self.model.width)
             unit = (unit / np.linalg.norm(unit)).astype(np.float32)
-            return Direction(found.layer, unit * np.linalg.norm(found.up), -unit * np.linalg.norm(found.down))
+            return Direction(
+                found.layer, unit * np.linalg.norm(found.up), -unit * np.linalg.norm(found.down), found.places
+            )
 
         return replace(self, moves={name: drawn(name, found) for name, found in self.moves.items()})
 
     def steering(self, strengths: Mapping[Any, float], at: Place | None = None) -> Steering:
-        """The vectors for these `strengths` of moves, to be added `at` boundaries or throughout."""
+        """The vectors for these `strengths` of moves, each at its own place unless `at` names one."""
         named = {str(name): strength for name, strength in strengths.items()}
-        vectors: dict[int, np.ndarray] = {}
+        at = checked(SteerConfig, {"steer_at": at}).steer_at
+        parts: dict[tuple[int, Place], np.ndarray] = {}
         for name, strength in sorted(named.items()):
             if name not in self.moves:
                 raise SSAEError(f"There is no direction for {name!r}. Choose from {', '.join(self.moves)}.")
             if not (isinstance(strength, Real) and math.isfinite(strength)):
                 raise SSAEError(f"The strength of {name} is {strength!r}. Give a number, such as 1 or -0.5.")
             if strength:
-                found = self.moves[name]
-                vectors[found.layer] = vectors.get(found.layer, 0) + found.at(float(strength))
-        place = checked(SteerConfig, {"steer_at": at}).steer_at or self.place
-        return Steering(self.model, vectors, place, self.span, {name: float(s) for name, s in named.items()})
+                found, side = self.moves[name], "up" if strength > 0 else "down"
+                _warn_if_unproven(name, found, side, at)
+                key = found.layer, at or found.places[side]
+                parts[key] = parts.get(key, 0) + found.at(float(strength))
+        return Steering(
+            self.model, parts, self.span, self.period, {name: float(s) for name, s in named.items()}
+        )
 
     def applied(
         self,
@@ -179,7 +180,7 @@ class Directions:
             model: The transformers model that the directions were fitted in.
             tokenizer: Its tokenizer, which tells where steps end.
             strengths: A strength for each move, such as `{"verify": 1, "plan": -0.5}`.
-            at: `boundaries` or `throughout`. By default, where the directions were fitted to be added.
+            at: `paragraphs`, `boundaries` or `throughout`. By default, where each vector was fitted.
             check: With False, a model of the same shape but other weights is accepted: a quantised or a
                 fine-tuned copy.
         """

@@ -50,9 +50,9 @@ def export(directions: Directions | PathLike, out: PathLike, **settings: Any) ->
         raise SSAEError("llama.cpp cannot steer a model's first layer. Fit the direction at a later one.")
     path, model = Path(out).expanduser(), steering.model
     _require_replaceable(path)
-    if steering.place == "boundaries":
+    if steering.places != ["throughout"]:
         log.warning(
-            "These vectors were fitted for the first %d tokens of each step, and llama.cpp adds them to "
+            "These vectors were fitted for the first %d tokens of a step, and llama.cpp adds them to "
             "every token. Start well below full strength, and read what the model writes.",
             steering.span,
         )

@@ -2,21 +2,24 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
+from torch.utils.hooks import RemovableHandle
 
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.config import Place
-from ssae.llm.directions import Steering, Target
+from ssae.llm.steering import Steering, Target
 from ssae.model.fingerprint import tensor_digest
 from ssae.model.loading import text_body
 
-_ENDS_STEP = re.compile(r"\n|[.?!。？！][\"')*$]*\s*\Z")
+_ENDS_STEP = r"\n|[.?!\u3002\uff1f\uff01][\"')*$]*\s*\Z"
+_KINDS = tuple(map(re.compile, (_ENDS_STEP, r"\n[ \r]*\n", r"\A[ \r]*\n", r"\n[ \r]*\Z")))
 
 
 def layers_of(model: Any) -> nn.ModuleList:
@@ -44,70 +47,91 @@ def require_target(target: Target, signs: str, name: str) -> None:
 
 
 @functools.lru_cache(maxsize=2)
-def _step_ends(tokenizer: Any) -> Tensor:
-    """Whether each token ends a line or a sentence. One more entry stands for all tokens past the last."""
+def _token_kinds(tokenizer: Any) -> Tensor:
+    """Which of `_KINDS` each token is, [tokens + 1, kinds]. The last row stands for all ids past the last."""
     texts = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
-    return torch.tensor([bool(_ENDS_STEP.search(text)) for text in (*texts, "")])
+    return torch.tensor([[bool(kind.search(text)) for kind in _KINDS] for text in (*texts, "")])
 
 
 class Gate:
-    """Says which tokens are steered. The prompt is not, except its last token, which opens the first step."""
+    """Says which tokens are steered. It keeps no state, so rows may come and go or change places.
 
-    def __init__(self, tokenizer: Any, place: Place, span: int) -> None:
-        self.ends_step = _step_ends(tokenizer)
-        self._place, self._span = place, span
+    `throughout` steers the reply, and the prompt's last token, which predicts its first. `boundaries` steers
+    `span` tokens from there and from each token that ends a line or a sentence. `paragraphs` cuts the reply
+    into stretches of `period` tokens, and in each steers `span` tokens from the first empty line past its
+    first quarter. So there is work to look back on, and the model is left alone for a while afterwards.
+    """
+
+    def __init__(self, tokenizer: Any, place: Place, span: int, period: int) -> None:
+        self._kinds = _token_kinds(tokenizer)
+        self.place, self.span, self._period = place, span, period
 
     def __call__(self, ids: Tensor, written: Tensor, last: int) -> Tensor:
         """Which of the `last` tokens of `ids` [rows, tokens] are steered, as [rows, last].
 
         `written` [rows] counts the tokens at the end of each row that are the reply. Padding is on the left.
         """
-        ids = ids[:, -(last + self._span) :]
-        self.ends_step = self.ends_step.to(ids.device)
+        ids = ids[:, -(last + self.span + self._period) :]
         number = written[:, None] + torch.arange(1 - ids.shape[1], 1, device=ids.device)  # In the reply.
-        if self._place == "throughout":
+        if self.place == "throughout":
             return number[:, -last:] >= 0
-        is_boundary = (number == 0) | (number > 0) & self.ends_step[ids.clamp(max=len(self.ends_step) - 1)]
-        recent = nn.functional.pad(is_boundary, (self._span - 1, 0)).unfold(1, self._span, 1)
-        return recent.any(2)[:, -last:]
+        self._kinds = self._kinds.to(ids.device)
+        kinds = self._kinds[ids.clamp(max=len(self._kinds) - 1)] & (number > 0)[..., None]
+        ends_step, has_empty_line, starts_with_break, ends_with_break = kinds.unbind(2)
+        if self.place == "boundaries":
+            opens = ends_step | (number == 0)
+        else:
+            opens = has_empty_line | starts_with_break & pad(ends_with_break, (1, -1))
+            opens = self._spaced(opens, number) if self._period else opens
+        return pad(opens, (self.span - 1, 0)).unfold(1, self.span, 1).any(2)[:, -last:]
+
+    def _spaced(self, opens: Tensor, number: Tensor) -> Tensor:
+        """The first of `opens` in each stretch, past the stretch's first quarter."""
+        opens = opens & (number % self._period >= self._period // 4)
+        so_far = pad(opens.cumsum(1), (1, 0))
+        start = (torch.arange(opens.shape[1], device=opens.device) - number % self._period).clamp(min=0)
+        return opens & (so_far[:, 1:] - so_far.gather(1, start) == 1)
 
 
-@contextmanager
-def adding(model: Any, vectors: Mapping[int, Tensor], steered: Any) -> Iterator[None]:
-    """Add each layer's vector to its output, times `steered()` [rows, tokens]. None adds nothing."""
+def adding(model: Any, layer: int, vector: Tensor, steered: Callable[[], Tensor | None]) -> RemovableHandle:
+    """A context that adds `vector` to the layer's output wherever `steered()` [rows, tokens] is true."""
 
-    def add(vector: Tensor, module: nn.Module, inputs: Any, output: Any) -> Any:
-        if (weights := steered()) is None:
+    def add(module: nn.Module, inputs: Any, output: Any) -> Any:
+        if (chosen := steered()) is None:
             return None
         states = output[0] if isinstance(output, tuple) else output
-        states = states + weights.to(states)[..., None] * vector.to(states)
+        states = states + chosen.to(states)[..., None] * vector.to(states)
         return (states, *output[1:]) if isinstance(output, tuple) else states
 
-    with ExitStack() as hooks:
-        for layer, vector in vectors.items():
-            hook = functools.partial(add, vector)
-            # First among the hooks, so that those which record the layer's output see it steered.
-            hooks.enter_context(layers_of(model)[layer - 1].register_forward_hook(hook, prepend=True))
-        yield
+    # First among the hooks, so that those which record the layer's output see it steered.
+    return layers_of(model)[layer - 1].register_forward_hook(add, prepend=True)
 
 
 class Intervention:
     """A steering in a loaded model. While it is `active`, a pass is steered if `aim` came before it."""
 
     def __init__(self, model: Any, tokenizer: Any, steering: Steering) -> None:
-        self._model, self._gate = model, Gate(tokenizer, steering.place, steering.span)
-        self._vectors = {layer: torch.tensor(v, device=model.device) for layer, v in steering.vectors.items()}
-        self._steered: Tensor | None = None
+        self._model = model
+        self._gates = [Gate(tokenizer, place, steering.span, steering.period) for place in steering.places]
+        self._parts = {key: torch.tensor(part, device=model.device) for key, part in steering.parts.items()}
+        self._steered: dict[Place, Tensor] = {}
 
     def aim(self, ids: Tensor, written: Tensor, last: int) -> None:
         """The next pass reads the `last` tokens of `ids`. The arguments are those of `Gate`."""
-        self._steered = self._gate(ids, written, last)
+        self._steered = {gate.place: gate(ids, written, last) for gate in self._gates}
 
     def rest(self) -> None:
-        self._steered = None
+        self._steered = {}
 
-    def active(self) -> Any:
-        return adding(self._model, self._vectors, lambda: self._steered)
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        def steered(place: Place) -> Tensor | None:
+            return self._steered.get(place)
+
+        with ExitStack() as hooks:
+            for (layer, place), vector in self._parts.items():
+                hooks.enter_context(adding(self._model, layer, vector, functools.partial(steered, place)))
+            yield
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from ssae.llm.config import LLMConfig
 from ssae.llm.tokens import Codec, Encoded
 
 if TYPE_CHECKING:
-    from ssae.llm.directions import Steering
+    from ssae.llm.steering import Steering
 
 # Prompts are sorted by length within this many batches, so that they still finish roughly in order.
 _BATCHES_SORTED = 32
@@ -120,6 +120,10 @@ class LocalLLM(LLM):
         """How many tokens the model's window has left after `prompt`."""
         return self._window - len(Codec(self._tokenizer, self.chat).encode(prompt).ids)
 
+    def loaded(self) -> tuple[Any, Any]:
+        """The transformers model and its tokenizer."""
+        return self._model, self._tokenizer
+
     @cached_property
     def signs(self) -> str:
         """What tells the model's weights from others, as `Target.signs` records it."""
@@ -135,7 +139,7 @@ class LocalLLM(LLM):
         intervention = None
         if steering:
             require_target(steering.model, self.signs, self.name)
-            intervention = Intervention(self._model, self._tokenizer, steering) if steering.vectors else None
+            intervention = Intervention(self._model, self._tokenizer, steering) if steering.parts else None
         codec = Codec(self._tokenizer, self.chat)
         window = self._window
         wanted = []
@@ -176,7 +180,7 @@ class _SteeredLLM(LLM):
         return self._plain.revision
 
     def _identity(self) -> Any:
-        return [*self._plain._identity(), *[self._steering.record] * bool(self._steering.vectors)]
+        return [*self._plain._identity(), *[self._steering.record] * bool(self._steering.parts)]
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
         return self._plain._write(jobs, decoding, self._steering)

@@ -147,7 +147,7 @@ def sweep(
         data: The questions: files, a folder, a Hub data set, or traces.
         out: The folder for the samples of each arm, the record and the plot.
         directions: What `ssae.directions` fitted in this model, or its folder.
-        steer_at: `boundaries` or `throughout`. By default, where the directions were fitted to be added.
+        steer_at: `paragraphs`, `boundaries` or `throughout`. By default, where each vector was fitted.
         **settings: The other flags of `ssae sweep`, such as `llm`, `moves`, `strengths` and `arms`.
     """
     configs = (SweepConfig, LLMConfig, SweepSampling, ChoiceConfig, ReadOptions, Runtime)
