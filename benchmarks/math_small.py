@@ -5,9 +5,10 @@ python benchmarks/math_small.py DATA_FOLDER OUT
 The model that ships is a copy of that folder, with a model card added.
 """
 
-import shutil
 import sys
 from pathlib import Path
+
+from checker_making import write_checker
 
 import bundling
 import sets
@@ -40,11 +41,7 @@ if not (BUNDLE / "explanation").exists():
     bundling.write_explanation(found, corpus, model, OUT / "examples")
 
 if not (BUNDLE / "probe").exists():
-    labelled = school + sets.corpus_errors()
-    labelled += [trace for trace in competition if trace.steps[0].label is not None]
-    settings = {"labels": ["data", "answer"], "inputs": ["naive", "position", "code"], "probes": ["linear"]}
-    ssae.probe(labelled, model, OUT / "probe", targets=["correctness"], max_steps=10**6, **settings)
-    shutil.copytree(OUT / "probe", BUNDLE / "probe", ignore=shutil.ignore_patterns("*.svg", "replaced"))
+    write_checker(DATA, model, OUT / "probe", BUNDLE / "probe")
 
 print(model.provenance["summary"], ssae.Explanation.load(BUNDLE).summary.scores, sep="\n")
 print(bundling.megabytes(BUNDLE))

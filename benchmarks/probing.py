@@ -18,7 +18,6 @@ BUNDLED = sized("math-small", MODEL)
 BENCH, MR = DATA / sets.PROCESSBENCH_GSM8K, DATA / "errors/mr_gsm8k.json"
 RECALL = {"targets": ["length", "first_token"]}
 ERRORS = {"targets": ["correctness"], "probes": ["linear"], "max_steps": 10**6}
-CHEAP_INPUTS = ["naive", "position", "dense", "code"]
 
 
 def probe(name: str, data: object, model: str = MODEL, **settings: object) -> None:
@@ -58,19 +57,9 @@ def errors() -> None:
     probe("errors", BENCH, also_train=MR, **ERRORS)
 
 
-def transfer() -> None:
-    traces = sets.school_errors(DATA) + sets.corpus_errors()
-    probe("transfer", traces, test=BENCH, labels=["data", "answer"], inputs=CHEAP_INPUTS, **ERRORS)
-
-
 def corruptions() -> None:
     """The checker that `ssae run` trained."""
     check(BENCH, MODEL)
-
-
-def bundled() -> None:
-    check(BENCH, BUNDLED)
-    check(DATA / sets.PROCESSBENCH_MATH, BUNDLED)
 
 
 def maths() -> None:
@@ -101,6 +90,6 @@ def reconstructed() -> None:
     probe("reconstructed", traces, targets=["reconstructed"], probes=["linear"])
 
 
-PARTS = (recall, errors, transfer, corruptions, bundled, maths, judge, reconstructed)
+PARTS = (recall, errors, corruptions, maths, judge, reconstructed)
 for name in sys.argv[4:] or [part.__name__ for part in PARTS]:
     {part.__name__: part for part in PARTS}[name]()

@@ -21,7 +21,7 @@ QUICK_ROWS = {"gsm8k/train.jsonl": 80, "long/r1_traces.jsonl": 5, "errors/proces
 FIGURES = {
     "taxonomy.svg": "features/taxonomy.svg",
     "probes.svg": "probing/maths-recall/probes.svg",
-    "voting.svg": "voting/gsm8k/votes/accuracy.svg",
+    "voting.svg": "voting/gsm8k-8/accuracy.svg",
     "explorer.png": "screenshot/explorer.png",
 }
 
@@ -79,6 +79,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "math_small": ["math_small.py", data, out / "math_small"],
         "thinking_verdicts": ["slips.py", data, "thinking"],
         "probing": ["probing.py", data, model, out / "probing"],
+        "checker": ["checker.py", data, model, out / "checker"],
         "voting": ["voting.py", data, model, out / "voting"],
         "report_size": ["report_size.py", out / "report_size", 1000 if tiny else 100_000],
         "thinking_report": ["report_size.py", out / "thinking_report", 300 if tiny else 100_000,

@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 
 import ssae
-from scale import sized
 from ssae.traces import question_hash
 
 STRONG_AUTHORS = ("gpt4", "gpt-3.5-turbo")
@@ -55,13 +54,3 @@ def school_errors(data: Path) -> list[ssae.Trace]:
     """Right and wrong grade-school solutions in several styles, to no question of ProcessBench."""
     pools = first_questions(read(data / "pools/gsm8k_12.jsonl"), 300)
     return without(read(data / "errors/mr_gsm8k.json") + pools, data, PROCESSBENCH_GSM8K)
-
-
-def corpus_errors() -> list[ssae.Trace]:
-    """The built-in corpus, and its wordy solutions again with a paragraph to a step."""
-    usual, long = (
-        ssae.read_traces("word-problems", limit=sized(None, 40), split_by=by) for by in ("auto", "paragraph")
-    )
-    return usual + [
-        trace for trace, other in zip(long, usual, strict=True) if 1 < len(trace.steps) < len(other.steps)
-    ]

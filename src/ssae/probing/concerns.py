@@ -7,14 +7,24 @@ from fractions import Fraction
 from ssae.probing.arithmetic import calculations
 from ssae.probing.expressions import NUMBER, value_of
 from ssae.probing.formulas import false_equations
-from ssae.probing.signals import HEDGES, numbers_in, variants
+from ssae.probing.signals import numbers_in, variants
 from ssae.traces import Trace, extract_answer
 from ssae.traces.maths import unbreakable_spans
 
+_HEDGE_WORDS = {
+    "objection": r"however",
+    "guess": r"(?<!let's )(?<!let us )assum\w+|seems?|might|likely|probably|perhaps|suggests?|appears to",
+    "second thoughts": r"mistake|error|incorrect\w*"
+    r"|re-?(?:evaluat|examin|consider|assess|check|calculat|visit)\w*"
+    r"|misunderst\w+|misinterpret\w*|oversight|make sense|corrected|correction|discrepancy",
+    "dead end": r"cannot|can't|not possible|impossible|not (?:a )?(?:valid|whole|an integer)",
+}
+_HEDGES = {name: re.compile(rf"\b(?:{words})\b", re.I) for name, words in _HEDGE_WORDS.items()}
+"""Words with which a solution shows that it is in trouble."""
 KINDS = (
     "false calculation",
     "false equation",
-    *HEDGES,
+    *_HEDGES,
     "result unused",
     "decimal answer",
     "answer from the question",
@@ -69,7 +79,7 @@ class _Solution:
         for place, found in self.worked[:-1]:
             if len(found.right) == 1 and found.stated not in self.operands and found.stated != self.answer:
                 yield "result unused", f"Step {place} works out {_shown(found.stated)}, and nothing uses it."
-        hedges = {kind: words for kind, words in HEDGES.items() if not words.search(self.question)}
+        hedges = {kind: words for kind, words in _HEDGES.items() if not words.search(self.question)}
         for place, step in enumerate(self.steps):
             for equation in false_equations(step):
                 yield "false equation", f"In step {place}, {equation} does not seem to hold."

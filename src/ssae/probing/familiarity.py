@@ -29,8 +29,8 @@ _MARGINS = {
     "thinking": 0.1,
     "self-talk": 0.05,
     "words": 0.05,
-    "symbols": 0.05,
-    "prose": 0.05,
+    "symbols": 0.07,
+    "prose": 0.35,
 }
 _LONGER = 2.0
 """The limit of length is so many times the usual one."""

@@ -40,17 +40,7 @@ ARITHMETIC = (
     "answer that is not the last result",
     "repeated calculation",
 )
-_HEDGES = {
-    "objection": r"however",
-    "guess": r"(?<!let's )(?<!let us )assum\w+|seems?|might|likely|probably|perhaps|suggests?|appears to",
-    "second thoughts": r"mistake|error|incorrect\w*"
-    r"|re-?(?:evaluat|examin|consider|assess|check|calculat|visit)\w*"
-    r"|misunderst\w+|misinterpret\w*|oversight|make sense|corrected|correction|discrepancy",
-    "dead end": r"cannot|can't|not possible|impossible|not (?:a )?(?:valid|whole|an integer)",
-}
-HEDGES = {name: re.compile(rf"\b(?:{words})\b", re.I) for name, words in _HEDGES.items()}
-"""Words with which a solution shows that it is in trouble."""
-CLAIMS = ("false equation", "equations", "new numbers", "number that does not follow", *HEDGES)
+CLAIMS = ("false equation", "equations", "new numbers", "number that does not follow")
 FIRST_SIGNALS = POSITION + LOGPROBS + ARITHMETIC
 """Those of version 1 of the checker's format. Their meanings are fixed."""
 SIGNALS = FIRST_SIGNALS + CLAIMS
@@ -166,14 +156,13 @@ def arithmetic_signals(question: str, steps: Sequence[str]) -> np.ndarray:
 
 def _follows(number: float, known: set[float]) -> bool:
     """Whether one operation on two known numbers gives `number`."""
-    partners = ((abs(number - a), number + a, number * a, number / (a or 1)) for a in known)
-    return any(round(partner, 6) in known for some in partners for partner in some)
+    partners = ((abs(number - a), number + a, number * a, number / a) for a in known if a)
+    return any(partner and round(partner, 6) in known for some in partners for partner in some)
 
 
 def claim_signals(question: str, steps: Sequence[str]) -> np.ndarray:
-    """[steps, CLAIMS]: how much a step claims, and whether it shows trouble."""
+    """[steps, CLAIMS]: how much a step claims, and whether that follows from what came before."""
     known, rows = {float(number) for number in numbers_in(question) | _COMMON}, []
-    hedges = [None if pattern.search(question) else pattern for pattern in HEDGES.values()]
     for step in steps:
         new, is_leap = 0, False
         for found in NUMBER.finditer(step):
@@ -183,6 +172,5 @@ def claim_signals(question: str, steps: Sequence[str]) -> np.ndarray:
                 new += 1
                 known.add(number)
         counts = (math.log1p(step.count("=")), math.log1p(new))
-        hedged = (bool(pattern and pattern.search(step)) for pattern in hedges)
-        rows.append([any(false_equations(step)), *counts, is_leap, *hedged])
+        rows.append([any(false_equations(step)), *counts, is_leap])
     return np.array(rows, np.float32)
