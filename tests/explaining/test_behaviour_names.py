@@ -103,6 +103,22 @@ def test_a_carried_name_fails_where_the_steps_do_something_else(named, by_place,
     assert found[4].label_check is None  # Its name rests on moves, which these traces lack.
 
 
+def test_a_carried_name_does_not_fail_by_chance(named, by_place, tmp_path):
+    other = thinking()[:6] + thinking([("The cat sat.", "read"), *KINDS[1:]])[6:12]
+    assert carry_over(named, Inputs.open(other, by_place, Use()), tmp_path)[0].label_check is None
+
+
+def test_a_carried_name_is_not_tested_on_steps_where_others_lead(named, by_place, tmp_path, monkeypatch):
+    def everywhere(batch, activate=by_place.activate):
+        values, triggers = activate(batch)
+        values[:, 0].clamp_(min=0.6)
+        return Activations(values, triggers)
+
+    monkeypatch.setattr(by_place, "activate", everywhere)
+    found = carry_over(named, Inputs.open(thinking()[:5], by_place, Use()), tmp_path)
+    assert (found[0].rate, found[0].as_shown().label) == (1, "announces a check")
+
+
 def test_dependence_is_the_share_of_variance_that_questions_or_formats_explain():
     on = np.array([1, 1, 1, 0, 0, 0], bool)
     assert question_dependence(on, np.array([7, 7, 8, 8, 9, 9])) == pytest.approx(1 - (0.5 / 3) / 0.3)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ssae.explaining.acts import ACTS, MANNERS, Act
 from ssae.explaining.profiles import Profile
@@ -20,6 +21,8 @@ _MOSTLY, _OFTEN = 0.5, 0.25
 _LEAST_LIFT = 1.3
 """A claim says something of a feature only if it holds so many times as often as in all steps."""
 _LEAST_STEPS = 20
+_BY_CHANCE = 0.05
+"""A carried name fails only if a sound one would fit so few steps less often than this."""
 _SHOWN = 6
 _TYPICAL_STEPS = 20
 _MIXED = "does various things"
@@ -212,16 +215,20 @@ def with_final_labels(features: Sequence[Feature]) -> list[Feature]:
 
 
 def check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck | None:
-    """Test a behaviour's claims on other `steps`. None if they cannot be tested, or it is seldom on there."""
+    """Test a behaviour's claims on other `steps`. None if they cannot be tested, or too few steps tell."""
     behaviour, rows = feature.behaviour, strongest_rows(steps, feature.number, threshold * feature.maximum)
+    # On few traces, steps in which other behaviours lead would make up the number, and fail a sound name.
+    rows = rows[steps.strongest_behaviours[rows] == feature.number]
     if not behaviour or not feature.label or len(rows) < LEAST_FIRINGS:
         return None
     if (fits := _fitting(steps, behaviour.claims)) is None:
         return None
-    step_share = float(fits[rows].mean())
+    step_share, needed = float(fits[rows].mean()), ((behaviour.fit or 0) + (behaviour.usual_fit or 0)) / 2
+    if step_share < needed and special.bdtr(fits[rows].sum(), len(rows), needed) > _BY_CHANCE:
+        return None
     return LabelCheck(
         label=feature.label,
-        holds=step_share >= ((behaviour.fit or 0) + (behaviour.usual_fit or 0)) / 2,
+        holds=step_share >= needed,
         activation_share=float(
             np.average(fits[rows], weights=steps.dense(feature.number)[rows].astype(float))
         ),

@@ -88,5 +88,5 @@ def divide(traces: Iterable[Fields], by: str, groups: Sequence[Any] | None) -> D
         )
     sets = np.array([-1 if value is None else set_of.get(value, -1) for value in values])
     if left_out := np.count_nonzero(sets < 0):
-        log.info("Traces that are in neither set: %d.", left_out)
+        log.info("Traces whose %s is missing or is not compared: %d.", by, left_out)
     return Division(names, sets)
