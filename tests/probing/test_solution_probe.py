@@ -14,6 +14,7 @@ from ssae.probing.checker import require_checker
 from ssae.probing.concerns import KINDS, concerns_of
 from ssae.probing.familiarity import Familiarity
 from ssae.probing.formulas import false_equations
+from ssae.probing.signals import CLAIMS, claim_signals
 from ssae.probing.solution_probe import FALSE_CALCULATION, INPUTS, LENGTH, STEPS, SolutionProbe, Thresholds
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
@@ -65,6 +66,21 @@ def test_a_question_with_formulas_need_not_have_its_numbers_used():
     assert not concerns_of(ssae.make_trace("Find $x$ if $x^2 = 49$ and $x > 3$.", ["The answer is 7."]))
 
 
+def test_no_text_makes_the_concerns_or_the_signals_fail():
+    pieces = r"( ) { } | ^ ! = = - / \frac{ \sqrt{ \binom{ \boxed{ 0 7 .5 1e9 x i $ , % 答 \text{".split()  # noqa: SIM905
+    pieces += ["9" * 400, "(" * 190, " ", "\n", " The answer is ", "{,}000"]
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        question, *steps = ("".join(random.choice(pieces, 9)) for _ in range(3))
+        assert set(concerns_of(ssae.Trace("", question, tuple(map(ssae.Step, steps))))) <= set(KINDS)
+        assert np.isfinite(claim_signals(question, steps)).all()
+
+
+def test_a_number_follows_from_its_context_if_one_operation_gives_it():
+    signals = claim_signals(SHOP, ["That makes 48 eggs.", "So 45 are left.", "So 977 are left."])
+    assert signals[:, CLAIMS.index("number that does not follow")].tolist() == [0, 0, 1]
+
+
 def made_up(count, seed):
     """Longer solutions score worse and scatter more, whether they are right or not."""
     random, inputs = np.random.default_rng(seed), np.zeros((count, len(INPUTS)))
@@ -114,6 +130,18 @@ def test_what_is_familiar_is_learned_from_the_training_traces():
     assert of_english.difference(new) is of_german.difference(in_german(new)) is None
     assert "another language" in of_english.difference(in_german(new))
     assert "another language" in of_german.difference(new)
+
+
+def test_a_checker_of_a_language_without_spaces_knows_its_new_sentences_and_not_english():
+    random = np.random.default_rng(0)
+
+    def chinese():
+        words = ("".join(random.choice(list("小明有支笔又得到一共多少"), 12)) for _ in range(2))
+        return ssae.make_trace(next(words), [f"{next(words)} 3 + 4 = 7。"] * 3)
+
+    familiarity = Familiarity.of([chinese() for _ in range(20)])
+    assert familiarity.difference(chinese()) is None
+    assert "another language" in familiarity.difference(tiny.sums(1)[0])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ import numpy as np
 from ssae.traces import Trace, question_hash
 from ssae.traces.source_code import blocks
 
-_WORD = re.compile(r"\\[A-Za-z]+|([^\W\d_]{2,}|[^\W\d_A-Za-zα-ωΑ-Ω])")
+_UNSPACED = r"\u0e00-\u0eff\u3040-\u9fff"
+"""Thai, Lao, Japanese and Chinese put no spaces between words, so each character counts as one."""
+_WORD = re.compile(rf"\\[A-Za-z]+|([^\W\d_{_UNSPACED}]{{2,}}|[^\W\d_A-Za-zα-ωΑ-Ω])")
 _SHAPE = re.compile(r"(\\?[^\W\d_]+)|([0-9]+)|[ \t]+|.", re.S)
 _SELF_TALK = re.compile(r"\b(?:wait[,.—]|hm+\b|okay,|alright,|let me\b|maybe\b|i think\b)", re.I)
 _MATHS = re.compile(r"[\d\\=$]")

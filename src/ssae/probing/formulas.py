@@ -29,7 +29,7 @@ _TOKEN = re.compile(
 )
 _WORKED_OUT = re.compile(r"\\(?:[dt]?frac|sqrt|d?binom|cdot|times)|!|\^")
 _ROUNDING = 0.02
-_LONGEST = 200  # Tokens in one formula. It bounds the work, and the depth of recursion.
+_LONGEST = 200  # Tokens in one formula. It bounds the work.
 
 
 class Side(NamedTuple):
@@ -119,7 +119,7 @@ class _Parser:
 
 
 def _side(tokens: list[str]) -> Side | None:
-    with suppress(ValueError, IndexError):
+    with suppress(ValueError, IndexError, RecursionError):
         parser = _Parser(tokens)
         value = parser.sum()
         if not parser.left:
@@ -152,7 +152,7 @@ def _chains(text: str) -> Iterator[list[Side | None]]:
 def _differ(a: Side, b: Side) -> bool:
     at = {name: 1.1 + zlib.crc32(name.encode()) / 2**32 for name in a.variables}
     tolerance = _ROUNDING if "." in a.text + b.text else 1e-9
-    with suppress(ArithmeticError, ValueError):
+    with suppress(ArithmeticError, ValueError, RecursionError):
         return not cmath.isclose(a.value(at), b.value(at), rel_tol=tolerance, abs_tol=tolerance)
     return False
 

@@ -70,6 +70,8 @@ _WORDS |= {
 _WORDS |= {"fifteen": 15, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "hundred": 100}
 _COMMON = {Fraction(number) for number in (0, 1, 2, 7, 12, 24, 30, 52, 60, 100, 365, 1000)}
 """A solution may use these though its question does not give them."""
+_MOST_KNOWN = 500
+"""From more numbers than this nearly any follows, and testing that would be slow."""
 
 
 def numbers_in(text: str) -> set[Fraction]:
@@ -156,6 +158,8 @@ def arithmetic_signals(question: str, steps: Sequence[str]) -> np.ndarray:
 
 def _follows(number: float, known: set[float]) -> bool:
     """Whether one operation on two known numbers gives `number`."""
+    if len(known) > _MOST_KNOWN:
+        return True
     partners = ((abs(number - a), number + a, number * a, number / a) for a in known if a)
     return any(partner and round(partner, 6) in known for some in partners for partner in some)
 
