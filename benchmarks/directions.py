@@ -3,7 +3,7 @@
 python benchmarks/directions.py DATA_FOLDER OUT PART ... [--llm MODEL] [--up MOVE ...] [--down MOVE ...]
 
 effects   fits directions with the default settings into OUT/directions, and sweeps them in OUT/sweep
-samples   prints solutions of that sweep, drawn at random
+samples   prints solutions of that sweep, drawn at random, from where they leave the unsteered ones
 speed     times steered against unsteered writing, with the directions of OUT
 fitting   times `ssae directions` on one move, with an empty cache
 """
@@ -15,6 +15,7 @@ import re
 import statistics
 import tempfile
 from functools import partial
+from os.path import commonprefix
 from pathlib import Path
 
 import ssae
@@ -118,9 +119,16 @@ def effects(labelled: Path, questions: Path, out: Path, options: argparse.Namesp
 
 
 def samples(out: Path) -> None:
-    for file in sorted((out / "sweep/samples").glob("*.jsonl")):
-        for row in random.Random(0).sample(rows_of(file), 2):
-            print(f"\n## {file.stem}\n\n{row['question']}\n\n{row['samples'][0]['text']}")
+    """The arms draw the same random numbers, so a solution is the unsteered one until a vector changes it."""
+    unsteered = [row["samples"][0]["text"] for row in rows_of(out / "sweep/samples/unsteered.jsonl")]
+    for file in sorted((out / "sweep/samples").glob("*-vector*.jsonl")):
+        print(f"\n## {file.stem}")
+        rows = rows_of(file)
+        for number in random.Random(0).sample(range(len(rows)), min(6, len(rows))):
+            text = rows[number]["samples"][0]["text"]
+            shared = commonprefix([text, unsteered[number]])  # noqa: RUF071 - These are no paths.
+            start = max(text.rfind("\n\n", 0, len(shared) + 1), 0)
+            print(f"{number}: {text[:start][-80:]!r} | {text[start:][:300]!r}")
 
 
 if __name__ == "__main__":
