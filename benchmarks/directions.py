@@ -65,7 +65,8 @@ def speed(questions: Path, directions: Path, name: str, rounds: int) -> None:
     model, tokenizer = llm.loaded()
     model.generation_config.eos_token_id = tokenizer.eos_token = None
     found = ssae.Directions.load(directions)
-    arms = {"unsteered": llm, "steered": steered(llm, found.steering(dict.fromkeys(found.moves, 1)))}
+    strengths = {name: 1 if "up" in one.fitting else -1 for name, one in found.moves.items()}
+    arms = {"unsteered": llm, "steered": steered(llm, found.steering(strengths))}
     prompts, tokens = [row["question"] for row in rows_of(questions)][:8], 48
     rates: dict[str, list[float]] = {arm: [] for arm in arms}
     for number in range(rounds + 1):
