@@ -58,6 +58,7 @@ def test_figures_are_paired_by_question_and_garbled_solutions_raise_no_rate():
             {"prompt": solutions(1), "random": solutions(0)},
             "rules agree.*beats a random vector.*beats the prompt",
         ),
+        ({"prompt": solutions(1, by_rules=3)}, "beats the prompt, but by the rules that is not shown"),
         ({"random": solutions(3)}, "not shown to beat a random vector"),
         ({"vector": solutions(3, by_rules=0)}, "may be wording alone"),
         ({"vector": solutions(0)}, "is not shown to change"),

@@ -41,8 +41,9 @@ def _sentences(arm: Arm) -> Iterator[str]:
         is_ahead = _side(arm.over_random.steps, sign) == 1
         yield "It beats a random vector." if is_ahead else "It is not shown to beat a random vector."
     if arm.over_prompt and arm.over_prompt.steps:
+        by_both = not (ruled := arm.over_prompt.steps_by_rules) or _side(ruled, sign) == 1
         yield {
-            1: "It beats the prompt.",
+            1: "It beats the prompt" + ("." if by_both else ", but by the rules that is not shown."),
             0: "The prompt does as well, as far as these questions can tell.",
             -1: "The prompt does better.",
         }[_side(arm.over_prompt.steps, sign)]
