@@ -112,6 +112,13 @@ def test_a_run_follows_its_models_head_and_suggests_think_small(with_head, tmp_p
     assert "read again" not in caplog.text
 
 
+def test_a_run_prints_the_share_of_each_move(thinker, labelled, cli, tmp_path):
+    _, shown, _ = cli("run", labelled(3), "-m", thinker, "-o", tmp_path / "run", "--explain-minutes", 0)
+    shares = ssae.annotate(tmp_path / "run").to_pandas().move.value_counts(normalize=True)
+    printed = [line.split() for line in shown.splitlines() if line.endswith("%")]
+    assert sorted(printed) == sorted([move, f"{share:.0%}"] for move, share in shares.items())
+
+
 def test_a_head_of_version_1_gives_what_it_gave(tmp_path):
     samples = Path(__file__).parents[1] / "samples"
     model = shutil.copytree(samples / "v1" / "frozen" / "model", tmp_path / "model")

@@ -1,11 +1,13 @@
 """`ssae run`."""
 
+from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import ssae
 from ssae.cli.command import MODEL, Settings, TrainingCommand
-from ssae.cli.printing import show
+from ssae.cli.printing import show, show_json
 from ssae.explaining.config import RUN_MINUTES
 from ssae.probing.config import RUN_STEPS
 
@@ -31,17 +33,26 @@ def _figures(result: object, names: str) -> dict[str, Any] | None:
     return None if result is None else {name: getattr(result, name) for name in names.split()}
 
 
+def _move_shares(folder: Path) -> dict[str, str]:
+    counts = Counter[str]()
+    for table in ssae.CodeStore(folder).tables(["move"]):
+        counts.update(table["move"].drop_null().to_pylist())
+    return {move: f"{count / counts.total():.0%}" for move, count in counts.most_common()}
+
+
 def main(command: Run, settings: Settings) -> None:
     summary = ssae.run(**settings)
     if summary is None:  # Under a launcher, only the main process has one.
         return
-    brief: dict[str, Any] = {
-        f"On {summary.evaluated_on}": _figures(summary.evaluation, _EVALUATION_SHOWN),
-        "Patterns": _figures(summary.explanation.scores, _SCORES_SHOWN),
-        "Report": summary.report,
-    }
-    if summary.evaluation is None:  # Behaviours alone are neither decoded nor given patterns.
-        brief = {"Report": summary.report}
+    if command.json:
+        return show_json(asdict(summary))
+    brief: dict[str, Any] = {}
     if summary.codes.cut_off:
-        brief = {"Cut off": f"{summary.codes.cut_off:,} of {summary.codes.traces:,} traces"} | brief
-    show(asdict(summary) if command.json else brief, command.json)
+        brief["Cut off"] = f"{summary.codes.cut_off:,} of {summary.codes.traces:,} traces"
+    if summary.codes.head:
+        brief["Moves, as shares of all steps"] = _move_shares(Path(summary.report).parent)
+    if summary.evaluation:  # Behaviours alone are neither decoded nor given patterns.
+        brief[f"On {summary.evaluated_on}"] = _figures(summary.evaluation, _EVALUATION_SHOWN)
+        if command.model is None:  # The scores that come with a model are of its own data.
+            brief["Patterns"] = _figures(summary.explanation.scores, _SCORES_SHOWN)
+    show(brief | {"Report": summary.report}, as_json=False)
