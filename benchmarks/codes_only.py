@@ -3,7 +3,7 @@
 python benchmarks/codes_only.py DATA_FOLDER RELEASED_SOURCE [TOKENS]
 
 RELEASED_SOURCE is the src folder of the first release. Speed is measured with math-small on the first traces
-of each set that hold about TOKENS tokens, and memory on half as many traces and on ten times that half.
+of each set that hold about TOKENS tokens, and memory on twice as many traces and on ten times that.
 """
 
 import os
@@ -33,7 +33,7 @@ with tempfile.TemporaryDirectory() as folder:
 """
 
 data, released_source = Path(sys.argv[1]), sys.argv[2]
-wanted_tokens = int(sys.argv[3]) if len(sys.argv) > 3 else 8000
+wanted_tokens = int(sys.argv[3]) if len(sys.argv) > 3 else 6000
 transformers.logging.set_verbosity_error()  # It would list the layers that the bare model leaves out.
 model = ssae.SSAE.from_pretrained("math-small")
 backbone = model.backbone
@@ -87,7 +87,7 @@ def measure(name: str, path: Path) -> str:
     released = released_seconds(path, count)
     our_seconds = (our_seconds + seconds_of(lambda: codes_only(path, count))) / 2
     bare_seconds = (bare_seconds + seconds_of(lambda: bare(lines))) / 2
-    few = count // 2
+    few = 2 * count  # Fewer would not fill one chunk of batches, and that alone takes less memory.
     little, much = peak_gigabytes(path, few), peak_gigabytes(path, 10 * few)
     tokens = sum(map(len, lines))
     return (

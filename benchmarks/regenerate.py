@@ -39,7 +39,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
     against_released = {
         "reading_against": ["reading_against.py", data, released],
         "against_released": ["against_released.py", data, released],
-        "codes_only": ["codes_only.py", data, released, 200 if tiny else 8000],
+        "codes_only": ["codes_only.py", data, released, 200 if tiny else 6000],
     }
     return {
         "reading_quality": ["reading_quality.py", data],
