@@ -323,3 +323,31 @@ def test_voting_step_by_step_goes_on_from_the_winner(probed, server):
     assert (found.answer, found.majority_answer, found.correct) == ("12", "13", True)
     assert found.steps == ("She has 3 * 4 = 12 pens.", "The answer is 12.")
     assert len(server.bodies) == 5
+
+
+@pytest.mark.parametrize(
+    ("votes_by", "unlike", "tau", "answer", "note"),
+    [
+        ("concerns", None, None, "2", None),
+        (None, None, None, "1", "not known to prefer right answers"),
+        ("concerns", "It is source code.", None, "1", "to the majority: 1."),
+        (None, "It is source code.", 0.8, "2", None),
+    ],
+)
+def test_voting_step_by_step_falls_back_to_the_majority_and_says_so(
+    server, caplog, votes_by, unlike, tau, answer, note
+):
+    class StepScorer(Scorer):
+        def __call__(self, traces):
+            return np.log([0.9 if "2" in trace.steps[-1].text else 0.1 for trace in traces]).astype(SCORES)
+
+    scorer = StepScorer(votes_by)
+    scorer.checker.unfamiliar = lambda trace: unlike
+    lines = [" The answer is 1.", " So the answer is 1.", " The answer is 2."]
+    server.answer = lambda body: server.says(*(lines if body["prompt"].endswith("Answer:") else [""] * 3))
+    with patch("ssae.voting.job.Scorer", return_value=scorer):
+        found = ssae.vote(
+            [ssae.Trace("", "Q", ())], llm="mock", llm_url=server.url, llm_style="plain", samples=3, tau=tau
+        )
+    assert (found.votes[0].answer, found.votes[0].majority_answer) == (answer, "1")
+    assert [note in one and one in caplog.text for one in found.notes] == [True] * bool(note)

@@ -27,20 +27,7 @@ from ssae.voting.scores import (
     standardised,
     where_familiar,
 )
-
-_UNPROVEN = (
-    "The checker is not known to prefer right answers, so the vote is the majority's{unless}. Train it with "
-    "`ssae probe` on pools that have gold answers, or weight by it all the same with --tau 0.8."
-)
-_UNLESS = " unless gold answers show a clear gain"
-_UNTESTED = (
-    "The checker is from before ssae measured whether it helps a vote, and it may do harm. "
-    "Run `ssae probe` again, or take the majority with --tau 0."
-)
-_UNFAMILIAR = (
-    "Questions whose solutions are unlike those that the checker learned from, so that its usual score "
-    "leaves them to the majority: {count:,}."
-)
+from ssae.voting.trust import UNFAMILIAR, default_tau
 
 
 def _usual(checker: Checker, config: VoteConfig, tunes: bool) -> tuple[Option, str | None]:
@@ -50,11 +37,10 @@ def _usual(checker: Checker, config: VoteConfig, tunes: bool) -> tuple[Option, s
             f"--aggregate {config.aggregate} needs a checker of whole solutions. Run `ssae probe` again."
         )
     name = config.aggregate or checker.votes_by or USUAL_AGGREGATE
-    if config.tau is not None or config.aggregate or checker.votes_by:
+    if config.tau is not None or config.aggregate:
         return Option(name, USUAL_TAU if config.tau is None else config.tau), None
-    if checker.familiarity is None:  # Version 1 gives the votes that it always gave.
-        return Option(name, USUAL_TAU), _UNTESTED
-    return Option(name, 0.0), _UNPROVEN.format(unless=_UNLESS * tunes)
+    tau, note = default_tau(checker, tunes)
+    return Option(name, tau), note
 
 
 def _scored(
@@ -116,7 +102,7 @@ def _guidance(ballots: Ballots, samples: Samples, config: VoteConfig, scorer: Sc
     text_will_do = usual.name == "concerns" and (config.aggregate or not has_table)
     scores = _scored(ballots, samples, scorer.by_text if text_will_do else scorer)
     if count := np.count_nonzero(ballots.count(ballots.can_change_a_vote & np.isnan(scores[usual.name]))):
-        notes.append(_UNFAMILIAR.format(count=count))
+        notes.append(UNFAMILIAR.format(count=count))
     return _Guidance(_checker_rules(ballots, scores, usual, config), tuple(notes), True)
 
 

@@ -9,18 +9,20 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from ssae._version import __version__
+from ssae.console import log
 from ssae.files import digest
 from ssae.llm import LLM, Decoding
 from ssae.llm.config import SampleConfig
 from ssae.llm.questions import Question, prompt_template
 from ssae.llm.stepping import Draft, Line, step_in, write_stepwise
 from ssae.probing.arithmetic import NUMBER, calculations, value_of
-from ssae.traces import Step, Trace, extract_answer, group_answers, question_hash, same_answer
+from ssae.traces import Step, Trace, extract_answer, group_answers, make_trace, question_hash, same_answer
 from ssae.traces.extraction import marked_answer
-from ssae.voting.config import USUAL_TAU, StepwiseConfig
+from ssae.voting.config import StepwiseConfig
 from ssae.voting.methods import compared
 from ssae.voting.results import Accuracy, Vote, Voting
 from ssae.voting.scores import Scorer
+from ssae.voting.trust import UNFAMILIAR, default_tau
 
 
 @dataclass
@@ -80,6 +82,17 @@ def _log_scores(
     return scores
 
 
+def _leave_unfamiliar_to_majority(pairs: Sequence[list[_Path]], scorer: Scorer) -> int:
+    """Replace the guided solution where the checker does not know the majority's kind, and count those."""
+    count = 0
+    for pair in pairs:
+        plain = pair[1]
+        if any(plain.steps) and scorer.checker.unfamiliar(make_trace(plain.question.text, plain.steps)):
+            pair[0] = plain
+            count += 1
+    return count
+
+
 def vote_stepwise(
     questions: Sequence[Question],
     llm: LLM,
@@ -89,7 +102,12 @@ def vote_stepwise(
     scorer: Scorer,
 ) -> Voting:
     """Each question is solved twice: under `tau`, and under 0. While they agree, they share samples."""
-    tau = USUAL_TAU if tau is None else tau
+    is_default, notes = tau is None, []
+    if tau is None:
+        tau, note = default_tau(scorer.checker)
+        if note:
+            log.warning("%s", note)
+            notes.append(note)
     before, after = prompt_template(sampling, llm.chat, questions)
     pairs = [
         [_Path(before + question.text + after, question, power) for power in (tau, 0)]
@@ -109,6 +127,9 @@ def vote_stepwise(
     paths = [path for pair in pairs for path in pair]
     write_stepwise(llm, paths, decoding, choose, samples=sampling.samples, max_steps=config.max_steps)
 
+    if is_default and tau and (count := _leave_unfamiliar_to_majority(pairs, scorer)):
+        notes.append(UNFAMILIAR.format(count=count))
+        log.warning("%s", notes[-1])
     votes = []
     for guided, plain in pairs:
         gold, answers = guided.question.gold, (guided.answer, plain.answer)
@@ -124,6 +145,5 @@ def vote_stepwise(
         found = compared(outcomes, hashes, {"probe-guided": (f"tau {tau:g}",)}, {})
         accuracy = Accuracy(len(known), (sampling.samples,), found)
     settings = asdict(sampling) | asdict(config) | {"tau": tau, "llm": llm.name}
-    return Voting(
-        scorer.checker.model if scored else None, settings, __version__, scored, accuracy, tuple(votes)
-    )
+    model = scorer.checker.model if scored else None
+    return Voting(model, settings, __version__, scored, accuracy, tuple(votes), notes=tuple(notes))
