@@ -3,9 +3,11 @@
 python benchmarks/codes_only.py DATA_FOLDER RELEASED_SOURCE [TOKENS]
 
 RELEASED_SOURCE is the src folder of the first release. Speed is measured with math-small on the first traces
-of each set that hold about TOKENS tokens, and memory on twice as many traces and on ten times that.
+of each set that hold about TOKENS tokens, and memory on twice as many traces and on ten times that. A long
+trace takes memory of its own, so the fewer traces are also measured with the longest of all among them.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -78,6 +80,17 @@ def peak_gigabytes(path: Path, count: int) -> float:
         return cost_of("-m", "ssae", "encode", path, "-m", "math-small", *flags).gigabytes
 
 
+def peak_with_longest(path: Path, count: int, among: int) -> float:
+    """The longest of the first `among` traces takes the place of one of the first `count`."""
+    traces = ssae.read_traces(path, limit=among)
+    longest = max(traces, key=lambda trace: len(trace.text))
+    chosen = [*[trace for trace in traces if trace is not longest][: count - 1], longest]
+    rows = ({"question": one.question, "steps": [step.text for step in one.steps]} for one in chosen)
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "traces.jsonl")).write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
+        return peak_gigabytes(file, count)
+
+
 def measure(name: str, path: Path) -> str:
     count, lines = first_traces(path)
     bare(lines[:1])
@@ -89,6 +102,7 @@ def measure(name: str, path: Path) -> str:
     bare_seconds = (bare_seconds + seconds_of(lambda: bare(lines))) / 2
     few = 2 * count  # Fewer would not fill one chunk of batches, and that alone takes less memory.
     little, much = peak_gigabytes(path, few), peak_gigabytes(path, 10 * few)
+    with_longest = peak_with_longest(path, few, 10 * few)
     tokens = sum(map(len, lines))
     return (
         f"{name}, {count} traces of {tokens:,} tokens, {backbone.precision} on {model.device}\n"
@@ -96,7 +110,8 @@ def measure(name: str, path: Path) -> str:
         f"  against the bare pass: {bare_seconds / our_seconds:.0%}\n"
         f"  against the released encode: {released / our_seconds:.2f} times\n"
         f"  peak memory: {little:.2f} GB on {few} traces, {much:.2f} GB on {10 * few}"
-        f" ({much / little:.2f} times)"
+        f" ({much / little:.2f} times)\n"
+        f"  with the longest among the {few}: {with_longest:.2f} GB ({much / with_longest:.2f} times)"
     )
 
 
