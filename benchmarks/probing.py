@@ -75,11 +75,11 @@ def maths() -> None:
 
 
 def judge() -> None:
-    traces = sets.read(MR)[:: sized(8, 1)]
+    traces = sets.read(MR)[::8]
     judging = {
         "llm": WRITER[1],
         "llm_int8": len(WRITER) > 2,
-        "judge_steps": sized(200, 4),
+        "judge_steps": 200,
         "labels": ["judge"],
     }
     probe("judge", traces, **ERRORS | {"targets": ["correctness", "logicality"]}, **judging)
@@ -90,6 +90,7 @@ def reconstructed() -> None:
     probe("reconstructed", traces, targets=["reconstructed"], probes=["linear"])
 
 
-PARTS = (recall, errors, corruptions, maths, judge, reconstructed)
+# The random backbone of a quick run gives no verdicts, so it is refused as a judge.
+PARTS = (recall, errors, corruptions, maths, *sized([judge], []), reconstructed)
 for name in sys.argv[4:] or [part.__name__ for part in PARTS]:
     {part.__name__: part for part in PARTS}[name]()

@@ -2,8 +2,8 @@
 
 python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--released SRC] [--only JOB ...]
 
-It takes many hours on 2 cores. --quick runs the same jobs in minutes, on a few rows of each file and a tiny
-random backbone, so its figures mean nothing.
+It takes many hours on 2 cores. --quick runs the same jobs within an hour, on a few rows of each file and a
+tiny random backbone, so its figures mean nothing.
 """
 
 import argparse
@@ -64,7 +64,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
         "layouts": ["layouts.py", data, out / "layouts"],
         "ten_features": ["ten_features.py", thinker],
-        "held_out_moves": ["held_out_moves.py", data, out / "held_out_moves"],
+        "held_out_moves": ["held_out_moves.py", data, out / "held_out_moves", thinker],
         "swaps": ["swaps.py", data, thinker],
         "features": ["features.py", data, out / "features"],
         "halves": ["halves.py", model, test],
@@ -84,7 +84,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "report_size": ["report_size.py", out / "report_size", 1000 if tiny else 100_000],
         "thinking_report": ["report_size.py", out / "thinking_report", 300 if tiny else 100_000,
                             "--thinking", data],
-        "screenshot": ["screenshot.py", out / "screenshot"],
+        "thinking_run": ["ssae", "run", "thinking", "-m", "think-small", "-o", out / "thinking"],
+        "screenshot": ["screenshot.py", out / "thinking/report.html", out / FIGURES["explorer.png"]],
         "encode_speed": ["encode_speed.py", data, model, 220],
         "encode_memory": ["encode_memory.py", 10 if tiny else 2000],
         "stats_speed": ["stats_speed.py", f"--steps={10_000 if tiny else 1_000_000}"],
