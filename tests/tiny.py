@@ -194,8 +194,9 @@ def directions(folder=None, scale=3.0, place="boundaries"):
     """Random directions of `verify` and `plan`, for the tiny language model in `folder`."""
     import numpy as np
 
-    from ssae.llm.directions import Direction, Directions, Target
+    from ssae.llm.directions import Direction, Directions
     from ssae.llm.intervention import weight_signs
+    from ssae.llm.steering import Target
 
     folder = folder or backbone()
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)

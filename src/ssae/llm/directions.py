@@ -15,8 +15,7 @@ from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import Format, PathLike, atomic, digest
 from ssae.llm.config import Place, SteerConfig
-from ssae.llm.steering import Steering as Steering
-from ssae.llm.steering import Target as Target
+from ssae.llm.steering import Steering, Target
 from ssae.validation import Count, Whole, checked, field_names
 
 if TYPE_CHECKING:
@@ -41,6 +40,15 @@ class Direction:
     """Where each of `up` and `down` is added."""
     fitting: dict[str, Any] = field(default_factory=dict)
     """For each fitted side, `up` or `down`: the method, and what it did on the validation questions."""
+
+    def fits(self, model: Target) -> bool:
+        """Whether both sides have a place, and a finite vector for one of the model's layers."""
+        return (
+            self.up.shape == self.down.shape == (model.width,)
+            and set(self.places) == {"up", "down"}
+            and self.layer <= model.layers
+            and bool(np.isfinite([self.up, self.down]).all())
+        )
 
     def at(self, strength: float) -> np.ndarray:
         return abs(strength) * (self.up if strength > 0 else self.down)
@@ -107,13 +115,7 @@ class Directions:
         except (SafetensorError, KeyError, OSError) as error:
             raise SSAEError(f"{path / VECTORS} is damaged or missing ({first_line(error)}).") from error
         for name, found in moves.items():
-            fits = found.up.shape == found.down.shape == (record.model.width,) and set(found.places) == {
-                "up",
-                "down",
-            }
-            if not (
-                fits and found.layer <= record.model.layers and np.isfinite([found.up, found.down]).all()
-            ):
+            if not found.fits(record.model):
                 raise SSAEError(f"{path} is damaged: the direction of {name} does not fit its model.")
         return Directions(record.model, moves, record.span, record.period, record.fitting)
 

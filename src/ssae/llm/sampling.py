@@ -12,11 +12,11 @@ from ssae.console import log
 from ssae.files import exclusive
 from ssae.llm import Decoding, LLMConfig, Reply, open_llm
 from ssae.llm.config import SampleConfig
-from ssae.llm.directions import Steering
 from ssae.llm.growing import COSTS, Chooser, Grower
 from ssae.llm.local import steered
 from ssae.llm.pools import PoolFile
 from ssae.llm.questions import STOP, Question, prompt_template
+from ssae.llm.steering import Steering
 from ssae.traces import TraceReader
 
 _RECORDED = ("samples", "temperature", "top_p", "max_tokens", "seed")

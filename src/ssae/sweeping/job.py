@@ -12,11 +12,12 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.figures import save_figure
 from ssae.files import PathLike, digest, require_free
 from ssae.llm.config import LLMConfig, Place
-from ssae.llm.directions import Directions, Steering
+from ssae.llm.directions import Directions
 from ssae.llm.growing import counting_tokenizer
 from ssae.llm.local import steered
 from ssae.llm.questions import read_questions
 from ssae.llm.sampling import Sampler
+from ssae.llm.steering import Steering
 from ssae.model.config import Runtime
 from ssae.moves.annotation import annotated_in
 from ssae.steering.choice import MoveChooser, open_judge

@@ -62,12 +62,9 @@ class Labels:
                     "For labels of your own, fit a head with `ssae fit-moves` and give it with -m."
                 )
 
-    def is_in_data(self, name: str) -> bool:
-        return self._scheme is not None and name in (*self._scheme.moves, *self._scheme.marks)
-
     def of(self, name: str) -> list[Labelled]:
         """Traces of the data whose labels include `name`."""
-        if self._scheme and self.is_in_data(name):
+        if self._scheme and name in (*self._scheme.moves, *self._scheme.marks):
             return [_by_fields(trace, self._scheme) for trace in self._traces]
         return self._annotated
 
