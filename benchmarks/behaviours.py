@@ -16,7 +16,7 @@ import ssae
 import thinking_sets
 from scale import TRAINING
 from single_features import activations, scores
-from ssae.codes.token_sae import token_codes, train_token_sae
+from ssae.sae.token_sae import token_codes, train_token_sae
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 

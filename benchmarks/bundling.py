@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import ssae
-from ssae.explaining.job import carry_over
-from ssae.model.checkpoint import write_model
+from ssae.features.explain import carry_over
+from ssae.sae.checkpoint import write_model
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 

@@ -19,12 +19,12 @@ import sets
 import ssae
 from scale import sized
 from ssae import resampling
-from ssae.probing.arithmetic import verify
-from ssae.probing.readings import Reading, steps_with_text
-from ssae.probing.signals import SIGNALS
-from ssae.probing.slips import slips
-from ssae.probing.solution_probe import STEPS
-from ssae.probing.verdicts import verdict_of
+from ssae.checking.calculations.arithmetic import verify
+from ssae.checking.calculations.slips import slips
+from ssae.checking.readings import Reading, steps_with_text
+from ssae.checking.signals import SIGNALS
+from ssae.checking.solution_probe import STEPS
+from ssae.checking.verdicts import verdict_of
 from ssae.traces import question_hash
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sized("math-small", sys.argv[2]), Path(sys.argv[3])

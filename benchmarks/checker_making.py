@@ -8,13 +8,13 @@ import checker_sets
 import numpy as np
 
 import ssae
-from ssae.probing.checker import Checker, require_checker
-from ssae.probing.config import ProbeConfig
-from ssae.probing.evidence import Evidence
-from ssae.probing.familiarity import Familiarity
-from ssae.probing.regression import LabelledSteps
-from ssae.probing.splits import Partition
-from ssae.probing.verdict_training import VerdictTraining
+from ssae.checking.checker import Checker, require_checker
+from ssae.checking.evidence import Evidence
+from ssae.checking.familiarity import Familiarity
+from ssae.checking.probes.probe_config import ProbeConfig
+from ssae.checking.probes.splits import Partition
+from ssae.checking.regression import LabelledSteps
+from ssae.checking.verdict_training import VerdictTraining
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import question_hash

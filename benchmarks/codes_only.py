@@ -20,7 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import ssae
 from measuring import cost_of, seconds_of
-from ssae.model.layout import SEPARATOR, by_length
+from ssae.backbone.layout import SEPARATOR, by_length
 
 SETS = {"GSM8K": "gsm8k/test.jsonl", "thinking": "thinking/maths.jsonl.xz"}
 # It prints the seconds that `encode` takes from an empty cache, once the model is loaded and warm.

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import ssae
 from measuring import seconds_of
-from ssae.model.layout import SEPARATOR, by_length
+from ssae.backbone.layout import SEPARATOR, by_length
 
 path, model = Path(sys.argv[1]) / "gsm8k/test.jsonl", ssae.SSAE.from_pretrained(sys.argv[2])
 count = int(sys.argv[3]) if len(sys.argv) > 3 else 440

@@ -14,7 +14,7 @@ from pathlib import Path
 import sets
 import ssae
 from scale import TRAINING, sized
-from ssae.explaining.figure import taxonomy_figure
+from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.figures import save_figure
 
 DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])

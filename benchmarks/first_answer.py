@@ -16,7 +16,7 @@ from pathlib import Path
 
 from scipy.stats import binomtest
 
-from ssae.moves.first_answer import first_answer
+from ssae.store.first_answer import first_answer
 from ssae.traces import Trace, read_traces
 
 LABELS = Path(__file__).parent / "labels/first_answers.jsonl"

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ssae import Trace
-from ssae.model.paper import PaperNetwork
+from ssae.sae.paper import PaperNetwork
 
 
 class Example(NamedTuple):

@@ -9,8 +9,8 @@ from pathlib import Path
 from transformers import AutoTokenizer
 
 import ssae
-from ssae.model.config import ModelConfig
-from ssae.model.layout import TokenLayout
+from ssae.backbone.layout import TokenLayout
+from ssae.sae.config import ModelConfig
 
 FLOPS, EPOCHS = 200e12, 30
 # Parameters in the layers, and in the head.

@@ -20,9 +20,9 @@ from scipy.stats import binomtest
 
 import ssae
 from scale import sized
-from ssae.probing.arithmetic import calculations
-from ssae.probing.checking import check_each
-from ssae.probing.slips import slips
+from ssae.checking.calculations.arithmetic import calculations
+from ssae.checking.calculations.slips import slips
+from ssae.checking.check import check_each
 from ssae.traces import FOLDS, Trace, question_hash
 
 THINKING = ["thinking/maths.jsonl.xz"]
@@ -77,7 +77,7 @@ def share(hits: int, total: int) -> str:
 def false_calculations(args: argparse.Namespace) -> None:
     rules: dict[str, Callable[[str, str], bool]] = {"pattern": by_pattern, "rule": by_rule}
     if args.released:
-        verify = runpy.run_path(str(args.released / "ssae/probing/arithmetic.py"))["verify"]
+        verify = runpy.run_path(str(args.released / "ssae/checking/calculations/arithmetic.py"))["verify"]
         rules["released"] = lambda text, _: bool(re.search("[0-9]", text)) and verify(text) is False
     for name, files in SETS.items():
         traces = read(args, files)

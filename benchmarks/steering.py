@@ -17,11 +17,11 @@ import torch
 
 import ssae
 from measuring import seconds_of
-from ssae.explaining.patterns import TokenIndex
-from ssae.explaining.results import explanation_of
-from ssae.model.encoding import encode_chunk
+from ssae.features.editing import edits
+from ssae.features.explanation import explanation_of
+from ssae.features.patterns import TokenIndex
+from ssae.sae.encoding import encode_chunk
 from ssae.settings import Use
-from ssae.steering import edits
 from ssae.store.inputs import Inputs
 
 FEATURES, STEPS_EACH, GOOD_F1 = 50, 3, 0.8

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 import ssae
 import thinking_sets
 from scale import sized
-from ssae.model.bottleneck import with_behaviours
+from ssae.sae.bottleneck import with_behaviours
 
 DATA, MODEL, SPLIT = Path(sys.argv[1]), *sys.argv[2:], *["think-small", "test"][len(sys.argv) - 2 :]
 CASES_PER_MOVE, CONTEXT_STEPS, MOST_TOKENS, LONGEST_QUESTION = sized(15, 1), 3, 40, 500

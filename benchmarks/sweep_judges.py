@@ -14,8 +14,8 @@ import numpy as np
 import ssae
 import thinking_sets
 from ssae import Step, Trace
-from ssae.sweeping.rules import NAMES, shown_by_rules
-from ssae.traces.garbling import garbling
+from ssae.steering.sweeps.rules import NAMES, shown_by_rules
+from ssae.traces.steps.garbling import garbling
 
 DATA = Path(sys.argv[1])
 WORDS = re.compile(r"check|verif|confirm|make sure|correct", re.I)

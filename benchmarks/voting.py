@@ -15,8 +15,8 @@ from checker_making import checker_in
 import sets
 import ssae
 from scale import sized
+from ssae.checking.voting.vote_config import USUAL_TAU
 from ssae.traces import question_hash
-from ssae.voting.config import USUAL_TAU
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sized("math-small", sys.argv[2]), Path(sys.argv[3])
 BY_AUTHOR = {"author": ["model", "prompt"], "standardise": True}

@@ -92,3 +92,47 @@ def with_head(trained, tmp_path_factory):
     folder = shutil.copytree(trained, tmp_path_factory.mktemp("with_head") / "model")
     tiny.add_head(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def thinker(data, tmp_path_factory):
+    """The folder of a model that has behaviour features alone, and a head with random weights."""
+    import ssae
+    import tiny
+
+    folder = tmp_path_factory.mktemp("thinker")
+    ssae.train(data, folder, backbone=tiny.backbone(), behaviours_only=True, behaviours=8, cache=False)
+    tiny.add_head(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lexical():
+    """Features 0, 1 and 2 are set off by "the", "to" and "is", feature 3 by two digits. The rest are dead."""
+    import torch
+
+    import tiny
+    from ssae.sae.network import Activations
+
+    model = tiny.model(role_clusters=0)
+    ids = [token for (token,) in model.layout.tokenize([" the", " to", " is", "3", "7"])]
+
+    def by_rule(batch, states):
+        values = torch.zeros(len(batch.sizes), model.features)
+        triggers = values.long()
+        fires = torch.stack([batch.tokens == token for token in ids], 1) & (batch.position > 0)[:, None]
+        fires = torch.cat([fires[:, :3], fires[:, 3:].any(1, keepdim=True)], 1)
+        values[:, :4], triggers[:, :4] = (batch.by_part(fires) & batch.filled[..., None]).float().max(1)
+        return Activations(values, triggers - 1)
+
+    model.activate_on = by_rule
+    return model
+
+
+@pytest.fixture(scope="session")
+def explained(lexical, tmp_path_factory):
+    import ssae
+    import tiny
+
+    folder = tmp_path_factory.mktemp("explained")
+    return ssae.explain(tiny.TRACES, lexical, folder, held_out_share=0.4, cache=False), folder

@@ -9,7 +9,7 @@ from pathlib import Path
 import ssae
 from ssae import bundled
 from ssae.bundled import QUESTIONS
-from ssae.model.checkpoint import locate
+from ssae.sae.checkpoint import locate
 from ssae.traces import question_hash
 
 ROWS = [json.loads(line) for line in QUESTIONS.read_text(encoding="utf-8").splitlines()]

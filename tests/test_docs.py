@@ -12,7 +12,7 @@ import ssae
 import tiny
 from ssae import bundled
 from ssae.cli.parsing import parse
-from ssae.training import job
+from ssae.training import train as job
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

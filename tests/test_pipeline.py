@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM
 import ssae
 import tiny
 from guards.behaviour import copy_of_sample
+from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.files import write_text
-from ssae.probing.config import ProbeConfig
 
 STAGES = (
     "model/model.safetensors",

@@ -10,11 +10,11 @@ import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from ssae import SSAE, Step, Trace
-from ssae.model.batch import Batch
-from ssae.model.config import Runtime
-from ssae.model.layout import Window
-from ssae.model.move_head import Ensemble, Widths, write_head
+from ssae.backbone.batch import Batch
+from ssae.backbone.layout import Window
+from ssae.backbone.runtime import Runtime
 from ssae.runs import read_metrics
+from ssae.sae.move_head import Ensemble, Widths, write_head
 from ssae.store.states import StateSource
 from ssae.traces.planted import planted_traces
 from ssae.training.behaviours import fit_behaviours
@@ -194,9 +194,9 @@ def directions(folder=None, scale=3.0, place="boundaries"):
     """Random directions of `verify` and `plan`, for the tiny language model in `folder`."""
     import numpy as np
 
-    from ssae.llm.directions import Direction, Directions
     from ssae.llm.intervention import weight_signs
     from ssae.llm.steering import Target
+    from ssae.steering.direction_set import Direction, Directions
 
     folder = folder or backbone()
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)

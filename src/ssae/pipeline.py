@@ -17,45 +17,45 @@ import numpy as np
 
 from ssae import bundled
 from ssae._version import __version__
-from ssae.codes import evaluation as evaluations
-from ssae.codes.evaluation import Evaluation, measure
+from ssae.backbone.pretrained import Loaded
+from ssae.checking import checker as checkers
+from ssae.checking.checker import find_checker
+from ssae.checking.probes import probing as probings
+from ssae.checking.probes.probe import probe_into
+from ssae.checking.probes.probe_config import RUN_STEPS, ProbeConfig
+from ssae.checking.voting import votes as votings
+from ssae.checking.voting.scores import Scorer
+from ssae.checking.voting.solutions import vote_on
+from ssae.checking.voting.vote import keep_votes
+from ssae.checking.voting.vote_config import VoteConfig
 from ssae.console import log
 from ssae.device import choose_device
 from ssae.errors import OutdatedError, SSAEError
-from ssae.explaining import results as explanations
-from ssae.explaining.config import RUN_MINUTES, ExplainConfig
-from ssae.explaining.job import carry_over, explain_into
-from ssae.explaining.results import Explanation, Summary, explanation_of
-from ssae.explorer.config import ReportConfig
+from ssae.explorer.explorer_config import ReportConfig
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import Results, Run
+from ssae.features import explanation as explanations
+from ssae.features.explain import carry_over, explain_into
+from ssae.features.explain_config import RUN_MINUTES, ExplainConfig
+from ssae.features.explanation import Explanation, Summary, explanation_of
 from ssae.files import PathLike, atomic, digest, file_digest, require_free, require_same, set_aside
-from ssae.model import folders
-from ssae.model.base import SSAE
-from ssae.model.checkpoint import SavedModel
-from ssae.model.move_record import find_head
-from ssae.model.pretrained import Loaded
 from ssae.parallel import Group
-from ssae.probing import checker as checkers
-from ssae.probing import results as probings
-from ssae.probing.checker import find_checker
-from ssae.probing.config import RUN_STEPS, ProbeConfig
-from ssae.probing.job import probe_into
 from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT
+from ssae.sae import folders
+from ssae.sae.checkpoint import SavedModel
+from ssae.sae.model import SSAE
+from ssae.sae.move_record import find_head
 from ssae.settings import Use
 from ssae.store.corpus import Data, StoredTraces, open_traces
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS, StoreInfo, read_info
 from ssae.traces import Trace
+from ssae.training import evaluation as evaluations
+from ssae.training.evaluation import Evaluation, measure
 from ssae.training.folder import INPUTS
-from ssae.training.job import train
 from ssae.training.settings import given_settings
+from ssae.training.train import train
 from ssae.validation import checked, flag, setting_names, typed
-from ssae.voting import results as votings
-from ssae.voting.config import VoteConfig
-from ssae.voting.job import keep_votes
-from ssae.voting.scores import Scorer
-from ssae.voting.solutions import vote_on
 
 _LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
 _TRACES_TO_TELL = 50  # So many are read to tell whether the data is thinking.

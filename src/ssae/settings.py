@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ssae.model.config import Runtime
+from ssae.backbone.runtime import Runtime
 from ssae.traces import ReadOptions
 
 

@@ -9,10 +9,10 @@ import pytest
 
 import ssae
 import tiny
-from ssae.explorer.config import ServeConfig
+from ssae.backbone.runtime import Runtime
+from ssae.explorer.explorer_config import ServeConfig
 from ssae.explorer.results import Results
 from ssae.explorer.serving import Server
-from ssae.model.config import Runtime
 from ssae.settings import Loading
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import ssae
 import tiny
-from ssae.moves.first_answer import first_answer
+from ssae.store.first_answer import first_answer
 
 expect.set_options(timeout=30_000)
 

@@ -6,11 +6,11 @@ import transformers
 
 import ssae
 import tiny
+from ssae.backbone.next_token import choose
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
 from ssae.llm.int8 import Int8Linear
 from ssae.llm.tokens import Codec
-from ssae.model.sampling import choose
 
 PROMPTS = ["How many", tiny.TRACES[0].question, "She has 12 apples and"]
 WARM = Decoding(8, temperature=1.0, top_p=0.9)

@@ -3,9 +3,6 @@ import random
 
 import pytest
 
-import ssae
-import tiny
-
 OPENINGS = {"state": "We are told", "ask": "Let me check.", "end": "The answer is"}
 
 
@@ -30,15 +27,6 @@ def labelled_rows(questions, seed=0):
             "unsure": unsure,
             "by": author,
         }
-
-
-@pytest.fixture(scope="session")
-def thinker(data, tmp_path_factory):
-    """The folder of a model that has behaviour features alone, and a head with random weights."""
-    folder = tmp_path_factory.mktemp("thinker")
-    ssae.train(data, folder, backbone=tiny.backbone(), behaviours_only=True, behaviours=8, cache=False)
-    tiny.add_head(folder)
-    return folder
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 import ssae
 import tiny
 from ssae import SSAEError, Step, Trace
-from ssae.moves.inputs import open_moves
 from ssae.settings import Use
+from ssae.store.move_inputs import open_moves
 
 GAPPED = [
     Trace("gap", "Why?", (Step("First."), Step(""), Step("Last."))),

@@ -7,8 +7,8 @@ import torch
 from torch.testing import assert_close
 
 import tiny
-from ssae.model.batch import Batch
-from ssae.model.config import Runtime
+from ssae.backbone.batch import Batch
+from ssae.backbone.runtime import Runtime
 from ssae.store.states import StateSource
 
 

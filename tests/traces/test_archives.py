@@ -5,7 +5,7 @@ import pytest
 
 from ssae.errors import SSAEError
 from ssae.traces import read_traces
-from ssae.traces.archives import zipfile, zstd
+from ssae.traces.files.archives import zipfile, zstd
 
 ROW = {"question": "Q?", "response": "One, then two.\nIt is 2.", "gold": 2}
 

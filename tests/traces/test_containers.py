@@ -10,7 +10,8 @@ import pytest
 from pyarrow import parquet
 
 from ssae.errors import SSAEError
-from ssae.traces import decoding, read_traces
+from ssae.traces import read_traces
+from ssae.traces.files import decoding
 
 ROWS = [
     {"question": "Zoë’s café; 2, or 3?", "response": 'Say "two".\nIt is 2.', "gold": "2"},

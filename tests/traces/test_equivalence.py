@@ -3,7 +3,8 @@ from itertools import permutations
 
 import pytest
 
-from ssae.traces import equivalence, group_answers, same_answer
+from ssae.traces import group_answers, same_answer
+from ssae.traces.answers import equivalence
 
 
 @pytest.mark.parametrize(

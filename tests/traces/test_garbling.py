@@ -2,7 +2,7 @@ import pytest
 
 import ssae
 from ssae import bundled
-from ssae.traces.garbling import garbling
+from ssae.traces.steps.garbling import garbling
 
 START = "Ana has 3 bags of 4 pens, so she has 3 * 4 = 12 pens.\n"
 NOUNS = [a + b for a in ("pen", "bag", "box", "cup", "hat", "map", "net", "pot") for b in "abcdefgh"]

@@ -5,7 +5,7 @@ import pytest
 
 from ssae.errors import SSAEError
 from ssae.traces import ReadOptions, TraceReader, question_hash, read_traces
-from ssae.traces.rows import MAX_TEXT_SIZE
+from ssae.traces.files.rows import MAX_TEXT_SIZE
 
 ROW = {"question": "Q?", "response": "One. It is 2.", "gold": 2}
 

@@ -11,7 +11,8 @@ import pytest
 from pyarrow import parquet
 
 from ssae.errors import SSAEError
-from ssae.traces import TraceReader, read_traces, snapshots
+from ssae.traces import TraceReader, read_traces
+from ssae.traces.files import snapshots
 
 ROWS = [{"question": f"Q{number}?", "response": f"It is {number}."} for number in range(300)]
 LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()

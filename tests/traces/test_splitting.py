@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from ssae.errors import SSAEError
 from ssae.traces import split_steps
-from ssae.traces.markup import without_markup
-from ssae.traces.splitting import MAX_STEPS
+from ssae.traces.steps.markup import without_markup
+from ssae.traces.steps.splitting import MAX_STEPS
 
 MODES = st.sampled_from(["auto", "line", "paragraph", "sentence", "code"])
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)

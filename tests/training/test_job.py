@@ -11,8 +11,8 @@ import ssae
 import tiny
 from ssae import SSAE, SSAEError
 from ssae.files import exclusive
-from ssae.model.checkpoint import checkpoints
 from ssae.runs import read_metrics
+from ssae.sae.checkpoint import checkpoints
 from ssae.store.corpus import question_rank
 from ssae.traces.planted import planted_traces
 from ssae.training.batches import Batches

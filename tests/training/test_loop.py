@@ -10,8 +10,8 @@ import torch
 
 import ssae
 import tiny
-from ssae.model.batch import Batch
-from ssae.model.bottleneck import threshold, to_codes
+from ssae.backbone.batch import Batch
+from ssae.sae.bottleneck import threshold, to_codes
 from ssae.store.corpus import question_rank
 from ssae.training.loop import Trainer
 from ssae.training.losses import overflow_losses, revival_losses

@@ -5,10 +5,10 @@ import torch
 import tiny
 from ssae.store.corpus import Corpus
 from ssae.training.batches import Batches, share_out
-from ssae.training.config import TrainConfig
 from ssae.training.controller import Controller
 from ssae.training.losses import overflow_losses, revival_losses
 from ssae.training.plan import Plan
+from ssae.training.training_config import TrainConfig
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 import ssae
 import tiny
 from ranks import start, statuses
-from ssae.model.checkpoint import checkpoints
+from ssae.sae.checkpoint import checkpoints
 from ssae.traces.planted import planted_traces, write_planted
 
 SETTINGS = {

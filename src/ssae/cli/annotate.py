@@ -15,7 +15,7 @@ from ssae.cli.printing import show_json, show_table, show_text
 from ssae.console import is_main_process, printable
 
 if TYPE_CHECKING:
-    from ssae.moves.annotation import AnnotatedTrace, Names
+    from ssae.moves.annotate import AnnotatedTrace, Names
 
 _COLOURS = ("blue", "cyan", "magenta", "green", "yellow", "red", "bright_black", "bold green")
 """For the moves in the head's order. They are the terminal's own colours, which suit its background."""
@@ -78,7 +78,7 @@ def _show_counts(traces: Iterable["AnnotatedTrace"], names: "Names", out: Path) 
 
 
 def main(command: Annotate, settings: Settings) -> None:
-    from ssae.moves.annotation import annotate_each
+    from ssae.moves.annotate import annotate_each
 
     names, traces = annotate_each(**settings)
     if command.out and not command.json:

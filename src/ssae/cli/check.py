@@ -16,7 +16,7 @@ from ssae.console import log, printable
 from ssae.errors import SSAEError
 
 if TYPE_CHECKING:
-    from ssae.probing.checking import Checked
+    from ssae.checking.check import Checked
 
 _STYLES = {"wrong": "red", "suspect": "yellow", "passed": "green", "unknown": "default"}
 _MOST_STEPS = 20
@@ -88,8 +88,8 @@ def _as_json(result: "Checked", with_reasons: bool) -> dict[str, Any]:
 
 
 def main(command: Check, settings: Settings) -> None:
-    from ssae.probing.checker import TRAIN_ONE
-    from ssae.probing.checking import check_each, first_errors
+    from ssae.checking.check import check_each, first_errors
+    from ssae.checking.checker import TRAIN_ONE
 
     if command.explanation and command.json and not command.reasons:
         raise SSAEError("--explanation labels the reasons, which --json prints only with --reasons.")

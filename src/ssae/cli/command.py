@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, dataclass_transform
 
 from tyro import conf
 
-from ssae.model.config import ModelConfig, Runtime
+from ssae.backbone.runtime import Runtime
+from ssae.sae.config import ModelConfig
 from ssae.traces import ReadOptions
-from ssae.training.config import TrainConfig
+from ssae.training.training_config import TrainConfig
 
 _DATA = conf.arg(metavar="DATA [DATA ...]")
 MODEL = conf.arg(aliases=["-m"], metavar="MODEL")

@@ -14,7 +14,7 @@ from ssae.console import log
 from ssae.errors import SSAEError
 
 if TYPE_CHECKING:
-    from ssae.explaining.differences import Difference, Matched
+    from ssae.analysis.differences import Difference, Matched
 
 _EXAMPLE_LETTERS = 150
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import ssae
 from ssae.cli.command import MODEL, OUT_FOLDER, AnalysisCommand, Settings
 from ssae.cli.printing import show_json, show_table, show_text
-from ssae.llm.config import LLMConfig
-from ssae.steering.directions.config import DirectionsConfig
+from ssae.llm.llm_config import LLMConfig
+from ssae.steering.directions.directions_config import DirectionsConfig
 
 
 class Directions(AnalysisCommand):

@@ -8,8 +8,8 @@ from typing import Annotated
 import ssae
 from ssae.cli.command import OUT_FOLDER, AnalysisCommand, MoreData, Settings
 from ssae.cli.printing import show_json, show_table
-from ssae.explaining.config import ExplainConfig
-from ssae.llm.config import LLMConfig
+from ssae.features.explain_config import ExplainConfig
+from ssae.llm.llm_config import LLMConfig
 
 _FEATURES_SHOWN = 10
 

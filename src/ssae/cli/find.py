@@ -13,7 +13,7 @@ from ssae.cli.printing import show_json, show_text
 from ssae.console import is_main_process, log, printable
 
 if TYPE_CHECKING:
-    from ssae.moves.finding import FoundStep
+    from ssae.analysis.find import FoundStep
 
 Names = Annotated[conf.UseAppendAction[list[str]], conf.arg(metavar="NAME")]
 
@@ -53,7 +53,7 @@ def _show(found: "FoundStep", console: Console) -> None:
 
 
 def main(command: Find, settings: Settings) -> None:
-    from ssae.moves.finding import USUAL_TOP
+    from ssae.analysis.find import USUAL_TOP
 
     if command.top is None and not command.json:
         settings["top"] = USUAL_TOP

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import ssae
 from ssae.cli.command import OUT_FOLDER, AnalysisCommand, MoreData, Settings
 from ssae.cli.printing import show_json, show_table, show_text
-from ssae.moves.config import FitConfig
+from ssae.moves.fit_config import FitConfig
 
 if TYPE_CHECKING:
     from ssae.moves.scores import MoveFit, Scores

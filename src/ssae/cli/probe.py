@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import ssae
+from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.cli.command import OUT_FOLDER, AnalysisCommand, MoreData, Settings
 from ssae.cli.printing import show_json, show_table, show_text
-from ssae.llm.config import LLMConfig
-from ssae.probing.config import ProbeConfig
+from ssae.llm.llm_config import LLMConfig
 
 if TYPE_CHECKING:
-    from ssae.probing.results import Table
+    from ssae.checking.probes.probing import Table
 
 
 class Probe(AnalysisCommand):

@@ -6,7 +6,7 @@ from typing import Annotated
 import ssae
 from ssae.cli.command import OUT_FILE, ExplorerCommand, Settings
 from ssae.cli.printing import show_text
-from ssae.explorer.config import ReportConfig
+from ssae.explorer.explorer_config import ReportConfig
 
 
 class Report(ExplorerCommand):

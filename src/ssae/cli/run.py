@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import ssae
+from ssae.checking.probes.probe_config import RUN_STEPS
 from ssae.cli.command import MODEL, Settings, TrainingCommand
 from ssae.cli.printing import show, show_json
-from ssae.explaining.config import RUN_MINUTES
-from ssae.probing.config import RUN_STEPS
+from ssae.features.explain_config import RUN_MINUTES
 
 _EVALUATION_SHOWN = "nll nll_shuffled_code nll_backbone token_accuracy exact_match l0 l1 dead steps"
 _SCORES_SHOWN = "features f1 always_on_f1"

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 import ssae
+from ssae.backbone.runtime import DType
 from ssae.cli.command import OUT_FILE, Command, Data, Settings, Switch
 from ssae.cli.printing import show
-from ssae.llm.config import LLMConfig, SampleConfig, SteerConfig
-from ssae.model.config import DType
+from ssae.llm.llm_config import LLMConfig, SampleConfig, SteerConfig
 from ssae.steering.choice_config import Preference
 from ssae.traces import ReadOptions
 

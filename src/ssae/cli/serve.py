@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import ssae
 from ssae.cli.command import ExplorerCommand, Settings
-from ssae.explorer.config import ServeConfig
+from ssae.explorer.explorer_config import ServeConfig
 
 
 class Serve(ExplorerCommand):

@@ -11,7 +11,7 @@ from ssae.cli.command import Settings, ThinkingCommand
 from ssae.cli.printing import show_json, show_table, show_text
 
 if TYPE_CHECKING:
-    from ssae.moves.tables import Statistics
+    from ssae.analysis.stats_tables import Statistics
     from ssae.resampling import Estimate
 
 _RUNS = 5

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import ssae
 from ssae.cli.command import OUT_FOLDER, Data, DataCommand, Settings
 from ssae.cli.printing import show_json, show_table, show_text
-from ssae.llm.config import LLMConfig, Place
+from ssae.llm.llm_config import LLMConfig, Place
 from ssae.steering.choice_config import ChoiceConfig
-from ssae.sweeping.config import SweepConfig, SweepSampling
+from ssae.steering.sweeps.sweep_config import SweepConfig, SweepSampling
 
 if TYPE_CHECKING:
     from ssae.resampling import Estimate
-    from ssae.sweeping.results import Arm
+    from ssae.steering.sweeps.sweep_results import Arm
 
 _SHOWN = ("steps", "solutions", "steps_by_rules", "accuracy", "garbled", "tokens")
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import ssae
+from ssae.checking.voting.vote_config import StepwiseConfig, VoteConfig
 from ssae.cli.command import OUT_FOLDER, CheckerCommand, Settings
 from ssae.cli.printing import show_json, show_table, show_text
 from ssae.console import log
-from ssae.llm.config import LLMConfig, SampleConfig
-from ssae.voting.config import StepwiseConfig, VoteConfig
+from ssae.llm.llm_config import LLMConfig, SampleConfig
 
 if TYPE_CHECKING:
-    from ssae.voting.results import Accuracy
+    from ssae.checking.voting.votes import Accuracy
 
 _VOTES_SHOWN = 30
 _QUESTION_WIDTH = 60

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from typing import Any
 
 from ssae._version import __version__
-from ssae.explaining.results import Example, Feature
-from ssae.explorer.config import PageConfig
+from ssae.explorer.explorer_config import PageConfig
 from ssae.explorer.findings import findings
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich, with_mark
+from ssae.features.explanation import Example, Feature
 from ssae.figures import rendered
 from ssae.traces import Trace
 

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from itertools import combinations, islice
 from typing import Any
 
+from ssae.analysis.compare import compare_stored
+from ssae.analysis.stats import statistics_of
+from ssae.analysis.tallies import tally
 from ssae.console import progress
-from ssae.explaining.comparison import compare_stored
-from ssae.explaining.sets import BUILT_IN_FIELDS, as_text, stored_fields
-from ssae.explorer.config import PageConfig
+from ssae.explorer.explorer_config import PageConfig
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich
-from ssae.moves.statistics import statistics_of
-from ssae.moves.tallies import tally
+from ssae.store.sets import BUILT_IN_FIELDS, as_text, stored_fields
 
 _LEAST_RIGHT_AND_WRONG = 10
 _LEAST_TRACES = 3

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich
 from ssae.explorer.traces import Shown, encoded, shown_trace
-from ssae.model.config import Runtime
+from ssae.features.editing.editor import StepEditor
 from ssae.settings import Use
-from ssae.steering.editor import StepEditor
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, make_trace
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.explorer.config import ReportConfig
 from ssae.explorer.contents import contents
+from ssae.explorer.explorer_config import ReportConfig
 from ssae.explorer.html import page
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich

@@ -8,28 +8,28 @@ from typing import Any
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from ssae.codes import evaluation as evaluations
+from ssae.checking import checker as checkers
+from ssae.checking.acts import ActReader
+from ssae.checking.probes import probing as probings
+from ssae.checking.probes.probes_plot import probe_figure
+from ssae.checking.voting import votes as votings
+from ssae.checking.voting.votes_plot import voting_figure
 from ssae.errors import SSAEError
-from ssae.explaining import results as explanations
-from ssae.explaining.carrying import carried
-from ssae.explaining.figure import taxonomy_figure
-from ssae.explaining.results import Explanation
-from ssae.explaining.steps import Selection
 from ssae.explorer.curves import training_curves
+from ssae.features import explanation as explanations
+from ssae.features.carrying import carried
+from ssae.features.explanation import Explanation
+from ssae.features.steps import Selection
+from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.files import PathLike
-from ssae.model import folders
 from ssae.moves.ribbon import Legend
-from ssae.probing import checker as checkers
-from ssae.probing import results as probings
-from ssae.probing.acts import ActReader
-from ssae.probing.figure import probe_figure
 from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT, read_metrics
+from ssae.sae import folders
 from ssae.settings import Loading, Use
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS
 from ssae.store.tables import CodeStore
-from ssae.voting import results as votings
-from ssae.voting.figure import voting_figure
+from ssae.training import evaluation as evaluations
 
 
 @dataclass(frozen=True)

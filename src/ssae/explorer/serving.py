@@ -9,8 +9,8 @@ from typing import Any
 
 from ssae.console import log
 from ssae.errors import SSAEError, missing_extra
-from ssae.explorer.config import ServeConfig
 from ssae.explorer.contents import contents
+from ssae.explorer.explorer_config import ServeConfig
 from ssae.explorer.html import page
 from ssae.explorer.live import Live
 from ssae.explorer.results import Results

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ssae.traces.maths import unbreakable_spans
+from ssae.traces.steps.maths import unbreakable_spans
 
 Rich = str | list[Any]
 """A string, or a list of strings, {"tex", "source", "display"} and {"mark"}."""

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ssae.backbone.context import Context
+from ssae.checking.check import Checked, checked_trace
 from ssae.console import progress
-from ssae.explaining.sets import as_text, fields_of
 from ssae.explorer.results import Results, legend_of
 from ssae.explorer.text import rich, rich_answer
-from ssae.model.context import Context
 from ssae.moves.ribbon import Ribbon
-from ssae.probing.checking import Checked, checked_trace
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace
+from ssae.store.sets import as_text, fields_of
 
 Shown = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.base import LLM, Decoding, Prompt, Reply
-from ssae.llm.config import LLMConfig
-from ssae.model.config import Runtime
+from ssae.llm.llm_config import LLMConfig
 from ssae.validation import checked, flag
 
 __all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.cache import Reply
-from ssae.traces.markup import regions
+from ssae.traces.steps.markup import regions
 
 # So many prompts, from all over the list, are asked first. They show whether the model is up to the rest.
 _TRIAL = 32

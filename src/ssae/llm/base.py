@@ -12,7 +12,7 @@ from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.asking import Asker
 from ssae.llm.cache import Reply, ReplyCache
-from ssae.llm.config import LLMConfig
+from ssae.llm.llm_config import LLMConfig
 
 
 class Prompt(NamedTuple):

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
+from ssae.backbone.loading import cache_name
 from ssae.errors import SSAEError
 from ssae.llm.intervention import Intervention
-from ssae.model.loading import cache_name
 
 # A cache grows by this many tokens at a time, so that it is seldom copied.
 _ROOM = 32

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ssae.errors import SSAEError
-from ssae.traces.markup import without_think_tags
+from ssae.traces.steps.markup import without_think_tags
 
 _VERSION = 2
 """Each line has its version. One without is of version 1, which could hold a server's error as a reply."""

@@ -11,9 +11,9 @@ from ssae.console import Advance, log, progress
 from ssae.llm.base import LLM, Decoding, Prompt, Reply
 from ssae.llm.local import LocalLLM
 from ssae.llm.stepping import Draft, Line, write_stepwise
-from ssae.traces.endings import thinks_aloud
-from ssae.traces.extraction import marked_answer
-from ssae.traces.markup import regions
+from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.steps.endings import thinks_aloud
+from ssae.traces.steps.markup import regions
 
 COSTS = ("tokens", "extra_tokens", "reread_tokens")
 

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.utils.hooks import RemovableHandle
 
+from ssae.backbone.fingerprint import tensor_digest
+from ssae.backbone.loading import text_body
 from ssae.errors import SSAEError
 from ssae.files import digest
-from ssae.llm.config import Place
+from ssae.llm.llm_config import Place
 from ssae.llm.steering import Steering, Target
-from ssae.model.fingerprint import tensor_digest
-from ssae.model.loading import text_body
 
 _ENDS_STEP = r"\n|[.?!\u3002\uff1f\uff01][\"')*$]*\s*\Z"
 _KINDS = tuple(map(re.compile, (_ENDS_STEP, r"\n[ \r]*\n", r"\A[ \r]*\n", r"\n[ \r]*\Z")))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.base import LLM, Decoding, Job, Prompt, Written
-from ssae.llm.config import LLMConfig
+from ssae.llm.llm_config import LLMConfig
 from ssae.llm.tokens import Codec, Encoded
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class LocalLLM(LLM):
         self._device, self._dtype = device, dtype
 
     def _loading(self) -> AbstractContextManager[None]:
-        from ssae.model.loading import loading
+        from ssae.backbone.loading import loading
 
         return loading(f"The language model {self.name!r}", ", or a server with --llm-url")
 
@@ -81,7 +81,7 @@ class LocalLLM(LLM):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        from ssae.model.loading import load_tokenizer
+        from ssae.backbone.loading import load_tokenizer
 
         commit = None if self._folder else self.revision
         with self._loading():
@@ -96,10 +96,10 @@ class LocalLLM(LLM):
 
     @cached_property
     def _model(self) -> Any:
+        from ssae.backbone.loading import load_whole
         from ssae.device import choose_device, choose_dtype
         from ssae.llm.int8 import in_8_bits
         from ssae.llm.intervention import weight_signs
-        from ssae.model.loading import load_whole
 
         device = choose_device("cpu" if self._config.llm_int8 else self._device)
         dtype = "auto" if self._config.llm_int8 else choose_dtype(self._dtype, device)

@@ -11,7 +11,8 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.files import Format, require_same
 from ssae.llm.base import Reply
 from ssae.llm.questions import Question
-from ssae.traces import names, question_key
+from ssae.traces import question_key
+from ssae.traces.files import names
 
 FORMAT = Format("ssae-samples", 1)
 

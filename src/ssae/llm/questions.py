@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.llm.config import SampleConfig
+from ssae.llm.llm_config import SampleConfig
 from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash, question_key
 
 STOP = ("\nQuestion:",)

@@ -11,10 +11,10 @@ from typing import Any
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.base import LLM, Decoding, Job, Prompt, Reply, Written
-from ssae.llm.config import LLMConfig
+from ssae.llm.llm_config import LLMConfig
 from ssae.llm.server import Address, RefusedError, Server
-from ssae.traces.chat import text_of
-from ssae.traces.markup import regions
+from ssae.traces.files.chat import text_of
+from ssae.traces.steps.markup import regions
 
 _UNFINISHED = ("length", "max_tokens", "model_length", "content_filter")
 _MOST_CHOICES, _MOST_STOPS = 128, 4  # OpenAI's limits.

@@ -11,8 +11,8 @@ from pathlib import Path
 from ssae.console import log
 from ssae.files import exclusive
 from ssae.llm import Decoding, LLMConfig, Reply, open_llm
-from ssae.llm.config import SampleConfig
 from ssae.llm.growing import COSTS, Chooser, Grower
+from ssae.llm.llm_config import SampleConfig
 from ssae.llm.local import steered
 from ssae.llm.pools import PoolFile
 from ssae.llm.questions import STOP, Question, prompt_template

@@ -16,7 +16,7 @@ import openai
 
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
-from ssae.llm.config import USUAL_KEY_VARIABLE, LLMConfig
+from ssae.llm.llm_config import USUAL_KEY_VARIABLE, LLMConfig
 
 # Shorter keys are stand-ins such as "none", which a reply may hold by chance.
 _REAL_KEY = 16

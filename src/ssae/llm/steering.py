@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ssae.files import digest
-from ssae.llm.config import Place
+from ssae.llm.llm_config import Place
 from ssae.validation import Count
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from ssae.errors import SSAEError
 from ssae.llm.base import LLM, Decoding, Prompt, Reply
-from ssae.traces.extraction import marked_answer
-from ssae.traces.markup import without_think_tags
+from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.steps.markup import without_think_tags
 
 D = TypeVar("D", bound="Draft")
 

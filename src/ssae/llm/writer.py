@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ssae.backbone.next_token import choose, write
 from ssae.errors import SSAEError
 from ssae.llm.base import Decoding, Reply
 from ssae.llm.batch import Batch
 from ssae.llm.intervention import Intervention
 from ssae.llm.tokens import Codec
-from ssae.model.sampling import choose, write
 
 
 class Request(NamedTuple):

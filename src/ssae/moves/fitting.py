@@ -14,9 +14,9 @@ from sklearn.metrics import precision_recall_curve
 from torch import Tensor, nn
 
 from ssae.console import Advance, progress
-from ssae.model.move_head import Ensemble, Widths, to_probabilities
-from ssae.moves.config import FitConfig
+from ssae.moves.fit_config import FitConfig
 from ssae.moves.labels import UNLABELLED, Example, Scheme
+from ssae.sae.move_head import Ensemble, Widths, to_probabilities
 from ssae.traces import FOLDS
 
 _STRETCH, _STRETCHES_PER_BATCH = 32, 16

@@ -6,9 +6,9 @@ from itertools import count, groupby
 
 from markupsafe import Markup
 
-from ssae.moves.first_answer import first_answer
+from ssae.store.first_answer import first_answer
 from ssae.traces import Trace
-from ssae.traces.endings import looping_steps
+from ssae.traces.steps.endings import looping_steps
 
 # All are light enough to carry a dark letter. Work is blue, and what interrupts it stands out.
 _COLOURS = {

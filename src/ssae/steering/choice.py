@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from ssae import bundled
+from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError
 from ssae.llm.growing import Solution
 from ssae.llm.stepping import Line, step_in
-from ssae.model.config import Runtime
 from ssae.settings import Use
 from ssae.steering.choice_config import Preference
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, split_steps
-from ssae.traces.garbling import garbling
+from ssae.traces.steps.garbling import garbling
 
 _MARGIN = 0.1
 """By how much a line's probability of the move must beat that of the first line drawn."""

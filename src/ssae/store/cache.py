@@ -18,11 +18,11 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
+from ssae.backbone.batch import States
+from ssae.backbone.layout import Window
 from ssae.console import log
 from ssae.files import drafts
-from ssae.model.batch import States
-from ssae.model.checkpoint import write_tensors
-from ssae.model.layout import Window
+from ssae.sae.checkpoint import write_tensors
 
 T = TypeVar("T")
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from ssae.backbone.batch import States
+from ssae.backbone.layout import Window
 from ssae.console import Advance
-from ssae.model.base import SSAE
-from ssae.model.batch import States
-from ssae.model.encoded import EncodedTrace
-from ssae.model.encoding import chunks, encode_chunk, step_numbers
-from ssae.model.layout import Window
-from ssae.model.move_inputs import step_inputs
+from ssae.sae.encoded import EncodedTrace
+from ssae.sae.encoding import chunks, encode_chunk, step_numbers
+from ssae.sae.model import SSAE
+from ssae.sae.move_inputs import step_inputs
 from ssae.store.corpus import Corpus
 from ssae.store.schema import NESTED, STEP_COLUMNS, Fields, as_json
 from ssae.store.states import StateSource

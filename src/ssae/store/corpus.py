@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from ssae.backbone.layout import TokenLayout, Window
 from ssae.console import progress
 from ssae.errors import SSAEError
-from ssae.model.layout import TokenLayout, Window
 from ssae.store.schema import Fields
 from ssae.store.tables import CodeStore, find_store
 from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
@@ -98,7 +98,7 @@ class Corpus:
         layout: TokenLayout,
         wanted: Callable[[Trace], bool] = lambda trace: True,
     ) -> None:
-        from ssae.model.encoding import Cuts
+        from ssae.sae.encoding import Cuts
 
         cuts, digests = Cuts(layout), [hashlib.sha256() for _ in range(3)]
         tokens, parts, ranks = array("q"), array("q"), array("d")

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from ssae import bundled
+from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike, digest
-from ssae.model import folders
-from ssae.model.config import Runtime
-from ssae.model.move_record import HeadRecord, find_head
 from ssae.runs import CODES, RUN
+from ssae.sae import folders
+from ssae.sae.move_record import HeadRecord, find_head
 from ssae.settings import Loading, Use
 from ssae.store.corpus import Corpus, Data, StoredTraces, open_traces
 from ssae.store.parts import Shard
@@ -29,9 +29,9 @@ from ssae.store.tables import CodeStore
 from ssae.traces import Trace
 
 if TYPE_CHECKING:
-    from ssae.model.base import SSAE
-    from ssae.model.batch import States
-    from ssae.model.layout import Window
+    from ssae.backbone.batch import States
+    from ssae.backbone.layout import Window
+    from ssae.sae.model import SSAE
     from ssae.store.states import StateSource
 
 _GIVE_THE_MODEL = "Give it with -m."
@@ -67,7 +67,7 @@ def _warn_of_unused(model: SSAE, loading: Loading) -> None:
 
 def open_model(model: SSAE | PathLike, loading: Loading) -> SSAE:
     """The model itself, or the one that a folder or a name stands for."""
-    from ssae.model.base import SSAE
+    from ssae.sae.model import SSAE
 
     if isinstance(model, SSAE):
         _warn_of_unused(model, loading)
@@ -374,7 +374,7 @@ class Inputs:
 
     def read_states(self, numbers: Iterable[int] | None, title: str) -> Iterator[ReadChunk]:
         """The backbone's states for the traces with these `numbers`, or for all, as many as fit in memory."""
-        from ssae.model.encoding import chunks
+        from ssae.sae.encoding import chunks
 
         corpus = self.corpus
         numbers = range(len(corpus.windows_per_trace)) if numbers is None else numbers

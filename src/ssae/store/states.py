@@ -6,14 +6,14 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from ssae.backbone.batch import States
+from ssae.backbone.layout import Window
+from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.device import release_memory
 from ssae.errors import SSAEError
 from ssae.files import digest
-from ssae.model.base import SSAE
-from ssae.model.batch import States
-from ssae.model.config import Runtime
-from ssae.model.layout import Window
+from ssae.sae.model import SSAE
 from ssae.store.cache import VERSION, StateCache
 
 # The cache leaves this much room for checkpoints, stores and other programs.

@@ -11,8 +11,8 @@ from ssae._version import __version__
 from ssae.console import Advance, log, progress
 from ssae.errors import SSAEError
 from ssae.files import require_free, require_same
-from ssae.model.base import SSAE
 from ssae.parallel import Group
+from ssae.sae.model import SSAE
 from ssae.store.columns import encode_tables
 from ssae.store.corpus import Corpus
 from ssae.store.parts import FORMAT, PARTS, Shard, StoreInfo, read_info, write_part

@@ -10,13 +10,13 @@
 `reader` runs these in order.
 """
 
-from ssae.traces.equivalence import group_answers, same_answer
-from ssae.traces.extraction import extract_answer
+from ssae.traces.answers.equivalence import group_answers, same_answer
+from ssae.traces.answers.extraction import extract_answer
+from ssae.traces.files.sources import Source
 from ssae.traces.options import ReadOptions
 from ssae.traces.questions import FOLDS, question_fold, question_hash, question_key
 from ssae.traces.reader import TraceReader, make_trace, read_traces
-from ssae.traces.sources import Source
-from ssae.traces.splitting import split_steps
+from ssae.traces.steps.splitting import split_steps
 from ssae.traces.summary import ReadSummary
 from ssae.traces.trace import Step, Trace
 

@@ -6,8 +6,10 @@ from decimal import Decimal
 from typing import Any
 
 from ssae.errors import SSAEError
-from ssae.traces import given_steps, names
-from ssae.traces.chat import (
+from ssae.traces.answers.equivalence import IN_BRACKETS
+from ssae.traces.answers.extraction import gold_answer
+from ssae.traces.files import names
+from ssae.traces.files.chat import (
     CONTENT,
     content_key,
     is_chat,
@@ -16,14 +18,13 @@ from ssae.traces.chat import (
     thinking_key,
     with_thinking,
 )
-from ssae.traces.endings import concludes, hit_length_limit, is_cut_off, loops
-from ssae.traces.equivalence import IN_BRACKETS
-from ssae.traces.extraction import gold_answer
-from ssae.traces.layout import Layout
-from ssae.traces.markup import has_byte_markers, regions, without_byte_markers
+from ssae.traces.files.fields import Layout
+from ssae.traces.files.rows import MAX_TEXT_SIZE, Notice, Record
 from ssae.traces.options import NO_FIELD, ReadOptions
-from ssae.traces.rows import MAX_TEXT_SIZE, Notice, Record
-from ssae.traces.splitting import split_steps
+from ssae.traces.steps import given_steps
+from ssae.traces.steps.endings import concludes, hit_length_limit, is_cut_off, loops
+from ssae.traces.steps.markup import has_byte_markers, regions, without_byte_markers
+from ssae.traces.steps.splitting import split_steps
 from ssae.traces.trace import Step, Trace
 
 _NO_VALUE = re.compile(r"nan|null|#?n/a|<na>|#[A-Z/0]+[!?]", re.I)

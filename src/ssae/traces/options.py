@@ -4,8 +4,8 @@ import codecs
 from dataclasses import dataclass
 
 from ssae.errors import SSAEError
-from ssae.traces.rows import Notice
-from ssae.traces.splitting import SplitMode, split_steps
+from ssae.traces.files.rows import Notice
+from ssae.traces.steps.splitting import SplitMode, split_steps
 
 NO_FIELD = "none"
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.traces import names
+from ssae.traces.answers.extraction import extract_answer
+from ssae.traces.answers.judging import judged
 from ssae.traces.assembly import Assembler
-from ssae.traces.data import Data, Entry, Origin, label
-from ssae.traces.endings import concludes, hit_length_limit, thinks_aloud
-from ssae.traces.extraction import extract_answer
-from ssae.traces.judging import judged
-from ssae.traces.layout import Layout, recognise
-from ssae.traces.markup import regions
+from ssae.traces.files import names
+from ssae.traces.files.data import Data, Entry, Origin, label
+from ssae.traces.files.fields import Layout, recognise
+from ssae.traces.files.rows import storable
+from ssae.traces.files.sources import Source
 from ssae.traces.options import ReadOptions
-from ssae.traces.rows import storable
-from ssae.traces.sources import Source
+from ssae.traces.steps.endings import concludes, hit_length_limit, thinks_aloud
+from ssae.traces.steps.markup import regions
 from ssae.traces.summary import Copies, ReadSummary
 from ssae.traces.trace import Trace
 

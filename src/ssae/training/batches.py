@@ -8,11 +8,11 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from ssae.model.head import Candidates
-from ssae.model.layout import Window
+from ssae.backbone.head import Candidates
+from ssae.backbone.layout import Window
 from ssae.store.corpus import Corpus
-from ssae.training.config import TrainConfig
 from ssae.training.plan import Plan, shuffled
+from ssae.training.training_config import TrainConfig
 
 # Samples are bounded, so that the set-up and a validation take the same time on any amount of data.
 _SAMPLE_STEPS = 512

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
+from ssae.backbone.layout import Window
 from ssae.console import log, progress
-from ssae.model.base import SSAE
-from ssae.model.behaviours import step_views
-from ssae.model.encoding import chunks, sorted_batches
-from ssae.model.formatting import formatting
-from ssae.model.layout import Window
+from ssae.sae.behaviours import step_views
+from ssae.sae.encoding import chunks, sorted_batches
+from ssae.sae.formatting import formatting
+from ssae.sae.model import SSAE
 from ssae.store.states import StateSource
 
 _STEPS_PER_FEATURE = 20

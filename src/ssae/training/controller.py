@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ssae.training.config import TrainConfig
+from ssae.training.training_config import TrainConfig
 
 
 @dataclass

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from ssae.errors import SSAEError
 from ssae.files import Format, atomic, drafts, require_free, require_same
-from ssae.model import checkpoint
-from ssae.model.base import SSAE
-from ssae.model.config import released_settings
 from ssae.runs import METRICS
+from ssae.sae import checkpoint
+from ssae.sae.config import released_settings
+from ssae.sae.model import SSAE
 from ssae.training.controller import Controller
 from ssae.training.plan import Plan
 

@@ -11,22 +11,22 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from ssae.backbone.batch import Batch
+from ssae.backbone.layout import Window
 from ssae.console import progress
 from ssae.device import release_memory
 from ssae.errors import SSAEError, is_out_of_memory
-from ssae.model.base import SSAE
-from ssae.model.batch import Batch
-from ssae.model.bottleneck import threshold
-from ssae.model.checkpoint import checkpoints
-from ssae.model.layout import Window
-from ssae.model.network import Output
 from ssae.parallel import Group
+from ssae.sae.bottleneck import threshold
+from ssae.sae.checkpoint import checkpoints
+from ssae.sae.model import SSAE
+from ssae.sae.network import Output
 from ssae.store.states import StateSource
 from ssae.training.batches import Batches, Pass, share_out
-from ssae.training.config import TrainConfig
 from ssae.training.folder import TrainerState, TrainingFolder
 from ssae.training.losses import overflow_losses, revival_losses, step_losses
 from ssae.training.optimization import Optimization
+from ssae.training.training_config import TrainConfig
 
 _UPDATES_PER_LOG_LINE = 10
 _SECONDS_BETWEEN_RELEASES = 10

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from ssae.model.batch import Batch
-from ssae.model.network import Output
+from ssae.backbone.batch import Batch
+from ssae.sae.network import Output
 
 _REVIVED_PER_STEP = 2  # Few, so that different idle features are drawn to different steps.
 _REVIVAL_MARGIN = 0.3  # They aim above the threshold, or they would stall just below it.

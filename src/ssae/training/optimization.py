@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.distributed.checkpoint import state_dict as full
 
 from ssae.errors import SSAEError
-from ssae.model.base import SSAE
 from ssae.parallel import Group
-from ssae.training.config import TrainConfig
+from ssae.sae.model import SSAE
+from ssae.training.training_config import TrainConfig
 
 _GATHERED = full.StateDictOptions(full_state_dict=True, cpu_offload=True)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssae.console import log, progress
-from ssae.model.encoding import chunks
-from ssae.model.paper import PaperNetwork
 from ssae.parallel import Group
+from ssae.sae.encoding import chunks
+from ssae.sae.paper import PaperNetwork
 from ssae.store.corpus import Corpus
 from ssae.store.states import StateSource
-from ssae.training.config import TrainConfig
+from ssae.training.training_config import TrainConfig
 
 _CACHED_PARTS_PER_DRAW = 12  # Most short solutions stay whole, and an update mixes several long ones.
 

@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError
 from ssae.files import PathLike
-from ssae.model.config import OLDER_DESIGN, ModelConfig, Runtime
+from ssae.sae.config import OLDER_DESIGN, ModelConfig
 from ssae.traces import ReadOptions
-from ssae.training.config import TrainConfig
 from ssae.training.presets import BEHAVIOURS_ONLY_DEFAULTS, PAPER_DEFAULTS, PRESETS
+from ssae.training.training_config import TrainConfig
 from ssae.validation import flag, plain, typed
 
 _ONLY_FOR = {

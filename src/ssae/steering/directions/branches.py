@@ -16,11 +16,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
+from ssae.backbone.loading import cache_name
+from ssae.backbone.sharing import Lineage, obstacle
 from ssae.llm import Prompt
 from ssae.llm.intervention import Gate, adding
 from ssae.llm.tokens import Codec
-from ssae.model.loading import cache_name
-from ssae.model.sharing import Lineage, obstacle
 from ssae.steering.directions.edits import Edit
 from ssae.steering.directions.labels import Labelled
 

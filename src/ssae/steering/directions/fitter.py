@@ -11,15 +11,15 @@ import numpy as np
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.llm import Decoding
-from ssae.llm.config import Place, SampleConfig
 from ssae.llm.intervention import Gate, layers_of
+from ssae.llm.llm_config import Place, SampleConfig
 from ssae.llm.local import LocalLLM, steered
 from ssae.llm.questions import STOP, prompt_template
 from ssae.llm.steering import Steering, Target
 from ssae.llm.tokens import Codec
 from ssae.steering.directions import edits
 from ssae.steering.directions.branches import Brancher, Trunk
-from ssae.steering.directions.config import DirectionsConfig, Method, Side
+from ssae.steering.directions.directions_config import DirectionsConfig, Method, Side
 from ssae.steering.directions.labels import Labelled, Labels
 from ssae.steering.directions.trials import Rates, Trial, search
 from ssae.steering.directions.vectors import Candidate, Task, mean_differences, states

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ssae.errors import SSAEError
-from ssae.moves.annotation import annotate_each
-from ssae.moves.config import FitConfig
+from ssae.moves.annotate import annotate_each
+from ssae.moves.fit_config import FitConfig
 from ssae.moves.labels import UNLABELLED, Scheme
-from ssae.steering.directions.config import DirectionsConfig
+from ssae.steering.directions.directions_config import DirectionsConfig
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.traces import Trace

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ssae.steering.directions.config import Side
+from ssae.steering.directions.directions_config import Side
 from ssae.steering.directions.labels import Labelled
-from ssae.traces.garbling import garbling
+from ssae.traces.steps.garbling import garbling
 
 # A vector works if the share of solutions with the move, or else its share of steps, rises by this much.
 _MORE_SOLUTIONS, _MORE_STEPS = 0.3, 0.15

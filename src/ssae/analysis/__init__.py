@@ -1,0 +1,1 @@
+"""`stats`, `compare` and `find`: what the steps of a store show."""

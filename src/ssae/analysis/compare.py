@@ -1,0 +1,270 @@
+"""`compare`: the moves and features that separate two sets of traces. On a store it needs no torch."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ssae import bundled
+from ssae._version import __version__
+from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.features.carrying import check_label
+from ssae.features.explanation import FOLDER, Explanation, find_explanation
+from ssae.features.steps import Selection, Steps
+from ssae.files import PathLike
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.events import Events, in_thinking
+from ssae.store.filters import Where, conditions_of, filtered, only, selected, selected_fields
+from ssae.store.inputs import Inputs
+from ssae.store.sets import BUILT_IN_FIELDS, Division, divide, fields_of
+from ssae.validation import typed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ssae.sae.model import SSAE
+
+_USUAL_FDR = 0.05
+_CHECKED_STEPS = 20_000
+"""In a set of more steps than this, labels are checked on a sample of questions, which bounds memory."""
+_LEAST_STEP_SHARE = 0.5
+"""A rate counts weak firings as it counts strong ones, so a label must also fit most of the counted steps."""
+_EXAMPLES = 2
+_FEATURES_WITH_EXAMPLES = 100
+_FAMILIES = {"move": 0, "mark": 0, "behaviour": 1}
+"""The order in which discoveries are reported. All other features form the last family."""
+
+
+@dataclass(frozen=True)
+class TraceSet:
+    name: str
+    traces: int
+    steps: int
+    questions: int
+    cut_off: int | None = None
+    """How many of the traces were cut off. None for a store of version 1, which does not know."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: TraceSet
+    b: TraceSet
+    fdr: float
+    discoveries: int
+    """How many features differ. Moves and marks are not counted."""
+    differences: tuple[Difference, ...]
+    """One for each feature that is active in at least 3 traces. Discoveries come first: those of behaviour
+    features and then the others, each by effect size."""
+    model: str
+    ssae_version: str
+    moves: tuple[Difference, ...] = ()
+    """The same for moves and marks, if the model has a head."""
+    shared_questions: int = 0
+    """How many questions have traces in both sets."""
+    matched_traces: int = 0
+    """How many traces have one of like length in the other set."""
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each move, mark and feature. Nested values become columns such as `paired.survives`."""
+        import pandas as pd
+
+        return pd.json_normalize([asdict(row) for row in self.moves + self.differences])
+
+
+class _Side(NamedTuple):
+    name: str
+    traces: Selection
+    data: str
+    """The digest of the data that the traces were taken from."""
+
+    def summary(self, steps: int) -> TraceSet:
+        traces = self.traces
+        cut_off = int(traces.cut_off.sum()) if traces.store.info.version > 1 else None
+        return TraceSet(self.name, len(traces.numbers), steps, len(set(traces.keys)), cut_off)
+
+
+def compare(
+    data: Data,
+    model: "SSAE | PathLike | None" = None,
+    *,
+    against: Data | None = None,
+    by: str | None = None,
+    groups: Sequence[Any] | None = None,
+    fdr: float = _USUAL_FDR,
+    explanation: Explanation | PathLike | None = None,
+    where: Where = (),
+    thinking_only: bool = False,
+    **settings: Any,
+) -> Comparison:
+    """Find the moves, marks and features that occur more often in one set of traces than in another.
+
+    Args:
+        data: Files, traces, a store of codes or a run.
+        model: The model. A store or a run needs none, and for files it is `think-small` by default.
+        against: The second set, if `data` is the first.
+        by: The field that divides `data` into two sets, if `against` is not given.
+        groups: The field's two values to compare, if it has more; or one, to set against the rest.
+        fdr: The share of discoveries that may be false.
+        explanation: The labels, or their folder. By default they are the run's or the model's.
+        where: Conditions that the traces of both sets must meet, such as "domain=gsm8k".
+        thinking_only: Leave out the steps of the write-up.
+        settings: The other flags of `ssae compare`, with underscores.
+    """
+    if (against is None) == (by is None) or (groups is not None and by is None):
+        raise SSAEError("Give two sets of traces, or one with --by FIELD to divide it.")
+    if not 0 < fdr < 1:
+        raise SSAEError(f"--fdr is {fdr}. It must lie between 0 and 1.")
+    (use,) = typed(settings, Use)
+    conditions = conditions_of(where)
+    # Comparing answers takes time, but a store that is kept for other commands must have them.
+    answers = use.runtime.cache or by in BUILT_IN_FIELDS or bool(conditions)
+    inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL, answers)
+    labels = find_explanation(inputs.identity, inputs.beside(FOLDER), explanation)
+    if against is not None:
+        named = {"the first set": (data, inputs), "the second set": (against, inputs.also(against))}
+        a, b = (
+            _Side(_name(given, otherwise), selected(opened, conditions), opened.digest)
+            for otherwise, (given, opened) in named.items()
+        )
+        return _compared(a, b, fdr, labels, thinking_only)
+    assert by is not None
+    if inputs.is_stored:
+        return compare_stored(selected(inputs, conditions), by, groups, labels, fdr, thinking_only)
+    wanted = filtered(inputs, conditions)
+    names, sets = divide(fields_of(wanted.traces), by, groups)
+    chosen = Selection.of(only(wanted, sets >= 0).kept_store())
+    a, b = _sides(chosen, Division(names, sets[sets >= 0]), inputs.digest)
+    return _compared(a, b, fdr, labels, thinking_only)
+
+
+def compare_stored(
+    traces: Selection,
+    by: str,
+    groups: Sequence[Any] | None,
+    labels: Explanation | None,
+    fdr: float = _USUAL_FDR,
+    thinking_only: bool = False,
+) -> Comparison:
+    """As `compare` with `by`, on some traces of a store."""
+    division = divide(selected_fields(traces, by), by, groups)
+    return _compared(*_sides(traces, division, traces.store.info.data), fdr, labels, thinking_only)
+
+
+def _sides(traces: Selection, division: Division, data: str) -> tuple[_Side, _Side]:
+    names, sets = division
+    return _Side(names[0], traces.where(sets == 0), data), _Side(names[1], traces.where(sets == 1), data)
+
+
+def _name(data: Any, otherwise: str) -> str:
+    paths = data if isinstance(data, list | tuple) else [getattr(data, "folder", data)]
+    return (
+        ", ".join(map(str, paths))
+        if all(isinstance(path, str | os.PathLike) for path in paths)
+        else otherwise
+    )
+
+
+def _tallied(events: Events, thinking_only: bool) -> tuple[sparse.csr_array, np.ndarray]:
+    """For each trace that has steps: how many have each event, [traces, events], and how many count."""
+    sums, steps = [], []
+    for table in events.store.tables(events.columns):
+        trace_of_row = np.unique(table["trace"].to_numpy(), return_inverse=True)[1]
+        counted = in_thinking(table) | (not thinking_only)
+        membership = sparse.csr_array((counted.astype(np.float32), (trace_of_row, np.arange(len(table)))))
+        sums.append(membership @ events.strengths(table).sign())
+        steps.append(np.bincount(trace_of_row, counted))
+    return sparse.vstack(sums, "csr"), np.concatenate(steps)
+
+
+def _examples(
+    traces: Selection, events: Events, counts: sparse.csc_array, columns: Sequence[int], thinking_only: bool
+) -> dict[int, list[ExampleStep]]:
+    """Examples of some events. The traces are drawn by their `counts` of it, [traces, events]."""
+    random, wanted, found = np.random.default_rng(0), defaultdict(list), defaultdict(list)
+    for column in columns:
+        if (having := counts[:, [column]]).nnz:
+            shares = having.data.astype(float) / having.data.sum(dtype=float)
+            for place in random.choice(having.indices, min(_EXAMPLES, having.nnz), replace=False, p=shares):
+                wanted[int(traces.numbers[place])].append(column)
+    for table in traces.store.tables([*events.columns, "trace_id", "step", "text"], wanted):
+        numbers, strengths = table["trace"].to_numpy(), events.strengths(table)
+        counted = in_thinking(table) | (not thinking_only)
+        for number in sorted(wanted.keys() & set(numbers.tolist())):
+            rows = np.flatnonzero(counted & (numbers == number))
+            best = rows[strengths[rows][:, wanted[number]].toarray().argmax(0)]
+            steps = table.select(["trace", "trace_id", "step", "text"]).take(best).to_pylist()
+            for column, step in zip(wanted[number], steps, strict=True):
+                found[column].append(ExampleStep(**step))
+    return found
+
+
+def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinking_only: bool) -> Comparison:
+    sides = (a.traces, b.traces)
+    same_head = a.traces.store.info.head == b.traces.store.info.head
+    if not same_head:
+        log.warning(
+            "The sets' moves are not of one head, so only features are compared. Annotate both again."
+        )
+    events = {side.store: Events.of(side.store, with_moves=same_head) for side in sides}
+    tallied = {store: _tallied(of_store, thinking_only) for store, of_store in events.items()}
+    by_side = [tallied[side.store][0][side.places] for side in sides]
+    steps = [tallied[side.store][1][side.places] for side in sides]
+    counts = Counts(
+        events=sparse.vstack(by_side, "csr"),
+        steps=np.concatenate(steps),
+        questions=np.concatenate([side.keys for side in sides]),
+        in_a=np.repeat([True, False], [len(side.numbers) for side in sides]),
+    )
+    kinds = events[a.traces.store].kinds
+    families = np.array([_FAMILIES.get(kind.group or "", len(_FAMILIES)) for kind in kinds])
+    found = {row.feature or 0: row for row in differences(counts, fdr, families)}
+    of_moves = [column for column in found if kinds[column].feature is None]
+    discoveries = [column for column in found if found[column].significant and column not in of_moves]
+    shown = of_moves + discoveries[:_FEATURES_WITH_EXAMPLES]
+    in_a, in_b = (
+        _examples(side, events[side.store], of_side.tocsc(), shown, thinking_only)
+        for side, of_side in zip(sides, by_side, strict=True)
+    )
+    rows = [
+        replace(
+            row, **kinds[column]._asdict(), examples_a=tuple(in_a[column]), examples_b=tuple(in_b[column])
+        )
+        for column, row in found.items()
+    ]
+    features = [row for row in rows if row.feature is not None]
+    return Comparison(
+        a=a.summary(int(steps[0].sum())),
+        b=b.summary(int(steps[1].sum())),
+        fdr=fdr,
+        discoveries=len(discoveries),
+        differences=tuple(_labelled(features, a, b, labels) if labels else features),
+        model=a.traces.store.info.model,
+        ssae_version=__version__,
+        moves=tuple(row for row in rows if row.feature is None),
+        shared_questions=len(set(a.traces.keys) & set(b.traces.keys)),
+        matched_traces=int(counts.matched(counts.length_bands).sum()),
+    )
+
+
+def _labelled(found: Sequence[Difference], a: _Side, b: _Side, labels: Explanation) -> list[Difference]:
+    """A label from other traces is checked in the set where its feature is more frequent."""
+    in_a, in_b = (
+        None if labels.is_made_from(side.data) else Steps(side.traces.sample(_CHECKED_STEPS))
+        for side in (a, b)
+    )
+
+    def labelled(row: Difference) -> Difference:
+        assert row.feature is not None
+        feature, steps = labels[row.feature], in_a if row.difference >= 0 else in_b
+        check = check_label(feature, steps, labels.summary.threshold, _LEAST_STEP_SHARE) if steps else None
+        label = feature.label if check is None or check.holds else None
+        return replace(row, label=label, label_check=check)
+
+    return list(map(labelled, found))

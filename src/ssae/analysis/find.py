@@ -1,0 +1,293 @@
+"""`find`: steps by their move, marks or feature, or by their likeness to a given step."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from ssae import bundled, notebook
+from ssae.console import progress
+from ssae.errors import SSAEError
+from ssae.features.explanation import FOLDER, find_explanation
+from ssae.features.steps import Selection
+from ssae.files import PathLike
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.events import Events, in_thinking, probabilities
+from ssae.store.filters import Where, conditions_of, selected
+from ssae.store.inputs import Inputs
+from ssae.store.move_inputs import open_moves
+from ssae.traces import Step, Trace
+from ssae.validation import Count, Whole, typed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ssae.sae.model import SSAE
+
+USUAL_TOP = 20
+_HOST_DEPTHS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2)
+"""A step's code depends on its context, so the text of `like` is read in several traces, at these depths."""
+_HOST_STEPS_BEFORE, _HOST_STEPS_AFTER = 12, 3
+
+Order = Literal["strongest", "random", "data"]
+Likeness = Callable[[pa.Table], np.ndarray]
+
+
+@dataclass(frozen=True)
+class FoundStep:
+    id: str
+    """The trace's id."""
+    trace: int
+    """The trace's number in the store."""
+    step: int
+    steps: int
+    """How many steps the trace has."""
+    thinking: bool
+    move: str | None
+    marks: tuple[str, ...]
+    score: float
+    """The likeness, or else the feature's activation, or else the probability of the move and the marks."""
+    text: str
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    question: str
+
+
+@dataclass(frozen=True, repr=False)
+class Found:
+    """The steps that were found. It can be indexed and iterated."""
+
+    steps: tuple[FoundStep, ...]
+    matches: int
+    """How many steps meet the conditions, of which `top` may have kept only some."""
+    searched: int
+
+    def __repr__(self) -> str:
+        return f"<Found {len(self):,} of {self.matches:,} matching steps>"
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[FoundStep]:
+        return iter(self.steps)
+
+    def __getitem__(self, index: int) -> FoundStep:
+        return self.steps[index]
+
+    def _repr_html_(self) -> str:
+        rows = [[s.id, str(s.step), s.move or "", f"{s.score:.2f}", s.text] for s in self.steps[:USUAL_TOP]]
+        return notebook.table(repr(self)[1:-1], ["trace", "step", "move", "score", "text"], rows)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each step."""
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self), columns=list(FoundStep.__annotations__))
+
+
+@dataclass(frozen=True)
+class _Listing:
+    top: Count | None
+    order: Order
+    neighbours: Whole
+    thinking_only: bool
+
+
+def _names(inputs: Inputs) -> tuple[Sequence[str], Sequence[str]]:
+    """The moves and the marks, which are known before anything is encoded."""
+    if inputs.is_stored:
+        events = Events.of(inputs.store)
+        return events.moves, events.marks
+    return (head.moves, list(head.marks)) if (head := inputs.head) else ((), ())
+
+
+def _numbers(names: str | Sequence[str], known: Sequence[str], kind: str) -> list[int]:
+    names = [names] if isinstance(names, str) else names
+    for name in names:
+        if name not in known:
+            raise SSAEError(f"There is no {kind} {name!r}. The model's are: {', '.join(known) or 'none'}.")
+    return sorted({known.index(name) for name in names})
+
+
+def _feature_number(feature: int | str, inputs: Inputs) -> int:
+    if isinstance(feature, str) and not feature.lstrip("-").isdecimal():
+        if not (labels := find_explanation(inputs.identity, inputs.beside(FOLDER), None)):
+            raise SSAEError("The model's features have no labels. Give a number, or run `ssae explain`.")
+        return labels.find(feature).number
+    if not 0 <= int(feature) < inputs.features:
+        raise SSAEError(f"There is no feature {feature}. They are numbered from 0 to {inputs.features - 1}.")
+    return int(feature)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def _hosted(text: str, host: Trace, depth: float) -> tuple[Trace, int]:
+    """A stretch of `host`, at a `depth` from 0 to 1, with `text` as one more step; and that step's place."""
+    middle = int(depth * len(host.steps))
+    start = max(middle - _HOST_STEPS_BEFORE, 0)
+    steps = [replace(step, start=None, end=None) for step in host.steps[start : middle + _HOST_STEPS_AFTER]]
+    steps.insert(middle - start, Step(text, thinking=host.steps[middle].thinking))
+    return Trace(host.id, host.question, tuple(steps)), middle - start
+
+
+def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
+    """The mean of two cosines: of the behaviour features, and of the roots of the head's probabilities."""
+    store = traces.store
+    behaviours = slice(*store.info.groups.get("behaviour", (0, 0)))
+
+    def views(table: pa.Table) -> list[np.ndarray]:
+        found = np.sqrt(probabilities(table)), store.codes_of(table)[:, behaviours].toarray()
+        return [_unit(view) for view in found if view.size]
+
+    # The hosts come from the whole store, so that no filter changes what the text is taken to mean.
+    numbers = np.random.default_rng(0).permutation(Selection.of(store).numbers)[: len(_HOST_DEPTHS)]
+    hosts = zip(store.traces(numbers.tolist()), _HOST_DEPTHS, strict=False)
+    hosted, places = zip(*(_hosted(text, host, depth) for (_, host), depth in hosts), strict=True)
+    read = zip(inputs.of(hosted).encoded(), places, strict=True)
+    rows = pa.concat_tables(stored.rows[place : place + 1] for stored, place in read)
+    if "move" not in rows.column_names:
+        raise SSAEError(f"--like needs the head that wrote {store.folder}, and the model no longer has it.")
+    wanted = [_unit(view.mean(0)) for view in views(rows)]
+    return lambda table: np.mean([view @ aim for view, aim in zip(views(table), wanted, strict=True)], 0)
+
+
+@dataclass(frozen=True)
+class _Query:
+    events: Events
+    moves: list[int]
+    """Places in `events.moves`, of which a step must have one."""
+    marks: list[int]
+    """Places in `events.marks`, of which a step must have all."""
+    feature: int | None
+    likeness: Likeness | None
+
+    def scores(self, table: pa.Table) -> np.ndarray:
+        """[rows]: 0 for a step that does not match."""
+        strengths, scores = self.events.strengths(table), np.ones(len(table))
+        of_moves, of_marks = np.hsplit(
+            strengths[:, self.events.store.info.features :].toarray(), [len(self.events.moves)]
+        )
+        if self.moves:
+            scores *= of_moves[:, self.moves].sum(1)
+        scores *= of_marks[:, self.marks].prod(1)
+        if self.feature is not None:
+            scores = (scores > 0) * strengths[:, [self.feature]].toarray()[:, 0]
+        return (scores > 0) * self.likeness(table) if self.likeness else scores
+
+
+def _matches(traces: Selection, query: _Query, thinking_only: bool) -> tuple[np.ndarray, int]:
+    """A record of each matching step, in the order of the data, and how many steps were searched."""
+    found, searched = [], 0
+    with progress("Searching", int(traces.lengths.sum())) as advance:
+        for table in traces.store.tables([*query.events.columns, "step", "text"], traces.numbers):
+            wanted = np.isin(table["trace"], traces.numbers)
+            advance(int(wanted.sum()))
+            wanted &= in_thinking(table) | (not thinking_only)
+            scores, searched = query.scores(table) * wanted, searched + int(wanted.sum())
+            rows = table.select(["trace", "step", "text"]).filter(scores > 0)
+            texts = np.fromiter(map(hash, rows["text"].to_pylist()), np.int64)
+            columns = [rows["trace"].to_numpy(), rows["step"].to_numpy(), scores[scores > 0], texts]
+            names = ("trace", "step", "score", "text")
+            kinds = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
+            found.append(np.rec.fromarrays(columns, dtype=kinds))
+    return np.concatenate(found), searched
+
+
+def _listed(matches: np.ndarray, listing: _Listing) -> np.ndarray:
+    if listing.order == "random":
+        matches = matches[np.random.default_rng(0).permutation(len(matches))]
+    elif listing.order == "strongest":
+        matches = matches[np.argsort(-matches["score"], kind="stable")]
+        if listing.top and len(matches) > listing.top:  # Or one common phrase would fill the list.
+            repeats = np.ones(len(matches), bool)
+            repeats[np.unique(matches["text"], return_index=True)[1]] = False
+            matches = matches[np.argsort(repeats, kind="stable")]
+    return matches[: listing.top]
+
+
+def _described(traces: Selection, matches: np.ndarray, neighbours: int) -> tuple[FoundStep, ...]:
+    ranks, found = defaultdict(list), {}
+    for rank, number in enumerate(matches["trace"].tolist()):
+        ranks[number].append(rank)
+    columns = ["trace", "trace_id", "question", "thinking", "move", "marks", "text"]
+    for table in traces.store.tables(columns, ranks):
+        numbers = table["trace"].to_numpy()
+        for number in ranks.keys() & set(numbers.tolist()):
+            rows = table.filter(numbers == number).to_pylist()
+            texts = tuple(row["text"] for row in rows)
+            for rank in ranks[number]:
+                row = rows[step := int(matches["step"][rank])]
+                found[rank] = FoundStep(
+                    id=row["trace_id"],
+                    trace=number,
+                    step=step,
+                    steps=len(rows),
+                    thinking=row["thinking"],
+                    move=row.get("move"),
+                    marks=tuple(row.get("marks") or ()),
+                    score=float(matches["score"][rank]),
+                    text=row["text"],
+                    before=texts[max(step - neighbours, 0) : step],
+                    after=texts[step + 1 : step + 1 + neighbours],
+                    question=row["question"],
+                )
+    return tuple(found[rank] for rank in range(len(matches)))
+
+
+def find(
+    data: Data,
+    model: "SSAE | PathLike | None" = None,
+    *,
+    move: str | Sequence[str] = (),
+    mark: str | Sequence[str] = (),
+    feature: int | str | None = None,
+    like: str | None = None,
+    where: Where = (),
+    thinking_only: bool = False,
+    top: int | None = None,
+    order: Order = "strongest",
+    neighbours: int = 1,
+    **settings: Any,
+) -> Found:
+    """Find the steps that meet all that is given of `move`, `mark` and `feature`, or that are `like` a text.
+
+    Args:
+        data: Files, traces, a store or a run.
+        model: The model. A store or a run needs none, and for files it is `think-small` by default.
+        move: A move, or several of which a step must have one.
+        mark: A mark, or several of which a step must have all.
+        feature: The number or the label of a feature that must be active.
+        like: A step's text. Steps are ranked by how nearly they do the same thing, whatever their topic.
+        where: Conditions that the traces must meet, such as "domain=gsm8k".
+        thinking_only: Leave out the steps of the write-up.
+        top: How many steps to return. By default it is all of them, or 20 with `like`.
+        order: "strongest" first, "random" for a fair sample, or as in the "data".
+        neighbours: How many steps to give before and after each.
+        settings: The other flags of `ssae find`, with underscores.
+    """
+    given = {"top": top, "order": order, "neighbours": neighbours, "thinking_only": thinking_only}
+    use, listing = typed(settings | given, Use, _Listing)
+    if not (move or mark or like is not None or feature is not None):
+        raise SSAEError("Say what to find, with --move, --mark, --feature or --like.")
+    if like is not None and (not like.strip() or order != "strongest"):
+        raise SSAEError("--like needs the text of a step. It ranks the steps, so it takes no other --order.")
+    conditions, needs_head = conditions_of(where), move or mark or like
+    inputs = (
+        open_moves(data, model, use) if needs_head else Inputs.open(data, model, use, bundled.THINKING_MODEL)
+    )
+    moves, marks = _names(inputs)
+    wanted = _numbers(move, moves, "move"), _numbers(mark, marks, "mark")
+    number = None if feature is None else _feature_number(feature, inputs)
+    traces = selected(inputs, conditions)
+    likeness = _likeness(like.strip(), inputs, traces) if like else None
+    matches, searched = _matches(
+        traces, _Query(Events.of(traces.store), *wanted, number, likeness), thinking_only
+    )
+    chosen = _listed(matches, replace(listing, top=top or USUAL_TOP) if like else listing)
+    return Found(_described(traces, chosen, neighbours), len(matches), searched)

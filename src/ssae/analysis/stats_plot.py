@@ -1,0 +1,67 @@
+"""The figure of `stats`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from ssae.analysis.stats_tables import Statistics
+
+
+def _draw_shares(axes: Any, statistics: Statistics, group: str, colours: dict[str, Any]) -> None:
+    rows = [row for row in statistics.shares if row.group == group]
+    part = rows[0].part if rows else "thinking"  # It is another part only if no trace is finished.
+    rows = [row for row in rows if row.part == part]
+    names = [row.name for row in rows]
+    axes.barh(names, [row.steps.value for row in rows], color=[colours.get(name, "silver") for name in names])
+    axes.hlines(names, [row.steps.low for row in rows], [row.steps.high for row in rows], "black", lw=1)
+    axes.set(xlabel=f"share of steps: {part}", ylim=(len(colours) + len(statistics.marks) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.set_title(group, loc="left", fontweight="bold")
+
+
+def _draw_timing(axes: Any, statistics: Statistics, group: str, colours: dict[str, Any]) -> None:
+    shares = {(row.name, row.tenth): row.steps.value for row in statistics.timing if row.group == group}
+    if tenths := sorted({tenth for _, tenth in shares}):
+        layers = [[shares[move, tenth] for tenth in tenths] for move in statistics.moves]
+        axes.stackplot((np.array(tenths) + 0.5) / 10, layers, colors=list(colours.values()))
+    for answer in statistics.answers:
+        if answer.group == group:
+            found = f"found in {answer.found} of {answer.traces}"
+            axes.set_title(f"{answer.share_after.value:.0%} follows the first answer ({found})", fontsize=9)
+    axes.set(xlabel="place in the thinking", xlim=(0.05, 0.95), ylim=(1, 0), yticks=[])
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+
+
+def _draw_transitions(axes: Any, statistics: Statistics, group: str) -> None:
+    moves = statistics.moves
+    shares = np.zeros((len(moves), len(moves)))
+    for row in statistics.transitions:
+        if row.group == group:
+            y, x, share = moves.index(row.move), moves.index(row.next), row.share.value
+            shares[y, x] = share
+            colour = "white" if share > 0.5 else "black"
+            axes.text(x, y, f"{100 * share:.0f}", ha="center", va="center", size=7, color=colour)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.set_xticks(range(len(moves)), moves, rotation=45, ha="right")
+    axes.set_yticks(range(len(moves)), moves)
+    axes.set_xlabel("the next move, %")
+
+
+def statistics_figure(statistics: Statistics) -> Figure:
+    """A row for each group: the shares of moves, their timing in the same colours, and their transitions."""
+    palette = colormaps["tab10" if len(statistics.moves) <= 10 else "tab20"]
+    colours = {move: palette(place % palette.N) for place, move in enumerate(statistics.moves)}
+    with rc_context({"text.parse_math": False}):  # A dollar sign in a user's name is text.
+        figure = Figure((12, 3.2 * len(statistics.traces)), layout="constrained")
+        grid = figure.subplots(len(statistics.traces), 3, squeeze=False, sharex="col")
+        for (shares, timing, transitions), counts in zip(grid, statistics.traces, strict=True):
+            _draw_shares(shares, statistics, counts.group, colours)
+            _draw_timing(timing, statistics, counts.group, colours)
+            _draw_transitions(transitions, statistics, counts.group)
+            shares.spines[["top", "right"]].set_visible(False)
+    for axes in grid.flat:
+        axes.tick_params(labelbottom=True)
+    return figure

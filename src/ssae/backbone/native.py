@@ -1,0 +1,282 @@
+"""The native layout: a trace as the backbone would have written it.
+
+The question stands in the backbone's chat template, and the solution follows with its thinking tags and its
+separators. All of it is tokenised as one text, and steps are spans over those tokens, by these rules:
+
+- A token belongs to the first step of which it holds a character, so `.\\n\\n` ends a step. The spaces before
+  a step, within its line, count as part of it.
+- A step's separator is the white space after it, up to the last line break in that. The last token that holds
+  any of the separator closes the step. A step without one, within a line, is closed by its last token.
+- Where the text ends with a step, the separator before that step is repeated after it.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ssae.backbone.layout import TokenLayout, Window, cut_at_tokens
+from ssae.traces import Step, Trace
+from ssae.traces.steps.markup import (
+    CALCULATOR_NOTE,
+    END_TOKEN,
+    STEP_PREFIX,
+    regions,
+    without_markup,
+    without_think_tags,
+)
+
+SEPARATOR_TOKENS = 4
+"""Windows keep room for a separator of this many tokens. A longer one closes its step at the last of them."""
+_LOOKAHEAD = 64
+"""So many characters after the last step are tokenised too. They can decide how its separator is cut."""
+_TEMPLATE_DATE = datetime(2025, 1, 1)
+"""Some templates print today's date, which would give a trace other codes every day."""
+_QUESTION_MARK = "\ue000"
+"""Stands for the question in the chat template, to find its place there. It is a private-use character."""
+
+_TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
+_SEPARATOR = re.compile(r"\s*\n|")
+_SPACE = re.compile(r"\s*")
+_CODE_FENCE = re.compile(r"```\w*")
+
+
+class _Tags(NamedTuple):
+    """How a family of models opens and closes its thinking."""
+
+    opens: str
+    closes: str
+    instead: str = ""
+    """What opens a reply that has no thinking."""
+
+    def put_in(self, gap: str, is_first: bool) -> str:
+        """The text before a step, with these tags in place of another family's."""
+        first, *later = regions(gap)
+        if not later:
+            return gap or self.instead * is_first
+        tag = self.opens if later[-1].thinking else self.closes
+        if tag.strip() in gap:
+            return gap
+        if is_first and not later[-1].thinking:
+            tag = self.instead
+        return gap[: first.end].rstrip() + tag + gap[later[-1].start :].lstrip()
+
+
+_TAGS_BY_TOKEN = {
+    "<|channel|>": _Tags(  # gpt-oss
+        "<|channel|>analysis<|message|>",
+        "<|end|><|start|>assistant<|channel|>final<|message|>",
+        "<|channel|>final<|message|>",
+    ),
+    "<|channel>": _Tags("<|channel>thought\n", "<channel|>"),  # Gemma 4
+    "[THINK]": _Tags("[THINK]", "[/THINK]"),  # Mistral
+    "<think>": _Tags("<think>\n", "\n</think>\n\n"),  # Qwen 3 and R1
+}
+"""A backbone belongs to the first family whose token its tokenizer has."""
+
+
+class _Reading(NamedTuple):
+    """A trace as one text, and its tokens."""
+
+    text: str
+    spans: list[tuple[int, int]]
+    """Where each step starts and ends in `text`."""
+    ids: np.ndarray
+    offsets: np.ndarray
+    """[tokens, 2]: where each token starts and ends in `text`."""
+    steps: list[tuple[int, int, int]]
+    """Each step's start, end and closing token in `ids`."""
+
+
+def _is_placed(step: Step, text: str) -> bool:
+    return step.start is not None and step.end is not None and step.end <= len(text)
+
+
+def _after(step: Step, text: str) -> str:
+    return text[step.end :][:_LOOKAHEAD] if _is_placed(step, text) else ""
+
+
+def _as_written(step: Step, text: str) -> str:
+    """The step with the markup that reading took from it, such as `Step 2:`.
+
+    Markup must not tell an edited step from an original, or a probe would know corruptions by that alone.
+    So an edited step keeps its prefix, and no step keeps calculator notes, which an edit would belie.
+    """
+    written = text[step.start : step.end] if _is_placed(step, text) else step.text
+    if written == step.text:
+        return written
+    if _bare(written).split() == step.text.split() and not CALCULATOR_NOTE.search(written):
+        return END_TOKEN.sub("", written).rstrip()
+    prefix = STEP_PREFIX.match(written)
+    if not prefix or not step.text.strip() or STEP_PREFIX.match(step.text):
+        return step.text
+    return prefix[0] + step.text.removeprefix(prefix[1] or "")
+
+
+def _bare(text: str) -> str:
+    return without_markup(without_think_tags(text))
+
+
+def _without_words(gap: str) -> str:
+    """What lies between two steps. Words there belong to steps that were taken out, and are not read."""
+    if gap.isspace() or not any(map(str.isalnum, _CODE_FENCE.sub("", _bare(gap)))):
+        return gap
+    tags = (
+        gap[left.end : right.start] + _matched(_SPACE, gap, right.start)
+        for left, right in pairwise(regions(gap))
+    )
+    return _matched(_SPACE, gap) + "".join(tags)
+
+
+def _matched(pattern: re.Pattern[str], text: str, start: int = 0) -> str:
+    """What a `pattern` that can match nothing matches at `start`."""
+    return match[0] if (match := pattern.match(text, start)) else ""
+
+
+def _gaps(trace: Trace) -> list[str]:
+    """The text before each step, and then some text after the last."""
+    text, (first, *_, last) = trace.text, trace.steps[:1] + trace.steps[-1:]
+    opening = _without_words(text[: first.start]) if _is_placed(first, text) else ""
+    gaps = ["<think>\n" if first.thinking and not opening.strip() else opening]
+    separator = "\n"
+    for before, step in pairwise(trace.steps):
+        if _is_placed(before, text) and _is_placed(step, text) and before.end <= step.start:  # type: ignore[operator]
+            gaps.append(_without_words(text[before.end : step.start]))
+        else:
+            gaps.append(_matched(_SEPARATOR, _after(before, text)) or separator)
+        separator = _matched(_SEPARATOR, gaps[-1]) or separator
+    rest = _after(last, text)
+    # The letter stands for a next step. Some tokenizers cut line breaks in another way at the end of a text.
+    return [*gaps, rest if rest.strip() else (_matched(_SEPARATOR, rest) or separator) + "A"]
+
+
+class NativeLayout(TokenLayout):
+    """Lays traces out as the module describes. A later window repeats everything before the first step."""
+
+    @cached_property
+    def _template(self) -> str:
+        """The prompt, with a mark for the question. Templates drop thinking, so none is used for a reply."""
+        if not self.tokenizer.chat_template:
+            return f"{self.text(self._opening)}{_QUESTION_MARK}\n"
+        dated = _TODAY.sub(
+            lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), self.tokenizer.get_chat_template()
+        )
+        return self.tokenizer.apply_chat_template(
+            [{"role": "user", "content": _QUESTION_MARK}],
+            add_generation_prompt=True,
+            tokenize=False,
+            chat_template=dated,
+        )
+
+    @cached_property
+    def _tags(self) -> _Tags | None:
+        added = self.tokenizer.get_added_vocab()
+        return next((tags for token, tags in _TAGS_BY_TOKEN.items() if token in added), None)
+
+    @cached_property
+    def _control(self) -> re.Pattern[str]:
+        special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        return re.compile("|".join(map(re.escape, special)) or "(?!)")
+
+    @property
+    def signature(self) -> list[str]:
+        return [self._template]
+
+    def step_text(self, ids: Sequence[int]) -> str:
+        return without_markup(self.text(ids))
+
+    def step_tokens(self, trace: Trace) -> list[list[str]]:
+        if not trace.steps:
+            return []
+        reading = self._read(trace)
+        return [
+            cut_at_tokens(reading.text, reading.offsets[start:end].tolist(), *span)
+            for span, (start, end, _) in zip(reading.spans, reading.steps, strict=True)
+        ]
+
+    def lay_out(self, trace: Trace) -> list[Window]:
+        if not trace.steps:
+            return []
+        reading = self._read(trace)
+        starts = np.array([start for start, _, _ in reading.steps])
+        head, is_cut = self._shortened(reading.ids[: starts[0]].tolist())
+        carried = min((self._room - len(head)) // 2, self._carried_tokens)
+
+        def window(first: int, parts: list[tuple[int, ...]]) -> Window:
+            """`head`, and then the tokens from `first` on. `parts` give places among all of the tokens."""
+            stop = max(max(end, closing + 1) for _, end, _, _, closing in parts)
+            shift = len(head) - first
+            shifted = np.array(parts) + [shift, shift, 0, 0, shift]  # noqa: RUF005
+            # The token before the first step is not counted as the question's, since the step's rows read it.
+            return Window.of([*head, *reading.ids[first:stop].tolist()], shifted, len(head) - 1, is_cut)
+
+        windows, first, parts = [], int(starts[0]), list[tuple[int, ...]]()
+        for number, (step_start, step_end, closing) in enumerate(reading.steps):
+            for start in range(step_start, max(step_end, step_start + 1), self.part_tokens):
+                if len(head) + start - first > self._room:
+                    windows.append(window(first, parts))
+                    # The last whole steps that fit are repeated, or else the end of the last step.
+                    fitting = starts[(starts >= start - carried) & (starts < start)]
+                    first, parts = int(fitting[0]) if len(fitting) else start - carried, []
+                end = min(start + self.part_tokens, step_end)
+                parts.append(
+                    (start, end, number, start - step_start, closing if end == step_end else end - 1)
+                )
+        return [*windows, window(first, parts)]
+
+    def _written(self, trace: Trace) -> list[str]:
+        """The whole text in pieces. The odd ones are the question and the steps."""
+        gaps = _gaps(trace)
+        if tags := self._tags:
+            gaps = [tags.put_in(gap, number == 0) for number, gap in enumerate(gaps)]
+        before, _, after = self._template.partition(_QUESTION_MARK)
+        # A template that opens the thinking must not repeat the tag that the solution starts with.
+        tag = tags.opens.strip() if tags else "<think>"
+        if after.rstrip().endswith(tag) and gaps[0].lstrip().startswith(tag):
+            after = after.rstrip().removesuffix(tag)
+        pieces = [before, trace.question, after + gaps[0]]
+        for step, gap in zip(trace.steps, gaps[1:], strict=True):
+            pieces += [_as_written(step, trace.text), gap]
+        return pieces
+
+    def _read(self, trace: Trace) -> _Reading:
+        pieces = self._written(trace)
+        text, edges = "".join(pieces), list(accumulate(map(len, pieces)))
+        given = list(zip(edges[:-1:2], edges[1::2], strict=True))
+        # A control token that the question or a step spells stays text, so the text is cut apart inside it.
+        cuts = [0, *(found.start() + 1 for span in given for found in self._control.finditer(text, *span))]
+        encoded = self.tokenizer(
+            [text[start:end] for start, end in pairwise([*cuts, len(text)])],
+            add_special_tokens=False,
+            return_attention_mask=False,
+            return_offsets_mapping=True,
+            verbose=False,
+        )
+        ids = np.concatenate(encoded["input_ids"]).astype(np.int32)
+        shifted = zip(encoded["offset_mapping"], cuts, strict=True)
+        offsets = np.concatenate([np.array(spans, np.int64).reshape(-1, 2) + cut for spans, cut in shifted])
+        offsets[1:, 0] = np.minimum(
+            offsets[1:, 0], offsets[:-1, 1]
+        )  # Some tokenizers trim spaces off a span.
+        return _Reading(text, given[1:], ids, offsets, _token_spans(text, given[1:], offsets))
+
+
+def _token_spans(text: str, spans: list[tuple[int, int]], offsets: np.ndarray) -> list[tuple[int, int, int]]:
+    """The start, the end and the closing token of the steps at `spans`, by the rules of the module."""
+    token_starts, token_ends = np.ascontiguousarray(offsets.T)
+    steps, closed = [], 1  # The first token is context in any case.
+    for left, right in spans:
+        indent = left
+        while left < right and indent and text[indent - 1] in " \t":
+            indent -= 1
+        start = max(int(token_ends.searchsorted(indent, "right")), closed)
+        end = max(int(token_starts.searchsorted(right)), start) if left < right else start
+        in_separator = token_starts.searchsorted(right + len(_matched(_SEPARATOR, text, right)))
+        before_next_text = token_ends.searchsorted(right + len(_matched(_SPACE, text, right)), "right")
+        closed = max(min(int(in_separator), int(before_next_text), end + SEPARATOR_TOKENS), end)
+        steps.append((start, end, closed - 1))
+    return steps

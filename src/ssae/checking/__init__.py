@@ -1,0 +1,1 @@
+"""`check`, the paper's probes, and voting: whether a step or a solution is right."""

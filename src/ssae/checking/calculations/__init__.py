@@ -1,0 +1,1 @@
+"""The calculations that a text spells out, and which of them are false."""

@@ -1,0 +1,231 @@
+"""`check`: each trace's verdict, each step's probability of being right, and the first wrong step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from ssae import bundled
+from ssae.checking.acts import ActReader, acts_in
+from ssae.checking.calculations.slips import Acts, Slip, slips
+from ssae.checking.checker import Checker, Opinion, find_checker, require_checker
+from ssae.checking.first_errors import NONE, labelled_error, score_errors, suspect
+from ssae.checking.probes.probing import FirstErrors
+from ssae.checking.readings import Reading, steps_with_text
+from ssae.checking.signals import CONCERNS, SIGNALS
+from ssae.checking.verdicts import Verdict, verdict_of
+from ssae.console import log
+from ssae.features import explanation as explanations
+from ssae.features.explanation import Explanation, find_explanation
+from ssae.files import PathLike
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+from ssae.store.schema import StoredTrace
+from ssae.traces import Trace, question_hash
+from ssae.validation import typed
+
+if TYPE_CHECKING:
+    from ssae.sae.model import SSAE
+
+_REASONS = 3
+_OF_SLIPS = ("false calculation", "false calculation earlier")
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A feature or a signal, and what it adds to the log-odds that a step is right."""
+
+    feature: int | None
+    label: str | None
+    weight: float
+
+
+@dataclass(frozen=True)
+class CheckedStep:
+    features: tuple[Reason, ...]
+    signals: tuple[Reason, ...]
+    """The features and the signals that weighed most. A signal is weighed against its usual value."""
+    false_calculations: tuple[str, ...]
+    concerns: tuple[str, ...] = ()
+    """Sentences on the signals that lowered its score, for those that a user can check."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    trace: Trace
+    step_scores: tuple[float | None, ...]
+    """Each step's probability of being right, given that those before are. A step with no text has None."""
+    first_error: int
+    """The first wrong step, counted from 0, or -1 if none looks wrong."""
+    steps: tuple[CheckedStep, ...]
+    verdict: Verdict = "unknown"
+    """`wrong` on strong evidence, `suspect` on weak, `passed` on none, and `unknown` if it cannot be told."""
+    verdict_step: int | None = None
+    """The step to look at, if the verdict is `wrong` or `suspect`."""
+    reasons: tuple[str, ...] = ()
+    """Why, in sentences."""
+    slips: tuple[Slip, ...] = ()
+    """Its false calculations, with those that it corrects or only guesses."""
+
+
+def _heaviest(terms: np.ndarray) -> list[tuple[int, float]]:
+    return [(int(n), float(terms[n])) for n in np.argsort(-abs(terms), kind="stable")[:_REASONS] if terms[n]]
+
+
+def _checked_step(
+    signals: np.ndarray, feature_terms: np.ndarray, signal_terms: np.ndarray, explanation: Explanation | None
+) -> CheckedStep:
+    features = [
+        (n, explanation[n].label if explanation else None, weight) for n, weight in _heaviest(feature_terms)
+    ]
+    lowering = [
+        SIGNALS[n] for n in np.argsort(signal_terms, kind="stable") if signal_terms[n] < 0 < signals[n]
+    ]
+    return CheckedStep(
+        features=tuple(Reason(*feature) for feature in features),
+        signals=tuple(Reason(None, SIGNALS[n], weight) for n, weight in _heaviest(signal_terms)),
+        false_calculations=(),
+        concerns=tuple(CONCERNS[name] for name in lowering if name in CONCERNS)[:_REASONS],
+    )
+
+
+def _unscored(trace: Trace) -> Checked:
+    return Checked(trace, (None,) * len(trace.steps), NONE, (CheckedStep((), (), ()),) * len(trace.steps))
+
+
+def _scored(reading: Reading, checker: Checker, explanation: Explanation | None) -> Checked:
+    blank, probe = _unscored(reading.trace), checker.probe_for(reading.trace.question)
+    scores, steps = list(blank.step_scores), list(blank.steps)
+    logits, terms = probe.logits(reading.codes, reading.signals), probe.terms(reading.codes, reading.signals)
+    for row, number in enumerate(reading.step_numbers):
+        scores[number] = float(special.expit(logits[row]))
+        steps[number] = _checked_step(reading.signals[row], terms[0][row], terms[1][row], explanation)
+    likeliest = suspect(logits)
+    first_error = reading.step_numbers[likeliest.step] if likeliest.odds > probe.threshold else NONE
+    return Checked(reading.trace, tuple(scores), first_error, tuple(steps))
+
+
+def _with_verdict(checked: Checked, found: tuple[Slip, ...], opinion: Opinion | str | None) -> Checked:
+    steps = list(checked.steps)
+    for slip in found:
+        false = (*steps[slip.step].false_calculations, slip.calculation)
+        steps[slip.step] = replace(steps[slip.step], false_calculations=false)
+    verdict, step, reasons = verdict_of(checked.trace, found, opinion)
+    return replace(
+        checked, steps=tuple(steps), verdict=verdict, verdict_step=step, reasons=reasons, slips=found
+    )
+
+
+def checked_trace(
+    stored: StoredTrace,
+    checker: Checker | None,
+    explanation: Explanation | None = None,
+    acts: Acts | None = None,
+) -> Checked:
+    """Check one trace of `Inputs.encoded(logprobs=True)`; without a checker, only its calculations.
+
+    The explanation names the features. `acts` gives moves and marks where `stored` has none.
+    """
+    trace = stored.trace
+    found = slips(trace, lambda steps: acts_in(stored.rows) or (acts(steps) if acts else {}))
+    if checker is None or not steps_with_text(trace):
+        return _with_verdict(_unscored(trace), found, None)
+    reading = Reading.of(stored)
+    # Slips have their own say in the verdict, and one that was corrected must not count a second time.
+    without_slips = replace(reading, signals=reading.signals * ~np.isin(SIGNALS, _OF_SLIPS))
+    return _with_verdict(_scored(reading, checker, explanation), found, checker.opinion(without_slips))
+
+
+def _open(data: Data, model: SSAE | PathLike | None, probe: PathLike | None, use: Use) -> Inputs:
+    inputs = Inputs.open(data, model, use, default=bundled.MODEL, answers=False, pooled=True)
+    is_annotated = inputs.is_stored and inputs.store.info.head
+    if is_annotated and model is None and probe is None and find_checker(inputs) is None:
+        log.info("The model of %s has no checker, so that of math-small is used.", inputs.store.folder)
+        return Inputs.open(inputs.store, bundled.MODEL, use, pooled=True)
+    return inputs
+
+
+def _sparing(
+    inputs: Inputs, checker: Checker, labels: Explanation | None, acts: ActReader
+) -> Iterator[Checked]:
+    """The backbone reads only the traces whose verdict can depend on it, and those with labelled steps."""
+    spared, wanted = {}, []
+    for number, trace in inputs.numbered():
+        unfamiliar = checker.unfamiliar(trace) if steps_with_text(trace) else None
+        if (unfamiliar or trace.cut_off) and all(step.label is None for step in trace.steps):
+            spared[number] = unfamiliar
+        else:
+            wanted.append(number)
+    scored = inputs.encoded(wanted, logprobs=True)
+    for number, trace in inputs.numbered():
+        if number in spared:
+            yield _with_verdict(_unscored(trace), slips(trace, partial(acts, number, trace)), spared[number])
+        else:
+            yield checked_trace(next(scored), checker, labels, partial(acts, number, trace))
+
+
+def check_each(
+    data: Data,
+    model: SSAE | PathLike | None = None,
+    *,
+    probe: PathLike | None = None,
+    explanation: Explanation | PathLike | None = None,
+    score_unknown: bool = True,
+    **settings: Any,
+) -> Iterator[Checked]:
+    """As `check`, but yield each result as soon as it is ready."""
+    (use,) = typed(settings, Use)
+    inputs = _open(data, model, probe, use)
+    checker, acts = require_checker(inputs, probe), ActReader(inputs)
+    labels = find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), explanation)
+    if not score_unknown:
+        return _sparing(inputs, checker, labels, acts)
+    return (
+        checked_trace(stored, checker, labels, partial(acts, stored.number, stored.trace))
+        for stored in inputs.encoded(logprobs=True)
+    )
+
+
+def check(
+    data: Data,
+    model: SSAE | PathLike | None = None,
+    *,
+    probe: PathLike | None = None,
+    explanation: Explanation | PathLike | None = None,
+    score_unknown: bool = True,
+    **settings: Any,
+) -> list[Checked]:
+    """Give each trace a verdict with its reasons, score each step, and find the first wrong one.
+
+    Args:
+        data: Files, traces, a store or a run. The last two hold all that their own checker needs.
+        model: The model, its folder or its name. By default it is a store's own, or else `math-small`.
+        probe: The folder with the checker, if it is not beside the model.
+        explanation: The labels of the features, or their folder, if they are not beside the model.
+        score_unknown: Whether to score the steps of traces that were cut off or are unfamiliar to the
+            checker. Their verdicts do not depend on it, and long thinking takes minutes to score. Without
+            it, their `step_scores` are None and their `first_error` is -1, unless their steps have labels.
+        **settings: The flags of `ssae check`, with underscores.
+    """
+    return list(
+        check_each(data, model, probe=probe, explanation=explanation, score_unknown=score_unknown, **settings)
+    )
+
+
+def first_errors(results: Iterable[Checked]) -> FirstErrors | None:
+    """ProcessBench's F1 of `results` against their traces' labels, if some are wrong and some right."""
+    rows = [
+        (result.first_error, labelled_error(labels), question_hash(result.trace.question))
+        for result in results
+        if len(labels := np.array([step.label for step in result.trace.steps], float))
+    ]
+    if not rows:
+        return None
+    named, truths, questions = zip(*rows, strict=True)
+    return score_errors(np.array(named), np.array(truths, float), np.array(questions, np.uint64))

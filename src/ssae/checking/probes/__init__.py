@@ -1,0 +1,1 @@
+"""`probe`: what can be read from the code, beside baselines (Table 1)."""

@@ -1,0 +1,1 @@
+"""`vote`: pools and the scores of their steps to answers."""

@@ -1,0 +1,91 @@
+"""What `vote` finds, and how it is stored."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ssae.errors import SSAEError
+from ssae.files import Format, PathLike
+from ssae.resampling import Estimate
+from ssae.sae.folders import find_record
+from ssae.validation import checked
+
+FORMAT = Format("ssae-voting", 3)
+FOLDER = "voting"
+RECORD = "voting.json"
+
+
+@dataclass(frozen=True)
+class Vote:
+    question: str
+    answer: str | None
+    """None if no sample has one."""
+    majority_answer: str | None
+    gold: str | None
+    correct: bool | None
+    majority_correct: bool | None
+    steps: tuple[str, ...] | None = None
+    """The solution that voting step by step wrote."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """Figures are percentages of the questions that have a gold answer."""
+
+    name: str
+    accuracy: Estimate
+    gain: Estimate
+    """Over the majority vote, on the same resampled questions."""
+    settings: tuple[str, ...]
+    """The settings that each fold used, or a single entry if all used the same."""
+    by_k: tuple[float, ...]
+    """The accuracy with each of `Accuracy.ks` samples, drawn at random."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    questions: int
+    ks: tuple[int, ...]
+    """The numbers of samples that `Method.by_k` refers to. The last is the size of the largest pool."""
+    methods: tuple[Method, ...]
+
+    def __getitem__(self, name: str) -> Method:
+        return {method.name: method for method in self.methods}[name]
+
+
+@dataclass(frozen=True, repr=False)
+class Voting:
+    """A vote for each question, in the order of the data."""
+
+    model: str | None
+    """The model's identity. None if no vote needed one."""
+    settings: dict[str, Any]
+    ssae_version: str
+    scored: int
+    """How many samples the checker scored."""
+    accuracy: Accuracy | None
+    votes: tuple[Vote, ...]
+    cut_off: int | None = None
+    """How many samples abstain because they were cut off. Version 1 and votes on steps do not say."""
+    notes: tuple[str, ...] = ()
+    """Sentences on where and why the vote fell back to the majority. Versions 1 and 2 have none."""
+
+    def __repr__(self) -> str:
+        return f"Voting({len(self)} questions)"
+
+    def __len__(self) -> int:
+        return len(self.votes)
+
+    def __iter__(self) -> Iterator[Vote]:
+        return iter(self.votes)
+
+    def save(self, folder: Path) -> None:
+        FORMAT.write(folder / RECORD, asdict(self), indent=None)
+
+    @staticmethod
+    def load(folder: PathLike, *, revision: str | None = None) -> "Voting":
+        """Open the folder that `vote` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
+        if path := find_record(folder, FOLDER, RECORD, revision):
+            return checked(Voting, FORMAT.read(path), str(path))
+        raise SSAEError(f"{folder} holds no votes. Give the folder that `ssae vote -o` wrote.")

@@ -1,1 +1,0 @@
-"""Measures of codes: reconstruction, sparsity, and the token-level baseline."""

@@ -1,1 +1,0 @@
-"""What features mean: patterns, labels, taxonomy and comparison. Results are typed, and nothing is drawn."""

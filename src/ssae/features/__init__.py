@@ -1,0 +1,1 @@
+"""What a feature means, and editing a step's code."""

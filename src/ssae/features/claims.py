@@ -1,0 +1,79 @@
+"""The claims that a behaviour's name can make about a step, and which steps bear each one out."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ssae.features.acts import ACTS, MANNERS, MARK_NAMES, MOVE_NAMES, Act
+from ssae.sae.formatting import formatting
+
+_DECORATION = r"^(\s|[#*_>•]|- |\d+[.)]\s)+"
+_WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
+_OPENING = re.compile(rf"{_WORD.pattern}(?:,? {_WORD.pattern})?")
+_QUOTING = re.compile(r"(opening|with) “(.+)”")
+_CANDIDATES = 8
+"""Of openings and of words, so many of the commonest are tried as claims."""
+
+
+class Claims:
+    """Some steps. A claim is an act, a manner, a move's or mark's name, `opening “so”` or `with “total”`."""
+
+    def __init__(self, texts: Sequence[str], moves: Sequence[str | None], marks: Sequence[Collection[str]]):
+        self.texts = texts
+        self._plain = pc.replace_substring_regex(
+            pc.replace_substring(pc.utf8_lower(pa.array(texts, pa.large_string())), "’", "'"), _DECORATION, ""
+        )
+        self.moves = {move: np.array(moves) == move for move in sorted(set(filter(None, moves)))}
+        """For each move, which steps make it. Empty if moves are not known."""
+        self.marks = {
+            mark: np.array([mark in found for found in marks]) for mark in sorted(set().union(*marks))
+        }
+        self._fits = {MOVE_NAMES.get(move, f"makes the move “{move}”"): at for move, at in self.moves.items()}
+        self._fits |= {MARK_NAMES.get(mark, f"is marked “{mark}”"): at for mark, at in self.marks.items()}
+        self.of_labels = list(self._fits)
+        """The claims that rest on moves and marks."""
+
+    @cached_property
+    def formats(self) -> np.ndarray:
+        return formatting(self.texts)
+
+    def fits(self, claim: str) -> np.ndarray | None:
+        """[steps]: whether each bears the claim out. None if that takes moves which are not known."""
+        if claim in self._fits:
+            return self._fits[claim]
+        if quoting := _QUOTING.fullmatch(claim):
+            start = "^" if quoting[1] == "opening" else r"(^|\PL)"
+            act = Act(rf"{start}{quoting[2]}([^\pL']|$)")
+        elif claim in ACTS or claim in MANNERS:
+            act = ACTS.get(claim) or Act(MANNERS[claim])
+        else:
+            return None
+        fits = np.asarray(pc.match_substring_regex(self._plain, act.wording))
+        if act.needs_moves:
+            if (making := self.making(act)) is None:
+                return None
+            fits = fits & making
+        return self._fits.setdefault(claim, fits)
+
+    def making(self, act: Act) -> np.ndarray | None:
+        """[steps]: whether each makes one of an act's moves. None if no step does."""
+        of_moves = [self.moves[move] for move in act.moves.split() if move in self.moves]
+        return np.any(of_moves, axis=0) if of_moves else None
+
+    def openings(self, rows: np.ndarray) -> Counter[str]:
+        """How many of the steps in `rows` open with each word, and with each pair of words."""
+        found = (_OPENING.match(text) for text in self._plain.take(rows).to_pylist())
+        pairs = [match[0] for match in found if match]
+        return Counter(
+            opening for pair in pairs for opening in dict.fromkeys([re.split(",? ", pair)[0], pair])
+        )
+
+    def quotations(self, rows: np.ndarray, words: Sequence[str]) -> list[str]:
+        """Claims that quote the commonest openings of `rows`, or one of the longer `words`."""
+        openings = [f"opening “{opening}”" for opening, _ in self.openings(rows).most_common(_CANDIDATES)]
+        return openings + [f"with “{word}”" for word in words if len(word) > 3 and _WORD.fullmatch(word)]

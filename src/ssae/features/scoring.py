@@ -1,0 +1,92 @@
+"""Scores of patterns on held-out steps, beside two baselines: always saying on, and the best word."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import NamedTuple
+
+import numpy as np
+
+from ssae.features.explanation import Feature, MeanScore, PooledScore, Score
+from ssae.features.steps import Steps
+
+LEAST_FIRINGS = 10
+LEXICAL_F1 = 0.8
+_POOLED_FEATURES = 50
+
+
+def f1_of(hits: float, predicted: float, actual: float) -> float:
+    return float(2 * hits / max(predicted + actual, 1))
+
+
+def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
+    return f1_of((predicted & actual).sum(), predicted.sum(), actual.sum())
+
+
+class Words(NamedTuple):
+    best: str | None
+    """The word that predicts a feature best."""
+    f1: float
+    typical: list[str]
+    """The words that correlate with it most."""
+
+
+def words_of(steps: Steps, on: np.ndarray) -> Words:
+    """The words that go with the steps where `on` [steps] is true."""
+    words, matrix = steps.index.words
+    hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
+    counts, named = steps.index.word_counts, np.array([bool(word) for word in words])
+    if not (hits * named).any():
+        return Words(None, 0.0, [])
+    f1 = 2 * hits * named / (counts + on.sum())
+    correlation = named * (hits - counts * on.mean()) / np.sqrt(counts * (len(on) - counts) + 1)
+    typical = [words[at] for at in np.argsort(-correlation, kind="stable")[:3] if correlation[at] > 0]
+    return Words(words[f1.argmax()], float(f1.max()), typical or [words[f1.argmax()]])
+
+
+def score(feature: Feature, held_out: Steps, threshold: float) -> Score | None:
+    if not len(held_out):
+        return None
+    shares, predicted = (
+        held_out.dense(feature.number) / feature.maximum,
+        held_out.index.predict(feature.patterns),
+    )
+    on, predicted_on = shares > threshold, predicted > threshold
+    hits = int((on & predicted_on).sum())
+    return Score(
+        firings=int(on.sum()),
+        rate=float(on.mean()),
+        precision=hits / max(int(predicted_on.sum()), 1),
+        recall=hits / max(int(on.sum()), 1),
+        f1=_f1(predicted_on, on),
+        always_on_f1=_f1(np.ones_like(on), on),
+        word_f1=_f1(held_out.index.with_word(feature.word), on),
+        paper_f1=_f1(predicted > 0, shares > 0),
+    )
+
+
+def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None:
+    scored = [feature for feature in features if feature.score and feature.score.firings >= LEAST_FIRINGS]
+    if not scored:
+        return None
+    totals = held_out.totals
+    names = [field.name for field in fields(MeanScore)[2:]]
+    return MeanScore(
+        len(scored),
+        float(
+            totals[[feature.number for feature in scored]].sum()
+            / np.delete(totals, held_out.behaviours).sum()
+        ),
+        **{name: float(np.mean([getattr(feature.score, name) for feature in scored])) for name in names},
+    )
+
+
+def pooled_score(features: Sequence[Feature], held_out: Steps) -> PooledScore | None:
+    if not (chosen := sorted(features, key=lambda feature: -feature.rate)[:_POOLED_FEATURES]):
+        return None
+    active = np.stack([held_out.dense(feature.number) > 0 for feature in chosen])
+    predicted_on = np.stack([held_out.index.predict(feature.patterns) > 0 for feature in chosen])
+    if not active.any():
+        return None
+    hits = int((active & predicted_on).sum())
+    precision, recall = hits / max(int(predicted_on.sum()), 1), hits / int(active.sum())
+    return PooledScore(precision, recall, _f1(predicted_on, active), _f1(np.ones_like(active), active))

@@ -1,1 +1,0 @@
-"""The backbone, the bottleneck, and the encoder and decoder of each recipe."""

@@ -1,1 +1,0 @@
-"""Probes of the codes beside their baselines, and scores for steps."""

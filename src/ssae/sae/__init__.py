@@ -1,0 +1,1 @@
+"""The networks, the groups of features, saving and loading."""

@@ -1,0 +1,45 @@
+"""The record of a move head, which is the part of a model that names moves. It is read without torch."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ssae.console import log
+from ssae.files import Format, digest
+from ssae.sae.folders import find_record
+from ssae.validation import checked
+
+FORMAT = Format("ssae-move-head", 1)
+FOLDER = "moves"
+RECORD = "head.json"
+WEIGHTS = "head.safetensors"
+
+
+@dataclass(frozen=True)
+class HeadRecord:
+    """What head.json says."""
+
+    model: str
+    """The model's identity."""
+    moves: tuple[str, ...]
+    marks: dict[str, float]
+    """Each mark with the probability from which a step carries it."""
+    weights_sha256: str
+    fitting: dict[str, Any] = field(default_factory=dict)
+    """What the head was fitted on, and its scores."""
+
+    @property
+    def identity(self) -> str:
+        """A name for what the head computes. Stores keep it."""
+        return digest([self.weights_sha256, self.moves, list(self.marks.items())])
+
+
+def find_head(model_folder: Path | None, model: str) -> tuple[Path, HeadRecord] | None:
+    """The folder and the record of the head beside the model whose identity is `model`, if it has one."""
+    if model_folder is None or not (path := find_record(model_folder, FOLDER, RECORD)):
+        return None
+    record = checked(HeadRecord, FORMAT.read(path), str(path))
+    if record.model != model:
+        log.warning("%s is for other weights, so it is not used. Run `ssae fit-moves` again.", path.parent)
+        return None
+    return path.parent, record

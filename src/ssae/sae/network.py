@@ -1,0 +1,264 @@
+"""The network of an SSAE: what a recipe provides, and what the recipes have in common."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ssae.backbone.batch import Batch, States
+from ssae.backbone.continuations import Continuations
+from ssae.backbone.head import Candidates, Scores
+from ssae.backbone.layout import TokenLayout, Window
+from ssae.backbone.native import SEPARATOR_TOKENS, NativeLayout
+from ssae.backbone.next_token import Predict
+from ssae.backbone.pooled import read_pooled
+from ssae.backbone.reading import Backbone, Wanted
+from ssae.errors import SSAEError
+from ssae.files import digest
+from ssae.sae.bottleneck import to_codes, with_behaviours
+from ssae.sae.config import OLDER_DESIGN, ModelConfig, newer_settings
+from ssae.sae.digits import FEATURES_PER_NUMBER
+from ssae.sae.guidance import Guide
+
+_DEFAULT_DEPTH = 0.6
+"""How far up the backbone is read by default. The middle layers hold the most abstract states."""
+_DEFAULT_BEHAVIOURS = 64
+_DEFAULT_NUMBERS = 8
+
+
+class Activations(NamedTuple):
+    values: Tensor
+    """[parts, features], before the ReLU."""
+    triggers: Tensor | None = None
+    """[parts, features]: the token of the part that gave each value."""
+
+
+class Output(NamedTuple):
+    nll: Tensor
+    """[rows]."""
+    hit: Tensor
+    """[rows]."""
+    codes: Tensor
+    """[parts, features], without noise."""
+    activations: Tensor
+    """[parts, features], before the ReLU."""
+
+
+def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "native"]:
+    """The layout that `config` asks for, with `auto` settled."""
+    if config.recipe == "paper":
+        obstacle = "the `paper` recipe puts a learned separator between steps"
+    elif not backbone.tokenizer.is_fast:
+        obstacle = f"the tokenizer of {backbone.name} does not say which characters a token holds"
+    else:
+        obstacle = None
+    if config.layout == "native" and obstacle:
+        raise SSAEError(f"--layout native cannot be used, since {obstacle}.")
+    if config.layout == "auto":
+        return "native" if backbone.tokenizer.chat_template and not obstacle else "plain"
+    return config.layout
+
+
+def _sized(config: ModelConfig, features: int) -> ModelConfig:
+    """`config` with the defaults that depend on the recipe and on how many `features` a code has."""
+    if config.recipe == "paper":
+        return replace(config, **OLDER_DESIGN)
+    if config.behaviours_only:
+        return replace(
+            config, behaviours=config.behaviours or _DEFAULT_BEHAVIOURS, numbers=0, track_code=False
+        )
+    if config.bag_of_tokens:
+        if config.behaviours or config.numbers:
+            raise SSAEError("--bag-of-tokens has no features for --behaviours or --numbers. Leave them out.")
+        config = replace(config, behaviours=0, numbers=0)
+    # By default, behaviours take at most an eighth of the features, and digits a third.
+    track_code = config.track_code is not False
+    behaviours = min(_DEFAULT_BEHAVIOURS, features // 8) if config.behaviours is None else config.behaviours
+    numbers = config.numbers
+    if numbers is None:
+        numbers = min(_DEFAULT_NUMBERS, features // 3 // FEATURES_PER_NUMBER) if track_code else 0
+    if numbers and not track_code:
+        raise SSAEError("The decoder reads the features of --numbers through --track-code. Leave that on.")
+    if behaviours + numbers * FEATURES_PER_NUMBER >= features:
+        raise SSAEError(
+            f"{behaviours} behaviours and the digits of {numbers} numbers leave none of the {features} "
+            "features for words. Lower --behaviours or --numbers, or raise --expansion."
+        )
+    return replace(config, behaviours=behaviours, numbers=numbers, track_code=track_code)
+
+
+class Network(nn.Module, ABC):
+    """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code."""
+
+    reads_states: ClassVar[bool]
+    """Whether batches must carry the backbone's states."""
+    decodes: ClassVar[bool] = True
+    """Whether there is a decoder."""
+
+    def __init__(self, config: ModelConfig, backbone: Backbone, reserved: int = 0) -> None:
+        super().__init__()
+        layout = _layout_for(config, backbone)
+        self.features = config.expansion * backbone.width
+        self.config = replace(
+            _sized(config, self.features), backbone=backbone.name, revision=backbone.revision, layout=layout
+        )
+        self.backbone = backbone
+        self.groups = {"content": range(self.features)}
+        """The numbers of the features in each group. Every feature is in exactly one."""
+        self.layer = round(_DEFAULT_DEPTH * backbone.layers) if config.layer is None else config.layer
+        if self.layer > backbone.layers:
+            raise SSAEError(f"--layer is {self.layer}, but {backbone.name} has {backbone.layers} layers.")
+        window = min(config.context_tokens, backbone.window or config.context_tokens)
+        kind, reserved = (NativeLayout, SEPARATOR_TOKENS) if layout == "native" else (TokenLayout, reserved)
+        self.layout = kind(backbone.tokenizer, window, config.step_tokens, reserved, config.carried_tokens)
+
+    def add_group(self, name: str, size: int) -> None:
+        """Make the last `size` content features a group of their own."""
+        content = self.groups["content"]
+        self.groups |= {"content": content[: len(content) - size], name: content[len(content) - size :]}
+
+    @property
+    def roles(self) -> int:
+        """How many features, the last ones, stand for a step's role."""
+        return len(self.groups.get("role", ()))
+
+    @property
+    def learned_features(self) -> range:
+        """The features whose meaning training decides. They come first."""
+        return self.groups["content"]
+
+    def built_in_labels(self) -> dict[int, str]:
+        """The labels of the features whose meaning is fixed by the architecture, by number."""
+        return {}
+
+    # What a recipe provides.
+
+    @abstractmethod
+    def activate(self, batch: Batch) -> Activations:
+        """The encoder: Eq. 1 and 2."""
+
+    @abstractmethod
+    def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
+        """The costly half of `activate`: [sequences, tokens] to causal states [sequences, tokens, d]."""
+
+    @abstractmethod
+    def activate_on(self, batch: Batch, states: Tensor) -> Activations:
+        """The other half, from those states at the batch's rows."""
+
+    @abstractmethod
+    def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> Scores:
+        """The decoder, Eq. 3: each row's target under its context and its part's code [parts, features]."""
+
+    @abstractmethod
+    def predictor(
+        self, codes: Tensor, openings: Tensor, continue_with: Callable[[Any], Continuations]
+    ) -> Predict:
+        """Eq. 3 token by token, for `codes` [contexts, features].
+
+        `openings` [contexts] are the last token of each context, and `continue_with(model)` reads the tokens
+        before those with a base model.
+        """
+
+    @abstractmethod
+    def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
+        """Set a new model up from a sample of the data, and from how often each token occurs."""
+
+    def guide(self) -> Guide | None:
+        """What holds the decoder to an edit, if the recipe knows which tokens set which features off."""
+        return None
+
+    # Running it.
+
+    @property
+    def device(self) -> torch.device:
+        return self.backbone.device
+
+    @property
+    def attention_dtype(self) -> torch.dtype:
+        """The dtype of masks. Fine-tuned weights are float32, and compute in 16 bits only as bfloat16."""
+        dtype = self.backbone.dtype
+        return dtype if self.reads_states or dtype == torch.bfloat16 else torch.float32
+
+    def mixed_precision(self, wanted: bool = True) -> torch.autocast:
+        enabled = wanted and self.backbone.dtype == torch.bfloat16
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
+
+    def read_states(
+        self, windows: Sequence[Window], logprobs: bool = True, pooled: bool = False, codes_only: bool = False
+    ) -> States:
+        """The backbone's states at the rows of `windows`, on the CPU.
+
+        Args:
+            windows: What to read.
+            logprobs: Whether to compute log-probabilities, which are otherwise NaN.
+            pooled: Whether a question that several windows share is read once.
+            codes_only: Whether to stop at the encoder's layer. Then neither the layers above it nor the head
+                are loaded, `final` has no columns, and there are no log-probabilities.
+        """
+        wanted = Wanted.CODES if codes_only else Wanted.LOGPROBS if logprobs else Wanted.FINAL
+        read = partial(read_pooled, self.backbone) if pooled else self.backbone.read
+        return self.backbone.within_memory(lambda: read(windows, self.layer, self.layout.separator, wanted))
+
+    def forward(
+        self,
+        batch: Batch,
+        noise: Tensor | None = None,
+        candidates: Candidates | None = None,
+        swapped: Tensor | None = None,
+    ) -> Output:
+        """Encode and reconstruct. Only the trainer passes more than the batch.
+
+        `noise` is standard normal, [parts, features]. The parts that are `swapped` [parts] are reconstructed
+        from their behaviours and the next part's content, so the decoder learns that where the two
+        disagree, the behaviours say what the step does.
+        """
+        values = self.activate(batch).values
+        codes, norms = to_codes(values, self.config)
+        sent = codes
+        if swapped is not None and self.config.behaviours:
+            activations = (codes * norms[:, None]).detach()
+            mixed = with_behaviours(activations.roll(-1, 0), activations, self.config)
+            sent = torch.where(swapped[:, None], mixed, codes)
+        sent = sent if noise is None else sent + self.config.noise * noise
+        return Output(*self.score(batch, sent, candidates), codes, values)
+
+    # Its weights.
+
+    def saved_names(self) -> list[str]:
+        """The tensors of a checkpoint: what trains, and the buffers. The rest comes from the backbone."""
+        state = self.state_dict()
+        trained = [name for name, parameter in self.named_parameters() if parameter.requires_grad]
+        return trained + [name for name, _ in self.named_buffers() if name in state]
+
+    def weights(self) -> dict[str, Tensor]:
+        state = self.state_dict()
+        return {name: state[name] for name in self.saved_names()}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        shapes = {name: tensor.shape for name, tensor in self.weights().items()}
+        for name in sorted({*shapes, *weights}):
+            if name not in weights or weights[name].shape != shapes.get(name):
+                raise SSAEError(f"The weights do not fit the model's config.json, at {name}.")
+        self.load_state_dict(weights, strict=False)
+
+    def identity(self) -> str:
+        """A name for what the model computes now. It survives saving, copying and a moved backbone."""
+        weights = hashlib.sha256()
+        for _, tensor in sorted(self.weights().items()):
+            weights.update(tensor.cpu().contiguous().numpy().data)
+        # Stores keep this name, so it must not change for a saved model. Other settings show in the weights.
+        config, layout = self.config, self.layout
+        settings: list[Any] = [
+            config.recipe,
+            config.unit_norm,
+            config.max_active,
+            layout.window,
+            layout.part_tokens,
+        ]
+        settings += [*sorted(newer_settings(config).items()), *layout.signature]
+        return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, settings])

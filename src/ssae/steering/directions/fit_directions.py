@@ -1,0 +1,112 @@
+"""`directions`: labelled traces and a language model to a folder of steering vectors."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ssae import bundled
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.files import PathLike, digest, exclusive, require_free, require_same
+from ssae.llm import LLMConfig, open_llm
+from ssae.llm.intervention import require_target
+from ssae.llm.local import LocalLLM
+from ssae.sae.model import SSAE
+from ssae.settings import Use
+from ssae.steering.direction_set import RECORD, VECTORS, Direction, Directions
+from ssae.steering.directions.directions_config import DirectionsConfig, Side
+from ssae.steering.directions.fitter import Fitter
+from ssae.steering.directions.labels import Labels
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+from ssae.traces import question_hash
+from ssae.validation import typed
+
+
+def _open_local(language: LLMConfig, use: Use) -> LocalLLM:
+    if language.llm_url or language.llm_int8:
+        raise SSAEError(
+            "Directions are fitted in a local model's own weights. Leave out --llm-url and --llm-int8."
+        )
+    runtime = use.runtime
+    cache_dir = runtime.cache_root if runtime.cache else None
+    llm = open_llm(language, device=runtime.device, dtype=runtime.dtype, cache_dir=cache_dir)
+    assert isinstance(llm, LocalLLM)
+    return llm
+
+
+def _begun(folder: Path, fitter: Fitter, config: DirectionsConfig, fitting: dict[str, Any]) -> Directions:
+    """What the folder holds already, if it was fitted in the same way, or else no directions yet."""
+    if not (folder / RECORD).exists():
+        return Directions(fitter.target, {}, config.span, config.period, fitting)
+    found = Directions.load(folder)
+    require_target(found.model, fitter.target.signs, fitter.target.name)
+    require_same(folder, "other directions", found.fitting.get("settings", {}), fitting["settings"])
+    return found
+
+
+def _with_side(before: Direction | None, fitter: Fitter, name: str, side: Side) -> Direction:
+    layer, vector, record = fitter.fit(name, side, before.layer if before else None)
+    if not record["works"]:
+        log.warning(
+            "No setting steered %s %s enough without garbling, so the best one is kept. Try more --updates "
+            "or --trials, other --layers, or a higher --max-tokens.",
+            *(name, side),
+        )
+    if before is None:
+        vectors = (vector, -vector) if side == "up" else (-vector, vector)
+        before = Direction(layer, *vectors, dict.fromkeys(("up", "down"), record["at"]))
+    up, down = (vector, before.down) if side == "up" else (before.up, vector)
+    return Direction(layer, up, down, before.places | {side: record["at"]}, before.fitting | {side: record})
+
+
+def directions(
+    data: Data, out: PathLike, model: SSAE | PathLike | None = None, **settings: Any
+) -> Directions:
+    """Fit a steering vector for each move in a local language model. Calling it again resumes, or adds moves.
+
+    Args:
+        data: Traces that show the moves; or their files, store or run. Any model may have written them.
+        out: The folder to write.
+        model: What labels steps that have no labels, and judges the steered solutions. By default it is a
+            store's own model, or else `think-small`.
+        **settings: The other flags of `ssae directions`, with underscores, such as `llm` and `moves`.
+    """
+    if isinstance(settings.get("moves"), str | int):
+        settings["moves"] = [settings["moves"]]
+    use, language, config = typed(settings, Use, LLMConfig, DirectionsConfig)
+    names, folder = list(dict.fromkeys(map(str, config.moves))), Path(out).expanduser()
+    if not names:
+        raise SSAEError("--moves names no move. Give one, such as verify.")
+    require_free(folder, RECORD, "directions", early=(VECTORS,))
+    llm = _open_local(language, use)
+    inputs = Inputs.open(data, model, use, default=bundled.THINKING_MODEL, answers=False)
+    traces = list(inputs.traces)
+    if inputs.head is None and model is None:  # A store whose own model names no moves.
+        inputs = Inputs.open(traces, bundled.THINKING_MODEL, use)
+    labels = Labels(inputs, traces, config)
+    labels.require_judged(names)
+    fitter = Fitter(llm, labels, traces, config)
+    recorded = {name: value for name, value in asdict(config).items() if name not in ("moves", "sides")}
+    recorded |= {"data": digest([[t.question, [step.text for step in t.steps]] for t in traces])}
+    recorded |= {"judge": inputs.head and inputs.head.identity, "chat": llm.chat}
+    questions = sorted({question_hash(trace.question) for trace in traces})
+    sides: list[Side] = ["up", "down"] if config.sides == "both" else [config.sides]
+
+    with exclusive(folder):
+        found = _begun(folder, fitter, config, {"settings": recorded, "questions": questions})
+        done = {(name, side) for name, direction in found.moves.items() for side in direction.fitting}
+        wanted = [(name, side) for name in names for side in sides if (name, side) not in done]
+        for name in (name for name, side in wanted if side == "up"):
+            fitter.require_examples(name)
+        for name, side in wanted:
+            if side == "down" and not fitter.is_common(name):
+                rare = f"{llm.name} seldom shows {name} unsteered, so no vector is fitted to make it rarer."
+                if config.sides == "down":
+                    raise SSAEError(f"{rare} Raise --max-tokens if it comes late in a solution.")
+                log.info("%s", rare)
+                continue
+            direction = _with_side(found.moves.get(name), fitter, name, side)
+            found = replace(found, moves=found.moves | {name: direction})
+            found.save(folder)
+    return found

@@ -1,0 +1,66 @@
+"""A sweep's figures in sentences. A difference counts if its interval leaves out zero."""
+
+from collections.abc import Iterator, Sequence
+
+from ssae.resampling import Estimate
+from ssae.steering.sweeps.sweep_results import Arm
+
+_FEWEST_QUESTIONS = 20
+"""With fewer, intervals from resampling are too narrow."""
+_MOST_GARBLING = 0.1
+"""A rise in the share of garbled solutions beyond this is told, whatever its interval."""
+
+
+def _side(difference: Estimate | None, sign: float = 1) -> int:
+    """1 if the difference is shown to have this `sign`, -1 if the other, and else 0."""
+    if difference is None or difference.low <= 0 <= difference.high:
+        return 0
+    return 1 if difference.value * sign > 0 else -1
+
+
+def _points(difference: Estimate) -> str:
+    return (
+        f"{100 * difference.value:+.1f} points ({100 * difference.low:+.1f} to {100 * difference.high:+.1f})"
+    )
+
+
+def _sentences(arm: Arm) -> Iterator[str]:
+    change, sign = arm.change, arm.strength
+    assert change is not None
+    if change.steps is None:
+        yield "Every solution here or in the unsteered arm is garbled."
+        return
+    effect, by_rules = _side(change.steps, sign), _side(change.steps_by_rules, sign)
+    verb = {1: "changes", 0: "is not shown to change", -1: "changes the wrong way"}[effect]
+    yield f"Its share of steps {verb}: {_points(change.steps)}."
+    if change.steps_by_rules and by_rules == 1:
+        yield f"The rules {'agree' if effect == 1 else 'do see a change'}: {_points(change.steps_by_rules)}."
+    elif change.steps_by_rules and effect == 1:
+        yield f"The rules do not confirm it, so it may be wording alone: {_points(change.steps_by_rules)}."
+    if arm.over_random and effect == 1:
+        is_ahead = _side(arm.over_random.steps, sign) == 1
+        yield "It beats a random vector." if is_ahead else "It is not shown to beat a random vector."
+    if arm.over_prompt and arm.over_prompt.steps:
+        by_both = not (ruled := arm.over_prompt.steps_by_rules) or _side(ruled, sign) == 1
+        yield {
+            1: "It beats the prompt" + ("." if by_both else ", but by the rules that is not shown."),
+            0: "The prompt does as well, as far as these questions can tell.",
+            -1: "The prompt does better.",
+        }[_side(arm.over_prompt.steps, sign)]
+    if change.garbled and change.garbled.value > _MOST_GARBLING:
+        yield f"More solutions are garbled: {_points(change.garbled)}."
+    if change.accuracy and _side(change.accuracy):
+        yield f"Accuracy changes: {_points(change.accuracy)}."
+
+
+def findings(arms: Sequence[Arm], questions: int, fitted_on: int) -> Iterator[str]:
+    """A finding for each arm that steers. `fitted_on` of the `questions` went into the directions."""
+    if questions < _FEWEST_QUESTIONS:
+        yield f"With fewer than {_FEWEST_QUESTIONS} questions, the intervals are too narrow to be trusted."
+    if fitted_on:
+        yield f"The directions were fitted on {fitted_on} of these questions, which flatters the vectors."
+    if any(arm.measures.cut_off and arm.measures.cut_off.value > 0.5 for arm in arms):
+        yield "In some arm most solutions are cut off, so accuracy and length depend on --max-tokens."
+    for arm in arms:
+        if arm.method in ("vector", "choice"):
+            yield f"{arm.move}, {arm.name}. {' '.join(_sentences(arm))}"

@@ -1,0 +1,106 @@
+"""Judged solutions to the figures of arms. All arms see the same resampled questions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssae import resampling
+from ssae.llm.growing import token_ids
+from ssae.moves.annotate import AnnotatedTrace
+from ssae.steering.sweeps.rules import NAMES, shown_by_rules
+from ssae.steering.sweeps.sweep_results import Arm, Measures
+from ssae.traces import question_hash
+from ssae.traces.steps.garbling import garbling
+
+Draws = dict[str, np.ndarray]
+"""For each field of `Measures`, what `resampling.bootstrap` gives."""
+
+
+class Key(NamedTuple):
+    move: str
+    method: Any
+    strength: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What the figures need of one solution."""
+
+    question: int
+    by_model: list[set[str]]
+    """For each step, its move, its marks and the number of its strongest behaviour feature."""
+    by_rules: list[set[str]]
+    is_correct: bool | None
+    tokens: int
+    extra_tokens: int
+    is_garbled: bool
+    is_cut_off: bool
+
+
+def judged(annotated: Iterable[AnnotatedTrace], tokenizer: Any) -> list[Solution]:
+    solutions = []
+    for found in annotated:
+        trace, steps = found.trace, zip(found.moves, found.marks, found.behaviours, strict=True)
+        solution = Solution(
+            question=question_hash(trace.question),
+            by_model=[{move, *marks, *map(str, features[:1])} for move, marks, features in steps if move],
+            by_rules=shown_by_rules(trace),
+            is_correct=None if trace.gold is None else bool(trace.correct),
+            tokens=len(token_ids(tokenizer, trace.text)),
+            extra_tokens=trace.metadata.get("extra_tokens", 0),
+            is_garbled=garbling(trace.text) is not None,
+            is_cut_off=trace.cut_off,
+        )
+        solutions.append(solution)
+    return solutions
+
+
+def _draws(solutions: Sequence[Solution], move: str) -> Draws:
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(solution, name) for solution in solutions], float)
+
+    is_sound, correct = column("is_garbled") == 0, column("is_correct")
+    metrics = {
+        "accuracy": resampling.mean(correct == 1, ~np.isnan(correct)),
+        "tokens": resampling.mean(column("tokens")),
+        "garbled": resampling.mean(column("is_garbled")),
+        "cut_off": resampling.mean(column("is_cut_off")),
+    }
+    for suffix, judge in (("", "by_model"), ("_by_rules", "by_rules")):
+        shown = [getattr(solution, judge) for solution in solutions]
+        hits = np.array([sum(move in names for names in steps) for steps in shown])
+        counted = is_sound & (judge == "by_model" or move in NAMES)
+        metrics["steps" + suffix] = resampling.rates(hits * counted, counted * list(map(len, shown)))
+        metrics["solutions" + suffix] = resampling.mean(hits > 0, counted)
+    return resampling.bootstrap_each(np.array([one.question for one in solutions], np.uint64), metrics)
+
+
+def _measures(draws: Draws, minus: Draws | None = None) -> Measures:
+    figures = {name: values - (minus[name] if minus else 0) for name, values in draws.items()}
+    return Measures(
+        **{name: None if np.isnan(v[0]) else resampling.estimate(v) for name, v in figures.items()}
+    )
+
+
+def measured(files: Mapping[Key, str], solutions: Mapping[str, Sequence[Solution]]) -> tuple[Arm, ...]:
+    """The arms whose samples are in `files`, from the `solutions` of each file."""
+    draws = {key: _draws(solutions[file], key.move) for key, file in files.items()}
+
+    def arm(key: Key) -> Arm:
+        def over(method: str, strength: float, compared: Sequence[str]) -> Measures | None:
+            other = draws.get(Key(key.move, method, strength))
+            return _measures(draws[key], other) if other and key.method in compared else None
+
+        return Arm(
+            *key,
+            file=files[key],
+            measures=_measures(draws[key]),
+            change=over("unsteered", 0, ("vector", "random", "prompt", "choice")),
+            over_prompt=over("prompt", float(np.sign(key.strength)), ("vector", "choice")),
+            over_random=over("random", key.strength, ("vector",)),
+            extra_tokens=float(np.mean([solution.extra_tokens for solution in solutions[files[key]]])),
+        )
+
+    return tuple(map(arm, files))

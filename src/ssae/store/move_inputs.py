@@ -1,0 +1,35 @@
+"""The inputs of an analysis of moves. A store that has them is used without its model."""
+
+from typing import TYPE_CHECKING
+
+from ssae import bundled
+from ssae.console import log
+from ssae.errors import SSAEError
+from ssae.files import PathLike
+from ssae.settings import Use
+from ssae.store.corpus import Data
+from ssae.store.inputs import Inputs
+
+if TYPE_CHECKING:
+    from ssae.sae.model import SSAE
+
+
+def open_moves(data: Data, model: "SSAE | PathLike | None", use: Use, answers: bool = True) -> Inputs:
+    """As `Inputs.open`, but the store of the result has moves, and they are those of the model's head.
+
+    Without a `model`, files are read with `think-small`, and so is a store whose own model has no head.
+    """
+    inputs = Inputs.open(data, model, use, default=bundled.THINKING_MODEL, answers=answers)
+    if inputs.is_stored:
+        stored, head = inputs.store.info.head, inputs.head
+        if stored and (head is None or head.identity == stored):
+            return inputs
+        if head:
+            log.info("The model's head did not write %s, so its traces are read again.", inputs.store.folder)
+            return inputs.afresh()
+        if model is None:
+            log.info("%s has no moves, so its traces are read with think-small.", inputs.store.folder)
+            return open_moves(inputs.store, bundled.THINKING_MODEL, use)
+    if inputs.head is None:
+        raise SSAEError("The model has no head for moves. Use think-small, or fit one with `ssae fit-moves`.")
+    return inputs

@@ -1,0 +1,1 @@
+"""Final answers: finding them, comparing them, and judging them."""

@@ -1,0 +1,336 @@
+"""The final answer of a solution."""
+
+import re
+from itertools import pairwise
+
+from ssae.traces.answers.equivalence import Kind, plainly_equal
+from ssae.traces.answers.letters import chosen_letter, labelled_option, leading_letters
+from ssae.traces.files.names import word_list
+from ssae.traces.steps.boundaries import Prose
+from ssae.traces.steps.markup import CALCULATOR_NOTE, END_TOKEN, answer_lines, regions
+from ssae.traces.steps.maths import brace_partners, unbreakable_spans
+from ssae.traces.steps.source_code import blocks
+
+_LONGEST = 1_000
+# Without a marker, an answer stands near the end.
+_TAIL = 4_000
+
+_BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,3}(\{)| ([^\s${}]{1,40})(?= ?\$))")
+_NEXT_QUESTION = re.compile(r"\n[ \t]*+(?:Question|Problem|Q):")
+_PHRASE = re.compile(
+    r"(?:\banswers?|\b(?:correct|right|best) (?:option|choice))[* ]{0,3}"
+    r"(?:(?:is|are|(?:would|will|should|must) be)\b[* ]{0,3}:?|[:：=]|(?<=[#*] Answer)\n|(?<=Answer\*\*)\n)"
+    r"|答案[是为]?[:：]?",
+    re.I,
+)
+_NUMBER_AND_STOP = re.compile(r"\d++\**+\.\**+(?=\s)")
+_NO_ANSWERS = word_list("correct right wrong incorrect reasonable consistent valid confirmed unique")
+# A plain space groups thousands too, except as in "5 100-meter races" and "2 100/300".
+_THOUSANDS = r"(?:,|\{,\}|\\,|[\u00a0\u2009\u202f]| (?!\d{3}[-/]))"
+_DIGITS = rf"(?:\d{{1,3}}(?:{_THOUSANDS}\d{{3}})++(?!\d)|\d++)(?:\.\d++)?|\.\d++"
+# What changes a number's value, or says which half of the day it is in.
+_FACTOR = (
+    r" ?(?:[x×*]|\\times|\\cdot) ?10(?:\^[{(]?[-−]?\d++[})]?|⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]++)"
+    r"|(?:√\d++|π)(?:/\d++)?| (?:thousand|million|billion|trillion|percent)\b|[万亿]"
+)
+_NUMBER = re.compile(
+    rf"(?P<sign>(?<![A-Za-zα-ω\d_)\]}}%])[-−–])?(?:\\?[$€£¥₹₩₽])?(?<![A-Za-z\d^_.])"
+    rf"(?P<digits>\d{{1,2}}:\d\d(?!\d)(?: ?[AaPp]\.?[Mm]\b)?|√\d++(?:/\d++)?"
+    rf"|(?:\d++ (?=\d++/\d))?(?:{_DIGITS})(?:/\d++|[eE][-+]?\d++)?(?:[%％]|{_FACTOR})?)"
+)
+_PROSE_WORD = re.compile(r"(?<![\\\w{])(?!(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b)[^\W\d_]{2,}|[一-鿿]")
+_JOINED = re.compile(r",? (?:and|or) |, |[和或、]")
+_BETWEEN_BOXES = re.compile(r"(?:[\s$,]|\\[()]|\\q?quad|\\text\{ ?(?:and|or) ?\}|and|or|\w(?:_\w)? ?=)++")
+_BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,100})(?<=\S)\*\*")
+_DENIED = re.compile(r"answer is(?: not|n't) [^\s,;]++\Z")
+_ROOTS = re.compile(r"\b([a-z]) = -?[\d./]++(?:(?:,| or| and) \1 = -?[\d./]++)++\Z")
+_YES_OR_NO = re.compile(
+    r"[\s*\"']*+(yes|no|true|false)[*\"']*+(?=\s*+(?:[,.;:!(—–\n]|- |because|since|\Z))", re.I
+)
+_REASON = re.compile(r",? (?:because|since)\b|, (?:as|which)\b|，| [—–-] ")
+_IN_JSON = re.compile(
+    r"[{,]\s*+\"(?:final_?)?answer\": ?(\"(?:[^\"\\]|\\.){1,1000}+\"|[-\d.e]++|true|false)", re.I
+)
+_ANSWER_TAGS = (("<answer>", "</answer>"), ("<|begin_of_box|>", "<|end_of_box|>"))
+_DELIMITERS = re.compile(r"\A(?:\$\$?|\\[(\[])|(?:\$\$?|\\[)\]])\Z")
+UNFINISHED = re.compile(
+    r"(?:[,:;=+×/(\[{-]|\s\*|\b(?:(?-i:a)|an|and|are|be|but|by|for|if|is|of|or|so|that|the|then|to|we"
+    r"|which|with|perhaps|maybe|wait|get|gives|equals|has|need|let"
+    r"|(?:if|whether|that|and|then|so) (?:it|he|she|they|I)))\Z",
+    re.I,
+)
+
+
+def extract_answer(text: str, cut_off: bool = False, kind: Kind | None = None) -> str | None:
+    """The final answer of a solution, or None if it gives none.
+
+    Answer tags, `####`, the last box and a closing phrase count in that order, and then the last number.
+    Thinking counts only if it ends on a marked answer.
+
+    Args:
+        text: The solution.
+        cut_off: Whether the text may stop anywhere, so that only a whole marker outside the thinking counts.
+        kind: What the question asks for, if that is known: an option's letter, words, or a value.
+    """
+    parts = regions(text)
+    last_thinking = max((index for index, part in enumerate(parts) if part.thinking), default=-1)
+    reply = "\n".join(text[part.start : part.end] for part in parts[last_thinking + 1 :])
+    if not reply.strip() and not parts[-1].thinking:  # The reasons may follow the answer.
+        reply = "\n".join(text[part.start : part.end] for part in parts if not part.thinking)
+    reply = END_TOKEN.sub("", reply) if "<" in reply else reply
+    marked = marked_answer(reply, cut_off, kind)
+    if cut_off:
+        return marked
+    if marked and (option := labelled_option(marked)):
+        letter, value = option
+        return (value if kind in ("value", "words") else letter) if value else marked
+    if not marked or (kind == "choice" and "," not in marked):
+        return chosen_letter(reply, kind == "choice") or marked or _unmarked(text, reply, kind)
+    return marked
+
+
+def _unmarked(text: str, reply: str, kind: Kind | None) -> str | None:
+    line = reply.strip().rpartition("\n")[2]
+    polar = _YES_OR_NO.match(line) or _YES_OR_NO.match(reply)
+    if kind == "words":
+        is_brief = line == reply.strip() and len(line.split()) <= 8
+        in_words = polar[1] if polar else line.strip("*.。") if is_brief else None
+        return in_words or final_answer_of_thinking(text, kind)
+    if len(regions(text)) > 1 and UNFINISHED.search(line[-20:]):
+        return final_answer_of_thinking(text, kind)
+    return (
+        _last_number(reply)
+        or final_answer_of_thinking(text, kind)
+        or (polar[1] if polar else None)
+        or (None if kind else _short_phrase(reply))
+    )
+
+
+def _short_phrase(reply: str) -> str | None:
+    phrase = marked_answer(reply, kind="words")
+    return (
+        phrase
+        if phrase and re.fullmatch(r"\w+(?:[ -]\w+){0,2}", phrase) and phrase not in ("correct", "right")
+        else None
+    )
+
+
+def final_answer_of_thinking(text: str, kind: Kind | None = None) -> str | None:
+    """The answer that the last sentence of the thinking marks as such."""
+    thinking = next((text[part.start : part.end] for part in reversed(regions(text)) if part.thinking), "")
+    closing = re.split(r"(?<=[.?!])\s", thinking.rstrip()[-_LONGEST:])[-1]
+    is_settled = closing.endswith((".", "}", "$", "\\]", "\\)")) or "####" in closing
+    return marked_answer(closing, kind=kind) if is_settled else None
+
+
+def runs_on(text: str) -> bool:
+    """Whether `text` gives its answer and then invents the next question, as a base model does."""
+    next_question = _NEXT_QUESTION.search(text)
+    return bool(next_question and _marked(text[: next_question.start()], False, None))
+
+
+def marked_answer(text: str, cut_off: bool = False, kind: Kind | None = None) -> str | None:
+    """The answer that `text` marks as such."""
+    next_question = _NEXT_QUESTION.search(text)
+    first = _marked(text[: next_question.start()], False, kind) if next_question else None
+    return first or _marked(text, cut_off, kind)
+
+
+def _marked(text: str, cut_off: bool, kind: Kind | None) -> str | None:
+    # In a program, "answer = x" and "####" are only code.
+    prose = "\n".join(text[block.start : block.end] for block in blocks(text) if not block.code)
+    if kind == "choice" and not cut_off and (said := _phrased(prose, False, kind)) and labelled_option(said):
+        # A value in a box may come first, and the letter after it.
+        boxed = _tagged(text, kind) or _boxed(text)
+        return boxed if boxed and labelled_option(boxed) else said
+    return (
+        _tagged(text, kind)
+        or published_answer(prose)
+        or _boxed(text)
+        or _in_json(text)
+        or _phrased(prose, cut_off, kind)
+    )
+
+
+def _in_json(text: str) -> str | None:
+    values = _IN_JSON.findall(text) if '":' in text else None
+    return _tidied(values[-1].strip('"').replace("\\\\", "\\")) if values else None
+
+
+def published_answer(text: str) -> str | None:
+    """The answer as GSM8K and MATH mark it: after `####`, or in the last box."""
+    for line in answer_lines(text):
+        if value := line[1].strip():
+            return _boxed(value) or _phrased(value, False) or _tidied(value)
+    return _boxed(text)
+
+
+def gold_answer(value: str | None, is_worked: bool) -> str | None:
+    """A gold answer without its markers. `value` may be a worked solution that ends in it."""
+    if value is None:
+        return None
+    if is_worked:
+        is_phrase = (
+            "\n" not in value and "=" not in value and not value.endswith(".") and len(value) < _LONGEST
+        )
+        found = marked_answer(value) if is_phrase else extract_answer(value)
+        return found or (value if is_phrase or len(value) < 200 else None)
+    return marked_answer(value) or _tidied(value)
+
+
+def _tidied(value: str) -> str:
+    """A plain number without currency and thousands separators; anything else as it is."""
+    number = _NUMBER.fullmatch(value.strip("*").removesuffix("."))
+    return _spelled(number) if number else value
+
+
+def _spelled(number: re.Match[str]) -> str:
+    return ("-" if number["sign"] else "") + re.sub(
+        rf"{_THOUSANDS}(?=\d{{3}})", "", number["digits"]
+    ).replace("％", "%")
+
+
+def _tagged(text: str, kind: Kind | None) -> str | None:
+    opening, closing = next((tags for tags in _ANSWER_TAGS if tags[0] in text), _ANSWER_TAGS[0])
+    _, tag, after = text.rpartition(opening)
+    inside, closed, _ = after.partition(closing)
+    inside = inside.strip()
+    if not tag or not closed or not inside:
+        return None
+    if marked := _boxed(inside) or _phrased(inside, False, kind):
+        return marked
+    # Some prompts ask for a whole explanation between the tags.
+    is_brief = "\n" not in inside and (len(inside.split()) <= 8 or kind == "words")
+    if is_brief and labelled_option(inside):
+        return inside
+    return (_stated(inside, kind) or inside) if is_brief else _last_number(inside)
+
+
+def _boxed(text: str) -> str | None:
+    """What is in the last box, or in the last few if they stand side by side."""
+    boxes = list(_BOX.finditer(text))
+    partners = brace_partners(text) if boxes else {}
+    found: list[str] = []
+    next_start = None
+    for box in reversed(boxes):
+        end = partners.get(box.start(1), -1)
+        inside = (box[2] or (text[box.end() : end] if 0 < end < box.end() + _LONGEST else "")).strip()
+        if next_start is not None:
+            between = text[end + 1 : next_start] if end > 0 else ""
+            if not (_BETWEEN_BOXES.fullmatch(between) and re.search(",|and|or", between)):
+                break
+        if inside:
+            found.insert(0, inside)
+            next_start = box.start()
+    return _listed(found, -1) if found else None
+
+
+def _listed(values: list[str], chosen: int = 0) -> str:
+    """Several values as one answer. If they repeat each other, as in "1/2 or 0.5", one is `chosen`."""
+    return (
+        values[chosen] if all(plainly_equal(values[0], value) for value in values[1:]) else ", ".join(values)
+    )
+
+
+def _phrased(text: str, cut_off: bool, kind: Kind | None = None) -> str | None:
+    # The pattern is slow, so it starts just before the first word that it needs.
+    lowered = text.lower()
+    starts = [start for word in ("answer", "option", "choice", "答案") if (start := lowered.find(word)) >= 0]
+    first = max(min(starts) - 12 - (len(lowered) - len(text)), 0) if starts else len(text)
+    for phrase in reversed(list(_PHRASE.finditer(text, first))[-20:]):
+        rest = text[phrase.end() : phrase.end() + _LONGEST].lstrip(" \t\n*:")
+        if letters := leading_letters(rest, kind == "choice"):
+            return letters
+        # To `Prose`, "18." at the start is the number of a list item.
+        prose = Prose(rest)
+        ends = [*prose.sentences(), *prose.lines(), len(rest)]
+        end = number.end() if (number := _NUMBER_AND_STOP.match(rest)) else min(ends)
+        sentence = rest[:end].strip()
+        # A bare "Answer:" also opens a whole solution.
+        is_final = text[max(phrase.start() - 6, 0) : phrase.start()].lower() == "final "
+        is_heading = phrase[0].replace("*", "").lower() == "answer:" and not is_final and "=" in rest[end:]
+        is_cut = cut_off and end == len(rest) and not sentence.endswith(".")
+        if not (is_heading or is_cut or sentence.endswith("?")) and (answer := _stated(sentence, kind)):
+            return answer
+    return None
+
+
+def _stated(sentence: str, kind: Kind | None) -> str | None:
+    """The answer in the words that follow a closing phrase."""
+    bold = next((text for text in _BOLD.findall(sentence) if kind == "words" or _NUMBER.search(text)), None)
+    if bold and _PROSE_WORD.search(sentence.partition("**")[0]):
+        sentence = bold
+    sentence = CALCULATOR_NOTE.sub("", sentence).replace("**", "").replace("`", "").strip().rstrip(".。!")
+    sentence = sentence.strip("*_") if sentence.endswith(("*", "_")) and sentence.count("*") < 3 else sentence
+    sentence = re.sub(r"\Aeither |\A[≈~] ?|(?<=[\w%]) \((?:since|because|as|from) .*", "", sentence)
+    if sentence.startswith("not ") and kind != "words":  # "not 6, it is 8"
+        sentence = "".join(re.split(r"[,;] (?:but |it is |it's )?| but ", sentence, maxsplit=1)[1:])
+    if not sentence or len(sentence) > _LONGEST or "\\boxed" in sentence:
+        return None
+    if polar := _YES_OR_NO.match(sentence):
+        return polar[1]
+    if kind == "words":
+        phrase = _REASON.split(sentence)[0].strip("\"'“” ")
+        return None if UNFINISHED.search(phrase) and " " in phrase else phrase
+    return _value_in(sentence)
+
+
+def _value_in(sentence: str) -> str | None:
+    spans = [
+        span for span in unbreakable_spans(sentence) if _DELIMITERS.match(sentence[span.start : span.end])
+    ]
+    if spans and not _NUMBER.search(sentence, 0, spans[0].start):
+        maths = [_result(sentence[span.start : span.end]) for span in spans]
+        between = {sentence[a.end : b.start].strip(" ,") for a, b in pairwise(spans)}
+        return _listed(maths) if between <= {"", "and", "or"} else maths[-1]
+    if not _PROSE_WORD.search(sentence):
+        return _result(sentence)
+    sentence = re.sub(r"(?<=\d) and (?=\d/\d)", " ", sentence)  # "2 and 1/2" is one number.
+    items = [_NUMBER.fullmatch(re.sub(r"\A[a-z] = | [a-z]+\Z", "", item)) for item in _JOINED.split(sentence)]
+    if len(items) > 1 and all(items) and not re.search(r"\d [a-z]+ (?:and|or) ", sentence):
+        return _listed([_spelled(item) for item in items if item])
+    numbers = _NUMBER.finditer(sentence, sentence.rfind("=") + 1)
+    # In "the 400-meter race takes 36 seconds", the first number only names the race.
+    if number := min(numbers, key=lambda found: sentence[found.end() : found.end() + 1] == "-", default=None):
+        return _spelled(number)
+    is_name = len(sentence.split()) <= 3 and (sentence[0].isupper() or " " not in sentence)
+    return sentence if is_name and not UNFINISHED.search(sentence) and sentence not in _NO_ANSWERS else None
+
+
+def _result(maths: str) -> str:
+    """An expression without its delimiters; of a calculation, only what it comes to."""
+    if not _NUMBER.fullmatch(maths):
+        maths = _DELIMITERS.sub("", maths).strip().rstrip(".,")
+    left, equals, right = maths.rpartition("=")
+    is_calculation = "," not in left and (
+        _NUMBER.fullmatch(right.strip()) or not re.search(r"(?<![\\a-z])[a-z]", left)
+    )
+    return _tidied(right.strip() if equals and is_calculation else maths)
+
+
+def _last_number(text: str) -> str | None:
+    filled = [block for block in blocks(text) if text[block.start : block.end].strip()]
+    # The last number in a program, or in the words about it, is not its result, unless the program was run.
+    if not filled or filled[-1].code or (any(block.code for block in filled) and "```output" not in text):
+        return None
+    tail = CALCULATOR_NOTE.sub(r" \1 ", text[filled[-1].start : filled[-1].end][-_TAIL:]).rstrip()
+    sentence = tail.rpartition("\n")[2].rpartition(". ")[2]
+    if _DENIED.search(sentence):
+        return None
+    if roots := _ROOTS.search(sentence):
+        return _value_in(roots[0].rstrip("."))
+    bold = [text for text in _BOLD.findall(sentence) if _NUMBER.match(text) and "=" not in text]
+    numbers = list(_NUMBER.finditer(tail))
+    if (
+        not numbers
+        or UNFINISHED.search(tail[-20:])
+        or "\\boxed{" in tail[-_LONGEST:].replace("\\boxed{}", "")
+    ):
+        return None
+    if bold and "=" not in sentence.rpartition("**")[2]:
+        return _value_in(bold[-1].rstrip("."))
+    for start, end, _ in unbreakable_spans(tail):
+        if start <= numbers[-1].start("digits") < end:
+            result = _result(tail[start:end]).rpartition("=")[2].strip()
+            return _tidied(result) if "\\begin" not in tail[start:end] and result else _spelled(numbers[-1])
+    return _spelled(numbers[-1])

@@ -1,0 +1,43 @@
+"""A trace's final answer, and whether it is right."""
+
+from dataclasses import replace
+
+from ssae.traces.answers.choices import as_letter, options_in
+from ssae.traces.answers.equivalence import compare_answers, kind_of, letter_of
+from ssae.traces.answers.extraction import extract_answer, published_answer
+from ssae.traces.files import names
+from ssae.traces.files.fields import Layout
+from ssae.traces.files.rows import Notice
+from ssae.traces.steps.given_steps import is_verdict, verdict
+from ssae.traces.trace import Trace
+
+
+def judged(trace: Trace, layout: Layout, options: list[str], notice: Notice) -> Trace:
+    """`trace` with its final answer, judged by the gold answer or else by the file's own verdict.
+
+    With `options`, or options in the question, both the answer and the gold answer become letters.
+    """
+    gold = trace.gold
+    if gold is not None and (options := options or options_in(trace.question)) and not letter_of(gold):
+        gold = as_letter(gold, options, layout.first_index)
+    if trace.cut_off or not layout.solution:
+        return replace(trace, gold=gold)
+    kind = kind_of(gold) if gold else "choice" if options else None
+    answer = None if layout.kind == "code" else extract_answer(trace.text, kind=kind)
+    if options and kind == "choice" and not (answer and letter_of(answer)):
+        readings = (answer, extract_answer(trace.text, kind="words"))
+        letters = (letter_of(as_letter(reading, options)) for reading in readings if reading)
+        answer = next(filter(None, letters), answer)
+    flag = trace.metadata.get(names.first_filled(trace.metadata, names.CORRECT) or "")
+    correct = verdict(flag) if is_verdict(flag) else None
+    if layout.solution_is_gold and correct is None and answer == published_answer(trace.text):
+        gold = answer
+    if gold is not None:
+        if answer is not None:
+            compared = compare_answers(gold, answer)
+        else:  # A number is seldom overlooked, but an answer in words may be there unmarked.
+            compared = False if kind == "value" or not trace.steps else None
+        correct = correct if compared is None else compared
+        if correct is None:
+            notice("answers that could not be compared with the gold answer, and count as unknown")
+    return replace(trace, answer=answer, gold=gold, correct=correct)

@@ -1,0 +1,1 @@
+"""Files to rows, and which field of a row holds what."""

@@ -1,0 +1,35 @@
+"""Rows from a data set on the Hugging Face Hub, streamed."""
+
+from collections.abc import Iterator
+
+from ssae.errors import SSAEError, missing_extra
+from ssae.traces.files.names import listed
+from ssae.traces.files.rows import Row
+from ssae.traces.options import ReadOptions
+
+
+def hub_rows(name: str, options: ReadOptions) -> Iterator[Row]:
+    """The rows of one split of the data set `name`."""
+    try:
+        import datasets
+    except ImportError:
+        raise missing_extra("hub", "There is no such file, and reading from the Hub") from None
+    try:
+        splits = datasets.load_dataset(name, options.hub_config, streaming=True)
+        split = options.hub_split or (next(iter(splits)) if len(splits) == 1 else "train")
+        if split not in splits:
+            raise SSAEError(
+                f"There is no split {split!r}. Choose from {listed(map(str, splits))} with --hub-split."
+            )
+        for number, record in enumerate(splits[split], 1):
+            yield Row(f"row {number} of {split}", record)
+    except SSAEError:
+        raise
+    except Exception as error:  # `datasets` passes on those of its HTTP client, fsspec and Arrow.
+        cause = " ".join(str(error).partition("Example of usage")[0].split())[:500]
+        if isinstance(error, ValueError) and "config" in cause.lower():
+            raise SSAEError(f"{cause} Name a config with --hub-config.") from None
+        raise SSAEError(
+            f"There is no such file, and reading it as a Hub data set failed: {cause} "
+            "Check the name and the connection; a private or gated data set needs `hf auth login`."
+        ) from None

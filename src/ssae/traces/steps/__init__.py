@@ -1,0 +1,1 @@
+"""A solution's text to its steps, and how the text ends."""

@@ -1,1 +1,0 @@
-"""Pools and step scores to answers."""
