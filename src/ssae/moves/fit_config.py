@@ -9,9 +9,6 @@ from ssae.errors import SSAEError
 from ssae.traces import FOLDS
 from ssae.validation import Count, Whole
 
-USUAL_MOVES = ("read", "analyze", "plan", "implement", "explore", "verify", "monitor", "answer")
-USUAL_MARKS = ("doubt", "backtrack")
-
 
 @dataclass(frozen=True)
 class FitConfig:

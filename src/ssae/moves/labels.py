@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ssae.errors import SSAEError
-from ssae.moves.fit_config import USUAL_MARKS, USUAL_MOVES, FitConfig
+from ssae.moves.fit_config import FitConfig
 from ssae.sae.move_inputs import StepInputs, step_inputs
+from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, question_hash
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ssae.checking.calculations.arithmetic import NUMBER, value_of
-from ssae.moves.fit_config import USUAL_MARKS, USUAL_MOVES
+from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
 from ssae.traces import Trace
 from ssae.traces.answers.extraction import marked_answer
 
