@@ -19,13 +19,13 @@ import sets
 import ssae
 from scale import sized
 from ssae import resampling
-from ssae.checking.calculations.arithmetic import verify
-from ssae.checking.calculations.slips import slips
-from ssae.checking.readings import Reading, steps_with_text
-from ssae.checking.signals import SIGNALS
-from ssae.checking.solution_probe import STEPS
+from ssae.checking.checker.solution_probe import STEPS
+from ssae.checking.false_calculations import slips
+from ssae.checking.steps.readings import Reading, steps_with_text
+from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.verdicts import verdict_of
 from ssae.traces import question_hash
+from ssae.traces.calculations.arithmetic import verify
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sized("math-small", sys.argv[2]), Path(sys.argv[3])
 CHECKER = checker_in(None, MODEL)

@@ -8,13 +8,13 @@ import checker_sets
 import numpy as np
 
 import ssae
-from ssae.checking.checker import Checker, require_checker
-from ssae.checking.evidence import Evidence
-from ssae.checking.familiarity import Familiarity
+from ssae.checking.checker.checker import Checker, require_checker
+from ssae.checking.checker.evidence import Evidence
+from ssae.checking.checker.familiarity import Familiarity
+from ssae.checking.checker.regression import LabelledSteps
+from ssae.checking.checker.verdict_training import VerdictTraining
 from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.checking.probes.splits import Partition
-from ssae.checking.regression import LabelledSteps
-from ssae.checking.verdict_training import VerdictTraining
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import question_hash

@@ -11,7 +11,7 @@ from pathlib import Path
 import sets
 import ssae
 from scale import WRITER, sized
-from ssae.checking.calculations.arithmetic import verify
+from ssae.traces.calculations.arithmetic import verify
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
 BUNDLED = sized("math-small", MODEL)

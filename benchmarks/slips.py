@@ -20,10 +20,10 @@ from scipy.stats import binomtest
 
 import ssae
 from scale import sized
-from ssae.checking.calculations.arithmetic import calculations
-from ssae.checking.calculations.slips import slips
 from ssae.checking.check import check_each
+from ssae.checking.false_calculations import slips
 from ssae.traces import FOLDS, Trace, question_hash
+from ssae.traces.calculations.arithmetic import calculations
 
 THINKING = ["thinking/maths.jsonl.xz"]
 SETS = {
@@ -77,7 +77,7 @@ def share(hits: int, total: int) -> str:
 def false_calculations(args: argparse.Namespace) -> None:
     rules: dict[str, Callable[[str, str], bool]] = {"pattern": by_pattern, "rule": by_rule}
     if args.released:
-        verify = runpy.run_path(str(args.released / "ssae/checking/calculations/arithmetic.py"))["verify"]
+        verify = runpy.run_path(str(args.released / "ssae/probing/arithmetic.py"))["verify"]
         rules["released"] = lambda text, _: bool(re.search("[0-9]", text)) and verify(text) is False
     for name, files in SETS.items():
         traces = read(args, files)

@@ -22,7 +22,7 @@ from .analysis.stats import stats as stats
 from .analysis.stats_tables import Statistics as Statistics
 from .pipeline import run as run
 from .checking.check import Checked as Checked, check as check, first_errors as first_errors
-from .checking.probes.probe import probe as probe
+from .checking.probe import probe as probe
 from .checking.probes.probing import Probing as Probing
 from .steering.directions.fit_directions import directions as directions
 from .features.editing.editor import StepEditor as StepEditor

@@ -18,10 +18,10 @@ import numpy as np
 from ssae import bundled
 from ssae._version import __version__
 from ssae.backbone.pretrained import Loaded
-from ssae.checking import checker as checkers
-from ssae.checking.checker import find_checker
+from ssae.checking.checker import checker as checkers
+from ssae.checking.checker.checker import find_checker
+from ssae.checking.probe import probe_into
 from ssae.checking.probes import probing as probings
-from ssae.checking.probes.probe import probe_into
 from ssae.checking.probes.probe_config import RUN_STEPS, ProbeConfig
 from ssae.checking.voting import votes as votings
 from ssae.checking.voting.scores import Scorer

@@ -9,15 +9,15 @@ from scipy import sparse, special
 
 import ssae
 from ssae.checking.check import checked_trace
-from ssae.checking.checker import Checker, Linear
-from ssae.checking.checker_training import _score
-from ssae.checking.evidence import Evidence
-from ssae.checking.first_errors import NONE, best_threshold
+from ssae.checking.checker.checker import Checker, Linear
+from ssae.checking.checker.checker_training import _score
+from ssae.checking.checker.evidence import Evidence
+from ssae.checking.checker.first_errors import NONE, best_threshold
+from ssae.checking.checker.regression import LabelledSteps, Regression
 from ssae.checking.probes.data import choose_data, traces_of
 from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.checking.probes.splits import Partition
-from ssae.checking.regression import LabelledSteps, Regression
-from ssae.checking.signals import SIGNALS
+from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.voting.scores import Scorer
 from ssae.settings import Use
 from ssae.store.inputs import Inputs

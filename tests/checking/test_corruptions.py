@@ -3,9 +3,9 @@ from collections import Counter
 
 import numpy as np
 
-from ssae.checking.calculations.arithmetic import verify
-from ssae.checking.corruptions import ELSEWHERE, corruptions, is_sound
+from ssae.checking.probes.corruptions import ELSEWHERE, corruptions, is_sound
 from ssae.traces import question_fold
+from ssae.traces.calculations.arithmetic import verify
 from ssae.traces.planted import planted_traces
 
 TRACES = {trace.id: trace for trace in planted_traces(200, wrong_share=0)}

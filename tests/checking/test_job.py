@@ -9,10 +9,10 @@ import pytest
 
 import ssae
 import tiny
-from ssae.checking import regression
-from ssae.checking.checker import require_checker
+from ssae.checking.checker import regression
+from ssae.checking.checker.checker import require_checker
 from ssae.checking.probes.views import Views
-from ssae.checking.readings import Reading, Steps
+from ssae.checking.steps.readings import Reading, ReadSteps
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import question_fold
@@ -143,7 +143,7 @@ def test_a_step_read_in_parts_gets_one_row_and_an_empty_one_gets_none():
     assert [model.layout.text(ids) for ids in reading.token_ids] == [step.text for step in trace.steps[::2]]
     sums = [logprobs.sum() for logprobs in reading.token_logprobs]
     np.testing.assert_allclose(sums, model.encode(trace, logprobs=True).logprobs[::2], atol=1e-4)
-    views = Views(inputs, Steps([reading]), [0])
+    views = Views(inputs, ReadSteps([reading]), [0])
     assert [views[name].shape[0] for name in ("signals", "context", "token_sae_last")] == [2, 2, 2]
     states = model.read_states(inputs.corpus.windows_of(0)).middle.numpy()
     last_step = states[-len(reading.token_ids[-1]) :]
@@ -175,7 +175,7 @@ def test_probes_whose_figure_could_not_be_written_are_unfinished_and_can_be_redo
         ssae.probe, tiny.sums(20), trained, tmp_path / "out", targets=["correctness"], inputs=["naive"]
     )
     with (
-        patch("ssae.checking.probes.probe.save_figure", side_effect=OSError("No space")),
+        patch("ssae.checking.probe.save_figure", side_effect=OSError("No space")),
         pytest.raises(OSError),
     ):
         probe()

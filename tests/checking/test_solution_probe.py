@@ -10,14 +10,21 @@ import pytest
 
 import ssae
 import tiny
-from ssae.checking.calculations.formulas import false_equations
-from ssae.checking.checker import require_checker
-from ssae.checking.concerns import KINDS, concerns_of
-from ssae.checking.familiarity import Familiarity
-from ssae.checking.signals import CLAIMS, claim_signals
-from ssae.checking.solution_probe import FALSE_CALCULATION, INPUTS, LENGTH, STEPS, SolutionProbe, Thresholds
+from ssae.checking.checker.checker import require_checker
+from ssae.checking.checker.concerns import KINDS, concerns_of
+from ssae.checking.checker.familiarity import Familiarity
+from ssae.checking.checker.solution_probe import (
+    FALSE_CALCULATION,
+    INPUTS,
+    LENGTH,
+    STEPS,
+    SolutionProbe,
+    Thresholds,
+)
+from ssae.checking.steps.signals import CLAIMS, claim_signals
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
+from ssae.traces.calculations.formulas import false_equations
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 SHOP = "A shop has 8 boxes of 6 eggs and breaks 3. How many eggs are left?"

@@ -4,8 +4,15 @@ import torch
 from scipy import optimize, special
 from sklearn import metrics
 
-from ssae.checking.evidence import Evidence
-from ssae.checking.first_errors import NONE, SOMEWHERE, best_threshold, labelled_error, score_errors, suspect
+from ssae.checking.checker.evidence import Evidence
+from ssae.checking.checker.first_errors import (
+    NONE,
+    SOMEWHERE,
+    best_threshold,
+    labelled_error,
+    score_errors,
+    suspect,
+)
 from ssae.checking.probes import fitting as probes
 from ssae.checking.probes.splits import Partition
 from ssae.checking.probes.targets import FirstToken, Verdict

@@ -8,7 +8,7 @@ import pytest
 
 import ssae
 import tiny
-from ssae.checking.readings import _are_digits
+from ssae.checking.steps.readings import _are_digits
 
 RIGHT, WRONG = tiny.sums(12, 3, wrong_share=0), tiny.sums(12, 3, wrong_share=1)
 # Pools lie scattered, and some agree, so that a vote looks up some traces in another order than the store's.

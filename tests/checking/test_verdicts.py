@@ -6,8 +6,8 @@ import pytest
 
 import ssae
 import tiny
-from ssae.checking.calculations.slips import REACH, slips
-from ssae.checking.checker import TRAIN_ONE, Checker, Opinion
+from ssae.checking.checker.checker import TRAIN_ONE, Checker, Opinion
+from ssae.checking.false_calculations import REACH, slips
 from ssae.checking.verdicts import verdict_of
 
 SLIP = "That makes 44 + 6 = 48 people."

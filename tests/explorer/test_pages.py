@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import ssae
 import tiny
-from ssae.checking.checker import Checker, Opinion
+from ssae.checking.checker.checker import Checker, Opinion
 
 expect.set_options(timeout=30_000)
 

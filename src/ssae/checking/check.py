@@ -11,13 +11,13 @@ import numpy as np
 from scipy import special
 
 from ssae import bundled
-from ssae.checking.acts import ActReader, acts_in
-from ssae.checking.calculations.slips import Acts, Slip, slips
-from ssae.checking.checker import Checker, Opinion, find_checker, require_checker
-from ssae.checking.first_errors import NONE, labelled_error, score_errors, suspect
+from ssae.checking.checker.checker import Checker, Opinion, find_checker, require_checker
+from ssae.checking.checker.first_errors import NONE, labelled_error, score_errors, suspect
+from ssae.checking.false_calculations import Acts, Slip, slips
 from ssae.checking.probes.probing import FirstErrors
-from ssae.checking.readings import Reading, steps_with_text
-from ssae.checking.signals import CONCERNS, SIGNALS
+from ssae.checking.step_moves import ActReader, acts_in
+from ssae.checking.steps.readings import Reading, steps_with_text
+from ssae.checking.steps.signals import CONCERNS, SIGNALS
 from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
 from ssae.features import explanation as explanations

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ssae.checking.calculations.slips import REACH, Slip
-from ssae.checking.checker import TRAIN_ONE, Opinion
+from ssae.checking.checker.checker import TRAIN_ONE, Opinion
+from ssae.checking.false_calculations import REACH, Slip
 from ssae.traces import Trace
 
 Verdict = Literal["wrong", "suspect", "passed", "unknown"]

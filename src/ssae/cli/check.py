@@ -89,7 +89,7 @@ def _as_json(result: "Checked", with_reasons: bool) -> dict[str, Any]:
 
 def main(command: Check, settings: Settings) -> None:
     from ssae.checking.check import check_each, first_errors
-    from ssae.checking.checker import TRAIN_ONE
+    from ssae.checking.checker.checker import TRAIN_ONE
 
     if command.explanation and command.json and not command.reasons:
         raise SSAEError("--explanation labels the reasons, which --json prints only with --reasons.")

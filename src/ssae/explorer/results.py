@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from ssae.checking import checker as checkers
-from ssae.checking.acts import ActReader
+from ssae.checking.checker import checker as checkers
 from ssae.checking.probes import probing as probings
 from ssae.checking.probes.probes_plot import probe_figure
+from ssae.checking.step_moves import ActReader
 from ssae.checking.voting import votes as votings
 from ssae.checking.voting.votes_plot import voting_figure
 from ssae.errors import SSAEError

@@ -1,1 +1,1 @@
-"""`probe`: what can be read from the code, beside baselines (Table 1)."""
+"""The paper's probes: what can be read from the code, beside baselines (Table 1)."""

@@ -7,9 +7,9 @@ from itertools import groupby
 
 import numpy as np
 
-from ssae.checking.corruptions import corruptions, is_sound
+from ssae.checking.probes.corruptions import corruptions, is_sound
 from ssae.checking.probes.probe_config import ProbeConfig
-from ssae.checking.readings import Reading, read_chosen, steps_with_text
+from ssae.checking.steps.readings import Reading, read_chosen, steps_with_text
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.store.inputs import Inputs

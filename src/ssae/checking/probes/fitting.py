@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from ssae.checking.probes.probe_config import Kind
-from ssae.checking.probes.targets import Task
+from ssae.checking.probes.targets import ProbeTask
 from ssae.checking.probes.views import Matrix
 
 _WIDTHS = (1024, 512)  # The paper's.
@@ -42,7 +42,7 @@ def _network(kind: Kind, width: int, naive: Tensor) -> nn.Module:
 
 
 def fit(
-    kind: Kind, values: Tensor, task: Task, training: np.ndarray, validation: np.ndarray, seed: int
+    kind: Kind, values: Tensor, task: ProbeTask, training: np.ndarray, validation: np.ndarray, seed: int
 ) -> nn.Module:
     """Train with Adam from a high rate. After each setback, go on from the best state at a quarter of it."""
     device, wanted = values.device, task.wanted.to(values.device)

@@ -9,19 +9,20 @@ import numpy as np
 import torch
 
 from ssae.backbone.context import Context
-from ssae.checking.calculations.arithmetic import NUMBER, value_of, verify
-from ssae.checking.corruptions import is_sound
 from ssae.checking.probes import judge
+from ssae.checking.probes.corruptions import is_sound
 from ssae.checking.probes.probe_config import ProbeConfig, Source
 from ssae.checking.probes.probing import Agreement
-from ssae.checking.probes.targets import Amount, Choice, FirstToken, Target, Verdict
+from ssae.checking.probes.targets import Amount, Choice, FirstToken, ProbeTarget, Verdict
 from ssae.checking.probes.views import Views
-from ssae.checking.readings import Steps
+from ssae.checking.steps.readings import ReadSteps
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.llm import LLM
 from ssae.store.inputs import Inputs
 from ssae.traces import Trace
+from ssae.traces.calculations.arithmetic import verify
+from ssae.traces.calculations.expressions import NUMBER, value_of
 
 BUILT_IN = ("length", "first_token", "correctness", "logicality", "reconstructed")
 _SOURCES = {
@@ -74,7 +75,7 @@ def require_labels(traces: Sequence[Trace], config: ProbeConfig, has_judge: bool
             _column(name, [step.metadata.get(name) for trace in traces for step in trace.steps])
 
 
-def _column(name: str, cells: Sequence[Any]) -> Target:
+def _column(name: str, cells: Sequence[Any]) -> ProbeTarget:
     """Make a target of one of the data's columns. A list, such as of tags, counts as one value."""
     source, filled = f"the column {name}", [cell for cell in cells if cell is not None and cell == cell]
     if all(isinstance(cell, int | float) for cell in filled):
@@ -92,11 +93,11 @@ def _last_number(text: str) -> Any:
     return value_of(numbers[-1]) if (numbers := NUMBER.findall(text)) else None
 
 
-class Labels:
+class ProbeLabels:
     """The first `given` steps are the user's. The others belong to corrupted copies of traces."""
 
     def __init__(
-        self, inputs: Inputs, views: Views, steps: Steps, given: int, config: ProbeConfig, llm: LLM | None
+        self, inputs: Inputs, views: Views, steps: ReadSteps, given: int, config: ProbeConfig, llm: LLM | None
     ) -> None:
         self._inputs, self._views, self._steps, self._config, self._llm = inputs, views, steps, config, llm
         self._places = steps.places[:given]
@@ -158,7 +159,7 @@ class Labels:
                 advance(len(chosen))
         return is_same
 
-    def target(self, name: str) -> Target:
+    def target(self, name: str) -> ProbeTarget:
         """The labels of every target except correctness, which has its own sources."""
         tokens = self._steps.token_ids[: len(self._places)]
         match name:

@@ -18,7 +18,7 @@ LOWER_IS_BETTER = ("rmse", "perplexity")
 
 
 @dataclass(frozen=True)
-class Row:
+class ProbeRow:
     input: str
     probe: str
     """linear or mlp; none for the naive baseline."""
@@ -39,9 +39,9 @@ class Table:
     """The steps and the questions that were scored."""
     headline: str
     """The metric that rows are compared by."""
-    rows: tuple[Row, ...]
+    rows: tuple[ProbeRow, ...]
 
-    def better_than_code(self) -> list[Row]:
+    def better_than_code(self) -> list[ProbeRow]:
         """The baselines that beat the code, with an interval that leaves out zero."""
         return [row for row in self.rows if row.code_lead and row.code_lead.high < 0]
 

@@ -7,22 +7,22 @@ import torch
 
 from ssae.checking.probes import fitting as probes
 from ssae.checking.probes.probe_config import ProbeConfig
-from ssae.checking.probes.probing import LOWER_IS_BETTER, Row, Table
+from ssae.checking.probes.probing import LOWER_IS_BETTER, ProbeRow, Table
 from ssae.checking.probes.splits import Partition, Split
-from ssae.checking.probes.targets import Amount, Target, Task
+from ssae.checking.probes.targets import Amount, ProbeTarget, ProbeTask
 from ssae.checking.probes.views import Views
 from ssae.console import log, progress
 from ssae.resampling import bootstrap_each, estimate
 
 
-def _shuffled(task: Task, split: Split, seed: int) -> Task:
+def _shuffled(task: ProbeTask, split: Split, seed: int) -> ProbeTask:
     wanted, rows = task.wanted.clone(), np.append(split.training, split.validation)
     wanted[rows] = wanted[np.random.default_rng(seed).permutation(rows)]
     return task._replace(wanted=wanted)
 
 
 def _predictions(
-    target: Target, splits: list[Split], views: Views, config: ProbeConfig, device: torch.device
+    target: ProbeTarget, splits: list[Split], views: Views, config: ProbeConfig, device: torch.device
 ) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each row's input and probe, and its predictions for the scored steps of all splits."""
     tasks = [target.task(split.training) for split in splits]
@@ -49,7 +49,7 @@ def _predictions(
 
 
 def probe_target(
-    target: Target, partition: Partition, views: Views, config: ProbeConfig, device: torch.device
+    target: ProbeTarget, partition: Partition, views: Views, config: ProbeConfig, device: torch.device
 ) -> Table | None:
     """Probe one target from every input. If its labels are too few, warn and return None."""
     splits = list(partition.splits(~np.isnan(target.values)))
@@ -69,5 +69,5 @@ def probe_target(
     for (name, kind), figures in draws.items():
         code = draws.get(("code", config.probes[0] if kind == "none" else kind)) if name != "code" else None
         lead = estimate(sign * (code[target.headline] - figures[target.headline])) if code else None
-        found.append(Row(name, kind, {key: estimate(values) for key, values in figures.items()}, lead))
+        found.append(ProbeRow(name, kind, {key: estimate(values) for key, values in figures.items()}, lead))
     return Table(target.name, target.labels, len(rows), len(set(questions)), target.headline, tuple(found))

@@ -17,7 +17,7 @@ _PRIOR_STEPS = 512  # Enough contexts to tell how the backbone tends to open a s
 _UNIFORM_SHARE = 0.05  # So that no token is impossible.
 
 
-class Task(NamedTuple):
+class ProbeTask(NamedTuple):
     """A target, prepared for one probe from that probe's training steps."""
 
     wanted: Tensor
@@ -26,11 +26,11 @@ class Task(NamedTuple):
     """[outputs]: the best output for a probe that is shown nothing."""
     loss: Callable[[Tensor, Tensor], Tensor]
     predictions: Callable[[Tensor, np.ndarray], np.ndarray]
-    """From the outputs for some steps to what `Target.metrics` takes, [steps, 2]."""
+    """From the outputs for some steps to what `ProbeTarget.metrics` takes, [steps, 2]."""
 
 
 @dataclass(frozen=True)
-class Target(ABC):
+class ProbeTarget(ABC):
     name: str
     labels: str
     """Where its values come from."""
@@ -40,20 +40,20 @@ class Target(ABC):
     headline: ClassVar[str]
 
     @abstractmethod
-    def task(self, rows: np.ndarray) -> Task: ...
+    def task(self, rows: np.ndarray) -> ProbeTask: ...
 
     @abstractmethod
     def metrics(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, Metric]: ...
 
 
-class Amount(Target):
+class Amount(ProbeTarget):
     """A number, which is predicted by regression."""
 
     headline = "rmse"
 
-    def task(self, rows: np.ndarray) -> Task:
+    def task(self, rows: np.ndarray) -> ProbeTask:
         centre, spread = self.values[rows].mean(), self.values[rows].std() or 1.0
-        return Task(
+        return ProbeTask(
             torch.from_numpy((self.values - centre) / spread).float(),
             torch.zeros(1),
             lambda outputs, wanted: F.mse_loss(outputs[:, 0], wanted),
@@ -70,12 +70,12 @@ def _log_shares(classes: np.ndarray, count: int) -> Tensor:
     return (seen / seen.sum()).log()
 
 
-class Choice(Target):
+class Choice(ProbeTarget):
     """Classes numbered from 0. Predictions are the true class's log-probability, and the likeliest class."""
 
     headline = "balanced_accuracy"
 
-    def task(self, rows: np.ndarray) -> Task:
+    def task(self, rows: np.ndarray) -> ProbeTask:
         classes = np.nan_to_num(self.values).astype(int)
 
         def predictions(outputs: Tensor, scored: np.ndarray) -> np.ndarray:
@@ -83,7 +83,7 @@ class Choice(Target):
             return np.stack([logprobs[np.arange(len(scored)), classes[scored]], logprobs.argmax(1)], 1)
 
         naive = _log_shares(classes[rows], classes.max() + 1)
-        return Task(torch.from_numpy(classes), naive, F.cross_entropy, predictions)
+        return ProbeTask(torch.from_numpy(classes), naive, F.cross_entropy, predictions)
 
     def metrics(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, Metric]:
         truth, predicted = self.values[rows], predictions[:, 1]
@@ -93,14 +93,14 @@ class Choice(Target):
         }
 
 
-class Verdict(Target):
+class Verdict(ProbeTarget):
     """1 or 0. Predictions are the log-odds of 1, and how far they lie above the training steps' odds."""
 
     headline = "auroc"
 
-    def task(self, rows: np.ndarray) -> Task:
+    def task(self, rows: np.ndarray) -> ProbeTask:
         odds = _log_shares(self.values[rows].astype(int), 2).diff()
-        return Task(
+        return ProbeTask(
             torch.from_numpy(self.values).float(),
             odds,
             lambda outputs, wanted: F.binary_cross_entropy_with_logits(outputs[:, 0], wanted),
@@ -118,7 +118,7 @@ class Verdict(Target):
 
 
 @dataclass(frozen=True)
-class FirstToken(Target):
+class FirstToken(ProbeTarget):
     """A token of the vocabulary. Those that open fewer than two training steps share one output.
 
     Its probability is divided among them in one way for every step and input: by the training steps' counts,
@@ -130,7 +130,7 @@ class FirstToken(Target):
 
     headline = "perplexity"
 
-    def task(self, rows: np.ndarray) -> Task:
+    def task(self, rows: np.ndarray) -> ProbeTask:
         tokens = np.nan_to_num(self.values).astype(int)
         prior = self.openings(rows[:: len(rows) // _PRIOR_STEPS + 1])
         counts = np.bincount(tokens[rows], minlength=len(prior))
@@ -150,7 +150,7 @@ class FirstToken(Target):
             return np.stack([of_truth, predicted], 1)
 
         naive = _log_shares(classes[tokens[rows]], len(common) + 1)
-        return Task(torch.from_numpy(classes[tokens]), naive, F.cross_entropy, predictions)
+        return ProbeTask(torch.from_numpy(classes[tokens]), naive, F.cross_entropy, predictions)
 
     def metrics(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, Metric]:
         likelihood = resampling.mean(predictions[:, 0])

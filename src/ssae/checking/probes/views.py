@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ssae.checking.readings import Steps
-from ssae.checking.signals import LOGPROBS, POSITION
+from ssae.checking.steps.readings import ReadSteps
+from ssae.checking.steps.signals import LOGPROBS, POSITION
 from ssae.sae.encoding import step_numbers
 from ssae.sae.token_sae import TokenCodes, token_codes, train_token_sae
 from ssae.store.inputs import Inputs
@@ -47,7 +47,7 @@ class Views:
     The words and the token SAE are fitted, without labels, to the traces with the numbers in `fitted`.
     """
 
-    def __init__(self, inputs: Inputs, steps: Steps, fitted: Sequence[int]) -> None:
+    def __init__(self, inputs: Inputs, steps: ReadSteps, fitted: Sequence[int]) -> None:
         self._inputs = inputs.of([reading.trace for reading in steps.readings])
         self._steps, self._fitted = steps, fitted
         # The backbone also reads the steps without text, so its rows are more than ours.

@@ -8,10 +8,10 @@ from typing import get_args
 import numpy as np
 from scipy import special
 
-from ssae.checking.checker import Checker, require_checker
-from ssae.checking.concerns import concerns_of
-from ssae.checking.readings import Reading, read_chosen
-from ssae.checking.solution_probe import SolutionProbe, inputs_of, with_steps
+from ssae.checking.checker.checker import Checker, require_checker
+from ssae.checking.checker.concerns import concerns_of
+from ssae.checking.checker.solution_probe import SolutionProbe, inputs_of, with_steps
+from ssae.checking.steps.readings import Reading, read_chosen
 from ssae.checking.voting.ballots import Ballots
 from ssae.checking.voting.vote_config import Aggregate, OfSteps
 from ssae.console import progress

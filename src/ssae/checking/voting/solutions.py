@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssae._version import __version__
-from ssae.checking.checker import Checker
+from ssae.checking.checker.checker import Checker
 from ssae.checking.voting import methods
 from ssae.checking.voting.ballots import ABSTAINS, Ballots
 from ssae.checking.voting.methods import TAUS, Option, Rule, tuned

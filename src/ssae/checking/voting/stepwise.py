@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from ssae._version import __version__
-from ssae.checking.calculations.arithmetic import NUMBER, calculations, value_of
 from ssae.checking.voting.methods import compared
 from ssae.checking.voting.scores import Scorer
 from ssae.checking.voting.trust import UNFAMILIAR, default_tau
@@ -23,6 +22,8 @@ from ssae.llm.questions import Question, prompt_template
 from ssae.llm.stepping import Draft, Line, step_in, write_stepwise
 from ssae.traces import Step, Trace, extract_answer, group_answers, make_trace, question_hash, same_answer
 from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.calculations.arithmetic import calculations
+from ssae.traces.calculations.expressions import NUMBER, value_of
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Whether a vote trusts its checker by default, and what the user is told where it does not."""
 
-from ssae.checking.checker import Checker
+from ssae.checking.checker.checker import Checker
 from ssae.checking.voting.vote_config import USUAL_TAU
 
 _UNPROVEN = (

@@ -13,10 +13,10 @@ from functools import cached_property
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from ssae.checking.calculations.arithmetic import NUMBER, value_of
 from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
 from ssae.traces import Trace
 from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.calculations.expressions import NUMBER, value_of
 
 NAMES = USUAL_MOVES + USUAL_MARKS
 """What the rules can judge."""

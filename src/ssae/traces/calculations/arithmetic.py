@@ -1,8 +1,8 @@
 """The calculations that a step spells out, and whether they hold.
 
-A calculation is called false only if the text asserts it (`claims`), no reading of it holds (`expressions`),
-and no usual way of writing explains it (`conventions`). What cannot be read is left out: algebra, times of
-day, and anything that may be part of a longer expression.
+A calculation is called false only if the text asserts it (`assertions`), no reading of it holds
+(`expressions`), and no usual way of writing explains it (`conventions`). What cannot be read is left out:
+algebra, times of day, and anything that may be part of a longer expression.
 """
 
 import math
@@ -12,21 +12,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
 
-from ssae.checking.calculations.claims import is_asserted
-from ssae.checking.calculations.conventions import Equation, may_be_meant_otherwise
-from ssae.checking.calculations.expressions import (
+from ssae.traces.calculations.assertions import is_asserted
+from ssae.traces.calculations.conventions import Equation, may_be_meant_otherwise
+from ssae.traces.calculations.expressions import (
     CALCULATING,
     JOINING,
-    NUMBER,
-    Token,
+    MathToken,
     is_tight,
     readings,
     spelled,
     tokens_of,
-    value_of,
 )
-
-__all__ = ["NUMBER", "Calculation", "Token", "calculations", "value_of", "verify"]
 
 _SIGN = re.compile(r"(?:[=≈]|approx|is |equals |gives |makes |leaves |comes to )[^0-9]{0,24}[0-9]")
 """Most steps of thinking have none, and are not worth cutting into tokens."""
@@ -39,8 +35,8 @@ _MOST_PLACES = 8  # A value that needs more is shown rounded.
 class Calculation:
     """An expression with at least one operation, an equals sign, and what follows it."""
 
-    left: tuple[Token, ...]
-    right: tuple[Token, ...]
+    left: tuple[MathToken, ...]
+    right: tuple[MathToken, ...]
     value: Fraction
     """The value of the left side, in its plainest reading."""
     holds: bool
@@ -75,21 +71,21 @@ class Calculation:
         return f"{spelled(self.left)} is {self.result}, not {spelled(self.right)}"
 
 
-def _run(tokens: Sequence[Token], inner: str, outer: str) -> tuple[list[Token], Token | None]:
+def _run(tokens: Sequence[MathToken], inner: str, outer: str) -> tuple[list[MathToken], MathToken | None]:
     """The tokens that may make one expression, going away from an equals sign, and the one that ends them."""
     depth = 0
     for at, token in enumerate(tokens):
         depth += (token.kind == inner) - (token.kind == outer)
         if token.kind not in _PARTS or depth < 0:
             return list(tokens[:at]), token
-    return list(tokens), None if len(tokens) < _LONGEST_SIDE else Token("unknown", "", 0, 0)
+    return list(tokens), None if len(tokens) < _LONGEST_SIDE else MathToken("unknown", "", 0, 0)
 
 
-def _calculates(word: Token, but: Sequence[str]) -> bool:
+def _calculates(word: MathToken, but: Sequence[str]) -> bool:
     return bool(CALCULATING.fullmatch(word.text.lower())) and word.text.lower() not in but
 
 
-def _left(tokens: Sequence[Token]) -> list[Token]:
+def _left(tokens: Sequence[MathToken]) -> list[MathToken]:
     run, end = _run(tokens[::-1], "close", "open")
     run.reverse()
     for at in range(len(run) - 1, 0, -1):  # In "he has 5 bags holding 5 * 3", the expression starts late.
@@ -108,7 +104,7 @@ def _left(tokens: Sequence[Token]) -> list[Token]:
     return run if is_sign or JOINING.fullmatch(end.text) else []
 
 
-def _line_before(tokens: Sequence[Token]) -> list[Token]:
+def _line_before(tokens: Sequence[MathToken]) -> list[MathToken]:
     r"""The left side of a sign that continues the formula above it, as in "Sum = 3 + 4 \\ Sum = 7"."""
     kinds = "".join({"equals": "=", "stop": "|", "word": "w"}.get(t.kind, "n") for t in tokens)
     kinds = "".join("|" if token.text == "\n" else kind for token, kind in zip(tokens, kinds, strict=True))
@@ -119,7 +115,7 @@ def _line_before(tokens: Sequence[Token]) -> list[Token]:
     return line if is_same and _right(line) == line else []
 
 
-def _right(tokens: Sequence[Token]) -> list[Token]:
+def _right(tokens: Sequence[MathToken]) -> list[MathToken]:
     run, end = _run(tokens, "open", "close")
     for at in range(1, len(run)):
         is_apart = run[at - 1].unit or (run[at].text == "(" and run[at].start > run[at - 1].end)
@@ -135,7 +131,7 @@ def _right(tokens: Sequence[Token]) -> list[Token]:
     return run
 
 
-def _agrees(value: Fraction, stated: Fraction, right: Sequence[Token], is_rough: bool) -> bool:
+def _agrees(value: Fraction, stated: Fraction, right: Sequence[MathToken], is_rough: bool) -> bool:
     """Whether `stated` is `value`, or `value` rounded either way to the places that are shown."""
     places = max(token.places for token in right)
     if places or sum(token.kind == "number" for token in right) == 1:
@@ -146,7 +142,7 @@ def _agrees(value: Fraction, stated: Fraction, right: Sequence[Token], is_rough:
     return value == stated or (is_rough and math.isclose(value, stated, rel_tol=0.02))
 
 
-def _repeats(tokens: Sequence[Token]) -> bool:
+def _repeats(tokens: Sequence[MathToken]) -> bool:
     """Whether a number, such as 0.33 or 6.67, stands for a third or a sixth."""
     return any(re.search(r"\.[0-9]*(33|6[67]|17)$", token.text) for token in tokens)
 

@@ -6,12 +6,11 @@ from functools import cache
 import numpy as np
 
 from ssae import resampling
-from ssae.checking.checker import Solutions, VotesBy
-from ssae.checking.concerns import concerns_of
-from ssae.checking.first_errors import NONE
-from ssae.checking.probes.probing import VerdictScore
-from ssae.checking.regression import LEAST_FOLDS, LabelledSteps, Regression
-from ssae.checking.solution_probe import (
+from ssae.checking.checker.checker import Solutions, VotesBy
+from ssae.checking.checker.concerns import concerns_of
+from ssae.checking.checker.first_errors import NONE
+from ssae.checking.checker.regression import LEAST_FOLDS, LabelledSteps, Regression
+from ssae.checking.checker.solution_probe import (
     FALSE_CALCULATION,
     LENGTH,
     SolutionProbe,
@@ -19,6 +18,7 @@ from ssae.checking.solution_probe import (
     inputs_of,
     with_steps,
 )
+from ssae.checking.probes.probing import VerdictScore
 from ssae.traces import Trace
 
 _LEAST_POOLS = 25

@@ -11,9 +11,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
-from ssae.checking.calculations.arithmetic import Calculation, calculations
-from ssae.checking.calculations.expressions import NUMBER, value_of
 from ssae.traces import Trace, extract_answer
+from ssae.traces.calculations.arithmetic import Calculation, calculations
+from ssae.traces.calculations.expressions import NUMBER, value_of
 
 Acts = Callable[[Sequence[int]], Mapping[int, frozenset[str]]]
 """Gives the move and the marks of the steps with these numbers, for those that it can."""

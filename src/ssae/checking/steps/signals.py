@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from ssae.checking.calculations.arithmetic import NUMBER, calculations, value_of
-from ssae.checking.calculations.formulas import false_equations
 from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.calculations.arithmetic import calculations
+from ssae.traces.calculations.expressions import NUMBER, value_of
+from ssae.traces.calculations.formulas import false_equations
 
 POSITION = ("position", "first step", "length", "length of the steps before", "length of the question")
 LOGPROBS = (

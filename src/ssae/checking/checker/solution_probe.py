@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy import optimize, special
 
-from ssae.checking.concerns import KINDS
+from ssae.checking.checker.concerns import KINDS
 from ssae.traces import Trace
 
 Level = Literal["wrong", "suspect", "passed"]

@@ -6,9 +6,16 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import optimize, sparse
 
-from ssae.checking.checker import Linear
-from ssae.checking.evidence import Evidence
-from ssae.checking.first_errors import NONE, SOMEWHERE, Suspect, best_threshold, labelled_error, suspect
+from ssae.checking.checker.checker import Linear
+from ssae.checking.checker.evidence import Evidence
+from ssae.checking.checker.first_errors import (
+    NONE,
+    SOMEWHERE,
+    Suspect,
+    best_threshold,
+    labelled_error,
+    suspect,
+)
 from ssae.checking.probes.splits import Partition
 from ssae.traces import FOLDS
 

@@ -8,13 +8,20 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from ssae.checking.concerns import concerns_of
-from ssae.checking.familiarity import Familiarity
-from ssae.checking.first_errors import suspect
+from ssae.checking.checker.concerns import concerns_of
+from ssae.checking.checker.familiarity import Familiarity
+from ssae.checking.checker.first_errors import suspect
+from ssae.checking.checker.solution_probe import (
+    INPUTS,
+    Level,
+    SolutionProbe,
+    Thresholds,
+    inputs_of,
+    with_steps,
+)
 from ssae.checking.probes.probing import FOLDER
-from ssae.checking.readings import Reading
-from ssae.checking.signals import FIRST_SIGNALS, SIGNALS
-from ssae.checking.solution_probe import INPUTS, Level, SolutionProbe, Thresholds, inputs_of, with_steps
+from ssae.checking.steps.readings import Reading
+from ssae.checking.steps.signals import FIRST_SIGNALS, SIGNALS
 from ssae.errors import SSAEError
 from ssae.files import Format, PathLike
 from ssae.sae.folders import find_record

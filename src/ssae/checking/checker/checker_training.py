@@ -9,15 +9,15 @@ import numpy as np
 from scipy import sparse, special
 
 from ssae import resampling
-from ssae.checking.checker import Checker
-from ssae.checking.familiarity import Familiarity
-from ssae.checking.first_errors import NONE, score_errors
+from ssae.checking.checker.checker import Checker
+from ssae.checking.checker.familiarity import Familiarity
+from ssae.checking.checker.first_errors import NONE, score_errors
+from ssae.checking.checker.regression import LEAST_FOLDS, LabelledSteps, Regression
+from ssae.checking.checker.verdict_training import VerdictTraining
 from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.checking.probes.probing import CheckerScore, VerdictScore
 from ssae.checking.probes.views import Views
-from ssae.checking.regression import LEAST_FOLDS, LabelledSteps, Regression
-from ssae.checking.signals import POSITION, SIGNALS
-from ssae.checking.verdict_training import VerdictTraining
+from ssae.checking.steps.signals import POSITION, SIGNALS
 from ssae.console import log, progress
 from ssae.traces import FOLDS, Trace
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from ssae.checking.calculations.arithmetic import NUMBER, Calculation, Token, calculations, value_of, verify
 from ssae.traces import Trace, question_fold, question_key
+from ssae.traces.calculations.arithmetic import Calculation, calculations, verify
+from ssae.traces.calculations.expressions import NUMBER, MathToken, value_of
 
 _PROBABILITY = 1 / 3
 """Every step is as likely to be corrupted, so that its position says nothing."""
@@ -30,7 +31,7 @@ def _like(value: Fraction, example: str) -> str | None:
     return text if is_alike else None
 
 
-def _with_result(text: str, result: Token, value: Fraction) -> str | None:
+def _with_result(text: str, result: MathToken, value: Fraction) -> str | None:
     """The step says its result again in words, so all later mentions change too."""
     if value == value_of(result.text) or not (new := _like(value, result.text)):
         return None

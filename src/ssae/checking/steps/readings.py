@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from ssae.checking import signals
+from ssae.checking.steps import signals
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace
 from ssae.traces import Trace, question_hash
@@ -60,7 +60,7 @@ def read_chosen(inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | N
     return map(Reading.of, inputs.of(traces).encoded(logprobs=True))
 
 
-class Steps:
+class ReadSteps:
     """The steps of many readings, end to end. A row is a step with text."""
 
     def __init__(self, readings: Iterable[Reading]) -> None:

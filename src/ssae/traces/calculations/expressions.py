@@ -64,7 +64,7 @@ _UNIT_WORDS = 5  # As in "3 pounds per week per dog".
 _MOST_BITS = 900  # Of a power. It bounds the work on one expression.
 
 
-class Token(NamedTuple):
+class MathToken(NamedTuple):
     kind: str
     text: str
     start: int
@@ -82,14 +82,14 @@ class Token(NamedTuple):
         return len(self.text.partition(".")[2]) if self.kind == "number" else 0
 
 
-_NOTHING = Token("other", "", -1, -1)
+_NOTHING = MathToken("other", "", -1, -1)
 
 
 def value_of(number: str) -> Fraction:
     return Fraction(re.sub(r"[^0-9.]", "", number))
 
 
-def _word(token: Token, last: Token, after: Token) -> Token:
+def _word(token: MathToken, last: MathToken, after: MathToken) -> MathToken:
     """A word without its TeX and its power. It becomes a variable if it may be a function or an unknown."""
     text = _WORD.findall(token.text)[0].strip()
     if token.text.startswith("\\"):
@@ -102,10 +102,12 @@ def _word(token: Token, last: Token, after: Token) -> Token:
     return token._replace(text=text, kind="variable" if is_variable else "word")
 
 
-def tokens_of(text: str) -> list[Token]:
+def tokens_of(text: str) -> list[MathToken]:
     """The tokens of `text` without spaces, and with each unit folded into the number before it."""
-    raw = [Token(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(text) if m.lastgroup != "space"]
-    tokens: list[Token] = []
+    raw = [
+        MathToken(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(text) if m.lastgroup != "space"
+    ]
+    tokens: list[MathToken] = []
     for token, after in zip(raw, [*raw[1:], _NOTHING], strict=False):
         last = tokens[-1] if tokens else _NOTHING
         if token.kind == "word":
@@ -130,13 +132,13 @@ def tokens_of(text: str) -> list[Token]:
     return tokens
 
 
-def is_tight(tokens: Sequence[Token]) -> bool:
+def is_tight(tokens: Sequence[MathToken]) -> bool:
     """Whether they are two numbers and an operator with no space between them, as 1/2 is."""
     kinds = [token.kind for token in tokens]
     return kinds == ["number", "operator", "number"] and tokens[2].start - tokens[0].end == 1
 
 
-def _source(tokens: Sequence[Token], percent: bool, tight: bool) -> tuple[str, list[Fraction]]:
+def _source(tokens: Sequence[MathToken], percent: bool, tight: bool) -> tuple[str, list[Fraction]]:
     """Python's spelling, with `n0`, `n1`... for the numbers. If `tight`, 6 / 1/2 is 12 and 1 1/2 is 1.5."""
     pieces: list[str] = []
     numbers: list[Fraction] = []
@@ -192,7 +194,7 @@ def _evaluate(node: Any, numbers: Sequence[Fraction]) -> Fraction:
     raise ValueError
 
 
-def readings(tokens: Sequence[Token]) -> list[Fraction]:
+def readings(tokens: Sequence[MathToken]) -> list[Fraction]:
     """The values that the tokens may stand for, the plainest first. There are none if it is no expression."""
     has_percent, has_bar = any(t.kind == "percent" for t in tokens), any(t.text == "/" for t in tokens)
     values = []
@@ -203,7 +205,7 @@ def readings(tokens: Sequence[Token]) -> list[Fraction]:
     return list(dict.fromkeys(values))
 
 
-def spelled(tokens: Sequence[Token]) -> str:
+def spelled(tokens: Sequence[MathToken]) -> str:
     r"""An expression in plain text, without its units: \frac{9}{12} \cdot 4 m loses its TeX and its m."""
     plain = {"open": "(", "close": ")", "percent": "%", "fraction": ""}
     pieces, closers = [], []

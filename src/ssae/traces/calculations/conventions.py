@@ -9,8 +9,8 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import product
 
-from ssae.checking.calculations.claims import sentence_around
-from ssae.checking.calculations.expressions import Token, is_tight, readings, value_of
+from ssae.traces.calculations.assertions import sentence_around
+from ssae.traces.calculations.expressions import MathToken, is_tight, readings, value_of
 
 _MEASURE = (
     r"(?:sec(?:ond)?|min(?:ute)?|h(?:ou)?r|h|day|week|month|year|decade|cent|dollar|penn(?:y|ie)|nickel|dime"
@@ -61,9 +61,9 @@ class Equation:
 
     text: str
     context: str
-    left: Sequence[Token]
-    sign: Token
-    right: Sequence[Token]
+    left: Sequence[MathToken]
+    sign: MathToken
+    right: Sequence[MathToken]
     goes_on: bool
     """Whether another sign follows the right side."""
 
@@ -92,7 +92,7 @@ class Equation:
         return self.before + self.text[self.span] + sentence_around(self.text, self.span)[1]
 
     @cached_property
-    def numbers(self) -> list[Token]:
+    def numbers(self) -> list[MathToken]:
         return [token for token in (*self.left, *self.right) if token.kind == "number"]
 
     @property
@@ -104,7 +104,7 @@ class Equation:
     def is_sum(self) -> bool:
         return bool(self.operators & {"+", "-"})
 
-    def is_money(self, number: Token) -> bool:
+    def is_money(self, number: MathToken) -> bool:
         opens_maths = number == self.left[0] and re.search(r"\$(?![0-9])", self.after)
         return self.text[number.start - 1 : number.start] in ("$", "€", "£") and not opens_maths
 
@@ -113,7 +113,7 @@ class Equation:
         return any(map(self.is_money, self.numbers))
 
 
-def _shape(tokens: Sequence[Token]) -> str:
+def _shape(tokens: Sequence[MathToken]) -> str:
     """A character for each token: "n+n%" for 50 + 20%."""
     letters = {"number": "n", "percent": "%", "open": "(", "close": ")", "fraction": "f", "power": "p"}
     return "".join(letters.get(token.kind) or token.symbol.replace("**", "^") for token in tokens)
@@ -210,7 +210,7 @@ def _is_share(equation: Equation) -> bool:
     return is_fraction and right == "n" and 0 < equation.values[0] < 1 <= equation.stated[0]
 
 
-def _in_base(tokens: Sequence[Token], base: int) -> set[Fraction]:
+def _in_base(tokens: Sequence[MathToken], base: int) -> set[Fraction]:
     with suppress(ValueError):
         converted = [t._replace(text=str(int(t.text, base))) if t.kind == "number" else t for t in tokens]
         return set(readings(converted))
@@ -241,11 +241,11 @@ def _has_remainder(equation: Equation) -> bool:
     return "/" in equation.operators and "remainder" in equation.sentence.lower()
 
 
-def _parts(equation: Equation) -> Iterator[tuple[Sequence[Token], Sequence[Token]]]:
+def _parts(equation: Equation) -> Iterator[tuple[Sequence[MathToken], Sequence[MathToken]]]:
     """The sides without what a word or a dash may have joined to them."""
     left, right = equation.left, equation.right
     if re.search(r"-\W*$", equation.before):  # It was taken for a bullet, and may be a minus sign.
-        yield [Token("operator", "-", 0, 0), *left], right
+        yield [MathToken("operator", "-", 0, 0), *left], right
     for at, token in enumerate(left[1:], 1):
         is_dash = token.symbol == "-" and (left[at - 1].unit or _NAMED_NUMBER.search(equation.before))
         is_result = at == 1 and equation.before.rstrip(" $").endswith("=")  # 289 * 10 = 2890 + 289 * 3 = 867
@@ -311,7 +311,7 @@ def _has_broken_number(equation: Equation) -> bool:
 def _has_lost_squares(equation: Equation) -> bool:
     """62 + 82 = 100 is what is left of 6² + 8² = 100 in text that has lost its superscripts."""
 
-    def squared(token: Token) -> Token:
+    def squared(token: MathToken) -> MathToken:
         found = re.fullmatch("([0-9]{1,3})2", token.text)
         return token._replace(text=str(int(found[1]) ** 2)) if found else token
 
@@ -321,12 +321,12 @@ def _has_lost_squares(equation: Equation) -> bool:
     return "*" not in equation.operators and bool(set(restored) & set(equation.stated))
 
 
-def _with_long_divisors(tokens: Sequence[Token]) -> set[Fraction]:
+def _with_long_divisors(tokens: Sequence[MathToken]) -> set[Fraction]:
     """The readings in which a bar divides by all the factors that follow it."""
     bracketed = list(tokens)
     for found in reversed(list(re.finditer(r"(?<=/)n(?:/n|(?:[*^]-?n)+)", _shape(tokens)))):
         divisor = slice(*found.span())
-        bracketed[divisor] = [Token("open", "(", 0, 0), *tokens[divisor], Token("close", ")", 0, 0)]
+        bracketed[divisor] = [MathToken("open", "(", 0, 0), *tokens[divisor], MathToken("close", ")", 0, 0)]
     return {*readings(tokens), *readings(bracketed)}
 
 

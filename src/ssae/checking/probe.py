@@ -9,19 +9,19 @@ import numpy as np
 import torch
 
 from ssae._version import __version__
-from ssae.checking import checker as checkers
-from ssae.checking.checker_training import Trained, train_checker
-from ssae.checking.evidence import Evidence
+from ssae.checking.checker import checker as checkers
+from ssae.checking.checker.checker_training import Trained, train_checker
+from ssae.checking.checker.evidence import Evidence
+from ssae.checking.checker.regression import LabelledSteps
 from ssae.checking.probes.data import ProbeData, choose_data, corrupted, traces_of
-from ssae.checking.probes.labels import Labels, require_labels, sources_for
+from ssae.checking.probes.labels import ProbeLabels, require_labels, sources_for
 from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.checking.probes.probes_plot import probe_figure
 from ssae.checking.probes.probing import FOLDER, RECORD, Probing
 from ssae.checking.probes.splits import Partition
 from ssae.checking.probes.table import probe_target
 from ssae.checking.probes.views import Views
-from ssae.checking.readings import Steps
-from ssae.checking.regression import LabelledSteps
+from ssae.checking.steps.readings import ReadSteps
 from ssae.console import log
 from ssae.device import choose_device
 from ssae.figures import save_figure
@@ -74,13 +74,13 @@ def _probed(
     if "answer" in sources and cut_off:
         log.warning("Traces that were cut off, and so have no final answer to label them: %d.", cut_off)
     parts = [*given, *(corrupted(given, config.seed) if "corruptions" in sources else ())]
-    steps = Steps(reading for part in parts for reading in part.readings())
+    steps = ReadSteps(reading for part in parts for reading in part.readings())
     may_train, is_scored = np.array(
         [(part.may_train, part.is_scored) for part in parts for _ in part.traces]
     ).T
     partition = Partition(steps.questions, may_train.repeat(steps.counts), is_scored.repeat(steps.counts))
     views = Views(inputs, steps, np.flatnonzero(may_train[: len(traces)]).tolist())
-    labels = Labels(inputs, views, steps, int(steps.counts[: len(traces)].sum()), config, llm)
+    labels = ProbeLabels(inputs, views, steps, int(steps.counts[: len(traces)].sum()), config, llm)
     verdicts = {source: labels.correctness(source) for source in sources}
     targets = [
         target

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 
-from ssae.checking.calculations.arithmetic import calculations
-from ssae.checking.calculations.expressions import NUMBER, value_of
-from ssae.checking.calculations.formulas import false_equations
-from ssae.checking.signals import numbers_in, variants
+from ssae.checking.steps.signals import numbers_in, variants
 from ssae.traces import Trace, extract_answer
+from ssae.traces.calculations.arithmetic import calculations
+from ssae.traces.calculations.expressions import NUMBER, value_of
+from ssae.traces.calculations.formulas import false_equations
 from ssae.traces.steps.maths import unbreakable_spans
 
 _HEDGE_WORDS = {

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssae.checking.calculations.arithmetic import calculations, verify
-from ssae.checking.signals import ARITHMETIC, arithmetic_signals
+from ssae.checking.steps.signals import ARITHMETIC, arithmetic_signals
+from ssae.traces.calculations.arithmetic import calculations, verify
 
 HOLDING = [
     "She pays 6 toy cars * $2 = $12 in all.",

@@ -1,0 +1,1 @@
+"""The checker: the saved probes that `check` and `vote` use, and their training."""
