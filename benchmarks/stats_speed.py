@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from measuring import cost_of
-from ssae.store.parts import FORMAT, Shard, StoreInfo, write_part
+from ssae.records import CODES_FORMAT
+from ssae.store.parts import Shard, StoreInfo, write_part
 from ssae.store.schema import NESTED, STEP_COLUMNS, Fields
 from ssae.traces import Step, Trace
 
@@ -74,7 +75,9 @@ def write(folder: Path, steps: int, length: int) -> int:
     per_part = per_group * GROUPS_PER_PART
     parts = max(steps // (per_part * length), 1)
     sizes = (FEATURES, parts * per_part, parts * per_part * length, parts, per_part)
-    info = StoreInfo("made-up", "made-up", "none", "float32", *sizes, "0", FORMAT.version, head="made-up")
+    info = StoreInfo(
+        "made-up", "made-up", "none", "float32", *sizes, "0", CODES_FORMAT.version, head="made-up"
+    )
 
     def tables(part: int) -> Iterator[pa.Table]:
         for first in range(part * per_part, (part + 1) * per_part, per_group):

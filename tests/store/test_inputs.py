@@ -11,7 +11,8 @@ import pytest
 import ssae
 import tiny
 from ssae import CodeStore, SSAEError
-from ssae.runs import RUN, RUN_FORMAT
+from ssae.records import RUN_FORMAT
+from ssae.runs import RUN
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import ReadOptions
@@ -34,7 +35,8 @@ def same(first, second):
 def test_a_store_is_read_without_torch(folder):
     program = f"""
 import sys
-from ssae.runs import RUN, RUN_FORMAT
+from ssae.records import RUN_FORMAT
+from ssae.runs import RUN
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 inputs = Inputs.open([{str(folder)!r}], None, Use())

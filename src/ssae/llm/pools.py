@@ -8,15 +8,14 @@ from typing import Any
 
 from ssae._version import __version__
 from ssae.errors import OutdatedError, SSAEError
-from ssae.files import Format, require_same
+from ssae.files import require_same
 from ssae.llm.base import Reply
 from ssae.llm.questions import Question
+from ssae.records import SAMPLES_FORMAT
 from ssae.traces import question_key
 from ssae.traces.files import names
 
-FORMAT = Format("ssae-samples", 1)
-
-_OPENING = json.dumps({"format": FORMAT.name})[:-1].encode()
+_OPENING = json.dumps({"format": SAMPLES_FORMAT.name})[:-1].encode()
 _WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
 _COSTS = ("extra_tokens", "reread_tokens")
 _UNSTEERED: dict[str, Any] = {"steering": None, "choice": None}
@@ -59,7 +58,7 @@ class PoolFile:
             if not (line.startswith(_OPENING) or (is_torn and _OPENING.startswith(line))):
                 raise SSAEError(f"{place} holds something other than samples. Give a new file.")
             try:
-                row = FORMAT.loads(line, Path(place))
+                row = SAMPLES_FORMAT.loads(line, Path(place))
             except SSAEError as error:
                 if not (is_torn and isinstance(error.__cause__, ValueError)):
                     raise
@@ -100,8 +99,6 @@ class PoolFile:
     ) -> None:
         """Append the pool of `question`. `costs` has more fields for each reply."""
         row = {
-            "format": FORMAT.name,
-            "format_version": FORMAT.version,
             "id": question.id,
             "question": question.text,
             "gold": question.gold,
@@ -113,7 +110,7 @@ class PoolFile:
             "sampling": self._sampling,
             "ssae_version": __version__,
         }
-        self._append(json.dumps(row | _metadata(question), default=str) + "\n")
+        self._append(json.dumps(SAMPLES_FORMAT.stamped(row | _metadata(question)), default=str) + "\n")
 
     def _append(self, text: str) -> None:
         with self._path.open("ab") as file:

@@ -1,7 +1,7 @@
 """A saved model: config.json and model.safetensors in one folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ from torch import Tensor
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import PathLike, atomic, file_digest
-from ssae.sae.config import ModelConfig, newer_settings, recorded_settings, released_settings
-from ssae.sae.folders import CHECKPOINTS, CONFIG, FORMAT, resolve
+from ssae.records import MODEL_FORMAT
+from ssae.sae.config import ModelConfig, recorded_settings, released_settings
+from ssae.sae.folders import CHECKPOINTS, CONFIG, resolve
 from ssae.validation import checked
 
 WEIGHTS = "model.safetensors"
@@ -31,7 +32,7 @@ class SavedModel:
 
     @staticmethod
     def read(folder: Path) -> "SavedModel":
-        record = FORMAT.read(folder / CONFIG)
+        record = MODEL_FORMAT.read(folder / CONFIG)
         try:
             settings = released_settings(record["model"]) | record["model"]
             config = checked(ModelConfig, settings, str(folder / CONFIG))
@@ -82,8 +83,7 @@ def write_model(
             "weights_sha256": sha256,
             "provenance": provenance,
         }
-        # A model that needs no newer setting stays in version 1, so that the first release can read it.
-        (FORMAT if newer_settings(config) else replace(FORMAT, version=1)).write(config_draft, record)
+        MODEL_FORMAT.write(config_draft, record)
 
 
 def checkpoints(folder: Path) -> list[Path]:

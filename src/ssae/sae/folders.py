@@ -16,10 +16,11 @@ from huggingface_hub import snapshot_download
 from ssae import bundled
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
-from ssae.files import Format, PathLike, atomic, set_aside
+from ssae.files import PathLike, atomic, set_aside
+from ssae.records import MODEL_FORMAT
 from ssae.runs import CODES, METRICS, MODEL, RUN
 
-FORMAT = Format("ssae-model", 2)
+FORMAT = MODEL_FORMAT
 CONFIG = "config.json"
 CARD = "README.md"
 CHECKPOINTS = "checkpoints"
@@ -40,7 +41,7 @@ def resolve(name: PathLike, revision: str | None = None) -> Path:
             f"{' or '.join(bundled.MODELS)}."
         )
     # The record comes first, so that a language model's id is refused before its weights are fetched.
-    FORMAT.read(_download(str(name), revision=revision, allow_patterns=CONFIG) / CONFIG)
+    MODEL_FORMAT.read(_download(str(name), revision=revision, allow_patterns=CONFIG) / CONFIG)
     return _download(str(name), revision=revision, ignore_patterns=f"{CHECKPOINTS}/*")
 
 

@@ -18,6 +18,7 @@ from ssae.backbone.runtime import DeviceMap, DType
 from ssae.device import choose_device, choose_dtype
 from ssae.errors import SSAEError
 from ssae.files import PathLike, require_free
+from ssae.records import MODEL_FORMAT
 from ssae.sae import checkpoint, folders, hub
 from ssae.sae.bag import BagNetwork
 from ssae.sae.behaviours_only import BehaviourNetwork
@@ -194,7 +195,7 @@ class SSAE(Network):
         folder = Path(folder)
         require_free(folder, folders.CONFIG, "an SSAE")
         if (folder / folders.CONFIG).exists():
-            folders.FORMAT.read(folder / folders.CONFIG)  # Any Hugging Face model has a file of this name.
+            MODEL_FORMAT.read(folder / folders.CONFIG)  # Any Hugging Face model has a file of this name.
         fingerprint = self.backbone.fingerprint
         checkpoint.write_model(folder, self.config, fingerprint, self.weights(), self.provenance)
         if self.folder:

@@ -5,7 +5,7 @@ both directions. The head averages a few such networks.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from ssae.files import atomic, set_aside
 from ssae.sae.behaviours import VIEWS
 from ssae.sae.checkpoint import read_tensors, write_tensors
 from ssae.sae.move_inputs import BUCKETS, SIGNALS, StepInputs
-from ssae.sae.move_record import FORMAT, RECORD, WEIGHTS, HeadRecord
+from ssae.sae.move_record import RECORD, WEIGHTS, HeadRecord
 
 _WORD_SPREAD = 0.05
 """Words start faint, since the states say more and are harder to memorise."""
@@ -156,6 +156,6 @@ def write_head(
         draft.mkdir()
         weights = {name: tensor.half() for name, tensor in ensemble.state_dict().items()}
         sha256 = write_tensors(draft / WEIGHTS, weights)
-        FORMAT.write(draft / RECORD, asdict(HeadRecord(model, tuple(moves), dict(marks), sha256, fitting)))
+        HeadRecord(model, tuple(moves), dict(marks), sha256, fitting).save(draft)
         if folder.exists():
             set_aside(folder)

@@ -5,19 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from ssae.console import log
-from ssae.files import Format, digest
+from ssae.files import digest
+from ssae.records import MOVE_HEAD_FORMAT, StoredRecord
 from ssae.sae.folders import find_record
-from ssae.validation import checked
 
-FORMAT = Format("ssae-move-head", 1)
 FOLDER = "moves"
 RECORD = "head.json"
 WEIGHTS = "head.safetensors"
 
 
 @dataclass(frozen=True)
-class HeadRecord:
+class HeadRecord(StoredRecord):
     """What head.json says."""
+
+    FORMAT = MOVE_HEAD_FORMAT
+    FILE = RECORD
 
     model: str
     """The model's identity."""
@@ -38,7 +40,7 @@ def find_head(model_folder: Path | None, model: str) -> tuple[Path, HeadRecord] 
     """The folder and the record of the head beside the model whose identity is `model`, if it has one."""
     if model_folder is None or not (path := find_record(model_folder, FOLDER, RECORD)):
         return None
-    record = checked(HeadRecord, FORMAT.read(path), str(path))
+    record = HeadRecord.read(path)
     if record.model != model:
         log.warning("%s is for other weights, so it is not used. Run `ssae fit-moves` again.", path.parent)
         return None

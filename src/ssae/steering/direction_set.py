@@ -13,15 +13,15 @@ from safetensors.numpy import load_file, save_file
 
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
-from ssae.files import Format, PathLike, atomic, digest
+from ssae.files import PathLike, atomic, digest
 from ssae.llm.llm_config import Place, SteerConfig
 from ssae.llm.steering import Steering, Target
+from ssae.records import DIRECTIONS_FORMAT
 from ssae.validation import Count, Whole, checked, field_names
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-FORMAT = Format("ssae-directions", 1)
 RECORD = "directions.json"
 VECTORS = "directions.safetensors"
 
@@ -99,7 +99,7 @@ class Directions:
         path = Path(folder).expanduser()
         if not (path / RECORD).is_file():
             raise SSAEError(f"{path} holds no directions. Give the folder that `ssae directions` wrote.")
-        record = checked(_Record, FORMAT.read(path / RECORD), str(path / RECORD))
+        record = checked(_Record, DIRECTIONS_FORMAT.read(path / RECORD), str(path / RECORD))
         try:
             stored = load_file(path / VECTORS)
             moves = {
@@ -134,7 +134,7 @@ class Directions:
             name: {"layer": found.layer, "places": found.places, "fitting": found.fitting}
             for name, found in self.moves.items()
         }
-        FORMAT.write(path / RECORD, vars(self) | {"model": vars(self.model), "moves": moves})
+        DIRECTIONS_FORMAT.write(path / RECORD, vars(self) | {"model": vars(self.model), "moves": moves})
 
     def random(self, seed: int = 0) -> "Directions":
         """A control: vectors of the same norms at the same layers, in directions drawn with `seed`."""

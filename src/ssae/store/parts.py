@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ssae.errors import SSAEError, first_line
-from ssae.files import Format, atomic
+from ssae.files import atomic
+from ssae.records import CODES_FORMAT
 from ssae.validation import checked
 
-FORMAT = Format("ssae-codes", 2)
 PARTS = "part-*.parquet"
 
 _CHECKSUM_MARK = b"ssae-sha256:"
@@ -127,16 +127,13 @@ def read_info(path: Path, verify: bool = True) -> StoreInfo:
         description = (file.metadata.metadata or {}).get(b"ssae", b"{}")
     if verify and (checksum := _checksum(path)) and checksum[1] != checksum[2]:
         raise _damaged(path, "its checksum does not match")
-    return checked(StoreInfo, FORMAT.loads(description, path), str(path))
+    return checked(StoreInfo, CODES_FORMAT.loads(description, path), str(path))
 
 
 def write_part(path: Path, info: StoreInfo, tables: Iterator[pa.Table]) -> None:
     """Write a row group for each table. The first one settles the columns."""
-    record = asdict(info)
-    if info.version == 1:
-        record = dict(itertools.takewhile(lambda item: item[0] != "version", record.items()))
     first = next(tables)
-    schema = first.schema.with_metadata({"ssae": Format(FORMAT.name, info.version).dumps(record)})
+    schema = first.schema.with_metadata({"ssae": CODES_FORMAT.dumps(asdict(info))})
     with atomic(path) as draft:
         with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
             for table in itertools.chain([first], tables):

@@ -17,7 +17,8 @@ from scipy import sparse
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike, changes
-from ssae.runs import CODES, RUN, RUN_FORMAT
+from ssae.records import RUN_FORMAT
+from ssae.runs import CODES, RUN
 from ssae.store import schema
 from ssae.store.parts import PARTS, Shard, StoreInfo, read_info, reading
 from ssae.store.schema import NESTED, StoredTrace

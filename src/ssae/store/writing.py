@@ -12,10 +12,11 @@ from ssae.console import Advance, log, progress
 from ssae.errors import SSAEError
 from ssae.files import require_free, require_same
 from ssae.parallel import Group
+from ssae.records import CODES_FORMAT
 from ssae.sae.model import SSAE
 from ssae.store.columns import encode_tables
 from ssae.store.corpus import Corpus
-from ssae.store.parts import FORMAT, PARTS, Shard, StoreInfo, read_info, write_part
+from ssae.store.parts import PARTS, Shard, StoreInfo, read_info, write_part
 from ssae.store.schema import STEP_COLUMNS_V1
 from ssae.store.states import StateSource
 from ssae.traces import Trace, question_key
@@ -50,7 +51,7 @@ def describe(
         parts=math.ceil(len(bundles) / traces_per_part),
         traces_per_part=traces_per_part,
         ssae_version=__version__,
-        version=FORMAT.version,
+        version=CODES_FORMAT.version,
         groups={name: (numbers.start, numbers.stop) for name, numbers in model.groups.items()},
         logprobs=logprobs,
         model_source=source,

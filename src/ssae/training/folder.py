@@ -11,7 +11,8 @@ from typing import Any
 from torch import Tensor
 
 from ssae.errors import SSAEError
-from ssae.files import Format, atomic, drafts, require_free, require_same
+from ssae.files import atomic, drafts, require_free, require_same
+from ssae.records import TRAINER_STATE_FORMAT, TRAINING_FORMAT
 from ssae.runs import METRICS
 from ssae.sae import checkpoint
 from ssae.sae.config import released_settings
@@ -19,8 +20,6 @@ from ssae.sae.model import SSAE
 from ssae.training.controller import Controller
 from ssae.training.plan import Plan
 
-INPUTS_FORMAT = Format("ssae-training", 1)
-STATE_FORMAT = Format("ssae-trainer-state", 1)
 INPUTS = "training.json"
 _STATE = "trainer.json"
 _OPTIMIZER = "optimizer.safetensors"
@@ -71,7 +70,7 @@ class TrainingFolder:
 
     def unrecorded(self) -> dict[str, Any]:
         """The model's settings that are newer than the work in this folder, as that work had them."""
-        return released_settings(INPUTS_FORMAT.read(self.path / INPUTS)) if self._has_work else {}
+        return released_settings(TRAINING_FORMAT.read(self.path / INPUTS)) if self._has_work else {}
 
     def begin(self, inputs: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
         """Record what training starts from; if there is earlier work, it must have had the same.
@@ -79,8 +78,8 @@ class TrainingFolder:
         Work that is too old to record a setting was done under its released value, or else its default.
         """
         if not self._has_work:
-            return INPUTS_FORMAT.write(self.path / INPUTS, inputs)
-        before = {**defaults, **self.unrecorded(), **INPUTS_FORMAT.read(self.path / INPUTS)}
+            return TRAINING_FORMAT.write(self.path / INPUTS, inputs)
+        before = {**defaults, **self.unrecorded(), **TRAINING_FORMAT.read(self.path / INPUTS)}
         mend = f"Give a new folder, with --init {self.path} to start from these weights."
         require_same(self.path, "a training with other inputs", before, inputs, mend)
 
@@ -88,7 +87,7 @@ class TrainingFolder:
         if not (saved := checkpoint.checkpoints(self.path)):
             return None
         try:
-            record = STATE_FORMAT.read(saved[-1] / _STATE)
+            record = TRAINER_STATE_FORMAT.read(saved[-1] / _STATE)
             weights = checkpoint.SavedModel.read(saved[-1]).weights()
             optimizer = checkpoint.read_tensors(saved[-1] / _OPTIMIZER, record["optimizer_sha256"])
         except SSAEError as error:
@@ -113,7 +112,7 @@ class TrainingFolder:
                 "optimizer_sha256": checkpoint.write_tensors(draft / _OPTIMIZER, optimizer),
                 "metrics_bytes": (self.path / METRICS).stat().st_size,
             }
-            STATE_FORMAT.write(draft / _STATE, record)
+            TRAINER_STATE_FORMAT.write(draft / _STATE, record)
         for old in checkpoint.checkpoints(self.path)[:-_CHECKPOINTS_KEPT]:
             shutil.rmtree(old)
 

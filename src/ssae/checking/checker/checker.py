@@ -1,8 +1,7 @@
 """The saved probe of correctness: linear in a step's code and signals, so that its reasons can be read."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -21,15 +20,14 @@ from ssae.checking.checker.solution_probe import (
 )
 from ssae.checking.probes.probing import FOLDER
 from ssae.checking.steps.readings import Reading
-from ssae.checking.steps.signals import FIRST_SIGNALS, SIGNALS
+from ssae.checking.steps.signals import SIGNALS
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.files import PathLike
+from ssae.records import CHECKER_FORMAT, StoredRecord
 from ssae.sae.folders import find_record
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace, question_hash
-from ssae.validation import checked
 
-FORMAT = Format("ssae-checker", 2)
 RECORD = "checker.json"
 TRAIN_ONE = (
     "To train a checker on right and wrong traces of this kind, run "
@@ -77,7 +75,7 @@ class Linear:
     threshold: float
     """The log-odds of a first wrong step, against none, above which it is named."""
     solutions: Solutions | None = None
-    """None in version 1, and if too few traces were labelled as wholes."""
+    """None if too few traces were labelled as wholes."""
 
     def terms(self, codes: sparse.csr_array, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What each feature and each signal adds: [steps, features] and [steps, signals]."""
@@ -89,7 +87,10 @@ class Linear:
 
 
 @dataclass(frozen=True, repr=False)
-class Checker:
+class Checker(StoredRecord):
+    FORMAT = CHECKER_FORMAT
+    FILE = RECORD
+
     model: str
     """The model's identity."""
     labels: str
@@ -101,7 +102,7 @@ class Checker:
     questions: tuple[str, ...]
     """The hashes of the questions it was trained on, in hexadecimal."""
     familiarity: Familiarity | None = None
-    """None in version 1."""
+    """None if the traces that it learned from were not recorded."""
     votes_by: VotesBy | None = None
     """The score of solutions that was seen to prefer a question's right answers, if one was."""
 
@@ -134,19 +135,6 @@ class Checker:
         heaviest = sorted((kind for kind in concerns if weights[kind] > 0), key=lambda kind: -weights[kind])
         return Opinion(level, rate, step, unfamiliar, tuple(concerns[kind] for kind in heaviest[:_CONCERNS]))
 
-    def save(self, folder: Path) -> None:
-        FORMAT.write(folder / RECORD, asdict(self), indent=None)
-
-
-def _with_all_signals(checker: Checker) -> Checker:
-    """A checker of version 1 gives no weight to the signals that came later."""
-    zeros = (0.0,) * (len(SIGNALS) - len(FIRST_SIGNALS))
-    probe, *by_fold = (
-        replace(old, signal_weights=old.signal_weights + zeros, signal_means=old.signal_means + zeros)
-        for old in (checker.probe, *checker.fold_probes)
-    )
-    return replace(checker, signals=SIGNALS, probe=probe, fold_probes=tuple(by_fold))
-
 
 def _fits(probe: Linear, features: int) -> bool:
     sizes = [
@@ -169,13 +157,11 @@ def find_checker(inputs: Inputs, folder: PathLike | None = None) -> Checker | No
         if folder is not None:
             raise SSAEError(f"{folder} holds no {RECORD}. Give the folder that `ssae probe` wrote.")
         return None
-    checker = checked(Checker, FORMAT.read(path), str(path))
+    checker = Checker.read(path)
     if checker.model != inputs.identity:
         raise SSAEError(
             f"{path} is for model {checker.model}, not {inputs.identity}. Run `ssae probe` again."
         )
-    if checker.signals == FIRST_SIGNALS:
-        checker = _with_all_signals(checker)
     fits = [_fits(probe, inputs.features) for probe in (checker.probe, *checker.fold_probes)]
     if checker.signals != SIGNALS or fits != [True] * (1 + FOLDS):
         raise SSAEError(f"{path} is damaged: its weights do not fit. Run `ssae probe` again.")

@@ -1,16 +1,12 @@
 """What `probe` finds, and how it is stored."""
 
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.records import PROBING_FORMAT
 from ssae.resampling import Estimate
-from ssae.sae.folders import find_record
-from ssae.validation import checked
+from ssae.sae.model_record import ModelRecord
 
-FORMAT = Format("ssae-probing", 2)
 FOLDER = "probe"
 RECORD = "probing.json"
 
@@ -95,7 +91,12 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Probing:
+class Probing(ModelRecord):
+    FORMAT = PROBING_FORMAT
+    FOLDER = FOLDER
+    FILE = RECORD
+    MISSING = "probes. Run `ssae probe`, and give the folder it wrote."
+
     model: str
     """The model's identity."""
     data: str
@@ -111,14 +112,4 @@ class Probing:
     cut_off: int | None = None
     """How many of the probed traces were cut off. None if the record does not say."""
     verdicts: tuple[VerdictScore, ...] = ()
-    """The baselines, and last the checker. Version 1 has none."""
-
-    def save(self, folder: Path) -> None:
-        FORMAT.write(folder / RECORD, asdict(self))
-
-    @staticmethod
-    def load(folder: PathLike, *, revision: str | None = None) -> "Probing":
-        """Open the folder that `probe` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
-        if path := find_record(folder, FOLDER, RECORD, revision):
-            return checked(Probing, FORMAT.read(path), str(path))
-        raise SSAEError(f"{folder} holds no probes. Run `ssae probe`, and give the folder it wrote.")
+    """The baselines, and last the checker."""

@@ -42,9 +42,8 @@ ARITHMETIC = (
     "repeated calculation",
 )
 CLAIMS = ("false equation", "equations", "new numbers", "number that does not follow")
-FIRST_SIGNALS = POSITION + LOGPROBS + ARITHMETIC
-"""Those of version 1 of the checker's format. Their meanings are fixed."""
-SIGNALS = FIRST_SIGNALS + CLAIMS
+SIGNALS = POSITION + LOGPROBS + ARITHMETIC + CLAIMS
+"""Saved checkers have a weight for each, so their meanings are fixed."""
 CONCERNS = {
     "operand from nowhere": "It calculates with a number that neither the question nor a step gave.",
     "broken result": "A result is not a whole number, though all of the question's numbers are.",

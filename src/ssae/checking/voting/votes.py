@@ -1,17 +1,13 @@
 """What `vote` finds, and how it is stored."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.records import VOTING_FORMAT
 from ssae.resampling import Estimate
-from ssae.sae.folders import find_record
-from ssae.validation import checked
+from ssae.sae.model_record import ModelRecord
 
-FORMAT = Format("ssae-voting", 3)
 FOLDER = "voting"
 RECORD = "voting.json"
 
@@ -55,8 +51,13 @@ class Accuracy:
 
 
 @dataclass(frozen=True, repr=False)
-class Voting:
+class Voting(ModelRecord):
     """A vote for each question, in the order of the data."""
+
+    FORMAT = VOTING_FORMAT
+    FOLDER = FOLDER
+    FILE = RECORD
+    MISSING = "votes. Give the folder that `ssae vote -o` wrote."
 
     model: str | None
     """The model's identity. None if no vote needed one."""
@@ -67,9 +68,9 @@ class Voting:
     accuracy: Accuracy | None
     votes: tuple[Vote, ...]
     cut_off: int | None = None
-    """How many samples abstain because they were cut off. Version 1 and votes on steps do not say."""
+    """How many samples abstain because they were cut off. None if they were not counted."""
     notes: tuple[str, ...] = ()
-    """Sentences on where and why the vote fell back to the majority. Versions 1 and 2 have none."""
+    """Sentences on where and why the vote fell back to the majority."""
 
     def __repr__(self) -> str:
         return f"Voting({len(self)} questions)"
@@ -79,13 +80,3 @@ class Voting:
 
     def __iter__(self) -> Iterator[Vote]:
         return iter(self.votes)
-
-    def save(self, folder: Path) -> None:
-        FORMAT.write(folder / RECORD, asdict(self), indent=None)
-
-    @staticmethod
-    def load(folder: PathLike, *, revision: str | None = None) -> "Voting":
-        """Open the folder that `vote` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
-        if path := find_record(folder, FOLDER, RECORD, revision):
-            return checked(Voting, FORMAT.read(path), str(path))
-        raise SSAEError(f"{folder} holds no votes. Give the folder that `ssae vote -o` wrote.")

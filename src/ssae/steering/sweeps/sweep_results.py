@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.files import PathLike
+from ssae.records import SWEEP_FORMAT, StoredRecord
 from ssae.resampling import Estimate
 from ssae.steering.sweeps.sweep_config import Method
-from ssae.validation import checked
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = Format("ssae-sweep", 1)
 RECORD = "sweep.json"
 
 
@@ -69,8 +68,11 @@ class Arm:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(StoredRecord):
     """The arms of a folder, by move. Each move begins with the unsteered arm."""
+
+    FORMAT = SWEEP_FORMAT
+    FILE = RECORD
 
     llm: str
     judge: str
@@ -113,13 +115,10 @@ class Sweep:
             rows.append(row)
         return pd.DataFrame(rows)
 
-    def save(self, folder: Path) -> None:
-        FORMAT.write(folder / RECORD, asdict(self))
-
     @staticmethod
     def load(folder: PathLike) -> Sweep:
         """Open the `folder` that `sweep` wrote."""
         path = Path(folder).expanduser() / RECORD
         if not path.is_file():
             raise SSAEError(f"{folder} holds no finished sweep. Give the folder that `ssae sweep` wrote.")
-        return checked(Sweep, FORMAT.read(path), str(path))
+        return Sweep.read(path)
