@@ -43,10 +43,10 @@ verifies = [step.metadata["move"] == "verify" for step in steps]
 print("verify, by its words alone |", agreement([bool(WORDS.search(step.text)) for step in steps], verifies))
 
 solved, rng = ssae.read_traces(DATA / "errors/processbench_gsm8k.json"), random.Random(0)
-print(f"\nShare of {len(solved)} solutions that show verify")
+print(f"\nShare of {len(solved)} solutions that show checking")
 for title, count in {"as written": 0, "a check announced": 1, "announced and passed": 2}.items():
     traces = [with_inserted(trace, HOLLOW[:count], rng) for trace in solved]
-    by_rules = np.mean([any("verify" in names for names in shown_by_rules(trace)) for trace in traces])
+    by_rules = np.mean([any("checking" in names for names in shown_by_rules(trace)) for trace in traces])
     by_words = np.mean([any(WORDS.search(step.text) for step in trace.steps) for trace in traces])
     print(title, f"by the rules {by_rules:.3f}", f"by words {by_words:.3f}", sep=" | ")
 

@@ -1,9 +1,13 @@
 """What a step of thinking can be seen to do, and the wording that shows it.
 
-Each expression is for RE2. It is matched in any letter case, and without the step's bullet or emphasis.
+The cue words are those of `traces.steps.cues`. Each expression is for RE2. It is matched in any letter
+case, and without the step's bullet or emphasis.
 """
 
 from typing import NamedTuple
+
+from ssae.traces.steps import cues
+from ssae.traces.steps.cues import INTENT, LEAD, NOT, OPERATOR
 
 MOVE_NAMES = {
     "read": "goes over the question",
@@ -27,11 +31,6 @@ class Act(NamedTuple):
     is_vague: bool = False
 
 
-_LEAD = r"^((so|but|and|now|then|well|ok|okay|alright|wait|hmm+|oh|ah|actually|again|also|first|next)\W+)*"
-_INTENT = r"\b(let me|let's|let us|(i|we)('ll|'d| will| should| need to| have to| must| can| want to))\b"
-_CHECK = r"\b((double|cross|re)[- ]?check|check|verify|confirm|make sure|ensure|test|validate|recalculate)"
-_NOT = r"(\bnot|n't|\bcannot)\b"
-_OPERATOR = r"([-+*/×÷^]|\\times|\\cdot|\\div|plus|minus|times|divided by|multiplied by)"
 _QUANTITY = r"^[^=+*×\\?]*\d[^=+*×\\?]*$"
 
 ACTS = {
@@ -53,83 +52,61 @@ ACTS = {
     "explains in prose": Act(r"^[^\d=?]{90,}$", "analyze", is_vague=True),
     "notes how things stand": Act(r"\b(now|currently|still|initially)\b.* (is|are|has|have)\b"),
     "goes back to the question": Act(
-        rf"{_INTENT}.*\b(re-?read|read|parse|go back|look (back|again))\b", "read verify monitor plan"
+        rf"{INTENT}.*\b(re-?read|read|parse|go back|look (back|again))\b", "read verify monitor plan"
     ),
     "recalls a fact": Act(
         r"\b(recall|remember|formula|theorem|by definition|known|in general|typically|usually)\b", "analyze"
     ),
     "names a variable": Act(r"\b(denote|define|let \S+ (be|=|represent)|let's (call|say)|where \S+ is)"),
     "makes a supposition": Act(
-        rf"{_LEAD}(if|suppose|assum\w+|let's (assume|suppose|say)|when|in that case)\b"
+        rf"{LEAD}(if|suppose|assum\w+|let's (assume|suppose|say)|when|in that case)\b"
     ),
-    "gives a reason": Act(rf"{_LEAD}(because|since|given that|as|(that's|this is) because)\b"),
-    "draws a conclusion": Act(r"^(so|therefore|thus|hence|consequently|(that|this|which) (means|implies))\b"),
+    "gives a reason": Act(rf"{LEAD}(because|since|given that|as|(that's|this is) because)\b"),
+    "draws a conclusion": Act(cues.CONCLUDES),
     "raises an objection": Act(r"^(wait\W+)?(but|however|although|yet)\b"),
     "gives an example": Act(r"\b(for (example|instance)|e\.g\.|such as)"),
-    "takes the next case": Act(rf"{_LEAD}(similarly|likewise|case|for|option|next|second|third)\b"),
+    "takes the next case": Act(rf"{LEAD}(similarly|likewise|case|for|option|next|second|third)\b"),
     "moves on": Act(r"^(now|next|then|finally|moving on|after that)\b"),
     "takes the first step": Act(
         r"^((so|okay|alright)\W+)?(first|to (start|begin)|start\w*|let's (start|begin))\b"
     ),
-    "announces the next step": Act(
-        rf"{_INTENT}.*\b(comput|calculat|find|solv|writ|use|start|break|simplif|plug|substitut|figur|determin"
-        r"|add|subtract|multipl|divid|set|list|convert|conside|look|try|do\b|express|work)\w*",
-        "plan",
-    ),
+    "announces the next step": Act(rf"{INTENT}.*({cues.TASK}|\b(start|conside|look|try|do\b|work))", "plan"),
     "announces a calculation": Act(
-        rf"{_INTENT}.*\b(comput|calculat|add|subtract|multipl|divi[ds])", "plan verify"
+        rf"{INTENT}.*\b(comput|calculat|add|subtract|multipl|divi[ds])", "plan verify"
     ),
-    "says how to find something": Act(rf"{_LEAD}to \w+|\b(can|need to) (use|find|calculate|convert)", "plan"),
-    "calculates": Act(rf"[\d)}}]\s*{_OPERATOR}\s*\\?[$(]?\d", "implement verify"),
-    "sets up a calculation": Act(rf"^[^=]*\d\s*{_OPERATOR}\s*[$(]?[\d.,]+\W*$", "implement verify"),
+    "says how to find something": Act(rf"{LEAD}to \w+|\b(can|need to) (use|find|calculate|convert)", "plan"),
+    "calculates": Act(rf"[\d)}}]\s*{OPERATOR}\s*\\?[$(]?\d", "implement verify"),
+    "sets up a calculation": Act(rf"^[^=]*\d\s*{OPERATOR}\s*[$(]?[\d.,]+\W*$", "implement verify"),
     "adds up a total": Act(r"\b(total|together|sum|adding)\b.*\d", "implement verify"),
     "writes an equation": Act(r"=|\\equiv|≡", "implement analyze verify"),
-    "applies an operation": Act(
-        rf"{_LEAD}(add|subtract|multiply|divid|simplif|substitut|plug|solv|expand|factor|combin|comput"
-        r"|calculat|rearrang|convert)\w*"
-    ),
+    "applies an operation": Act(LEAD + cues.OPERATION),
     "leads into what follows": Act(r":[\s*_]*$"),
     "floats another reading": Act(
         r"\b(maybe|perhaps|alternatively|or|unless|could|might)\b.*"
         r"\b(mean[st]?|interpret\w*|intend\w*|typo|trick|refer\w*|question|problem)\b",
         "explore",
     ),
-    "floats another approach": Act(
-        r"\b(another|different|alternative|other) (way|approach|method|angle)|\bdifferently\b",
-        "explore verify",
-    ),
-    "offers an alternative": Act(rf"{_LEAD}(alternatively|or|another|unless|what if)\b", "explore verify"),
-    "floats a guess": Act(r"\b(maybe|perhaps|possibly|might|could be|probably)\b", "explore"),
+    "floats another approach": Act(cues.OTHER_APPROACH, "explore verify"),
+    "offers an alternative": Act(cues.OFFERS_ALTERNATIVE, "explore verify"),
+    "floats a guess": Act(cues.GUESSES, "explore"),
     "settles on a view": Act(r"\bi (think|believe|guess|'ll go with)\b|\bi'm (\w+ )?(sure|confident)"),
     "asks itself a question": Act(r"\?\W*$"),
-    "announces a check": Act(rf"({_INTENT}|\bjust to\b|^to\b).*{_CHECK}|{_LEAD}{_CHECK}", "verify"),
-    "agrees that a result holds": Act(
-        r"^(so\W+)?(yes|yep|yeah|correct|right|good|perfect|great|exactly|same)\b|\b(checks out|makes sense"
-        r"|matches|consistent|same (result|answer)|confident|confirms"
-        r"|(seems|is|that's|looks|are) (all )?(correct|right|good|solid))\b",
-        "verify monitor",
-    ),
-    "rejects an idea": Act(
-        rf"{_LEAD}no\b|{_NOT} (\w+ )?(make sense|work|right|correct|possible|match|fit|help\w*|valid)\b"
-        r"|\b(not the case|contradict\w*|impossible|unlikely|incorrect|stretch\w*)\b"
-    ),
+    "announces a check": Act(cues.ANNOUNCES_CHECK, "verify"),
+    "agrees that a result holds": Act(cues.AGREES, "verify monitor"),
+    "rejects an idea": Act(cues.REJECTS_IDEA),
     "notes what is missing": Act(
-        rf"{_NOT} (\w+ )?(mention|specif|give|provid|say|stat|tell|enough)"
+        rf"{NOT} (\w+ )?(mention|specif|give|provid|say|stat|tell|enough)"
         r"|\b(no|without) (\w+ )?(information|mention)|\bmissing\b"
     ),
-    "suspects a mistake": Act(
-        r"\b(mistake|error|wrong|mis(read|underst|interpret|calculat)\w*|messed up|overlook\w*)\b"
-    ),
-    "admits confusion": Act(
-        r"\b(confus\w+|not sure|unsure|unclear|stuck|tricky|puzzl\w+|strange|odd\.|weird)"
-    ),
-    "corrects itself": Act(r"^((but|oh|hmm+|wait|actually)\W+)+no\b|^no\W+wait\b|\b(scratch that|i meant)"),
-    "interrupts itself": Act(r"^((but|oh|no|hmm+)\W+)?(wait|hold on|hang on|actually)\b"),
+    "suspects a mistake": Act(cues.SUSPECTS_MISTAKE),
+    "admits confusion": Act(cues.IS_CONFUSED),
+    "corrects itself": Act(rf"{cues.RETRACTS}|^((but|oh|hmm+|actually)\W+)+no\b|\bi meant"),
+    "interrupts itself": Act(cues.INTERRUPTS),
     "hesitates": Act(r"^(hmm+|um+|uh+|huh|well|wait|ok|okay|alright)\W*(\w+\W*){0,3}$", "monitor"),
-    "pauses to think": Act(r"\blet(\sme|'s) (\w+ )?(think|see)\b", "monitor plan"),
-    "states the answer": Act(r"\\boxed|\banswer( \w+)? (is|should be|would be|must be)\b|^answer:", "answer"),
+    "pauses to think": Act(cues.PAUSES, "monitor plan"),
+    "states the answer": Act(cues.STATES_ANSWER, "answer"),
     "boxes the answer": Act(r"\\boxed", "answer"),
-    "heads the final answer": Act(r"^(final )?answer\W*$", "answer"),
+    "heads the final answer": Act(cues.HEADS_ANSWER, "answer"),
     "sums up": Act(
         r"\b(in (summary|conclusion|short)|to (summari[sz]e|recap|sum up)|putting it all|overall)\b"
     ),
@@ -148,9 +125,9 @@ MANNERS = {
     "in LaTeX": r"\\[(\[a-z]",
     "after a label": r"^[^:]{2,40}:\W*\s\S",
     "quoting words": r'["“].+["”]',
-    "with a negation": rf"{_NOT}|\b(no|never|without)\b",
+    "with a negation": rf"{NOT}|\b(no|never|without)\b",
     "under a condition": r"\b(if|unless|assuming)\b",
-    "with a reason": r"\b(because|since)\b",
+    "with a reason": cues.GIVES_REASON,
     "about the question itself": r"\b(problem|question|riddle|puzzle)\b",
     "in bare arithmetic": r"^[^\pL]*\d[^\pL]*((is|plus|minus|times|equals)[^\pL]+)*$",
 }

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ssae.traces import Trace
 from ssae.traces.answers.equivalence import kind_of, letter_of
 from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.steps import cues
 
 _STEPS_AHEAD = 12
 """A result that is only a stage on the way is put to use within this many steps."""
@@ -35,11 +36,7 @@ _AS_RESULT = re.compile(
 _LOOKS_BACK = re.compile(
     r"\b(?:wait|hold on|check\w*|verify|confirm|make sure|alternatively|another|again|answer|seems)\b"
 )
-_GIVES_UP = re.compile(
-    r"insufficient|unanswerable|unsolvable"
-    r"|(?:not|n't|lacks?)(?: \w+)? (?:enough|sufficient) (?:info|data|context)"
-    r"|(?:can ?not|can't|impossible to|not possible to|no way to|unable to)(?: \w+)? (?:determin|answer|solv)"
-)
+_GIVES_UP = cues.pattern(cues.GIVES_UP)
 
 
 class _Mention(NamedTuple):

@@ -14,8 +14,14 @@ def shown(name, *steps):
 
 def test_a_check_that_works_a_result_out_again_counts_with_its_announcement_and_verdict():
     steps = ["Let me check.", "Adding back, 7 + 5 = 12.", "That matches.", "The answer is 7."]
-    assert shown("verify", *steps) == [True, True, True, False]
-    assert shown("verify", *steps[1:3]) == [True, True]
+    assert shown("checking", *steps) == [True, True, True, False]
+    assert shown("checking", *steps[1:3]) == [True, True]
+
+
+def test_only_the_steps_of_a_check_that_announce_or_judge_are_verify():
+    steps = ["Let me check.", "Adding back, 7 + 5 = 12.", "That matches."]
+    assert shown("verify", *steps) == [True, False, True]
+    assert shown("implement", *steps) == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +38,7 @@ def test_a_check_that_works_a_result_out_again_counts_with_its_announcement_and_
     ids=["words alone", "a copy", "new work", "other numbers", "no check", "a given by chance", "algebra"],
 )
 def test_the_wording_of_a_check_is_not_enough(steps):
-    assert not any(shown("verify", *steps))
+    assert not any(shown("verify", *steps) + shown("checking", *steps))
 
 
 @pytest.mark.parametrize(

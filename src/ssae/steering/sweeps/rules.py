@@ -2,7 +2,10 @@
 
 A steering vector can learn a move's wording and nothing else. So wording alone is not enough here: a check
 has to work a result out again, a plan has to name an operation, and a step that copies an earlier one counts
-for nothing. The rules read English. They miss many steps, so compare their rates only with each other.
+for nothing. Every step of such a check has the mark `checking`. Only those that announce it, pass judgement
+or put a result back into the problem are `verify`.
+
+The rules read English. They miss many steps, so compare their rates only with each other.
 """
 
 import re
@@ -13,60 +16,37 @@ from functools import cached_property
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
 from ssae.traces import Trace
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.calculations.expressions import NUMBER, value_of
+from ssae.traces.steps import cues
 
-NAMES = USUAL_MOVES + USUAL_MARKS
-"""What the rules can judge."""
+NAMES = (
+    *("read", "analyze", "plan", "implement", "explore", "verify", "monitor", "answer"),
+    *("checking", "doubt", "backtrack"),
+)
+"""The moves and the marks that the rules can judge."""
 
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.I)
-
-
-_WORD = _pattern(r"(?<!\\)\b[a-z]{3,}")
-_NUMBERING = _pattern(r"^\W*(step )?\d{1,2}[.:)]\s")
+_WORD = cues.pattern(r"(?<!\\)\b[a-z]{3,}")
+_NUMBERING = cues.pattern(r"^\W*(step )?\d{1,2}[.:)]\s")
 _FILLERS = {"let", "okay", "wait", "hmm", "just", "need", "problem", "question", "says", "think", "maybe"}
-_LEAD = r"^\W*((so|but|and|now|then|well|ok|okay|alright|wait|hmm+|oh|actually|also|first|next|finally)\W+)*"
-_INTENT = r"\b(let me|let's|let us|(i|we)('ll| will| should| need to| have to| must| can))\b"
-_CHECK = r"(check|verif|confirm|make sure|re-?calculat|re-?comput|test|(plug|substitut)\w* (\w+ ){0,3}back)"
-_OPERATION = (
-    r"(comput|calculat|find|figure out|determin|solv|add|sum|subtract|multipl|divid|convert|substitut|plug"
-    r"|simplif|expand|factor|count|list|set up|break|apply|use|write|express|compar)"
+_CALCULATES = cues.pattern(
+    rf"\d[^\d=.]{{0,25}}?({cues.OPERATOR}|\b(x|of)\b)[\s$(\\]*\d", r"\\d?frac\{[^}]*\d"
 )
-_OPERATOR = r"([-+*/×÷·^]|\\(times|cdot|div)|\b(plus|minus|times|x|(divided|multiplied) by|of)\b)"
+_UNKNOWN = cues.pattern(r"\d[a-z]\b(?! ?\d)|[-+*/] ?[a-z]\b|(?<![\w'])[a-z] ?[-+*/]")
+_EQUALS = cues.pattern(r"[=≈]|\\approx|\b(is|equals|gives|makes|get|be)\b")
 
-_CALCULATES = _pattern(rf"\d[^\d=.]{{0,25}}?{_OPERATOR}[\s$(\\]*\d|\\d?frac\{{[^}}]*\d")
-_UNKNOWN = _pattern(r"\d[a-z]\b(?! ?\d)|[-+*/] ?[a-z]\b|(?<![\w'])[a-z] ?[-+*/]")
-_EQUALS = _pattern(r"[=≈]|\\approx|\b(is|equals|gives|makes|get|be)\b")
-_OPENS_CHECK = _pattern(rf"({_INTENT}|\b(just )?to\b).{{0,40}}\b{_CHECK}|{_LEAD}(double.)?{_CHECK}")
-_VERDICT = _pattern(
-    r"^\W*(so\W+)?(yes|yep|correct|right)\b|\b(checks out|matches|consistent|confirms|same (result|answer)"
-    r"|(is|seems|looks|that's|are) (indeed |all )?(correct|right))\b"
+_OPENS_CHECK = cues.pattern(cues.ANNOUNCES_CHECK)
+_VERDICT = cues.pattern(cues.AGREES)
+_PLANS = cues.pattern(rf"({cues.INTENT}.{{0,30}}|{cues.LEAD}(to )?){cues.TASK}")
+_REASONS = cues.pattern(
+    cues.GIVES_REASON, cues.CONCLUDES, r"\b(means|so|if|must|formula|recall|denote|represents?|let \w be)\b"
 )
-_PLANS = _pattern(rf"({_INTENT}.{{0,30}}\b|{_LEAD}(to )?){_OPERATION}")
-_REASONS = _pattern(
-    r"\b(because|since|means|implies|therefore|thus|so|if|must|formula|recall|denote|represents?|let \w be)\b"
-)
-_FLOATS = _pattern(
-    r"\b(maybe|perhaps|alternatively|what if|possibly|another (way|approach|method|possibility))\b"
-    r"|\b(could|might) (be|mean)\b"
-)
-_PAUSES = _pattern(r"\b(hmm+|wait|hold on|let me (think|see)|let's (think|see)|confus\w+|tricky)\b")
-_HEADS_ANSWER = _pattern(r"^\W*(final )?answer\W*$|\banswer (should|would|must) be\b")
-_DOUBTS = _pattern(
-    r"\b(not (entirely |quite |so )?(sure|certain|clear)|unsure|unclear|confus\w+|strange|weird|puzzl\w+"
-    r"|(made|make|making) (a|an|some) (mistake|error)|mis(read|underst|interpret|calculat)\w*|missing some\w+"
-    r"|(n't|not) (seem right|make sense|add up)|seems (off|odd|wrong)|is that (right|correct))\b"
-    r"|^\W*(but |hmm+\W+)?(wait|hold on)\b.*\?"
-)
-_REJECTS = _pattern(
-    rf"{_LEAD}no\b[,.]|\b(scratch that|start over|(i|that|this) (was|is) (wrong|incorrect|mistaken)"
-    r"|i made (a|an) (mistake|error)|(that|this)('s| is) not (right|correct|it)"
-    r"|(that|this|which) (can't be|(doesn't|won't|wouldn't) (work|help)))"
-)
+_FLOATS = cues.pattern(cues.GUESSES, cues.OFFERS_ALTERNATIVE, cues.OTHER_APPROACH)
+_PAUSES = cues.pattern(cues.PAUSES, cues.INTERRUPTS, cues.IS_CONFUSED, r"\bhmm+\b")
+_HEADS_ANSWER = cues.pattern(cues.HEADS_ANSWER, cues.STATES_ANSWER)
+_DOUBTS = cues.pattern(cues.IS_CONFUSED, cues.SUSPECTS_MISTAKE, rf"{cues.INTERRUPTS}.*\?")
+_REJECTS = cues.pattern(cues.RETRACTS, rf"{cues.LEAD}no[,.]", rf"\b(that|this|which) \w*{cues.REJECTS_IDEA}")
 
 _CHECK_STEPS = 6
 """A check ends when so many steps in a row have worked nothing out again."""
@@ -154,12 +134,13 @@ def _checks(steps: Sequence[_Step]) -> set[int]:
     return found
 
 
-def _move(step: _Step, question: _Text) -> str | None:
-    """The move of a step that is no part of a check."""
+def _move(step: _Step, question: _Text, is_checking: bool) -> str | None:
     if marked_answer(step.text) or step.has(_HEADS_ANSWER):
         return "answer"
     if step.has(_OPENS_CHECK) or step.has(_VERDICT):
-        return None
+        return "verify" if is_checking else None
+    if is_checking and step.substitutes:
+        return "verify"
     if step.has(_FLOATS):
         return "explore" if len(step.words) > 2 and (step.new_words or step.has_new_number) else None
     if step.has(_PAUSES) and len(step.words) < 3 and not step.numbers:
@@ -182,7 +163,9 @@ def shown_by_rules(trace: Trace) -> list[set[str]]:
     shown = []
     for at, step in enumerate(steps):
         ahead = [one for one in steps[at : at + 1 + _NEXT_STEPS] if not one.is_copy]
-        names = {"verify" if at in checks else _move(step, question)}
+        names = {_move(step, question, at in checks)}
+        if at in checks:
+            names.add("checking")
         if step.has(_DOUBTS) and any(one.numbers or one.words & question.words for one in ahead):
             names.add("doubt")
         if at and step.has(_REJECTS) and any(one.has_new_number or one.new_words > 1 for one in ahead[1:]):
