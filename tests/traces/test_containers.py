@@ -40,8 +40,7 @@ def arrow_stream(rows, sink):
 FILES = {
     "lines with blanks and CRLF": ("\n" + LINES.replace("\n", "\r\n\r\n")).encode(),
     "utf-16": LINES.encode("utf-16"),
-    "utf-16 without a mark": LINES.encode("utf-16-be"),
-    "windows-1252": LINES.encode("cp1252"),
+    "utf-32": LINES.encode("utf-32"),
     "array on one line": json.dumps(ROWS).encode(),
     "array with a row per line": ("[" + ",\n".join(map(json.dumps, ROWS)) + "]").encode(),
     "wrapped": json.dumps({"task": "sums", "samples": ROWS}).encode(),
@@ -55,7 +54,7 @@ FILES = {
     "excel unicode text": table("\t").encode("utf-16"),
     "excel": (
         "sep=;\nQuestion bank;;\n;;\n" + table(";", (" QUESTION", "Response ", "Gold")) + ";;\n"
-    ).encode("cp1252"),
+    ).encode("utf-8-sig"),
     "gzip": gzip.compress(LINES.encode()),
     "gzip csv": gzip.compress(table().encode("utf-8-sig")),
     "bzip2": bz2.compress(LINES.encode()),
@@ -105,19 +104,20 @@ def test_a_spreadsheet_s_numbers_and_errors(saved, warnings_of):
 
 
 @pytest.mark.parametrize(
-    "question", ["Zoë buys 3?", "Is £5 × ½ a lot?", "20°?", "¿Cuántos años?", "Wie groß?"]
+    ("question", "encoding"),
+    [("Ile jabłek?", "cp1250"), ("3 × 4 €?", "cp1252"), ("有几个苹果", "gbk"), ("Why?", "utf-16-be")],
 )
-@pytest.mark.parametrize("plain_rows", [0, 700])
-def test_windows_text_is_read_however_little_of_it_there_is_and_however_late(question, plain_rows, saved):
+@pytest.mark.parametrize("plain_rows", [0, 100])
+def test_another_encoding_is_named_not_guessed(question, encoding, plain_rows, saved):
     text = "question,gold\n" + ("Why" * 33 + "?,1\n") * plain_rows + f"{question},2\n"
-    assert read_traces(saved(text.encode("cp1252")))[-1].question == question
-
-
-def test_another_encoding_is_named_not_guessed(saved):
-    path = saved("question,solution\n小明有几个苹果,一共有五个苹果。\n".encode("gbk"))
-    with pytest.raises(SSAEError, match=r"line 2: .*--text-encoding"):
+    path = saved(text.encode(encoding))
+    with pytest.raises(SSAEError, match="--text-encoding"):
         read_traces(path)
-    assert read_traces(path, text_encoding="gbk")[0].question == "小明有几个苹果"
+    assert read_traces(path, text_encoding=encoding)[-1].question == question
+
+
+def test_a_byte_order_mark_outranks_the_named_encoding(saved, read):
+    assert read_traces(saved(LINES.encode("utf-8-sig")), text_encoding="cp1252") == read(*ROWS)
 
 
 def test_one_of_several_lists_is_chosen_by_flag(saved):
@@ -152,7 +152,7 @@ def test_one_of_several_lists_is_chosen_by_flag(saved):
         (FILES["gzip"][:-12], "damaged or cut short"),
         (FILES["parquet"][:-12], "damaged or cut short"),
         (b"PK\x03\x04rest", "damaged or cut short"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\r", "not a text or Parquet file"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\r", "not Parquet or UTF-8 text"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],
     ids=lambda value: str(value)[-24:],

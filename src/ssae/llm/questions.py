@@ -1,6 +1,6 @@
 """The questions to sample, and the prompts that ask them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.llm_config import SampleConfig
-from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash, question_key
+from ssae.traces import ReadOptions, Source, TraceReader, question_hash, question_key
 
 STOP = ("\nQuestion:",)
 """After worked examples, a model goes on to make up questions of its own."""
@@ -44,14 +44,9 @@ class Question(NamedTuple):
     metadata: dict[str, Any]
 
 
-def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list[Question]:
+def read_questions(data: Source, options: ReadOptions) -> list[Question]:
     """Each distinct question once, without the fields that describe single traces. `limit` counts these."""
-    source: Any = [data] if isinstance(data, Trace) else data
-    if isinstance(source, Iterable) and not isinstance(source, str | TraceReader):
-        source = list(source)
-    is_traces = isinstance(source, list) and source and all(isinstance(item, Trace) for item in source)
-    if not (is_traces or isinstance(source, TraceReader)):
-        source = TraceReader(source, replace(options, limit=None))
+    source = data if isinstance(data, TraceReader) else TraceReader(data, replace(options, limit=None))
     found: dict[int, Question] = {}
     varying: set[str] = set()
     repeats = 0
@@ -63,9 +58,8 @@ def read_questions(data: Source | Iterable[Trace], options: ReadOptions) -> list
                 found[key] = first._replace(gold=first.gold or trace.gold)
             repeats += 1
         elif len(found) == options.limit:
-            if isinstance(source, TraceReader):  # It warns by itself only when read to the end.
-                for warning in source.summary.warnings():
-                    log.warning(warning)
+            for warning in source.summary.warnings():  # It warns by itself only when read to the end.
+                log.warning(warning)
             break
         else:
             name = trace.id.removesuffix("/0") if trace.metadata.get("sample") == 0 else trace.id

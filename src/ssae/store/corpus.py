@@ -21,8 +21,8 @@ from ssae.store.tables import CodeStore, find_store
 from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
 from ssae.validation import field_names, flag
 
-Data = Source | Iterable[Trace] | CodeStore
-"""Files, a Hub data set, traces, a store or a run."""
+Data = Source | CodeStore
+"""Files, a Hub data set, a DataFrame, a `datasets.Dataset`, dicts, traces, a store or a run."""
 
 
 class StoredTraces:
@@ -44,14 +44,9 @@ def open_traces(data: Data, options: ReadOptions, answers: bool = True) -> Itera
                     f"{flag(name)} applies to files, and {store.folder} is a store. Leave it out."
                 )
         return StoredTraces(store)
-    if isinstance(data, Trace):
-        data = [data]
-    if isinstance(data, TraceReader):
-        return TraceReader(data, data.options, answers=answers).checked()
-    source: Any = list(data) if isinstance(data, Iterable) and not isinstance(data, str) else data
-    if isinstance(source, list) and source and all(isinstance(item, Trace) for item in source):
-        return source[: options.limit]
-    return TraceReader(source, options, answers=answers).checked()
+    assert not isinstance(data, CodeStore)
+    options = data.options if isinstance(data, TraceReader) else options
+    return TraceReader(data, options, answers=answers).checked()
 
 
 def question_rank(question: str) -> float:

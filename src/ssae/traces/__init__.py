@@ -12,10 +12,9 @@
 
 from ssae.traces.answers.equivalence import group_answers, same_answer
 from ssae.traces.answers.extraction import extract_answer
-from ssae.traces.files.sources import Source
 from ssae.traces.options import ReadOptions
 from ssae.traces.questions import FOLDS, question_fold, question_hash, question_key
-from ssae.traces.reader import TraceReader, make_trace, read_traces
+from ssae.traces.reader import Source, TraceReader, make_trace, read_traces
 from ssae.traces.steps.splitting import split_steps
 from ssae.traces.summary import ReadSummary
 from ssae.traces.trace import Step, Trace

@@ -37,7 +37,7 @@ class ReadOptions:
     rows_field: str | None = None
     """The key that holds the rows, in a JSON file that has several lists; or a workbook's sheet."""
     text_encoding: str | None = None
-    """The encoding of text files that are not UTF-8, UTF-16 or Windows-1252."""
+    """The encoding of text files that are not UTF-8 and have no byte-order mark, such as cp1252 or gbk."""
     hub_split: str | None = None
     """The split of a Hub data set. Without it: train, or the only split."""
     hub_config: str | None = None

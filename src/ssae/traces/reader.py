@@ -1,10 +1,12 @@
 """Data to a stream of traces."""
 
-from collections.abc import Generator, Iterator, Sequence
+import os
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import fields, replace
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -12,15 +14,24 @@ from ssae.traces.answers.extraction import extract_answer
 from ssae.traces.answers.judging import judged
 from ssae.traces.assembly import Assembler
 from ssae.traces.files import names
-from ssae.traces.files.data import Data, Entry, Origin, label
+from ssae.traces.files.data import Entry, OpenData, Origin
 from ssae.traces.files.fields import Layout, recognise
+from ssae.traces.files.objects import items_of
 from ssae.traces.files.rows import storable
-from ssae.traces.files.sources import Source
 from ssae.traces.options import ReadOptions
 from ssae.traces.steps.endings import concludes, hit_length_limit, thinks_aloud
 from ssae.traces.steps.markup import regions
 from ssae.traces.summary import Copies, ReadSummary
 from ssae.traces.trace import Trace
+
+Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Trace | Iterable[Any]
+"""Anything that traces are read from.
+
+- A name, or several: of a file, a folder, a Hub data set or a bundled set, a pattern, or `-`.
+- Rows, with the fields that a file would have: a DataFrame, a `datasets.Dataset`, one dict, or many.
+- A chat as a list of messages, or many chats.
+- One `Trace`, or many, which are taken as they are.
+"""
 
 _SKIPS_SHOWN = 5
 
@@ -29,28 +40,36 @@ class TraceReader:
     """The traces of some data, streamed. Every pass gives what was there when the first one began.
 
     Args:
-        source: Files, folders, patterns or Hub data sets, or `-` for standard input. Given another reader,
-            this one sees the same rows as that one.
+        source: Names of files or data sets, rows, or traces: see `Source`. Given another reader, this one
+            sees the same rows as that one.
         options: How to read them.
         answers: Whether to extract final answers and compare them with the gold answers.
     """
 
-    def __init__(
-        self, source: "Source | TraceReader", options: ReadOptions | None = None, *, answers: bool = True
-    ) -> None:
+    def __init__(self, source: Source, options: ReadOptions | None = None, *, answers: bool = True) -> None:
         self.options = options or ReadOptions()
         self.summary = ReadSummary()
         """The counts of the latest pass."""
         self._answers = answers
         self._warned: set[str] = set()
-        self._data: Data | None = None
+        self._source = source
         if isinstance(source, TraceReader):
-            self._data, self._warned = source._opened().read_with(self.options), source._warned
-        self.source: Source = source.source if isinstance(source, TraceReader) else source
+            self._warned = source._warned
 
-    def _opened(self) -> Data:
-        self._data = self._data or Data.of(self.source, self.options)
-        return self._data
+    @cached_property
+    def _opened(self) -> OpenData | Iterable[Trace]:
+        if isinstance(self._source, TraceReader):
+            opened = self._source._opened
+            return opened.read_with(self.options) if isinstance(opened, OpenData) else opened
+        items = items_of(self._source, self.options)
+        first = list(islice(items, 1))
+        if not first:
+            raise SSAEError("The data is empty. Give a file, a folder, a Hub data set, or at least one row.")
+        if isinstance(first[0], Trace):
+            return items
+        if isinstance(first[0], str | os.PathLike):
+            return OpenData.of_names(items, self.options)
+        return OpenData.of_objects(self._source, items, self.options)
 
     def checked(self) -> "TraceReader":
         """This reader, after a try at its first trace, so that a fault there shows before any long work."""
@@ -58,15 +77,26 @@ class TraceReader:
         return self
 
     def __iter__(self) -> Iterator[Trace]:
-        data = self._opened()
+        opened = self._opened
+        return self._read(opened) if isinstance(opened, OpenData) else self._passed_on(opened)
+
+    def _passed_on(self, traces: Iterable[Trace]) -> Iterator[Trace]:
+        self.summary = ReadSummary()
+        for trace in islice(traces, self.options.limit):
+            if not isinstance(trace, Trace):
+                raise SSAEError(f"The data has both traces and a {type(trace).__name__}. Give one kind.")
+            self.summary.add(trace, "given as traces")
+            yield trace
+
+    def _read(self, data: OpenData) -> Iterator[Trace]:
         reading = _Reading(data, self.options, self._answers)
         self.summary = reading.summary
         with closing(reading.traces()) as traces:
             yield from islice(traces, self.options.limit)
         for origin in data.origins:
-            if not isinstance(origin, str) and origin.has_changed():
+            if origin.has_changed():
                 what = "files that changed while they were being read, taken as they were at the start"
-                reading.summary.notice(what, label(origin))
+                reading.summary.notice(what, origin.label)
         for warning in reading.summary.warnings():
             if warning not in self._warned:
                 self._warned.add(warning)
@@ -77,7 +107,7 @@ def read_traces(source: Source, *, answers: bool = True, **options: Any) -> list
     """Read all the traces of some data.
 
     Args:
-        source: Files, folders, patterns or Hub data sets.
+        source: Files, folders, patterns or Hub data sets; a DataFrame, a `datasets.Dataset`, or dicts.
         answers: Whether to extract final answers and compare them with the gold answers.
         options: The fields of `ReadOptions`, such as `limit` or `question_field`.
     """
@@ -102,7 +132,7 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
 class _Reading:
     """One reading of the data."""
 
-    def __init__(self, data: Data, options: ReadOptions, answers: bool) -> None:
+    def __init__(self, data: OpenData, options: ReadOptions, answers: bool) -> None:
         self.summary = ReadSummary()
         self._data = data
         self._options = options
@@ -131,12 +161,11 @@ class _Reading:
         if self.summary.skipped and not self.summary.traces:
             raise SSAEError(f"Every row is malformed. The first is {self.summary.skipped[0]}")
         if not self.summary.traces:
-            raise SSAEError(
-                f"{', '.join(map(label, origins[:3]))}: the data is empty. Give at least one trace."
-            )
+            labels = ", ".join(origin.label for origin in origins[:3])
+            raise SSAEError(f"{labels}: the data is empty. Give at least one trace.")
 
     def _traces_of(self, origin: Origin) -> Iterator[Trace]:
-        name = origin if isinstance(origin, str) else storable(origin.path.name, self.summary.notice)
+        name = storable(origin.name, self.summary.notice)
         prefix = f"{name}:" if len(self._data.origins) > 1 else ""
         unread: set[str] = set()
         for entry in self._data.entries(origin, self.summary.notice):

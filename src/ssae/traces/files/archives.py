@@ -1,7 +1,5 @@
 """Zip files: an archive of results, an Excel workbook, or the `.eval` log of Inspect."""
 
-import csv
-import io
 import re
 import sys
 import warnings
@@ -12,13 +10,12 @@ from typing import Any, BinaryIO
 
 from ssae.errors import SSAEError
 from ssae.traces.files import names
-from ssae.traces.files.decoding import Line
 from ssae.traces.files.formats import with_inspect_header
 from ssae.traces.files.json_files import MAX_DOCUMENT_SIZE, parsed_row
 from ssae.traces.files.rows import Notice, Row
 from ssae.traces.files.snapshots import File
 from ssae.traces.files.sources import data_files
-from ssae.traces.files.tables import HEAD_LINES, has_known_header, table_rows
+from ssae.traces.files.tables import HEAD_LINES, Cells, find_header, table_rows
 from ssae.traces.options import ReadOptions
 
 # Inspect compresses with Zstandard, which the standard library reads from Python 3.14 on.
@@ -85,7 +82,7 @@ def _inspect_rows(archive: Any) -> Iterator[Row]:
         if archive.getinfo(name).file_size > MAX_DOCUMENT_SIZE:
             return Row(name, {}, f"The sample has over {MAX_DOCUMENT_SIZE:,} bytes. Shorten it.")
         with _member(archive, name) as member:
-            return parsed_row(name, member.read().decode(errors="replace"))
+            return parsed_row(name, member.read().decode())
 
     def as_numbers(name: str) -> list[tuple[int, str]]:
         return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
@@ -98,15 +95,17 @@ def _inspect_rows(archive: Any) -> Iterator[Row]:
             yield row._replace(record=with_inspect_header(header, row.record))
 
 
-def _sheet_lines(sheet: Any) -> Iterator[Line]:
-    """A sheet as CSV, with one `Line` for each of its rows."""
+def _sheet_lines(sheet: Any) -> Iterator[Cells]:
     from openpyxl.utils.escape import unescape
+
+    def value(cell: Any) -> Any:
+        if cell is None or isinstance(cell, int | float):
+            return cell
+        return unescape(str(cell)).replace("\r\n", "\n")
 
     sheet.reset_dimensions()  # Some programs record the sheet's size wrongly.
     for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-        text = io.StringIO()
-        csv.writer(text).writerow(unescape(cell) if isinstance(cell, str) else cell for cell in cells)
-        yield Line(number, text.getvalue().replace("\r\n", "\n"))
+        yield Cells(number, [value(cell) for cell in cells])
 
 
 def _workbook_rows(stream: BinaryIO, options: ReadOptions, notice: Notice) -> Iterator[Row]:
@@ -115,15 +114,25 @@ def _workbook_rows(stream: BinaryIO, options: ReadOptions, notice: Notice) -> It
     try:
         with warnings.catch_warnings(action="ignore"):  # It warns of styles, which are not read.
             workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        heads = {sheet.title: list(islice(_sheet_lines(sheet), HEAD_LINES)) for sheet in workbook.worksheets}
-        tables = [title for title, head in heads.items() if has_known_header(head, options)]
-        chosen = [options.rows_field] if options.rows_field else tables or list(heads)[:1]
-        if len(chosen) != 1 or chosen[0] not in heads:
-            raise SSAEError(
-                f"The workbook has the sheets {names.listed(heads)}. Choose one with --rows-field."
+        headers = {
+            sheet.title: find_header(
+                ((line, "") for line in islice(_sheet_lines(sheet), HEAD_LINES)), options
             )
-        if len(heads) > 1 and not options.rows_field:
-            notice(f"workbooks of which only the sheet {chosen[0]!r} was read (--rows-field names another)")
-        yield from table_rows(heads[chosen[0]], _sheet_lines(workbook[chosen[0]]), options, notice)
+            for sheet in workbook.worksheets
+        }
+        tables = [title for title, header in headers.items() if header and header.is_known]
+        chosen = [options.rows_field] if options.rows_field else tables or list(headers)[:1]
+        if len(chosen) != 1 or chosen[0] not in headers:
+            raise SSAEError(
+                f"The workbook has the sheets {names.listed(headers)}. Choose one with --rows-field."
+            )
+        (title,) = chosen
+        if not (header := headers[title]):
+            raise SSAEError(
+                f"The sheet {title!r} has no header row. Add names such as question and solution."
+            )
+        if len(headers) > 1 and not options.rows_field:
+            notice(f"workbooks of which only the sheet {title!r} was read (--rows-field names another)")
+        yield from table_rows(header, _sheet_lines(workbook[title]), notice)
     except (KeyError, SyntaxError, TypeError, ValueError) as error:
         raise SSAEError(f"The workbook is damaged ({error}). Save the sheet as CSV.") from None

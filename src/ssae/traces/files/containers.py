@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, dropwhile
 from typing import Any, BinaryIO
 
 from ssae.errors import SSAEError
@@ -17,7 +17,7 @@ from ssae.traces.files.json_files import json_rows
 from ssae.traces.files.plain_text import has_question_heading, headed_rows, unheaded_row
 from ssae.traces.files.rows import Notice, Row
 from ssae.traces.files.snapshots import File
-from ssae.traces.files.tables import HEAD_LINES, has_known_header, table_rows
+from ssae.traces.files.tables import HEAD_LINES, csv_header, csv_rows
 from ssae.traces.options import ReadOptions
 
 _COMPRESSIONS: dict[bytes, Any] = {
@@ -42,6 +42,7 @@ _UNREAD = {
 _HEAD_SIZE = 1_000_000
 _SENTENCE = re.compile(r"\A[^\t]*[.?!:$。？]\s*\Z")
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+(?:[{\[\]\"]|\Z))")
+_JSON_LINE = re.compile(r'\{"|[{[]\s*\Z')
 
 
 def file_rows(file: File, options: ReadOptions, notice: Notice) -> Iterator[Row]:
@@ -63,7 +64,7 @@ def file_rows(file: File, options: ReadOptions, notice: Notice) -> Iterator[Row]
                 options.report_unused(notice, "text_encoding")
                 yield from zip_rows(stream, options, notice)
             else:
-                lines = read_lines(stream, options.text_encoding, notice)
+                lines = read_lines(stream, options.text_encoding)
                 yield from _text_rows(lines, file.path.suffix.lower(), options, notice)
     except _DAMAGE as error:
         raise _damaged(error) from None
@@ -99,34 +100,38 @@ def _arrow_rows(stream: BinaryIO, head: bytes) -> Iterator[Row]:
 def _text_rows(lines: Iterator[Line], suffix: str, options: ReadOptions, notice: Notice) -> Iterator[Row]:
     head: list[Line] = []
     size = 0
-    for line in lines:
-        if head or line.text.strip():
-            head.append(line)
-            size += len(line.text)
+    for line in dropwhile(lambda line: not line.text.strip(), lines):
+        head.append(line)
+        size += len(line.text)
         if len(head) >= HEAD_LINES or (size > _HEAD_SIZE and len(head) > 1):
             break
     filled = [line.text for line in head if line.text.strip()]
     if not filled:
-        return
-    everything = chain(head, lines)
-    # A log line or a comment above JSON is a bad row, not a table's title.
-    is_indented_json = any(text.rstrip() in ("{", "[") for text in filled[:2])
-    is_json_lines = 2 * sum(text.startswith('{"') for text in filled) >= len(filled)
-    is_aug = 2 * sum("||" in text for text in filled) >= len(filled)
-    if _JSON_START.match(filled[0]) or is_indented_json or is_json_lines:
-        yield from json_rows(filled, everything, options, notice)
-        return
+        return iter(())
+    lines = chain(head, lines)
+    if _JSON_START.match(filled[0]):
+        return json_rows(filled, lines, options, notice)
     options.report_unused(notice, "rows_field")
+    is_aug = 2 * sum("||" in text for text in filled) >= len(filled)
     if is_aug and ("||" in filled[0] or "||<<" in filled[-1]):
-        yield from (_aug_row(line) for line in everything if line.text.strip())
-    elif has_known_header(head, options):
-        yield from table_rows(head, everything, options, notice)
-    elif has_question_heading(filled[:5]):
-        yield from headed_rows(everything, notice)
-    elif suffix == ".md" or (suffix == ".txt" and _SENTENCE.search(filled[0])):
-        yield unheaded_row(everything, notice)
-    else:
-        yield from table_rows(head, everything, options, notice)
+        return (_aug_row(line) for line in lines if line.text.strip())
+    header = csv_header(head, options)
+    if header and header.is_known:
+        return csv_rows(header, lines, notice)
+    if has_question_heading(filled[:5]):
+        return headed_rows(lines, notice)
+    # A log line or a comment above JSON is a bad row, and not a question or a table's title.
+    if suffix != ".md" and any(map(_JSON_LINE.match, [*filled[:2], filled[-1]])):
+        return json_rows(filled, lines, options, notice)
+    if suffix == ".md" or (suffix == ".txt" and _SENTENCE.search(filled[0])):
+        return iter([unheaded_row(lines, notice)])
+    if not header:
+        raise SSAEError(
+            head[0].fault
+            or "The file is not JSON, Parquet or `question||steps` lines, and has no header row. "
+            "If it is a table, put column names such as question,solution on its first line."
+        )
+    return csv_rows(header, lines, notice)
 
 
 def _aug_row(line: Line) -> Row:

@@ -1,13 +1,13 @@
-"""The files of one source as rows, each with the layout that it is read by."""
+"""The data as rows, each with the layout that it is read by."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ssae.errors import SSAEError
 from ssae.traces.files import names
@@ -16,19 +16,18 @@ from ssae.traces.files.batches import Requests, is_reply, is_request
 from ssae.traces.files.chat import is_chat, text_of
 from ssae.traces.files.columns import is_worked
 from ssae.traces.files.containers import file_rows
+from ssae.traces.files.documents import with_messages_gathered
 from ssae.traces.files.fields import Layout, recognise
 from ssae.traces.files.formats import format_of
 from ssae.traces.files.hub import hub_rows
+from ssae.traces.files.objects import object_rows
 from ssae.traces.files.printed_lists import with_lists_parsed
 from ssae.traces.files.rows import Notice, Record, Row, storable
 from ssae.traces.files.snapshots import File, hold
-from ssae.traces.files.sources import Source, resolve
+from ssae.traces.files.sources import Name, resolve
 from ssae.traces.options import ReadOptions
 from ssae.traces.questions import question_key
 from ssae.traces.steps.markup import closes_unopened_thinking
-
-Origin = File | str
-"""A file, or the name of a Hub data set."""
 
 # The layout is told from this many rows at the start of each file, or from fewer if they are large.
 _SAMPLE_ROWS = 100
@@ -53,8 +52,25 @@ class Entry(NamedTuple):
     """The name of the tool that wrote the row, if it is known."""
 
 
-def label(origin: Origin) -> str:
-    return origin if isinstance(origin, str) else str(origin.path)
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A file, a Hub data set, or objects given from Python."""
+
+    label: str
+    """What messages call it."""
+    name: str
+    """What ids begin with, if there are several origins."""
+    rows: Callable[[ReadOptions, Notice], Iterator[Row]]
+    path: str = ""
+    """Some tools name the model and the task only here."""
+    has_changed: Callable[[], bool] = lambda: False
+
+
+def _file_origin(file: File) -> Origin:
+    path = file.path
+    return Origin(
+        str(path), path.name, partial(file_rows, file), path.absolute().as_posix(), file.has_changed
+    )
 
 
 @contextmanager
@@ -64,7 +80,7 @@ def _naming(origin: Origin) -> Iterator[None]:
     except SSAEError as error:
         cause = str(error)
         place = f", l{cause[1:]}" if cause.startswith("Line ") else f": {cause}"
-        raise SSAEError(label(origin) + place) from None
+        raise SSAEError(origin.label + place) from None
 
 
 def _ignore(what: str) -> None:
@@ -72,8 +88,8 @@ def _ignore(what: str) -> None:
 
 
 @dataclass(frozen=True)
-class Data:
-    """Files as they were at one moment, and what can be known only by looking ahead in them."""
+class OpenData:
+    """Data as it was at one moment, and what can be known only by looking ahead in it."""
 
     origins: list[Origin]
     notices: list[str]
@@ -82,9 +98,9 @@ class Data:
     _closing: dict[Origin, set[str]] = field(default_factory=dict)
 
     @staticmethod
-    def of(source: Source, options: ReadOptions) -> "Data":
+    def of_names(entries: Iterable[Name], options: ReadOptions) -> "OpenData":
         notices: list[str] = []
-        found = resolve(source, notices.append)
+        found = resolve(entries, notices.append)
         paths = [path for path in found if isinstance(path, Path)]
         if (options.hub_split or options.hub_config) and paths == found:
             raise SSAEError(
@@ -93,11 +109,21 @@ class Data:
         files = iter(hold(paths))
         origins: list[Origin] = []
         for name in found:
-            origins += [name] if isinstance(name, str) else unpacked(next(files), notices.append)
-        return Data(origins, notices, options)
+            if isinstance(name, str):
+                origins.append(Origin(name, name, partial(hub_rows, name), name))
+            else:
+                origins += map(_file_origin, unpacked(next(files), notices.append))
+        return OpenData(origins, notices, options)
 
-    def read_with(self, options: ReadOptions) -> "Data":
-        return self if options == self._options else Data(self.origins, self.notices, options)
+    @staticmethod
+    def of_objects(given: Any, items: Iterable[Any], options: ReadOptions) -> "OpenData":
+        """The rows `items`, which the object `given` holds."""
+        label = f"The {type(given).__name__}"
+        is_one_dict = isinstance(items, list) and items[0] is given
+        return OpenData([Origin(label, label, partial(object_rows, items, is_one_dict))], [], options)
+
+    def read_with(self, options: ReadOptions) -> "OpenData":
+        return self if options == self._options else OpenData(self.origins, self.notices, options)
 
     def entries(self, origin: Origin, notice: Notice) -> Iterator[Entry]:
         """The rows of one file. A fault of the whole file raises an error that names it."""
@@ -116,7 +142,7 @@ class Data:
                         with suppress(SSAEError):
                             usual = usual.filled_from(recognise([row.record], self._options))
                     layout, fault = self._fitting(usual, row.record, notice)
-                yield Entry(f"{label(origin)}, {row.place}", str(index), row.record, layout, fault, row.tool)
+                yield Entry(f"{origin.label}, {row.place}", str(index), row.record, layout, fault, row.tool)
 
     def _usual_layout(self, origin: Origin, records: list[Record]) -> Layout:
         """The layout of a file's first rows. A field that a flag names is looked for further on too."""
@@ -128,14 +154,10 @@ class Data:
         return recognise(records + later, self._options)
 
     def _raw_rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
-        if isinstance(origin, str):
-            self._options.report_unused(notice, "rows_field", "text_encoding")
-            return hub_rows(origin, self._options)
-        return file_rows(origin, self._options, notice)
+        return with_messages_gathered(origin.rows(self._options, notice), self._options, notice)
 
     def _rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
         """The rows of a file, with a tool's fields under their usual names."""
-        path = origin if isinstance(origin, str) else origin.path.absolute().as_posix()
         kept = [name.partition(".")[0] for name in self._options.named_fields]
         filters: dict[str, object] = {}
         for row in self._raw_rows(origin, notice):
@@ -149,7 +171,7 @@ class Data:
                     continue
             requests = self._requests if tool and tool.is_batch else None
             try:
-                record = tool.convert(record, path, kept) if tool else record
+                record = tool.convert(record, origin.path, kept) if tool else record
                 if requests and not (record := requests.joined(record, self._options, notice) or {}):
                     continue
                 row = with_lists_parsed(Row(row.place, record, row.fault, tool.name if tool else None))

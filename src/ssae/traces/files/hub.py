@@ -3,24 +3,21 @@
 from collections.abc import Iterator
 
 from ssae.errors import SSAEError, missing_extra
-from ssae.traces.files.names import listed
-from ssae.traces.files.rows import Row
+from ssae.traces.files.objects import chosen_split
+from ssae.traces.files.rows import Notice, Row
 from ssae.traces.options import ReadOptions
 
 
-def hub_rows(name: str, options: ReadOptions) -> Iterator[Row]:
+def hub_rows(name: str, options: ReadOptions, notice: Notice) -> Iterator[Row]:
     """The rows of one split of the data set `name`."""
+    options.report_unused(notice, "rows_field", "text_encoding")
     try:
         import datasets
     except ImportError:
         raise missing_extra("hub", "There is no such file, and reading from the Hub") from None
     try:
         splits = datasets.load_dataset(name, options.hub_config, streaming=True)
-        split = options.hub_split or (next(iter(splits)) if len(splits) == 1 else "train")
-        if split not in splits:
-            raise SSAEError(
-                f"There is no split {split!r}. Choose from {listed(map(str, splits))} with --hub-split."
-            )
+        split = chosen_split(splits, options)
         for number, record in enumerate(splits[split], 1):
             yield Row(f"row {number} of {split}", record)
     except SSAEError:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,11 +12,11 @@ from ssae.errors import SSAEError
 from ssae.traces.files.rows import Notice
 from ssae.traces.files.snapshots import STANDARD_INPUT
 
-Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, a bundled set's name, `-`, or several."""
+Name: TypeAlias = str | os.PathLike[str]
+"""A file, a folder, a pattern such as `runs/*.jsonl`, a Hub id, a bundled set's name, or `-`."""
 
 _DATA_FILE = re.compile(
-    r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt|eval)(?:\.(?:gz|bz2|xz|zst))?$", re.I
+    r"\.(?:jsonl?|ndjson|parquet|pq|arrow|csv|tsv|txt|eval|traj)(?:\.(?:gz|bz2|xz|zst))?$", re.I
 )
 # Beside other data, these are mostly notes, summaries and backups.
 _DATA_IF_ALONE = re.compile(r"\.(?:xlsx|zip|md)$", re.I)
@@ -28,11 +28,8 @@ _HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def resolve(source: Source, notice: Notice) -> list[Path | str]:
-    """The files (as paths) and Hub ids (as strings) of `source`, in a fixed order."""
-    entries = [source] if isinstance(source, str | os.PathLike) else list(source)
-    if not entries:
-        raise SSAEError("No data was given. Name a file, a folder or a Hub data set.")
+def resolve(entries: Iterable[Name], notice: Notice) -> list[Path | str]:
+    """The files (as paths) and Hub ids (as strings) that `entries` name, in a fixed order."""
     found: dict[Path | str, Path | str] = {}
     for entry in entries:
         for item in _expand(entry, notice):
@@ -43,10 +40,17 @@ def resolve(source: Source, notice: Notice) -> list[Path | str]:
     return list(found.values())
 
 
-def _expand(entry: str | os.PathLike[str], notice: Notice) -> Sequence[Path | str]:
+def _expand(entry: Name, notice: Notice) -> Sequence[Path | str]:
+    if not isinstance(entry, str | os.PathLike):
+        raise SSAEError(f"The data has both names of files and a {type(entry).__name__}. Give one kind.")
     name = os.fspath(entry)
     if not name:
         raise SSAEError("The name of the data is empty. Name a file, a folder or a Hub data set.")
+    if "\n" in name or any(len(part.encode(errors="replace")) > 255 for part in Path(name).parts):
+        raise SSAEError(
+            f"{name[:40]!r}... is no name of a file. "
+            'From Python, give text as {"question": ..., "solution": ...}.'
+        )
     if prefix := _HUB_PREFIX.match(name):
         return [name[prefix.end() :].strip("/")]
     path = Path(name).expanduser()

@@ -1,9 +1,13 @@
-"""Rows from CSV and TSV, as spreadsheets and pandas save them."""
+"""Rows from tables, as spreadsheets and pandas save them.
+
+The header, and with it the delimiter, is found by its column names. A sniffer that counts characters is
+misled by cells of prose and formulas, and by titles above the table.
+"""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -27,59 +31,57 @@ _NESTED_TEXT = re.compile(r"\[\s*+[{'\"]|\{\s*+['\"]")
 _DECIMAL_COMMA = re.compile(r"-?(?:\d+,(?:\d{1,2}|\d{4,})|0,\d+|\d{1,3}(?:[.\s]\d{3})+,\d+)")
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9]\d{0,2}(?:(?:\.\d{3})+|,\d{3})")
 _SAMPLE_ROWS = 1_000
+_LONGEST_NAME = 100
 
 
-class _Header(NamedTuple):
-    known: int
-    width: int
+class Cells(NamedTuple):
+    """One line of a table."""
+
+    number: int
+    values: Sequence[Any]
+    fault: str | None = None
+
+
+class Header(NamedTuple):
     line: int
-    delimiter: str
-    columns: list[str]
+    columns: Sequence[Any]
+    is_known: bool
+    """Whether it names at least two columns that traces are read from."""
+    delimiter: str = ""
 
 
-def _possible_headers(head: list[Line], options: ReadOptions) -> list[_Header]:
+def _is_blank(value: Any) -> bool:
+    return value is None or not str(value).strip()
+
+
+def find_header(head: Iterable[tuple[Cells, str]], options: ReadOptions) -> Header | None:
+    """Of some lines, each cut at some delimiter, the first that is most like a header."""
     # Single letters are left out: they are also the answers to multiple-choice questions.
     known = {names.plain(name) for name in (*_KNOWN, *options.named_fields) if len(name) > 1}
-    candidates = []
-    for line in head:
-        for delimiter in _DELIMITERS:
-            cells = next(
-                csv.reader(
-                    [line.text[:20_000].replace("\n", " ")], delimiter=delimiter, skipinitialspace=True
-                ),
-                [],
-            )
-            filled = [cell.strip() for cell in cells if cell.strip()]
-            if filled and max(map(len, filled)) <= 100:
-                count = len({names.plain(cell) for cell in filled} & known)
-                candidates.append(_Header(count, len(filled), line.number, delimiter, cells))
-    return candidates
+    ranked = []
+    for line, delimiter in head:
+        filled = [str(value).strip() for value in line.values if not _is_blank(value)]
+        if any(len(name) > _LONGEST_NAME for name in filled):
+            continue
+        count = len(set(map(names.plain, filled)) & known)
+        if count or len(filled) > 1:
+            rank = (min(count, 2), len(filled) > 1, -line.number, len(filled))
+            ranked.append((rank, Header(line.number, line.values, count > 1, delimiter)))
+    return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def has_known_header(head: list[Line], options: ReadOptions) -> bool:
-    """Whether one of these lines names at least two columns that traces are read from."""
-    return any(header.known > 1 for header in _possible_headers(head, options))
+def csv_header(head: list[Line], options: ReadOptions) -> Header | None:
+    def cut(line: Line, delimiter: str) -> Cells:
+        text = line.text[:20_000].replace("\n", " ")
+        return Cells(line.number, next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), []))
+
+    return find_header(((cut(line, mark), mark) for line in head for mark in _DELIMITERS), options)
 
 
-def _find_header(head: list[Line], options: ReadOptions) -> _Header:
-    """The first line with the most known column names, under any delimiter. Titles may stand above it."""
-    candidates = _possible_headers(head, options)
-    named = [header for header in candidates if header.known]
-    if named:
-        return max(
-            named, key=lambda header: (min(header.known, 2), header.width > 1, -header.line, header.width)
-        )
-    first = next((header.line for header in candidates if header.width > 1), None)
-    if first is None:
-        raise SSAEError(
-            "The file is not JSON, Parquet or `question||steps` lines, and has no header row. "
-            "If it is a table, put column names such as question,solution on its first line."
-        )
-    return max((header for header in candidates if header.line == first), key=lambda header: header.width)
-
-
-def _cell(column: str, text: str) -> Any:
+def _cell(column: str, text: Any) -> Any:
     """A cell's value; None if it is empty."""
+    if not isinstance(text, str):
+        return text
     value = text.strip()
     # As a gold answer, "[0, 1]" is an interval.
     is_list = value.startswith("[") and names.plain(column) not in _GOLD
@@ -88,13 +90,16 @@ def _cell(column: str, text: str) -> Any:
     return (text if "\n" in value else value) or None
 
 
-def table_rows(
-    head: list[Line], lines: Iterator[Line], options: ReadOptions, notice: Notice
-) -> Iterator[Row]:
-    """The rows of a table whose first lines are `head`."""
+def csv_rows(header: Header, lines: Iterator[Line], notice: Notice) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
-    header = _find_header(head, options)
-    rows = _rows_below(header, lines, notice)
+    above = []
+    for line in lines:  # A title need not be valid CSV, so each line is taken for one cell.
+        if line.fault:
+            raise SSAEError(f"Line {line.number}: {line.fault}")
+        if line.number == header.line:
+            break
+        above.append(Cells(line.number, [line.text.strip(_DELIMITERS + ' \n"')]))
+    rows = table_rows(header, chain(above, _records(lines, header.delimiter)), notice)
     return _with_decimal_commas(rows, notice) if header.delimiter == ";" else rows
 
 
@@ -119,43 +124,41 @@ def _with_decimal_commas(rows: Iterator[Row], notice: Notice) -> Iterator[Row]:
         yield row
 
 
-def _rows_below(header: _Header, lines: Iterator[Line], notice: Notice) -> Iterator[Row]:
-    columns = [name.strip() or f"column {number}" for number, name in enumerate(header.columns, 1)]
+def table_rows(header: Header, lines: Iterable[Cells], notice: Notice) -> Iterator[Row]:
+    """A row for each line below the header."""
+    columns = [
+        f"column {number}" if _is_blank(name) else str(name).strip()
+        for number, name in enumerate(header.columns, 1)
+    ]
     if repeated := [name for name, count in Counter(map(names.plain, columns)).items() if count > 1]:
         raise SSAEError(
             f"Line {header.line}: several columns are named {names.listed(repeated)}. Rename them."
         )
-    for line in lines:
-        if line.fault:
-            raise SSAEError(f"Line {line.number}: {line.fault}")
-        if line.number == header.line:
-            break
-        if line.text.strip(_DELIMITERS + ' \n"'):
-            notice("lines above a table's header, left out")
-    unnamed = {name for name, given in zip(columns, header.columns, strict=True) if not given.strip()}
-    for place, cells, fault in _records(lines, header.delimiter):
-        if not fault and not any(cell.strip() for cell in cells):
+    unnamed = {name for name, given in zip(columns, header.columns, strict=True) if _is_blank(given)}
+    for number, cells, fault in lines:
+        is_fence = cells == ["```"]  # It closes a table that was pasted from a chat.
+        if number == header.line or is_fence or (not fault and all(map(_is_blank, cells))):
             continue
-        if cells == ["```"]:  # The table was pasted from a chat. The opening fence stood above its header.
+        if number < header.line:
+            notice("lines above a table's header, left out")
             continue
         if cells == header.columns:
             notice("repeats of a table's header, left out")
             continue
-        if any(cell.strip() for cell in cells[len(columns) :]):
-            fault = fault or (
-                f"The row has {len(cells)} cells, and the header {len(columns)}. "
-                f"Put double quotes around text that holds {header.delimiter!r}."
-            )
+        if not fault and not all(map(_is_blank, cells[len(columns) :])):
+            quote = f"Put double quotes around text that holds {header.delimiter!r}."
+            mend = quote if header.delimiter else "Name each column."
+            fault = f"The row has {len(cells)} cells, and the header {len(columns)}. {mend}"
         try:
             record = {name: _cell(name, cell) for name, cell in zip(columns, cells, strict=False)}
         except SSAEError as error:
             record, fault = {}, str(error)
         record = {name: value for name, value in record.items() if value is not None or name not in unnamed}
-        yield Row(place, record, fault)
+        yield Row(f"line {number}", record, fault)
 
 
-def _records(lines: Iterator[Line], delimiter: str) -> Iterator[tuple[str, list[str], str | None]]:
-    """Each record's place, cells and fault. A quoted cell may span lines."""
+def _records(lines: Iterator[Line], delimiter: str) -> Iterator[Cells]:
+    """The records of a CSV file. A quoted cell may span lines."""
     taken: list[Line] = []
 
     def feed() -> Iterator[str]:
@@ -176,4 +179,4 @@ def _records(lines: Iterator[Line], delimiter: str) -> Iterator[tuple[str, list[
                 f"The row's quotes do not match ({error}). Close each quoted cell; double any inner quotes."
             )
             fault = ROW_TOO_LARGE if "field limit" in str(error) else fault
-        yield f"line {taken[0].number}", cells, next((line.fault for line in taken if line.fault), fault)
+        yield Cells(taken[0].number, cells, next((line.fault for line in taken if line.fault), fault))

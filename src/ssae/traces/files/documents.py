@@ -1,0 +1,155 @@
+"""The rows in a parsed value, be it the content of a JSON file or an object given from Python."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from ssae.errors import SSAEError
+from ssae.traces.files import names
+from ssae.traces.files.chat import is_chat
+from ssae.traces.files.formats import format_of, with_inspect_header
+from ssae.traces.files.rows import Notice, Record, Row
+from ssae.traces.options import ReadOptions
+
+_EVENT_SOURCES = ("user", "agent", "system", "environment")
+_CONVERSATION_ID = ("conversation_id", "session_id", "thread_id", "chat_id", "dialogue_id")
+
+
+def as_row(place: str, value: Any) -> Row:
+    if isinstance(value, dict):
+        return Row(place, value)
+    if _are_messages(value):
+        return Row(place, {"messages": value})
+    return Row(place, {}, 'The row is not a JSON object. Write it as {"question": ..., "solution": ...}.')
+
+
+def numbered(values: Iterable[Any]) -> Iterator[Row]:
+    return (as_row(f"row {number}", value) for number, value in enumerate(values, 1))
+
+
+def _has_speaker(value: Any) -> bool:
+    return isinstance(value, dict) and (is_chat([value]) or value.get("source") in _EVENT_SOURCES)
+
+
+def _are_messages(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and _has_speaker(value[0])
+
+
+def _questions(record: Record, options: ReadOptions) -> list[Any]:
+    """What the fields hold that a question may be read from."""
+    named = [options.question_field] if options.question_field else []
+    values = (names.lookup(record, name) for name in (*named, *names.QUESTION, *names.CHAT))
+    return [value for value in values if names.is_filled(value)]
+
+
+def _is_trace(record: Record, options: ReadOptions) -> bool:
+    """Whether `record` is a row that traces are read from, rather than a wrapper or a part of one."""
+    has_question = any(isinstance(value, str) or is_chat(value) for value in _questions(record, options))
+    return has_question or format_of(record) is not None
+
+
+def _is_message(record: Record, options: ReadOptions) -> bool:
+    """A data set may have a column named `role` or `source` beside its traces."""
+    if not _has_speaker(record) or any(map(is_chat, record.values())):
+        return False
+    has_solution = names.first_filled(record, ("solution", "response", "completion", "code", *names.STEPS))
+    return not has_solution and not _is_trace(record, options)
+
+
+def with_messages_gathered(rows: Iterator[Row], options: ReadOptions, notice: Notice) -> Iterator[Row]:
+    """`rows`; or if they are single messages, a row for each conversation that they make up."""
+    first = next(rows, None)
+    if first is None:
+        return
+    rows = chain([first], rows)
+    if not _is_message(first.record, options):
+        yield from rows
+        return
+    key = names.first_filled(first.record, _CONVERSATION_ID) or ""
+    if not key and first.place.startswith("line"):
+        notice("files with a message a line and no conversation_id, read as one chat")
+    conversations: dict[str, Row] = {}
+    for row in rows:
+        if row.fault:
+            yield row
+            continue
+        name = row.record.get(key)
+        start = Row(row.place, {"id": name, "messages": []} if key else {"messages": []})
+        conversations.setdefault(str(name), start).record["messages"].append(row.record)
+    yield from conversations.values()
+
+
+def unwrapped(only: Row, options: ReadOptions) -> Iterable[Row]:
+    """The rows inside the only object of some data; or that object, if it is a row itself."""
+    record = only.record
+    if options.rows_field:
+        inside = names.lookup(record, options.rows_field)
+        if not isinstance(inside, list):
+            raise SSAEError(
+                f"--rows-field {options.rows_field} is no list. The keys are {names.listed(record)}."
+            )
+        return numbered(inside)
+    if isinstance(record.get("eval"), dict) and "plan" in record:
+        return numbered(with_inspect_header(record, sample) for sample in record.get("samples") or ())
+    if _is_trace(record, options):
+        return [only]
+    if (table := _table(record, options)) is not None:
+        return numbered(table)
+    if _is_keyed_by_id(record, options):
+        rows = {key: as_row(f"row {key!r}", value) for key, value in record.items()}
+        return (row._replace(record={"id": key} | row.record) for key, row in rows.items())
+    if _is_run(record, options):
+        return [only]
+    inside = _list_of_rows(record, options)
+    return [only] if inside is None else numbered(inside)
+
+
+def _is_run(record: Record, options: ReadOptions) -> bool:
+    """Whether `record` holds the messages of a run, and not a few examples beside the rows."""
+    firsts = [value[0] for value in record.values() if isinstance(value, list) and value]
+    objects = [first for first in firsts if isinstance(first, dict)]
+    has_rows = any(isinstance(asked, str) for first in objects for asked in _questions(first, options))
+    return not has_rows and any(_is_message(first, options) for first in objects)
+
+
+def _is_keyed_by_id(record: Record, options: ReadOptions) -> bool:
+    if not record or _questions(record, options):
+        return False
+    values = record.values()
+    are_chats = len(values) > 1 and all(_are_messages(v) and _is_message(v[0], options) for v in values)
+    return are_chats or all(isinstance(value, dict) for value in values)
+
+
+def _list_of_rows(record: Record, options: ReadOptions) -> list[Any] | None:
+    if list(record.values()) == [[]]:
+        return []
+    firsts = {
+        key: as_row(key, value[0]) for key, value in record.items() if isinstance(value, list) and value
+    }
+    lists = [key for key, first in firsts.items() if not first.fault]
+    of_traces = [key for key in lists if _is_trace(firsts[key].record, options)]
+    task = record.get("task")
+    if not of_traces and isinstance(task, str) and " " in task.strip():
+        return None  # The list holds an agent's steps on this task.
+    if len(lists) > 1:
+        raise SSAEError(f"The data holds several lists: {names.listed(lists)}. Choose one with --rows-field.")
+    return record[lists[0]] if lists else None
+
+
+def _table(record: Record, options: ReadOptions) -> list[Record] | None:
+    """A table as pandas, `datasets` and Weights & Biases save it: by column, or as `columns` and `data`."""
+    columns, data = record.get("columns"), record.get("data")
+    if isinstance(columns, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
+        if any(len(row) != len(columns) for row in data):
+            raise SSAEError("A row of 'data' has not one value for each of 'columns'. Mend it.")
+        return [dict(zip(map(str, columns), row, strict=True)) for row in data]
+    for questions in _questions(record, options):
+        if isinstance(questions, dict) and questions and all(key.isdecimal() for key in questions):
+            by_row = {name: column for name, column in record.items() if isinstance(column, dict)}
+            return [{name: column.get(key) for name, column in by_row.items()} for key in questions]
+        if isinstance(questions, list) and (isinstance(questions[0], str) or is_chat(questions[0])):
+            if all(isinstance(column, list) and len(column) == len(questions) for column in record.values()):
+                return [dict(zip(record, cells, strict=True)) for cells in zip(*record.values(), strict=True)]
+            if isinstance(questions[0], str):
+                raise SSAEError("The data holds columns of different lengths. Give one object per trace.")
+    return None
