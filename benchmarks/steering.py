@@ -18,10 +18,10 @@ import torch
 import ssae
 from measuring import seconds_of
 from ssae.features.editing import edits
-from ssae.features.explanation import explanation_of
-from ssae.features.patterns import TokenIndex
 from ssae.sae.encoding import encode_chunk
 from ssae.settings import Use
+from ssae.store.explanations.patterns import TokenIndex
+from ssae.store.explanations.record import explanation_of
 from ssae.store.inputs import Inputs
 
 FEATURES, STEPS_EACH, GOOD_F1 = 50, 3, 0.8

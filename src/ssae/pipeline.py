@@ -34,10 +34,8 @@ from ssae.errors import OutdatedError, SSAEError
 from ssae.explorer.explorer_config import ReportConfig
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import Results, Run
-from ssae.features import explanation as explanations
 from ssae.features.explain import carry_over, explain_into
 from ssae.features.explain_config import RUN_MINUTES, ExplainConfig
-from ssae.features.explanation import Explanation, Summary, explanation_of
 from ssae.files import PathLike, atomic, digest, file_digest, require_free, require_same, set_aside
 from ssae.parallel import Group
 from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT
@@ -47,6 +45,8 @@ from ssae.sae.model import SSAE
 from ssae.sae.move_record import find_head
 from ssae.settings import Use
 from ssae.store.corpus import Data, StoredTraces, open_traces
+from ssae.store.explanations import record as explanations
+from ssae.store.explanations.record import Explanation, Summary, explanation_of
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS, StoreInfo, read_info
 from ssae.traces import Trace

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ssae.features.ablation import Search, Token
-from ssae.features.patterns import ANY, END, START
+from ssae.store.explanations.patterns import ANY, END, START
 
 MARKS = {ANY: "_", START: "^", END: "$"}
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 import ssae
-from ssae.features.patterns import Pattern
-from ssae.features.rule_labels import named_by, rule_label
+from ssae.store.explanations.patterns import Pattern
+from ssae.store.explanations.rule_labels import named_by, rule_label
 
 MISNAMED = "the word “apples”"
 

@@ -1,12 +1,12 @@
 import pytest
 
 from ssae import SSAEError
-from ssae.features.explanation import Example, Feature
 from ssae.features.model_labels import read_label
-from ssae.features.patterns import Pattern
-from ssae.features.rule_labels import rule_label
 from ssae.features.taxonomy import classify_by_rule, cluster, read_taxonomy, taxonomy_for
 from ssae.llm.asking import read_verdict
+from ssae.store.explanations.patterns import Pattern
+from ssae.store.explanations.record import Example, Feature
+from ssae.store.explanations.rule_labels import rule_label
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssae.features.patterns import ANY, END, START, Pattern, TokenIndex, trimmed
+from ssae.store.explanations.patterns import ANY, END, START, Pattern, TokenIndex, trimmed
 
 
 def predict(patterns, steps):

@@ -76,7 +76,11 @@ def test_a_stored_table_of_steps_opens_whole(sample):
 )
 def test_stored_results_open_whole(sample, kind, name):
     opened = kind.load((sample / name).parent)
-    assert holds(json.loads(json.dumps(asdict(opened))), stored_record(SAMPLE / name))
+    stored = stored_record(SAMPLE / name)
+    if kind is ssae.Explanation:
+        for feature in stored["features"]:
+            feature["group"] = "role" if feature.pop("role") else "content"
+    assert holds(json.loads(json.dumps(asdict(opened))), stored)
     assert opened.model == load(sample, "frozen").identity()
 
 

@@ -4,12 +4,12 @@ import pytest
 
 from ssae import SSAEError, make_trace
 from ssae.checking.probes.judge import judge
-from ssae.features.explanation import Example, Feature
 from ssae.features.model_labels import write_labels
 from ssae.features.taxonomy import classify_by_model, read_taxonomy
 from ssae.llm import LLM, Decoding, LLMConfig
 from ssae.llm.asking import read_verdict
 from ssae.llm.stepping import Draft, write_stepwise
+from ssae.store.explanations.record import Example, Feature
 
 THOUGHT = "Let me see about that. " * 20
 PROMPTS = [f"Is {number} odd?" for number in range(100)]

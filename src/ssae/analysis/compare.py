@@ -14,15 +14,16 @@ from ssae._version import __version__
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.features.carrying import check_label
-from ssae.features.explanation import FOLDER, Explanation, find_explanation
-from ssae.features.steps import Selection, Steps
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.events import Events, in_thinking
+from ssae.store.explanations.label_checks import check_label
+from ssae.store.explanations.record import FOLDER, Explanation, find_explanation
+from ssae.store.explanations.steps import Steps
 from ssae.store.filters import Where, conditions_of, filtered, only, selected, selected_fields
 from ssae.store.inputs import Inputs
+from ssae.store.selection import Selection
 from ssae.store.sets import BUILT_IN_FIELDS, Division, divide, fields_of
 from ssae.validation import typed
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ssae import resampling
-from ssae.features.explanation import LabelCheck
+from ssae.store.explanations.record import LabelCheck
 
 _LEAST_TRACES = 3
 """An event of fewer traces cannot be a discovery, and testing it would only cost the others their power."""

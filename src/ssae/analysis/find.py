@@ -11,15 +11,15 @@ import pyarrow as pa
 from ssae import bundled, notebook
 from ssae.console import progress
 from ssae.errors import SSAEError
-from ssae.features.explanation import FOLDER, find_explanation
-from ssae.features.steps import Selection
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.events import Events, in_thinking, probabilities
+from ssae.store.explanations.record import FOLDER, find_explanation
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.inputs import Inputs
 from ssae.store.move_inputs import open_moves
+from ssae.store.selection import Selection
 from ssae.traces import Step, Trace
 from ssae.validation import Count, Whole, typed
 

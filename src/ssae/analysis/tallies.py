@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssae.console import progress
-from ssae.features.steps import Selection
 from ssae.store.events import Events, in_thinking
 from ssae.store.first_answer import first_answer_in, is_declined
 from ssae.store.schema import NESTED
+from ssae.store.selection import Selection
 
 _COLUMNS = ["trace", "thinking", "move", "marks", "token_ids", "text", NESTED]
 

@@ -20,11 +20,11 @@ from ssae.checking.steps.readings import Reading, steps_with_text
 from ssae.checking.steps.signals import CONCERNS, SIGNALS
 from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
-from ssae.features import explanation as explanations
-from ssae.features.explanation import Explanation, find_explanation
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
+from ssae.store.explanations import record as explanations
+from ssae.store.explanations.record import Explanation, find_explanation
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace
 from ssae.traces import Trace, question_hash

@@ -11,8 +11,8 @@ from ssae.explorer.explorer_config import PageConfig
 from ssae.explorer.findings import findings
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich, with_mark
-from ssae.features.explanation import Example, Feature
 from ssae.figures import rendered
+from ssae.store.explanations.record import Example, Feature
 from ssae.traces import Trace
 
 _LETTERS = 300

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ssae.features.patterns import ANY, END, START, Shape, trimmed
+from ssae.store.explanations.patterns import ANY, END, START, Shape, trimmed
 
 T = TypeVar("T")
 Queries = Generator[list[tuple[int, ...]], np.ndarray, T]

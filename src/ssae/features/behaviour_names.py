@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from ssae.features.acts import ACTS, MANNERS, Act
-from ssae.features.explanation import Behaviour, Example, Feature, LabelCheck
 from ssae.features.profiles import Profile
-from ssae.features.scoring import LEAST_FIRINGS, words_of
-from ssae.features.steps import Steps
+from ssae.store.explanations.acts import ACTS, MANNERS, Act
+from ssae.store.explanations.label_checks import LEAST_FIRINGS, bearing_out, strongest_rows
+from ssae.store.explanations.record import Behaviour, Example, Feature
+from ssae.store.explanations.steps import Steps
+from ssae.store.explanations.words import typical_words
 
 FOLLOWS = 0.2
 """A feature follows topic or layout if that explains more than this share of when it is on."""
@@ -20,9 +20,6 @@ _MOSTLY, _OFTEN = 0.5, 0.25
 """A name claims outright what holds in half of the steps. It says "often" from a quarter on."""
 _LEAST_LIFT = 1.3
 """A claim says something of a feature only if it holds so many times as often as in all steps."""
-_LEAST_STEPS = 20
-_BY_CHANCE = 0.05
-"""A carried name fails only if a sound one would fit so few steps less often than this."""
 _SHOWN = 6
 _TYPICAL_STEPS = 20
 _MIXED = "does various things"
@@ -34,17 +31,6 @@ class _Name(NamedTuple):
     telling: float
     text: str
     claims: tuple[str, ...]
-
-
-def strongest_rows(steps: Steps, number: int, bound: float) -> np.ndarray:
-    """The steps in which a feature is above `bound` and the strongest behaviour, the strongest first.
-
-    If they are fewer than 20, the strongest of its other steps above the bound make up the number.
-    """
-    rows, activations, _ = steps.firings(number)
-    rows, activations = rows[activations > bound], activations[activations > bound]
-    leads = steps.strongest_behaviours[rows] == number
-    return rows[np.lexsort((-activations, ~leads))[: max(leads.sum(), _LEAST_STEPS)]]
 
 
 def typical_steps(steps: Steps, number: int, bound: float) -> tuple[Example, ...]:
@@ -71,14 +57,8 @@ def layout_dependence(on: np.ndarray, formats: np.ndarray) -> float | None:
     return float(1 - (centred - formats @ np.linalg.lstsq(formats, centred, rcond=None)[0]).var() / on.var())
 
 
-def _fitting(steps: Steps, claims: Sequence[str]) -> np.ndarray | None:
-    """[steps]: whether each bears out all the claims. None if there are none, or one cannot be tested."""
-    fits = [steps.claims.fits(claim) for claim in claims]
-    return np.all(fits, axis=0) if fits and all(one is not None for one in fits) else None  # type: ignore[arg-type]
-
-
 def _share(steps: Steps, claims: Sequence[str], rows: np.ndarray | slice = slice(None)) -> float:
-    fits = _fitting(steps, claims)
+    fits = bearing_out(steps, claims)
     return 0.0 if fits is None else float(fits[rows].mean())
 
 
@@ -99,10 +79,6 @@ def _doings(steps: Steps, rows: np.ndarray) -> dict[str, float]:
     return acts | dict.fromkeys(steps.claims.of_labels, _VAGUE)
 
 
-def _typical_words(steps: Steps, rows: np.ndarray) -> list[str]:
-    return words_of(steps, np.isin(np.arange(len(steps)), rows)).typical
-
-
 def _plain_names(steps: Steps, rows: np.ndarray) -> list[_Name]:
     """The names of one claim that suit the steps in `rows`, the best first."""
     names = []
@@ -116,7 +92,7 @@ def _plain_names(steps: Steps, rows: np.ndarray) -> list[_Name]:
 
 def _longer_names(steps: Steps, rows: np.ndarray, name: _Name) -> list[_Name]:
     """`name` with each claim that tells `rows` from the other steps that it fits, the best first."""
-    doings, quotations = _doings(steps, rows), steps.claims.quotations(rows, _typical_words(steps, rows))
+    doings, quotations = _doings(steps, rows), steps.claims.quotations(rows, typical_words(steps, rows))
     usual = _share(steps, name.claims) if name.claims else 1
     enough = _OFTEN if name.text.startswith("often") else _MOSTLY
     names = []
@@ -191,7 +167,7 @@ def name_behaviours(
 
 
 def _held_out_fit(held_out: Steps, claims: Sequence[str], rows: np.ndarray) -> float | None:
-    can_tell = len(rows) >= LEAST_FIRINGS and _fitting(held_out, claims) is not None
+    can_tell = len(rows) >= LEAST_FIRINGS and bearing_out(held_out, claims) is not None
     return _share(held_out, claims, rows) if can_tell else None
 
 
@@ -212,31 +188,6 @@ def with_final_labels(features: Sequence[Feature]) -> list[Feature]:
                 label_source=feature.label_source if feature.label else "rule-derived",
             )
     return final
-
-
-def check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck | None:
-    """Test a behaviour's claims on other `steps`. None if they cannot be tested, or too few steps tell."""
-    behaviour, rows = feature.behaviour, strongest_rows(steps, feature.number, threshold * feature.maximum)
-    # On few traces, steps in which other behaviours lead would make up the number, and fail a sound name.
-    rows = rows[steps.strongest_behaviours[rows] == feature.number]
-    if not behaviour or not feature.label or len(rows) < LEAST_FIRINGS:
-        return None
-    if (fits := _fitting(steps, behaviour.claims)) is None:
-        return None
-    step_share, needed = float(fits[rows].mean()), ((behaviour.fit or 0) + (behaviour.usual_fit or 0)) / 2
-    if step_share < needed and special.bdtr(fits[rows].sum(), len(rows), needed) > _BY_CHANCE:
-        return None
-    return LabelCheck(
-        label=feature.label,
-        holds=step_share >= needed,
-        activation_share=float(
-            np.average(fits[rows], weights=steps.dense(feature.number)[rows].astype(float))
-        ),
-        step_share=step_share,
-        usual_share=float(fits.mean()),
-        steps=len(rows),
-        words=tuple(_typical_words(steps, rows)),
-    )
 
 
 def move_behaviours(steps: Steps) -> dict[str, tuple[float, ...]]:

@@ -9,13 +9,14 @@ from ssae.console import log, progress
 from ssae.features import model_labels, taxonomy
 from ssae.features.behaviour_names import name_behaviours
 from ssae.features.explain_config import ExplainConfig
-from ssae.features.explanation import Example, Feature
 from ssae.features.profiles import Profile, neighbours
-from ssae.features.rule_labels import rule_label
-from ssae.features.scoring import LEXICAL_F1, score, words_of
-from ssae.features.steps import Steps
+from ssae.features.scoring import LEXICAL_F1, score
 from ssae.llm import LLM
 from ssae.store.code_statistics import ALWAYS_ON_RATE
+from ssae.store.explanations.record import Example, Feature
+from ssae.store.explanations.rule_labels import rule_label
+from ssae.store.explanations.steps import Steps
+from ssae.store.explanations.words import words_of
 
 _SAMPLED_STEPS = 16
 

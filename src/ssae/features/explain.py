@@ -16,11 +16,9 @@ from ssae.features.behaviour_names import move_behaviours, with_final_labels
 from ssae.features.carrying import carried
 from ssae.features.describing import categorise, describe, relabel
 from ssae.features.explain_config import ExplainConfig
-from ssae.features.explanation import FOLDER, RECORD, Explanation, Feature, Naming, Summary, TagScore
 from ssae.features.mining import Miner
 from ssae.features.model_labels import mean_label_score
 from ssae.features.scoring import mean_score, pooled_score
-from ssae.features.steps import Selection, Steps
 from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.figures import save_figure
 from ssae.files import Format, PathLike, digest, exclusive, require_free, require_same
@@ -30,7 +28,10 @@ from ssae.sae.model import SSAE
 from ssae.sae.token_sae import token_codes, train_token_sae
 from ssae.settings import Use
 from ssae.store.corpus import Data
+from ssae.store.explanations.record import FOLDER, RECORD, Explanation, Feature, Naming, Summary, TagScore
+from ssae.store.explanations.steps import Steps
 from ssae.store.inputs import Inputs
+from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
 from ssae.validation import typed
 

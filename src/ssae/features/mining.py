@@ -19,11 +19,11 @@ import numpy as np
 from ssae.console import log, progress
 from ssae.device import release_memory
 from ssae.features.ablation import Queries, Search, Token
-from ssae.features.explanation import Feature
-from ssae.features.patterns import ANY, END, START, Shape
 from ssae.features.selection import Candidates
-from ssae.features.steps import Steps
 from ssae.sae.variants import Variant, VariantReader
+from ssae.store.explanations.patterns import ANY, END, START, Shape
+from ssae.store.explanations.record import Feature
+from ssae.store.explanations.steps import Steps
 from ssae.store.inputs import Inputs
 
 _FILLER = "…"

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ssae.features.explanation import Example, Feature, LabelScore
-from ssae.features.rule_labels import LABEL_WORDS
-from ssae.features.steps import Steps
 from ssae.llm import LLM
 from ssae.llm.asking import as_data, first_line_of, read_verdict
+from ssae.store.explanations.record import Example, Feature, LabelScore
+from ssae.store.explanations.rule_labels import LABEL_WORDS
+from ssae.store.explanations.steps import Steps
 
 _SHOWN_PATTERNS = 5
 _SHOWN_EXAMPLES = 6

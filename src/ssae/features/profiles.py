@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ssae.features.explanation import Example, Related
-from ssae.features.patterns import Pattern
-from ssae.features.steps import Steps
+from ssae.store.explanations.patterns import Pattern
+from ssae.store.explanations.record import Example, Related
+from ssae.store.explanations.steps import Steps
 
 _STRONGEST = 4
 _BANDS = 5

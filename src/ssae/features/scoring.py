@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import NamedTuple
 
 import numpy as np
 
-from ssae.features.explanation import Feature, MeanScore, PooledScore, Score
-from ssae.features.steps import Steps
+from ssae.store.explanations.label_checks import LEAST_FIRINGS
+from ssae.store.explanations.record import Feature, MeanScore, PooledScore, Score
+from ssae.store.explanations.steps import Steps
 
-LEAST_FIRINGS = 10
 LEXICAL_F1 = 0.8
 _POOLED_FEATURES = 50
 
@@ -20,27 +19,6 @@ def f1_of(hits: float, predicted: float, actual: float) -> float:
 
 def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
     return f1_of((predicted & actual).sum(), predicted.sum(), actual.sum())
-
-
-class Words(NamedTuple):
-    best: str | None
-    """The word that predicts a feature best."""
-    f1: float
-    typical: list[str]
-    """The words that correlate with it most."""
-
-
-def words_of(steps: Steps, on: np.ndarray) -> Words:
-    """The words that go with the steps where `on` [steps] is true."""
-    words, matrix = steps.index.words
-    hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
-    counts, named = steps.index.word_counts, np.array([bool(word) for word in words])
-    if not (hits * named).any():
-        return Words(None, 0.0, [])
-    f1 = 2 * hits * named / (counts + on.sum())
-    correlation = named * (hits - counts * on.mean()) / np.sqrt(counts * (len(on) - counts) + 1)
-    typical = [words[at] for at in np.argsort(-correlation, kind="stable")[:3] if correlation[at] > 0]
-    return Words(words[f1.argmax()], float(f1.max()), typical or [words[f1.argmax()]])
 
 
 def score(feature: Feature, held_out: Steps, threshold: float) -> Score | None:

@@ -7,8 +7,8 @@ from operator import or_
 
 import numpy as np
 
-from ssae.features.patterns import Pattern, Shape
-from ssae.features.steps import Steps
+from ssae.store.explanations.patterns import Pattern, Shape
+from ssae.store.explanations.steps import Steps
 
 _MOST_PATTERNS = 40
 _LEAST_PRECISION = 0.2

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from ssae.errors import SSAEError
-from ssae.features.explanation import Detection, Naming, TagScore
 from ssae.features.scoring import f1_of
-from ssae.features.steps import Steps
+from ssae.store.explanations.record import Detection, Naming, TagScore
+from ssae.store.explanations.steps import Steps
 from ssae.traces import Step
 
 _LEAST_STEPS = 5

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ssae.errors import SSAEError
-from ssae.features.explanation import UNCLASSIFIED, CategoryShare, Example, Feature
 from ssae.llm import LLM
 from ssae.llm.asking import as_data, first_line_of
+from ssae.store.explanations.record import UNCLASSIFIED, CategoryShare, Example, Feature
 from ssae.validation import checked
 
 _BUILT_IN = Path(__file__).with_name("taxonomies")

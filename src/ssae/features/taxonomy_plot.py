@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from ssae.features.explanation import CategoryShare
+from ssae.store.explanations.record import CategoryShare
 
 
 def taxonomy_figure(taxonomies: Mapping[str, Sequence[CategoryShare]]) -> Figure:

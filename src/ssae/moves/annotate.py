@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from ssae import notebook
 from ssae.errors import SSAEError
-from ssae.features import explanation as explanations
 from ssae.files import PathLike, require_free
 from ssae.moves.ribbon import Legend, Ribbon, ribbon_html
 from ssae.settings import Use
 from ssae.store.corpus import Data
+from ssae.store.explanations import record as explanations
 from ssae.store.inputs import Inputs
 from ssae.store.move_inputs import open_moves
 from ssae.store.parts import PARTS, read_info

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ssae.errors import SSAEError
-from ssae.features.steps import Selection
 from ssae.store.inputs import Inputs
+from ssae.store.selection import Selection
 from ssae.store.sets import Fields, fields_of, listed, stored_fields, values_of
 from ssae.traces import Trace
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ssae import notebook
 from ssae.errors import SSAEError
-from ssae.features.patterns import Pattern
 from ssae.files import Format, PathLike
 from ssae.sae.folders import find_record
+from ssae.store.explanations.patterns import Pattern
 from ssae.validation import checked
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ FORMAT = Format("ssae-explanation", 2)
 FOLDER = "explanation"
 RECORD = "explanation.json"
 UNCLASSIFIED = "unclassified"
-ROLE = "role"
 BEHAVIOUR = "behaviour"
 
 LabelSource = Literal["rule-derived", "model-labelled", "built-in", "unlabelled"]
@@ -135,8 +134,6 @@ class Feature:
     """What is known of one feature. Its activations are those before a code is scaled to unit norm."""
 
     number: int
-    role: bool = False
-    """Whether its `group` is that of the role features."""
     dead: bool = False
     """It is active in none of the steps that patterns are fitted to."""
     always_on: bool = False
@@ -173,11 +170,6 @@ class Feature:
     """The name of its group among the model's features."""
     behaviour: Behaviour | None = None
     """The evidence for its name, if it is a live behaviour feature."""
-
-    def __post_init__(self) -> None:
-        # Records from before there were groups have only `role`.
-        object.__setattr__(self, "group", ROLE if self.role else self.group)
-        object.__setattr__(self, "role", self.group == ROLE)
 
     @property
     def is_behaviour(self) -> bool:
@@ -375,8 +367,16 @@ class Explanation:
     def load(folder: PathLike, *, revision: str | None = None) -> "Explanation":
         """Open the folder that `explain` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
         if path := find_record(folder, FOLDER, RECORD, revision):
-            return checked(Explanation, FORMAT.read(path), str(path))
+            return checked(Explanation, _upgraded(FORMAT.read(path)), str(path))
         raise SSAEError(f"{folder} holds no explanation. Run `ssae explain`, and give the folder it wrote.")
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had no groups, and flagged the role features."""
+    for feature in record.get("features", ()):
+        if feature.pop("role", False):
+            feature["group"] = "role"
+    return record
 
 
 def find_explanation(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ssae.features.patterns import Pattern
+from ssae.store.explanations.patterns import Pattern
 
 LABEL_WORDS = range(3, 7)
 """A label has three to six words, as in the paper."""

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ssae.features.acts import ACTS, MANNERS, MARK_NAMES, MOVE_NAMES, Act
 from ssae.sae.formatting import formatting
+from ssae.store.explanations.acts import ACTS, MANNERS, MARK_NAMES, MOVE_NAMES, Act
 
 _DECORATION = r"^(\s|[#*_>•]|- |\d+[.)]\s)+"
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
