@@ -5,7 +5,7 @@ from .training.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .errors import SSAEError as SSAEError
 from .analysis.compare import Comparison as Comparison, compare as compare
 from .features.explain import explain as explain
-from .store.explanations.record import Explanation as Explanation, Feature as Feature
+from .features.explanation import Explanation as Explanation, Feature as Feature
 from .explorer.report import report as report
 from .explorer.serving import serve as serve
 from .steering.direction_set import Directions as Directions

@@ -9,7 +9,7 @@ import ssae
 import tiny
 from ssae import make_trace
 from ssae.features.mining import Miner
-from ssae.store.explanations.patterns import Pattern
+from ssae.features.patterns import Pattern
 from ssae.traces.planted import planted_traces
 
 
@@ -86,7 +86,7 @@ def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
     live = [feature for feature in explanation if not feature.dead]
     assert all(feature.searched == (0 if feature.is_behaviour else 1) for feature in live)
     assert any(feature.patterns and feature.examples[0].trigger for feature in live)
-    assert any(feature.group == "role" for feature in explanation) == ("role_clusters" in settings)
+    assert any(feature.role for feature in explanation) == ("role_clusters" in settings)
     assert all(feature.label for feature in live if feature.is_behaviour)
     labels = [feature.label for feature in live if feature.label and not feature.is_behaviour]
     assert all(3 <= len(label.split()) <= 6 for label in labels)

@@ -16,18 +16,18 @@ from ssae.checking.voting import votes as votings
 from ssae.checking.voting.votes_plot import voting_figure
 from ssae.errors import SSAEError
 from ssae.explorer.curves import training_curves
+from ssae.features import explanation as explanations
 from ssae.features.carrying import carried
+from ssae.features.explanation import Explanation
+from ssae.features.steps import Selection
 from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.files import PathLike
 from ssae.moves.ribbon import Legend
 from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT, read_metrics
 from ssae.sae import folders
 from ssae.settings import Loading, Use
-from ssae.store.explanations import record as explanations
-from ssae.store.explanations.record import Explanation
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS
-from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
 from ssae.training import evaluation as evaluations
 
