@@ -7,7 +7,14 @@ from typing import Any, Literal
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from ssae.files import atomic
+from ssae.files import output_file, require_replaceable
+
+_MARK = "Drawn by ssae"
+_METADATA: dict[str, dict[str, Any]] = {
+    "svg": {"Creator": _MARK, "Date": None},
+    "pdf": {"Creator": _MARK},
+    "png": {"Software": _MARK},
+}
 
 
 def make_logarithmic(axes: Any, which: Literal["x", "y"]) -> None:
@@ -21,10 +28,15 @@ def make_logarithmic(axes: Any, which: Literal["x", "y"]) -> None:
 def rendered(figure: Figure, kind: str = "svg") -> bytes:
     """The bytes of the figure as a file of the `kind` svg, pdf or png."""
     file = io.BytesIO()
-    figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
+    figure.savefig(file, format=kind, metadata=_METADATA[kind])
     return file.getvalue()
 
 
+def require_figure_file(path: Path) -> None:
+    """Refuse a place for a figure that holds a file which ssae did not draw, or that cannot be written."""
+    require_replaceable(path, "a figure", _MARK.encode())
+
+
 def save_figure(figure: Figure, path: Path) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(rendered(figure, path.suffix[1:]))
+    with output_file(path) as draft:
+        draft.write_bytes(rendered(figure, path.suffix[1:].lower()))

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,6 +21,9 @@ PathLike = str | os.PathLike[str]
 
 _UNFINISHED = ".unfinished-"
 _LOCK = ".ssae-lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_SEARCHED_BYTES = 2**24
+"""How far into a file its mark is looked for. A PDF has it near its end."""
 
 
 def _remove(path: Path) -> None:
@@ -30,16 +34,28 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make a failure to write name `path`. The system names no file for a full disk, or only our draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM or _UNFINISHED in str(error.filename):
+            raise OSError(error.errno, os.strerror(error.errno or errno.EIO), str(path)) from error
+        raise
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path to write a file or a new folder at. It becomes `path` only once it is whole."""
     draft = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}{path.stem[-32:].replace('.', '-')}")
     try:
-        yield draft
-        # A full disk or a lost server may show only now, when the bytes leave the system's buffers.
-        for written in filter(Path.is_file, (draft, *draft.rglob("*"))):
-            with written.open("r+b") as file:
-                os.fsync(file.fileno())
-        draft.replace(path)
+        with naming(path):
+            yield draft
+            # A full disk or a lost server may show only now, when the bytes leave the system's buffers.
+            for written in filter(Path.is_file, (draft, *draft.rglob("*"))):
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
+            draft.replace(path)
     finally:
         _remove(draft)
 
@@ -129,20 +145,72 @@ class Format:
         return self.loads(path.read_bytes(), path)
 
 
+def _require_writable(folder: Path) -> None:
+    """Try a byte where `folder` is or will be made, so that no work is done for an output that must fail."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        raise SSAEError(f"The folder {folder} cannot be made, since {nearest} is a file.")
+    try:
+        with tempfile.TemporaryFile(dir=nearest, prefix=_UNFINISHED, buffering=0) as trial:
+            trial.write(b"0")
+    except OSError as error:
+        fault = (
+            "cannot be written" if nearest == folder else f"does not exist, and cannot be made in {nearest}"
+        )
+        raise SSAEError(f"The folder {folder} {fault} ({error.strerror}).") from error
+
+
+def require_replaceable(path: Path, kind: str, mark: bytes) -> None:
+    """Refuse an output file unless it can be written, and is new, empty or ours. Call it before the work.
+
+    Args:
+        path: The file.
+        kind: What will be written, such as "a report".
+        mark: Bytes that ssae puts in every such file, and that others lack.
+    """
+    if path.is_dir():
+        raise SSAEError(f"{path} is a folder. Give the name of a file.")
+    if path.is_file():
+        with path.open("rb") as file:
+            content = file.read(_SEARCHED_BYTES)
+        if content and mark not in content:
+            raise SSAEError(
+                f"{path} holds something other than {kind} that ssae marked as its own. "
+                "Give a new file, or remove this one."
+            )
+    elif path.exists():
+        raise SSAEError(f"{path} is a device or a pipe. Give the name of a file.")
+    _require_writable(path.parent)
+
+
+@contextmanager
+def output_file(path: Path) -> Iterator[Path]:
+    """As `atomic`, for a file that the user named. Its folder is made, and named, if it is missing."""
+    if not path.parent.exists():
+        log.info("The folder %s did not exist, so it is made.", path.parent)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as draft:
+        yield draft
+
+
 def require_free(folder: Path, marker: str, kind: str, early: tuple[str, ...] = ()) -> None:
     """Refuse an output folder unless it is new, empty, or holds a file that matches `marker`.
 
-    The names in `early` are written before the marker, so a stopped job may have left them alone.
+    The names in `early` are written before the marker, so a stopped job may have left them alone. A folder
+    with no work in it must be writable. One with finished work need not be.
     """
     if folder.exists() and not folder.is_dir():
         raise SSAEError(f"{folder} is a file. Give a folder for the output.")
     others = sorted(
         p.name for p in folder.glob("*") if not p.name.startswith((_UNFINISHED, _LOCK, ".DS_Store", *early))
     )
-    if others and not any(folder.glob(marker)):
+    if any(folder.glob(marker)):
+        return
+    if others:
         raise SSAEError(
             f"{folder} holds something other than {kind} ({others[0]}). Give a new or empty folder."
         )
+    _require_writable(folder)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A model's parts travel with it."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +13,8 @@ import torch
 from huggingface_hub.utils import filter_repo_objects
 
 import ssae
-from ssae import SSAE, SSAEError
+from ssae import SSAE, SSAEError, bundled
+from ssae.sae.redaction import copy_redacted
 
 SAMPLE = Path(__file__).parents[1] / "samples/v1"
 OPEN = {"backbone": SAMPLE / "backbone", "device": "cpu", "dtype": "float32"}
@@ -81,11 +83,87 @@ def test_a_part_that_a_copy_replaces_is_set_aside(model, tmp_path):
     assert (tmp_path / "copy/replaced/README-1.md").read_text() == "Edited."
 
 
+STORED_RUN = Path(__file__).parents[1] / "samples/f09910a/run"
+
+
+@pytest.fixture
+def with_every_part(tmp_path):
+    """A model whose records name a private folder, and a value of one of the data's fields."""
+    run = shutil.copytree(STORED_RUN, tmp_path / "run")
+    private = {
+        "explanation/explanation.json": ('"labeller": null', '"labeller": "/home/ada/secret/llm"'),
+        "probe/checker.json": ("the data's own labels", r"model-labelled by C:\\secret\\llm"),
+        "probe/probing.json": ('"llm": null', '"llm": "/home/ada/secret/llm"'),
+        "moves/head.json": ('"hold_out": []', '"hold_out": ["customer=secret"]'),
+    }
+    for name, (old, new) in private.items():
+        assert old in (run / name).read_text()
+        (run / name).write_text((run / name).read_text().replace(old, new))
+    return SSAE.from_pretrained(
+        run, **OPEN | {"backbone": shutil.copytree(OPEN["backbone"], tmp_path / "secret/lm")}
+    )
+
+
+def private_words(folder):
+    """Those in the folder's files, of the names and things in the questions, and of the private folder."""
+    questions = " ".join(trace.question for trace in ssae.read_traces(STORED_RUN.with_name("labelled.jsonl")))
+    words = {
+        "secret",
+        *re.findall(r"\d ([a-z]{5,}s)\b", questions),
+        *re.findall(r"([A-Z][a-z]{3,}) has", questions),
+    }
+    text = b" ".join((folder / name).read_bytes() for name in files(folder)).decode("latin-1")
+    return words.intersection(re.findall(r"\w+", text)) - {"minutes"}
+
+
+def test_an_upload_is_private_and_holds_no_text_and_no_path(with_every_part, hub):
+    with_every_part.push_to_hub("lab/model")
+    assert hub.api.create_repo.call_args.kwargs["private"] is True
+    assert not private_words(hub.folder)
+    assert json.loads((hub.folder / "probe/checker.json").read_text())["familiarity"]["known"] == []
+    for feature in ssae.Explanation.load("lab/model"):
+        assert not (feature.examples or feature.patterns or feature.word)
+
+
+def test_an_upload_without_text_still_works(with_every_part, hub, tmp_path):
+    with_every_part.push_to_hub("lab/model")
+    uploaded, data = SSAE.from_pretrained("lab/model", **OPEN), STORED_RUN.with_name("labelled.jsonl")
+    scores = [[each.step_scores for each in ssae.check(data, model)] for model in (uploaded, with_every_part)]
+    assert scores[0] == scores[1]
+    assert uploaded.move_head is not None
+    ssae.run(data, tmp_path / "theirs", model=uploaded, limit=4)
+    assert any(feature.examples for feature in ssae.Explanation.load(tmp_path / "theirs"))
+
+
+def test_text_is_uploaded_if_it_is_asked_for(with_every_part, hub):
+    with_every_part.push_to_hub("lab/model", include_text=True)
+    assert len(private_words(hub.folder)) > 3
+
+
+def test_the_names_of_behaviours_lose_their_quotations(tmp_path):
+    copy_redacted(bundled.THINKING_MODEL, tmp_path)
+    before, after = (
+        ssae.Explanation.load(folder).behaviours for folder in (bundled.THINKING_MODEL, tmp_path)
+    )
+    assert any("“" in feature.label for feature in before)
+    assert "\\u201c" not in (tmp_path / "explanation/explanation.json").read_text()
+    assert len({feature.label for feature in after}) == len(before)
+
+
+def test_nothing_goes_to_a_public_repository_unless_that_is_asked_for(model, hub):
+    hub.api.repo_info.return_value.private = False
+    with pytest.raises(SSAEError, match="is public"):
+        model.push_to_hub("lab/model")
+    assert not hub.folder.exists()
+    model.push_to_hub("lab/model", private=False)
+    assert "new/new.json" not in files(hub.folder)
+
+
 def test_a_pushed_model_and_its_parts_load_by_its_hub_id(model, hub):
     model.push_to_hub("lab/model", private=True)
     assert hub.api.create_repo.call_args.kwargs["private"]
     card = huggingface_hub.ModelCard.load(hub.folder / "README.md")
-    assert (card.data.library_name, card.text.strip()) == ("ssae", "# Our model")
+    assert (card.data.library_name, card.text.strip().splitlines()[0]) == ("ssae", "# Our model")
     assert ssae.Explanation.load("lab/model").model == model.identity()
     assert ssae.Probing.load("lab/model").model == model.identity()
     assert SSAE.from_pretrained("lab/model", **OPEN).identity() == model.identity()

@@ -264,6 +264,10 @@ def stats(
     (use,) = typed(settings, Use)
     if plot is not None and Path(plot).suffix.lower() not in _PLOT_KINDS:
         raise SSAEError(f"--plot is {plot}. Its name must end in {', '.join(_PLOT_KINDS)}.")
+    if plot is not None:
+        from ssae.figures import require_figure_file
+
+        require_figure_file(Path(plot).expanduser())
     conditions, inputs = conditions_of(where), open_moves(data, model, use)
     if by and not inputs.is_stored:
         values_of(fields_of(inputs.traces), by)  # A misspelt field must not cost the time of encoding.

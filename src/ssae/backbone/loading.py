@@ -1,12 +1,21 @@
-"""What is common to loading any transformers model: a backbone, or one that writes."""
+"""What is common to loading any transformers model: a backbone, or one that writes.
 
+Loading runs no code from the Hub. transformers would in four ways, each of which is shut here: a model's own
+Python files, the kernels that it swaps in for layers on a GPU, an implementation of attention or experts that
+config.json names, and the kernels of some quantised formats. A user who sets transformers' own variable
+`USE_HUB_KERNELS=1` gets the last three.
+"""
+
+import copy
 import inspect
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
@@ -21,6 +30,15 @@ _WEIGHT_FILES = (
 )
 """In the order in which transformers looks for them."""
 _SAMPLE_TEXT = "So 12 + 30 = 42, and we are done.\nWait, let me check that."
+_LOCAL_IMPLEMENTATIONS = {
+    "_attn_implementation": ("eager", "sdpa", "flex_attention"),
+    "_experts_implementation": ("eager", "batched_mm", "grouped_mm"),
+}
+"""The others are kernels from the Hub, or fall back to one, as `flash_attention_2` does."""
+_DEQUANTISED = ("mxfp4", "fp8", "mxfp8", "metal")
+"""These formats compute with kernels from the Hub, unless their weights are widened as they are loaded."""
+_NEED_KERNELS = ("eetq", "fbgemm_fp8", "nvfp4")
+"""These cannot be widened."""
 
 
 @contextmanager
@@ -51,6 +69,45 @@ def loading(what: str, mend: str = "") -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def _wants_hub_kernels() -> bool:
+    """transformers reads the same values, but takes no value for yes."""
+    return os.environ.get("USE_HUB_KERNELS", "").lower() in ("1", "true", "y", "yes", "on")
+
+
+def load_config(source: str, revision: str | None) -> Any:
+    """A model's config.json, less whatever would make transformers fetch code."""
+    config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    if not _wants_hub_kernels():
+        _do_without_hub_kernels(config, source)
+    return config
+
+
+def _do_without_hub_kernels(config: Any, source: str) -> None:
+    for setting, local in _LOCAL_IMPLEMENTATIONS.items():
+        if getattr(config, setting, None) not in (None, *local):
+            setattr(config, setting, None)
+    quantisation = getattr(config, "quantization_config", None) or {}
+    method = quantisation.get("quant_method")
+    if method in _DEQUANTISED:
+        log.info(
+            "%s is widened from %s. To keep it, with Hub kernels, set USE_HUB_KERNELS=1.", source, method
+        )
+        quantisation["dequantize"] = True
+    if method in _NEED_KERNELS or (config.model_type == "rwkv" and torch.cuda.is_available()):
+        raise SSAEError(
+            f"{source} would fetch and run a kernel from the Hub. To allow it, set USE_HUB_KERNELS=1."
+        )
+    for name in config.sub_configs:
+        if part := getattr(config, name, None):
+            _do_without_hub_kernels(part, source)
+
+
+def without_weights(config: Any) -> Any:
+    """The model of `config` on the meta device, which shows its shapes and takes no memory."""
+    with torch.device("meta"):
+        return model_class(config).from_config(copy.deepcopy(config), trust_remote_code=False)
+
+
 def fetch_weights(source: str, revision: str | None) -> Path:
     """The folder with a model's weights, which are downloaded if need be, but not loaded."""
     for name in _WEIGHT_FILES:
@@ -68,7 +125,9 @@ def load_tokenizer(source: str, revision: str | None, given: Any = None) -> Any:
         ids = tokenizer(_SAMPLE_TEXT, add_special_tokens=False)["input_ids"]
         return tokenizer.decode(ids, clean_up_tokenization_spaces=False).strip()
 
-    tokenizer = given or transformers.AutoTokenizer.from_pretrained(source, revision=revision)
+    tokenizer = given or transformers.AutoTokenizer.from_pretrained(
+        source, revision=revision, trust_remote_code=False
+    )
     if (returned := round_trip(tokenizer)) == _SAMPLE_TEXT:
         return tokenizer
     # Some R1 distillations call their byte-level tokenizer Llama's, whose class then puts in other rules.
@@ -100,14 +159,21 @@ def text_body(model: Any) -> Any:
     return getattr(model.base_model, "language_model", model.base_model)
 
 
-def load_whole(source: str, what: str, kind: Any = None, **options: Any) -> Any:
+def load_whole(source: str, what: str, kind: Any = None, config: Any = None, **options: Any) -> Any:
     """A model of the Auto class `kind`, by default with its head. Call it while `loading`.
 
-    transformers would fill missing weights at random, and this refuses them.
+    transformers would fill missing weights at random, and this refuses them. A `config` must come from
+    `load_config`.
     """
-    revision = options.get("revision")
-    kind = kind or model_class(transformers.AutoConfig.from_pretrained(source, revision=revision))
-    model, report = kind.from_pretrained(source, output_loading_info=True, **options)
+    config = config or load_config(source, options.get("revision"))
+    model, report = (kind or model_class(config)).from_pretrained(
+        source,
+        config=config,
+        trust_remote_code=False,
+        use_kernels=_wants_hub_kernels(),
+        output_loading_info=True,
+        **options,
+    )
     if missing := sorted(report["missing_keys"]):
         raise SSAEError(f"{what} is no whole causal language model: it lacks {missing[0]}.")
     return model.eval()

@@ -12,7 +12,15 @@ from torch import Tensor
 
 from ssae.backbone.fingerprint import fingerprint, fingerprint_in_memory, tensor_digest
 from ssae.backbone.head import Head
-from ssae.backbone.loading import fetch_weights, load_tokenizer, load_whole, loading, model_class, text_body
+from ssae.backbone.loading import (
+    fetch_weights,
+    load_config,
+    load_tokenizer,
+    load_whole,
+    loading,
+    text_body,
+    without_weights,
+)
 from ssae.backbone.sharing import SHAREABLE
 from ssae.errors import SSAEError
 from ssae.files import digest, file_digest
@@ -86,10 +94,9 @@ class Pretrained:
             raise SSAEError(
                 f"The backbone's folder {self.name} does not exist. Say where it is with --backbone."
             )
-        self._settings = transformers.AutoConfig.from_pretrained(self.name, revision=self.revision)
+        self._settings = load_config(self.name, self.revision)
         self.tokenizer = load_tokenizer(self.name, self.revision)
-        with torch.device("meta"):
-            outline = model_class(self._settings).from_config(copy.deepcopy(self._settings))
+        outline = without_weights(self._settings)
         folder = self._fetch()
         self.fingerprint = fingerprint(folder, self.tokenizer)
         self.settings_digest = file_digest(folder / "config.json")

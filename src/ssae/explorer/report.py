@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explorer.contents import contents
@@ -11,13 +13,15 @@ from ssae.explorer.html import page
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich
 from ssae.explorer.traces import encoded, listed, reconstructions, sample, shown_trace
-from ssae.figures import save_figure
-from ssae.files import PathLike, write_text
+from ssae.figures import require_figure_file, save_figure
+from ssae.files import PathLike, output_file, require_replaceable
 from ssae.settings import Loading
 from ssae.validation import typed
 
 REPORT = "report.html"
 MOST_BYTES = 15_000_000
+_MARK = b'<a class="brand" href="#/">ssae</a>'
+"""Every report since the first release has it."""
 
 
 def _shrink(data: dict[str, Any]) -> bool:
@@ -49,7 +53,20 @@ def _fitted(data: dict[str, Any]) -> str:
     return html
 
 
+def _figure_files(results: Results, config: ReportConfig) -> dict[Path, Figure]:
+    """The figures that are asked for as files, each by its path."""
+    if not config.figures:
+        return {}
+    folder = results.output_path("figures")
+    return {folder / f"{name}.{config.figures}": figure for name, figure in results.figures.items()}
+
+
 def write_report(results: Results, path: Path, config: ReportConfig) -> None:
+    require_replaceable(path, "a report", _MARK)
+    figures = _figure_files(results, config)
+    for file in figures:
+        require_figure_file(file)
+
     log.info("Writing the report.")
     data, numbers = contents(results, config), sample(results, config.max_steps)
     by_number = {stored.number: stored for stored in encoded(results, results.inputs, numbers)}
@@ -60,12 +77,10 @@ def write_report(results: Results, path: Path, config: ReportConfig) -> None:
     for step, text in zip(steps, decoded, strict=False):
         step["reconstruction"] = rich(text)
     data["traces"] = listed(results, whole)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_text(path, _fitted(data))
-    if config.figures:
-        (folder := results.output_path("figures")).mkdir(exist_ok=True)
-        for name, figure in results.figures.items():
-            save_figure(figure, folder / f"{name}.{config.figures}")
+    with output_file(path) as draft:
+        draft.write_bytes(_fitted(data).encode())
+    for file, figure in figures.items():
+        save_figure(figure, file)
 
 
 def report(folder: PathLike, out: PathLike | None = None, **settings: Any) -> Path:
@@ -74,12 +89,13 @@ def report(folder: PathLike, out: PathLike | None = None, **settings: Any) -> Pa
     Args:
         folder: A run's folder, or a store of codes.
         out: The file. By default it is report.html in a run's folder, and STORE-report.html beside a store.
+            It may replace an earlier report, and nothing else.
         settings: The flags of `ssae report`, with underscores.
     """
     config, loading = typed(settings, ReportConfig, Loading)
     if out is not None and (Path(out).suffix.lower() not in (".html", ".htm") or Path(out).is_dir()):
         raise SSAEError(f"-o is {out}. Give the name of a file that ends in .html.")
     results = Results.open(folder, loading)
-    path = results.output_path(REPORT) if out is None else Path(out)
+    path = results.output_path(REPORT) if out is None else Path(out).expanduser()
     write_report(results, path, config)
     return path

@@ -1,5 +1,6 @@
 """Publishing a saved model on the Hub, with a model card."""
 
+import tempfile
 from pathlib import Path
 
 from huggingface_hub import HfApi, ModelCardData
@@ -8,21 +9,59 @@ from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.sae.checkpoint import SavedModel
 from ssae.sae.folders import CARD
+from ssae.sae.redaction import copy_redacted, without_folder
+
+_REDACTED = """
+## What is left out
+
+No file quotes the traces that this model learned from. So its explanation, if it has one, lacks examples,
+patterns and the labels of content features: `ssae explain` finds them on your own traces. Its checker, if it
+has one, lacks its vocabulary, and cannot tell that a trace is in another language or on another subject.
+"""
 
 
-def push(saved: SavedModel, features: int, repo_id: str, private: bool | None, token: str | None) -> str:
-    """Upload all of the folder of `saved`, which is a scratch copy, and return the repository's URL."""
+def push(
+    saved: SavedModel,
+    features: int,
+    repo_id: str,
+    private: bool | None,
+    token: str | None,
+    include_text: bool = False,
+) -> str:
+    """Upload the folder of `saved`, which is a scratch copy, and return the repository's URL."""
     if Path(saved.config.backbone).is_absolute():
-        log.warning("The backbone is a local folder. Others will need a copy of it, and --backbone.")
+        log.warning(
+            "The backbone is a local folder. Loading the upload will need a copy of it, and --backbone."
+        )
     card = saved.folder / CARD
     text = card.read_text(encoding="utf-8") if card.exists() else _description(saved, features, repo_id)
-    card.write_text(text if text.startswith("---") else _with_header(saved, text), encoding="utf-8")
+    if not text.startswith("---"):
+        text = _with_header(saved, text)
+    if not include_text and _REDACTED not in text:
+        text += _REDACTED
+    card.write_text(text, encoding="utf-8")
+
+    is_private = private is not False
+    if include_text:
+        return _upload(saved.folder, repo_id, is_private, token)
+    log.info("What quotes your traces is left out. To upload it too, give include_text=True.")
+    with tempfile.TemporaryDirectory() as redacted:
+        copy_redacted(saved.folder, Path(redacted))
+        return _upload(Path(redacted), repo_id, is_private, token)
+
+
+def _upload(folder: Path, repo_id: str, private: bool, token: str | None) -> str:
     try:
         api = HfApi(token=token)
         url = api.create_repo(repo_id, private=private, exist_ok=True)
+        # Creating leaves a repository that exists as it is.
+        if private and not api.repo_info(url.repo_id).private:
+            raise SSAEError(
+                "It exists and is public, so nothing was sent. To publish there, give private=False."
+            )
         if api.file_exists(url.repo_id, CARD):
-            card.unlink()  # The card there may have been edited.
-        api.upload_folder(repo_id=url.repo_id, folder_path=saved.folder, commit_message="Upload an SSAE")
+            (folder / CARD).unlink()  # The card there may have been edited.
+        api.upload_folder(repo_id=url.repo_id, folder_path=folder, commit_message="Upload an SSAE")
     except Exception as error:  # The Hub client's HTTP errors and its other errors share no base class.
         raise SSAEError(f"The upload to {repo_id} failed: {first_line(error)}") from error
     return str(url)
@@ -39,13 +78,12 @@ def _with_header(saved: SavedModel, text: str) -> str:
 
 
 def _description(saved: SavedModel, features: int, repo_id: str) -> str:
-    backbone = Path(saved.config.backbone)
     validation = saved.provenance.get("summary", {}).get("validation") or {}
     table = "".join(f"| `{name}` | {value:.3f} |\n" for name, value in validation.items())
     return (
         f"# {repo_id}\n\n"
         f"A step-level sparse autoencoder with {features:,} features: the `{saved.config.recipe}` recipe "
-        f"on {backbone.name if backbone.is_absolute() else saved.config.backbone}.\n\n"
+        f"on {without_folder(saved.config.backbone)}.\n\n"
         f'```python\nfrom ssae import SSAE\n\nmodel = SSAE.from_pretrained("{repo_id}")\n```\n'
         + (f"\n| On validation questions | |\n| --- | --- |\n{table}" if table else "")
     )

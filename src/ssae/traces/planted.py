@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ssae.errors import SSAEError
+from ssae.files import output_file, require_replaceable
 from ssae.traces.planted_wording import NAMES, OPENERS, STEPS, STORY, THINGS, UNITS
 from ssae.traces.trace import Step, Trace
 
@@ -124,9 +125,9 @@ def planted_traces(count: int, seed: int = 0, wrong_share: float = 0.25) -> list
 
 def write_planted(path: str | Path, count: int, seed: int = 0, wrong_share: float = 0.25) -> None:
     """Write `planted_traces` as JSON Lines."""
+    require_replaceable(Path(path), "planted traces", b'{"id": "planted-')
     traces = planted_traces(count, seed, wrong_share)
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with Path(path).open("w", encoding="utf-8") as file:
+    with output_file(Path(path)) as draft, draft.open("w", encoding="utf-8") as file:
         for trace in traces:
             row = {
                 "id": trace.id,
