@@ -21,8 +21,9 @@ from ssae.features.model_labels import mean_label_score
 from ssae.features.scoring import mean_score, pooled_score
 from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.figures import save_figure
-from ssae.files import Format, PathLike, digest, exclusive, require_free, require_same
+from ssae.files import PathLike, digest, exclusive, require_free, require_same
 from ssae.llm import LLM, LLMConfig, optional_llm
+from ssae.records import EXPLAINING_FORMAT
 from ssae.runs import CODES
 from ssae.sae.model import SSAE
 from ssae.sae.token_sae import token_codes, train_token_sae
@@ -35,7 +36,6 @@ from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
 from ssae.validation import typed
 
-_INPUTS_FORMAT = Format("ssae-explaining", 1)
 _INPUTS = "explaining.json"
 _SEARCH_VERSION = 1
 
@@ -166,10 +166,10 @@ def _begin(inputs: Inputs, folder: Path) -> None:
     now = {"model": inputs.identity, "data": inputs.digest}
     if (folder / RECORD).exists():
         require_same(
-            folder, "another explanation", _INPUTS_FORMAT.read(folder / _INPUTS), now, "Give a new -o."
+            folder, "another explanation", EXPLAINING_FORMAT.read(folder / _INPUTS), now, "Give a new -o."
         )
     folder.mkdir(parents=True, exist_ok=True)
-    _INPUTS_FORMAT.write(folder / _INPUTS, now)
+    EXPLAINING_FORMAT.write(folder / _INPUTS, now)
 
 
 def _store_for(inputs: Inputs, folder: Path) -> CodeStore:

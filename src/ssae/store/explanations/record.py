@@ -2,21 +2,20 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ssae import notebook
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
-from ssae.sae.folders import find_record
+from ssae.files import PathLike
+from ssae.records import EXPLANATION_FORMAT
+from ssae.sae.model_record import ModelRecord
 from ssae.store.explanations.patterns import Pattern
-from ssae.validation import checked
 
 if TYPE_CHECKING:
     from ssae.sae.model import SSAE
 
-FORMAT = Format("ssae-explanation", 2)
 FOLDER = "explanation"
 RECORD = "explanation.json"
 UNCLASSIFIED = "unclassified"
@@ -300,8 +299,13 @@ class Summary:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation:
+class Explanation(ModelRecord):
     """What each feature of one model means. `explanation[7]` is feature 7."""
+
+    FORMAT = EXPLANATION_FORMAT
+    FOLDER = FOLDER
+    FILE = RECORD
+    MISSING = "explanation. Run `ssae explain`, and give the folder it wrote."
 
     model: str
     """The model's identity."""
@@ -359,24 +363,6 @@ class Explanation:
         close = difflib.get_close_matches(text, [feature.label for feature in self if feature.label], 3, 0.4)
         hint = f" The nearest are: {'; '.join(close)}." if close else ""
         raise SSAEError(f"No feature has {text!r} in its label.{hint}")
-
-    def save(self, folder: Path) -> None:
-        FORMAT.write(folder / RECORD, asdict(self), indent=None)
-
-    @staticmethod
-    def load(folder: PathLike, *, revision: str | None = None) -> "Explanation":
-        """Open the folder that `explain` wrote, or whatever `SSAE.from_pretrained` takes, at `revision`."""
-        if path := find_record(folder, FOLDER, RECORD, revision):
-            return checked(Explanation, _upgraded(FORMAT.read(path)), str(path))
-        raise SSAEError(f"{folder} holds no explanation. Run `ssae explain`, and give the folder it wrote.")
-
-
-def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had no groups, and flagged the role features."""
-    for feature in record.get("features", ()):
-        if feature.pop("role", False):
-            feature["group"] = "role"
-    return record
 
 
 def find_explanation(
