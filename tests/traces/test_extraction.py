@@ -36,7 +36,6 @@ from ssae.traces import extract_answer
         ("The answer is 12\u202f500 in all.", "12500"),
         ("That makes 1{,}200{,}000 ants.", "1200000"),
         ("The answer is 5 100-meter races.", "5"),
-        ("She has 9-4", "4"),
         ("It falls to −$3.50", "-3.50"),
         ("The chance is 3/8.", "3/8"),
         ("So the side is $x = 2\\sqrt{3}$.", "2\\sqrt{3}"),
@@ -46,7 +45,7 @@ from ssae.traces import extract_answer
         ("<think>Half of 14 is 7. The answer is 7.", "7"),
     ],
 )
-def test_a_marker_outranks_the_last_number(text, answer):
+def test_a_marker_outranks_the_last_sentence(text, answer):
     assert extract_answer(text) == answer
 
 
@@ -55,6 +54,7 @@ def test_a_marker_outranks_the_last_number(text, answer):
     [
         "",
         "No idea.",
+        "She has 9-4",
         "Half of 14 is 7, so the",
         "We get 3 + 4 =",
         "It is 3, so \\boxed{\\frac{1}{",

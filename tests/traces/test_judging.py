@@ -68,7 +68,7 @@ def test_the_whole_file_says_how_indices_count_and_whether_numbers_are_indices(r
         ("The answer is not B. It is C.", "C", True),
         ("所以选择 D 选项。", "D", True),
         ("The answer is either 4 or 9.", "4", False),
-        ("The answer is not 6.", "6", False),
+        ("The answer is not 6.", "6", None),
         ("So x = 2 or x = 3.", "2, 3", True),
         ("She has **52 shells** in 3 boxes.", "52", True),
         ("The answer is 12 (since 2 + 2 = 4).", "12", True),
@@ -77,7 +77,7 @@ def test_the_whole_file_says_how_indices_count_and_whether_numbers_are_indices(r
         ("It is 4.5.", "4,5", None),
         ("It is 1350.", "1.350", None),
         ("It is 1125.", "1.125", False),
-        ("I cannot tell.", "12", False),
+        ("I cannot tell.", "12", None),
     ],
 )
 def test_the_verdict_is_right_wrong_or_unknown(response, gold, correct, read):

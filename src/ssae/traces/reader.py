@@ -126,7 +126,7 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
     record = storable(record, lambda what: None)
     assembler = Assembler(recognise([record], options), options, lambda what: None)
     (trace,) = assembler.traces(record, id)
-    return replace(trace, answer=None if trace.cut_off else extract_answer(trace.text))
+    return replace(trace, answer=None if trace.cut_off else extract_answer(trace.text, question=question))
 
 
 class _Reading:

@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from ssae.traces.answers.numerals import POWERS_OF_TEN, in_ascii_digits
 from ssae.traces.answers.symbolic import symbolic_values, symbolically_equal
 from ssae.traces.files.names import word_list
 
@@ -33,9 +34,17 @@ _AS_LATEX = str.maketrans(
     }
 )
 _ROOT = re.compile(r"√ ?(?:\(([^()]*+)\)|([\d.]++|[a-z]))")
-_VULGAR = re.compile("[¼-¾⅐-⅞]")
 _SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _TIMES_TEN = re.compile(r"\A(-?[\d.]++) ?(?:[x*]|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,3})[})]?(?![\d.])")
+_POWER = r"(?:\^\{?-?[1-4]\}?)?"
+_UNIT_WORD = (
+    r"(?:[^\W\d_]{2,}+|(?<=[/·])[A-Za-z]|[A-Za-z](?=/[a-z])|[VAWJNKCFTLmgslhΩ]|[^\W\d_A-Za-zα-ω])" + _POWER
+)
+# With no space before it, a letter is a variable, unless it is a common unit or of another script.
+_UNIT = (
+    r"(?:(?<=[ %])|(?=[kcmµμn]m|[kmµμ]g|m[lL]|m/s|mph|min|lb|ft|oz|hr|[kMG]?(?:Hz|Pa)|[^ -~α-ω]))"
+    rf"/?(?:{_UNIT_WORD}(?:\.|\\cdot)? ?[/·-]? ?){{1,4}}"
+)
 _PLAIN = re.compile(
     r"(?P<sign>[-+]?) ?(?:"
     r"(?P<whole>\d{1,50} ?)??\\frac ?(?:\{(?P<top>-?\d{1,50})\}|(?P<t>\d)) ?"
@@ -43,14 +52,15 @@ _PLAIN = re.compile(
     r"|(?P<units>\d{1,50} )?(?P<over>\d{1,50}) ?/ ?(?P<under>\d{1,50})"
     r"|(?P<decimal>(?:[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d{1,3})?)"
     r") ?(?P<percent>\\?%)?"
-    r"(?P<unit>(?<=[ %])(?:(?:[A-Za-z]{2,}+|[VAWJNKCFTLmgshΩ])[./]?(?:\^\{?[23]\}?)? ?){1,4}|[一-鿿]{1,4})?"
+    rf"(?P<unit>{_UNIT})?"
 )
-_POWERS_OF_TEN = {"percent": -2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _NOT_UNITS = {"pi", "sqrt", "squared", "cubed", "or", "and", "am", "pm", "xy", "ab", "factorial"}
 _WORDS = re.compile(r"\(?([^\W\d_](?:[^\W\d_]| |-(?=[a-z]{2}))*+)\)?")
 IN_BRACKETS = re.compile(r"\(([\d.]+)\)")
 """How accountants write a negative number."""
 _CONTINENTAL = re.compile(r"-?(?:\d+,\d\d?|[1-9]\d{0,2}(?:\.\d{3})*\.(?:\d\d0|\d{3}\.\d{3}|\d{3},\d+))")
+_DECIMAL_COMMA = re.compile(r"\A(-?\d++),(?=\d\d?(?!\d)|\d{4}|(?<=\A0,)\d)")
+"""A comma that cannot be one that groups thousands."""
 _TOWER = re.compile(r"(?:(?:[2-9]|[1-9]\d{1,3})\^\{?)+\d{1,9}\}*")
 _LETTER = re.compile(r"\(?([A-J])[).]?|\(([a-j])\)")
 _LETTERS = re.compile(r"[A-J](?:,? ?[A-J]){1,9}")
@@ -85,10 +95,9 @@ class _Number(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _normalised(answer: str) -> str:
-    text = answer.replace("{,}", ",")
+    text = in_ascii_digits(answer).replace("{,}", ",")
     if not text.isascii():
         text = _ROOT.sub(r"\\sqrt{\1\2}", text.translate(_AS_LATEX))
-        text = _VULGAR.sub(lambda part: " " + unicodedata.normalize("NFKC", part[0]).replace("⁄", "/"), text)
         text = _SUPERSCRIPT.sub(lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
     text = _DECORATION.sub("", text.replace("−", "-"))
     text = re.sub(r"\\[dtc]frac", r"\\frac", text)
@@ -120,10 +129,8 @@ def _number(text: str) -> _Number | None:
     else:
         return None
     value *= -1 if match["sign"] == "-" else 1
-    first_unit = "".join(unit[:1])
-    power = _POWERS_OF_TEN.get("percent" if match["percent"] else first_unit) or _POWERS_OF_TEN.get(
-        first_unit[:1]
-    )
+    scale = match["percent"][-1] if match["percent"] else " ".join(unit)
+    power = next((power for word, power in POWERS_OF_TEN.items() if scale and re.match(word, scale)), None)
     return _Number((value, value * Fraction(10) ** power) if power else (value,), slack, not decimal)
 
 
@@ -232,6 +239,9 @@ def _other_reading(gold: str) -> str | None:
 def compare_answers(gold: str, answer: str) -> bool | None:
     """Whether `answer` equals `gold`; None if that cannot be told, or not in time."""
     plain = plainly_equal(gold, answer)
+    if not plain and "," in answer and _number(_normalised(gold)):
+        with_point = _DECIMAL_COMMA.sub(r"\1.", _normalised(answer), count=1)
+        plain = plainly_equal(gold, with_point) or plain
     if not plain and (other := _other_reading(gold)) and plainly_equal(other, answer):
         return None
     if plain is not None:

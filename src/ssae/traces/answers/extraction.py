@@ -3,8 +3,18 @@
 import re
 from itertools import pairwise
 
+from ssae.traces.answers.closing import Asked, closing_sentence, singled_out
 from ssae.traces.answers.equivalence import Kind, plainly_equal
 from ssae.traces.answers.letters import chosen_letter, labelled_option, leading_letters
+from ssae.traces.answers.numerals import (
+    NUMBER,
+    in_ascii_digits,
+    spelled,
+    tidied,
+    with_decimal_points,
+    writes_decimal_comma,
+)
+from ssae.traces.answers.phrases import closing_phrases
 from ssae.traces.files.names import word_list
 from ssae.traces.steps.boundaries import Prose
 from ssae.traces.steps.markup import CALCULATOR_NOTE, END_TOKEN, answer_lines, regions
@@ -13,36 +23,21 @@ from ssae.traces.steps.source_code import blocks
 
 _LONGEST = 1_000
 # Without a marker, an answer stands near the end.
-_TAIL = 4_000
+_TAIL = 1_500
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,3}(\{)| ([^\s${}]{1,40})(?= ?\$))")
 _NEXT_QUESTION = re.compile(r"\n[ \t]*+(?:Question|Problem|Q):")
-_PHRASE = re.compile(
-    r"(?:\banswers?|\b(?:correct|right|best) (?:option|choice))[* ]{0,3}"
-    r"(?:(?:is|are|(?:would|will|should|must) be)\b[* ]{0,3}:?|[:：=]|(?<=[#*] Answer)\n|(?<=Answer\*\*)\n)"
-    r"|答案[是为]?[:：]?",
-    re.I,
-)
 _NUMBER_AND_STOP = re.compile(r"\d++\**+\.\**+(?=\s)")
 _NO_ANSWERS = word_list("correct right wrong incorrect reasonable consistent valid confirmed unique")
-# A plain space groups thousands too, except as in "5 100-meter races" and "2 100/300".
-_THOUSANDS = r"(?:,|\{,\}|\\,|[\u00a0\u2009\u202f]| (?!\d{3}[-/]))"
-_DIGITS = rf"(?:\d{{1,3}}(?:{_THOUSANDS}\d{{3}})++(?!\d)|\d++)(?:\.\d++)?|\.\d++"
-# What changes a number's value, or says which half of the day it is in.
-_FACTOR = (
-    r" ?(?:[x×*]|\\times|\\cdot) ?10(?:\^[{(]?[-−]?\d++[})]?|⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]++)"
-    r"|(?:√\d++|π)(?:/\d++)?| (?:thousand|million|billion|trillion|percent)\b|[万亿]"
+_PROSE_WORD = re.compile(
+    r"(?<![\\\w{])(?!(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b)[^\W\d_]{2,}|[ऀ-๿ぁ-ヿ一-鿿가-힣]"
 )
-_NUMBER = re.compile(
-    rf"(?P<sign>(?<![A-Za-zα-ω\d_)\]}}%])[-−–])?(?:\\?[$€£¥₹₩₽])?(?<![A-Za-z\d^_.])"
-    rf"(?P<digits>\d{{1,2}}:\d\d(?!\d)(?: ?[AaPp]\.?[Mm]\b)?|√\d++(?:/\d++)?"
-    rf"|(?:\d++ (?=\d++/\d))?(?:{_DIGITS})(?:/\d++|[eE][-+]?\d++)?(?:[%％]|{_FACTOR})?)"
-)
-_PROSE_WORD = re.compile(r"(?<![\\\w{])(?!(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b)[^\W\d_]{2,}|[一-鿿]")
 _JOINED = re.compile(r",? (?:and|or) |, |[和或、]")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,]|\\[()]|\\q?quad|\\text\{ ?(?:and|or) ?\}|and|or|\w(?:_\w)? ?=)++")
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,100})(?<=\S)\*\*")
-_DENIED = re.compile(r"answer is(?: not|n't) [^\s,;]++\Z")
+_SEPARATOR = re.compile(r"\d(?:,|\{,\})\d|\d\.\d{3}")
+_ABOUT = re.compile(r"\b(?:about|approximately|around|roughly|exactly|therefore|thus|indeed|just|only)\b")
+_VERB_BEFORE = re.compile(r"(?:\b(?:is|are|costs?|makes?|takes?|needs?|weighs?) |[共是为要需有はで])\Z")
 _ROOTS = re.compile(r"\b([a-z]) = -?[\d./]++(?:(?:,| or| and) \1 = -?[\d./]++)++\Z")
 _YES_OR_NO = re.compile(
     r"[\s*\"']*+(yes|no|true|false)[*\"']*+(?=\s*+(?:[,.;:!(—–\n]|- |because|since|\Z))", re.I
@@ -61,35 +56,54 @@ UNFINISHED = re.compile(
 )
 
 
-def extract_answer(text: str, cut_off: bool = False, kind: Kind | None = None) -> str | None:
+def extract_answer(
+    text: str, cut_off: bool = False, kind: Kind | None = None, *, question: str = ""
+) -> str | None:
     """The final answer of a solution, or None if it gives none.
 
-    Answer tags, `####`, the last box and a closing phrase count in that order, and then the last number.
-    Thinking counts only if it ends on a marked answer.
+    Answer tags, `####`, the last box and a closing phrase count in that order. Without any of them, the
+    answer is the number that the last sentence singles out, if it does. Thinking counts only if it ends on a
+    marked answer.
 
     Args:
         text: The solution.
         cut_off: Whether the text may stop anywhere, so that only a whole marker outside the thinking counts.
         kind: What the question asks for, if that is known: an option's letter, words, or a value.
+        question: The question, whose own numbers a closing sentence may repeat beside the answer.
     """
+    return answer_readings(text, cut_off, Asked(kind, question))[0]
+
+
+def answer_readings(text: str, cut_off: bool, asked: Asked) -> list[str | None]:
+    """The final answer, and a second reading where "1,250" may or may not have a decimal comma."""
+    text = in_ascii_digits(text)
+    as_english = _final_answer(text, cut_off, asked)
+    if _SEPARATOR.search(tail := text[-_LONGEST:]) and writes_decimal_comma(tail):
+        return [_final_answer(with_decimal_points(text), cut_off, asked), as_english]
+    return [as_english]
+
+
+def _final_answer(text: str, cut_off: bool, asked: Asked) -> str | None:
+    kind = asked.kind
     parts = regions(text)
     last_thinking = max((index for index, part in enumerate(parts) if part.thinking), default=-1)
     reply = "\n".join(text[part.start : part.end] for part in parts[last_thinking + 1 :])
     if not reply.strip() and not parts[-1].thinking:  # The reasons may follow the answer.
         reply = "\n".join(text[part.start : part.end] for part in parts if not part.thinking)
     reply = END_TOKEN.sub("", reply) if "<" in reply else reply
-    marked = marked_answer(reply, cut_off, kind)
+    marked = _first_marked(reply, cut_off, asked)
     if cut_off:
         return marked
     if marked and (option := labelled_option(marked)):
         letter, value = option
         return (value if kind in ("value", "words") else letter) if value else marked
     if not marked or (kind == "choice" and "," not in marked):
-        return chosen_letter(reply, kind == "choice") or marked or _unmarked(text, reply, kind)
+        return chosen_letter(reply, kind == "choice") or marked or _unmarked(text, reply, asked)
     return marked
 
 
-def _unmarked(text: str, reply: str, kind: Kind | None) -> str | None:
+def _unmarked(text: str, reply: str, asked: Asked) -> str | None:
+    kind = asked.kind
     line = reply.strip().rpartition("\n")[2]
     polar = _YES_OR_NO.match(line) or _YES_OR_NO.match(reply)
     if kind == "words":
@@ -99,7 +113,7 @@ def _unmarked(text: str, reply: str, kind: Kind | None) -> str | None:
     if len(regions(text)) > 1 and UNFINISHED.search(line[-20:]):
         return final_answer_of_thinking(text, kind)
     return (
-        _last_number(reply)
+        _closing_number(reply, asked)
         or final_answer_of_thinking(text, kind)
         or (polar[1] if polar else None)
         or (None if kind else _short_phrase(reply))
@@ -126,42 +140,47 @@ def final_answer_of_thinking(text: str, kind: Kind | None = None) -> str | None:
 def runs_on(text: str) -> bool:
     """Whether `text` gives its answer and then invents the next question, as a base model does."""
     next_question = _NEXT_QUESTION.search(text)
-    return bool(next_question and _marked(text[: next_question.start()], False, None))
+    return bool(next_question and _marked(text[: next_question.start()], False, Asked()))
 
 
 def marked_answer(text: str, cut_off: bool = False, kind: Kind | None = None) -> str | None:
     """The answer that `text` marks as such."""
+    return _first_marked(in_ascii_digits(text), cut_off, Asked(kind))
+
+
+def _first_marked(text: str, cut_off: bool, asked: Asked) -> str | None:
     next_question = _NEXT_QUESTION.search(text)
-    first = _marked(text[: next_question.start()], False, kind) if next_question else None
-    return first or _marked(text, cut_off, kind)
+    first = _marked(text[: next_question.start()], False, asked) if next_question else None
+    return first or _marked(text, cut_off, asked)
 
 
-def _marked(text: str, cut_off: bool, kind: Kind | None) -> str | None:
+def _marked(text: str, cut_off: bool, asked: Asked) -> str | None:
     # In a program, "answer = x" and "####" are only code.
     prose = "\n".join(text[block.start : block.end] for block in blocks(text) if not block.code)
-    if kind == "choice" and not cut_off and (said := _phrased(prose, False, kind)) and labelled_option(said):
+    said = _phrased(prose, False, asked) if asked.kind == "choice" and not cut_off else None
+    if said and labelled_option(said):
         # A value in a box may come first, and the letter after it.
-        boxed = _tagged(text, kind) or _boxed(text)
+        boxed = _tagged(text, asked) or _boxed(text)
         return boxed if boxed and labelled_option(boxed) else said
     return (
-        _tagged(text, kind)
+        _tagged(text, asked)
         or published_answer(prose)
         or _boxed(text)
         or _in_json(text)
-        or _phrased(prose, cut_off, kind)
+        or _phrased(prose, cut_off, asked)
     )
 
 
 def _in_json(text: str) -> str | None:
     values = _IN_JSON.findall(text) if '":' in text else None
-    return _tidied(values[-1].strip('"').replace("\\\\", "\\")) if values else None
+    return tidied(values[-1].strip('"').replace("\\\\", "\\")) if values else None
 
 
 def published_answer(text: str) -> str | None:
     """The answer as GSM8K and MATH mark it: after `####`, or in the last box."""
     for line in answer_lines(text):
         if value := line[1].strip():
-            return _boxed(value) or _phrased(value, False) or _tidied(value)
+            return _boxed(value) or _phrased(value, False, Asked()) or tidied(value)
     return _boxed(text)
 
 
@@ -175,35 +194,23 @@ def gold_answer(value: str | None, is_worked: bool) -> str | None:
         )
         found = marked_answer(value) if is_phrase else extract_answer(value)
         return found or (value if is_phrase or len(value) < 200 else None)
-    return marked_answer(value) or _tidied(value)
+    return marked_answer(value) or tidied(in_ascii_digits(value))
 
 
-def _tidied(value: str) -> str:
-    """A plain number without currency and thousands separators; anything else as it is."""
-    number = _NUMBER.fullmatch(value.strip("*").removesuffix("."))
-    return _spelled(number) if number else value
-
-
-def _spelled(number: re.Match[str]) -> str:
-    return ("-" if number["sign"] else "") + re.sub(
-        rf"{_THOUSANDS}(?=\d{{3}})", "", number["digits"]
-    ).replace("％", "%")
-
-
-def _tagged(text: str, kind: Kind | None) -> str | None:
+def _tagged(text: str, asked: Asked) -> str | None:
     opening, closing = next((tags for tags in _ANSWER_TAGS if tags[0] in text), _ANSWER_TAGS[0])
     _, tag, after = text.rpartition(opening)
     inside, closed, _ = after.partition(closing)
     inside = inside.strip()
     if not tag or not closed or not inside:
         return None
-    if marked := _boxed(inside) or _phrased(inside, False, kind):
+    if marked := _boxed(inside) or _phrased(inside, False, asked):
         return marked
     # Some prompts ask for a whole explanation between the tags.
-    is_brief = "\n" not in inside and (len(inside.split()) <= 8 or kind == "words")
+    is_brief = "\n" not in inside and (len(inside.split()) <= 8 or asked.kind == "words")
     if is_brief and labelled_option(inside):
         return inside
-    return (_stated(inside, kind) or inside) if is_brief else _last_number(inside)
+    return (_stated(inside, asked) or inside) if is_brief else _closing_number(inside, asked)
 
 
 def _boxed(text: str) -> str | None:
@@ -232,14 +239,10 @@ def _listed(values: list[str], chosen: int = 0) -> str:
     )
 
 
-def _phrased(text: str, cut_off: bool, kind: Kind | None = None) -> str | None:
-    # The pattern is slow, so it starts just before the first word that it needs.
-    lowered = text.lower()
-    starts = [start for word in ("answer", "option", "choice", "答案") if (start := lowered.find(word)) >= 0]
-    first = max(min(starts) - 12 - (len(lowered) - len(text)), 0) if starts else len(text)
-    for phrase in reversed(list(_PHRASE.finditer(text, first))[-20:]):
+def _phrased(text: str, cut_off: bool, asked: Asked) -> str | None:
+    for phrase in reversed(closing_phrases(text)[-20:]):
         rest = text[phrase.end() : phrase.end() + _LONGEST].lstrip(" \t\n*:")
-        if letters := leading_letters(rest, kind == "choice"):
+        if letters := leading_letters(rest, asked.kind == "choice"):
             return letters
         # To `Prose`, "18." at the start is the number of a list item.
         prose = Prose(rest)
@@ -250,14 +253,15 @@ def _phrased(text: str, cut_off: bool, kind: Kind | None = None) -> str | None:
         is_final = text[max(phrase.start() - 6, 0) : phrase.start()].lower() == "final "
         is_heading = phrase[0].replace("*", "").lower() == "answer:" and not is_final and "=" in rest[end:]
         is_cut = cut_off and end == len(rest) and not sentence.endswith(".")
-        if not (is_heading or is_cut or sentence.endswith("?")) and (answer := _stated(sentence, kind)):
+        if not (is_heading or is_cut or sentence.endswith("?")) and (answer := _stated(sentence, asked)):
             return answer
     return None
 
 
-def _stated(sentence: str, kind: Kind | None) -> str | None:
+def _stated(sentence: str, asked: Asked) -> str | None:
     """The answer in the words that follow a closing phrase."""
-    bold = next((text for text in _BOLD.findall(sentence) if kind == "words" or _NUMBER.search(text)), None)
+    kind = asked.kind
+    bold = next((text for text in _BOLD.findall(sentence) if kind == "words" or NUMBER.search(text)), None)
     if bold and _PROSE_WORD.search(sentence.partition("**")[0]):
         sentence = bold
     sentence = CALCULATOR_NOTE.sub("", sentence).replace("**", "").replace("`", "").strip().rstrip(".。!")
@@ -272,65 +276,78 @@ def _stated(sentence: str, kind: Kind | None) -> str | None:
     if kind == "words":
         phrase = _REASON.split(sentence)[0].strip("\"'“” ")
         return None if UNFINISHED.search(phrase) and " " in phrase else phrase
-    return _value_in(sentence)
+    return _value_in(sentence, asked)
 
 
-def _value_in(sentence: str) -> str | None:
+def _value_in(sentence: str, asked: Asked) -> str | None:
     spans = [
         span for span in unbreakable_spans(sentence) if _DELIMITERS.match(sentence[span.start : span.end])
     ]
-    if spans and not _NUMBER.search(sentence, 0, spans[0].start):
+    if spans and not NUMBER.search(sentence, 0, spans[0].start):
         maths = [_result(sentence[span.start : span.end]) for span in spans]
         between = {sentence[a.end : b.start].strip(" ,") for a, b in pairwise(spans)}
         return _listed(maths) if between <= {"", "and", "or"} else maths[-1]
     if not _PROSE_WORD.search(sentence):
         return _result(sentence)
     sentence = re.sub(r"(?<=\d) and (?=\d/\d)", " ", sentence)  # "2 and 1/2" is one number.
-    items = [_NUMBER.fullmatch(re.sub(r"\A[a-z] = | [a-z]+\Z", "", item)) for item in _JOINED.split(sentence)]
+    items = [NUMBER.fullmatch(re.sub(r"\A[a-z] = | [a-z]+\Z", "", item)) for item in _JOINED.split(sentence)]
     if len(items) > 1 and all(items) and not re.search(r"\d [a-z]+ (?:and|or) ", sentence):
-        return _listed([_spelled(item) for item in items if item])
-    numbers = _NUMBER.finditer(sentence, sentence.rfind("=") + 1)
-    # In "the 400-meter race takes 36 seconds", the first number only names the race.
-    if number := min(numbers, key=lambda found: sentence[found.end() : found.end() + 1] == "-", default=None):
-        return _spelled(number)
+        return _listed([spelled(item) for item in items if item])
+    if number := NUMBER.search(sentence, sentence.rfind("=") + 1):
+        chosen = _stated_number(number, asked)
+        return spelled(chosen) if chosen else None
     is_name = len(sentence.split()) <= 3 and (sentence[0].isupper() or " " not in sentence)
     return sentence if is_name and not UNFINISHED.search(sentence) and sentence not in _NO_ANSWERS else None
 
 
+def _stated_number(first: re.Match[str], asked: Asked) -> re.Match[str] | None:
+    """The answer in a marked sentence: its first number if that leads, unless it is the subject."""
+    sentence = first.string
+    leads = not _PROSE_WORD.search(_ABOUT.sub("", sentence[: first.start()].lower()))
+    describes = sentence[first.end() : first.end() + 1] == "-"  # "400-meter races take 36 seconds"
+    if not leads or describes:
+        return singled_out(sentence, asked)
+    if NUMBER.search(sentence, first.end()) and spelled(first) in asked.givens:
+        other = singled_out(sentence, asked)  # "6 oranges cost 48 cents"
+        if other and _VERB_BEFORE.search(sentence, 0, other.start()):
+            return other
+    return first
+
+
 def _result(maths: str) -> str:
     """An expression without its delimiters; of a calculation, only what it comes to."""
-    if not _NUMBER.fullmatch(maths):
+    if not NUMBER.fullmatch(maths):
         maths = _DELIMITERS.sub("", maths).strip().rstrip(".,")
     left, equals, right = maths.rpartition("=")
     is_calculation = "," not in left and (
-        _NUMBER.fullmatch(right.strip()) or not re.search(r"(?<![\\a-z])[a-z]", left)
+        NUMBER.fullmatch(right.strip()) or not re.search(r"(?<![\\a-z])[a-z]", left)
     )
-    return _tidied(right.strip() if equals and is_calculation else maths)
+    return tidied(right.strip() if equals and is_calculation else maths)
 
 
-def _last_number(text: str) -> str | None:
+def _closing_number(text: str, asked: Asked) -> str | None:
     filled = [block for block in blocks(text) if text[block.start : block.end].strip()]
     # The last number in a program, or in the words about it, is not its result, unless the program was run.
     if not filled or filled[-1].code or (any(block.code for block in filled) and "```output" not in text):
         return None
     tail = CALCULATOR_NOTE.sub(r" \1 ", text[filled[-1].start : filled[-1].end][-_TAIL:]).rstrip()
-    sentence = tail.rpartition("\n")[2].rpartition(". ")[2]
-    if _DENIED.search(sentence):
+    if UNFINISHED.search(tail[-20:]) or "\\boxed{" in tail[-_LONGEST:].replace("\\boxed{}", ""):
+        return None
+    earlier, sentence = closing_sentence(tail)
+    if asked.is_number is False or sentence.endswith("?"):
         return None
     if roots := _ROOTS.search(sentence):
-        return _value_in(roots[0].rstrip("."))
-    bold = [text for text in _BOLD.findall(sentence) if _NUMBER.match(text) and "=" not in text]
-    numbers = list(_NUMBER.finditer(tail))
-    if (
-        not numbers
-        or UNFINISHED.search(tail[-20:])
-        or "\\boxed{" in tail[-_LONGEST:].replace("\\boxed{}", "")
-    ):
-        return None
-    if bold and "=" not in sentence.rpartition("**")[2]:
-        return _value_in(bold[-1].rstrip("."))
-    for start, end, _ in unbreakable_spans(tail):
-        if start <= numbers[-1].start("digits") < end:
-            result = _result(tail[start:end]).rpartition("=")[2].strip()
-            return _tidied(result) if "\\begin" not in tail[start:end] and result else _spelled(numbers[-1])
-    return _spelled(numbers[-1])
+        return _value_in(roots[0].rstrip("."), asked)
+    bold = [text for text in _BOLD.findall(sentence) if NUMBER.match(text) and "=" not in text]
+    if len(bold) == 1 and "=" not in sentence.rpartition("**")[2]:
+        return _value_in(bold[0].rstrip("."), asked)
+    numbers = list(NUMBER.finditer(sentence))
+    for start, end, _ in unbreakable_spans(sentence) if numbers else ():
+        maths = sentence[start:end]
+        if start <= numbers[-1].start("digits") < end and "\\begin" not in maths:
+            # A formula is one value, though it has several numbers.
+            result = tidied(_result(maths).rpartition("=")[2].strip())
+            if result and not NUMBER.fullmatch(result) and not maths.startswith("`"):
+                return result
+    number = singled_out(sentence, asked, earlier)
+    return spelled(number) if number else None

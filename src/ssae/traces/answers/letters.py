@@ -17,6 +17,12 @@ _CHOSEN = re.compile(
     r"|(?:(?i:choose|select|pick|go with) (?:(?i:option|choice) )?|[故应以]选择? ?|选项[是为] ?)"
     r"\(?([A-J])\)?(?=[.。,，]| ?选项|\s*+\Z|\n)"
 )
+_REJECTED = re.compile(
+    r"(?:(?!because|since|\w\w[.,] ).){0,60}?"
+    r"(?:\b(?:is|are) (?:not|wrong|incorrect|false|too)|n't|\bcannot|\bfails)\b"
+)
+_SECOND_OPTION = re.compile(r"(?:^[ *-]*+|\. )(?:Option )?\(?B[).:]", re.M)
+_DISMISSED = re.compile(r"\bother (?:options|choices)\b|\bthe others\b", re.I)
 _SPACING = r"(?:\s|\\[ ,;]|\\quad|~)"
 _LABELLED = re.compile(
     r"(?:\\(?:text|textbf|mathrm|mathbf)\{ ?|\*\*)?(?:[(（]([A-J])[)）]|([A-J])(?:[.):]|(?=[ }*]*+\Z)))"
@@ -60,13 +66,24 @@ def labelled_option(answer: str) -> tuple[str, str] | None:
 
 
 def chosen_letter(reply: str, is_choice: bool) -> str | None:
-    """The letter that a reply chooses without a closing phrase: in its last lines, or as its last line."""
+    """The letter that a reply chooses without a closing phrase: in its last lines, or at its start."""
     lines = [line for line in _plain(reply[-400:]).splitlines() if line.strip()]
     if not lines:
         return None
-    option = labelled_option(lines[-1])
+    first = _stated_first(reply) if is_choice or reply.lstrip("*( \n")[1:2] == ")" else None
+    option = None if _REJECTED.match(lines[-1]) else labelled_option(lines[-1])
     is_last_of_list = len(lines) > 1 and labelled_option(lines[-2])
-    if option and not is_last_of_list and (is_choice or len(lines) == 1 or not option[1]):
+    if option and not is_last_of_list and ((is_choice and not first) or len(lines) == 1 or not option[1]):
         return option[0]
     chosen = list(_CHOSEN.finditer("\n".join(lines if is_choice else lines[-1:])))
-    return _letter(chosen[-1]) if chosen else None
+    return _letter(chosen[-1]) if chosen else first
+
+
+def _stated_first(reply: str) -> str | None:
+    """The option that opens a reply, unless it is rejected there or opens a list of all the options."""
+    opening, _, rest = _plain(reply[:2000]).lstrip(" \n#").partition("\n")
+    letter = leading_letters(opening, is_choice=False)
+    if letter is None or _REJECTED.match(opening):
+        return None
+    opens_list = letter == "A" and _SECOND_OPTION.search(f"{opening}\n{rest}") and not _DISMISSED.search(rest)
+    return None if opens_list else letter

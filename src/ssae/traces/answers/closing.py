@@ -1,0 +1,167 @@
+"""The one number that a closing sentence gives as the answer, where nothing marks it.
+
+A sentence often holds several: "50 cm are left after cutting 6 pieces of 25 cm". Those that cannot be the
+answer are set aside in turn: labels such as "step 3", the numbers of side clauses and of calculations, and
+those that the question gave. If more than one is left, the question's own noun or the latest calculation may
+pick one. Otherwise there is no answer.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from ssae.traces.answers.equivalence import Kind, plainly_equal
+from ssae.traces.answers.numerals import NUMBER, in_ascii_digits, spelled, with_decimal_points
+from ssae.traces.steps import cues
+from ssae.traces.steps.boundaries import Prose
+
+_HOW_MANY = cues.pattern(
+    r"\bhow (?!(?:do|does|did|can|could|to|would|should|is|are|was|I|we|you|it|the)\b)\w",
+    r"\b(?:what|which) (?:number|year|percent\w*|fraction|time|value|integer)\b",
+    r"combien|cu[aá]nt[oa]|wie ?viel|\bquant[oaie]s?\b|hoeveel|berapa|bao nhiêu|\bkaç|\bile\b|сколько",
+    r"多少|几|幾|いくつ|いくら|何[個円人歳本枚分]|몇|얼마|कितन|\bكم\b",
+)
+_SETS_A_SUM = cues.pattern(
+    r"\b(?:what|when|find|compute|calculate|evaluate|solve|determine|simplify|convert|count|estimate|express"
+    r"|round|add|subtract|multiply|divide)\b",
+    rf"\d ?(?:{cues.OPERATOR}|=) ?\d",
+    r"\b\d[\d.]*+,? or \d[\d.]*+\?",
+)
+_ASKS_OTHERWISE = cues.pattern(
+    r"(?:\A|[.?!:\n] *+)(?:which|who|whose|whom|why|where|how|is|are|was|were|does|do|did|can|could|will"
+    r"|should|would)\b[^.?]*+\?",
+    r"\A\W*+(?:please )?(?:fix|write|explain|describe|name|tell|make|create|implement|translate|summari[sz]e"
+    r"|prove|show|change|update|refactor|run|install|set|list|compare)\b",
+)
+_ENGLISH = cues.pattern(r"\b(?:the|my|this|please)\b")
+_COUNTED = cues.pattern(r"\bhow (?:many|much) (?:more |fewer |less |total )?([a-z]{3,}?)(?:e?s)?\b(?! and)")
+
+_SIGNS_OFF = cues.pattern(r"\b(?:hope|let me know|feel free|anything else|good luck|done)\b", cues.AGREES)
+_DECLINES = cues.pattern(
+    cues.GIVES_UP, r"\bplease (?:check|provide|clarify)\b", r"\b(?:don't|do not) know\b", r"[?？]\W*\Z"
+)
+_REMARK = re.compile(r"(?<![\d+*/×^=-] )(?<![\d\\(+*/×^=-])[(（](?=[^()（）]*[^\W\d_]{2})[^()（）=]*+[)）]")
+_REST_OF_CLAUSE = r"(?:[^,;=]|(?<=\d),(?=\d))*+(?!=)"
+_REASON = cues.pattern(rf"\b(?:since|because|although|given that|instead of|not)\b{_REST_OF_CLAUSE}")
+_CIRCUMSTANCE = cues.pattern(rf"\b(?:after|before|when|if|assuming|than|out of)\b{_REST_OF_CLAUSE}")
+_CONCLUSION = cues.pattern(r"[,;] (?:and )?(?:so|therefore|thus|hence|which (?:means|is|equals))\b")
+_RESTATES = re.compile(r"[a-z ]{0,20}, or (?:about )?")
+_CALCULATES_ON = cues.pattern(rf" ?{cues.OPERATOR} ?[\d$(]")
+_PREPOSITION = cues.pattern(r"\b(?:(?<!total )of|in|with|from|on|for) \Z")
+_LABEL = cues.pattern(
+    r"(?:\b(?:step|line|page|figure|table|equation|case|part|option|chapter|version|port|mode|chmod|code) "
+    r"|[#/])\Z"
+)
+_IDENTIFIER = re.compile(r"0\d++(?![.:])|\d++(?:\.\d++){2}")
+_DESCRIBES = re.compile(r"st\b|nd\b|rd\b|th\b|-[a-z]")
+_LAST_RESULT = re.compile(r".*(?:[=≈]|\\approx|\bequals\b)[\s*\\$(]*+", re.S)
+_LISTS = re.compile(r"\b(?:and|or|to)\b")
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What is known of the answer that is asked for."""
+
+    kind: Kind | None = None
+    question: str = ""
+
+    @cached_property
+    def givens(self) -> set[str]:
+        """The question's own numbers, with its commas read either way."""
+        text = in_ascii_digits(self.question)
+        return {_value(number) for it in (text, with_decimal_points(text)) for number in NUMBER.finditer(it)}
+
+    @cached_property
+    def is_number(self) -> bool | None:
+        """Whether a number is asked for; None if that cannot be told."""
+        if self.kind:
+            return self.kind != "words"
+        if _HOW_MANY.search(self.question):
+            return True
+        if _SETS_A_SUM.search(self.question):
+            return True if self.givens else None
+        is_task = not self.givens and "?" not in self.question and _ENGLISH.search(self.question)
+        return False if is_task or _ASKS_OTHERWISE.search(self.question) else None
+
+
+def _value(number: re.Match[str]) -> str:
+    """One spelling for a number, whatever its sign and its trailing zeros."""
+    return re.sub(r"\.0++(?!\d)|(?<=\.\d)0++(?!\d)", "", spelled(number).lstrip("-"))
+
+
+def closing_sentence(text: str) -> tuple[str, str]:
+    """The text before the last sentence, and that sentence. A remark or a farewell is passed over."""
+    prose = Prose(text)
+    end = len(text)
+    for start in sorted({0, *prose.sentences(), *prose.lines()}, reverse=True):
+        sentence = text[start:end].strip()
+        says_nothing = not any(map(str.isalnum, _REMARK.sub("", sentence)))
+        is_farewell = _SIGNS_OFF.search(sentence) and not NUMBER.search(sentence)
+        if not (says_nothing or is_farewell):
+            return text[:start], sentence
+        end = start
+    return "", ""
+
+
+def singled_out(sentence: str, asked: Asked, earlier: str = "") -> re.Match[str] | None:
+    """The number that `sentence` singles out, if any. `earlier` is the text that leads up to it."""
+    if asked.is_number is False or _DECLINES.search(sentence):
+        return None
+    sentence = _blanked(_REMARK, sentence)
+    conclusion = max((found.end() for found in _CONCLUSION.finditer(sentence)), default=0)
+    start = conclusion if NUMBER.search(sentence, conclusion) else 0
+    if result := _last_result(sentence, start):
+        restates = _RESTATES.match(sentence, result.end())
+        return (restates and NUMBER.match(sentence, restates.end())) or result
+    latest = _last_result(earlier + sentence[:start])
+    latest_value = _value(latest) if latest else None
+    numbers = _candidates(sentence, start, asked, latest_value)
+    if all(plainly_equal(spelled(numbers[0]), spelled(other)) for other in numbers[1:]):
+        return numbers[-1] if numbers else None
+    for noun in _COUNTED.findall(asked.question.lower())[-1:]:
+        counting = [number for number in numbers if noun in " ".join(sentence[number.end() :].split()[:2])]
+        if len(set(map(_value, counting))) == 1:
+            return counting[0]
+    if _LISTS.search(sentence, numbers[0].end(), numbers[-1].start()):
+        return None
+    return next((number for number in numbers if _value(number) == latest_value), None)
+
+
+def _candidates(sentence: str, start: int, asked: Asked, latest: str | None) -> list[re.Match[str]]:
+    """The numbers from `start` on that have the best claim to be the answer."""
+    sentence = _blanked(_REASON, sentence)
+    numbers = [number for number in NUMBER.finditer(sentence, start) if not _is_label(number)]
+    main_clause = _blanked(_CIRCUMSTANCE, sentence)
+    main = [
+        number
+        for number in numbers
+        if not main_clause[number.start()].isspace() and not _DESCRIBES.match(sentence, number.end())
+    ]
+    if asked.question and not asked.is_number:  # As in "Paris, a city of 2 million people".
+        main = [number for number in main if not _PREPOSITION.search(sentence, 0, number.start())]
+    if new := [number for number in main if _value(number) not in asked.givens]:
+        return new
+    # The answer may happen to equal a given, or stand in a side clause: "It wears out after 6 years."
+    if calculated := [number for number in numbers if _value(number) == latest]:
+        return calculated
+    if not asked.is_number:
+        return []
+    return [number for number in numbers if number in main or _value(number) not in asked.givens]
+
+
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    """`text` with spaces for the matches of `pattern`, so that offsets hold."""
+    return pattern.sub(lambda found: " " * len(found[0]), text)
+
+
+def _is_label(number: re.Match[str]) -> bool:
+    """Whether a number names something, as in "step 3" and "version 3.11.4"."""
+    text, start = number.string, number.start()
+    return bool(_LABEL.search(text, max(start - 12, 0), start) or _IDENTIFIER.match(text, start))
+
+
+def _last_result(text: str, start: int = 0) -> re.Match[str] | None:
+    """The number that the last calculation comes to."""
+    equals = _LAST_RESULT.match(text, start)
+    result = equals and NUMBER.match(text, equals.end())
+    return result if result and not _CALCULATES_ON.match(text, result.end()) else None
