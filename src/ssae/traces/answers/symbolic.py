@@ -1,20 +1,19 @@
 """math-verify in a process of its own.
 
 Its timeouts are signals, which fail off the main thread and cannot stop 9^9^9^9 inside one C call. A process
-can always be stopped. This file is also that process's program, so it imports nothing from the package.
+can always be stopped. execnet runs this file in it, so the file imports nothing from the package. A pool from
+`multiprocessing` would not do: it runs the user's script again, and cannot start in another pool's worker.
 """
 
-import atexit
-import faulthandler
-import json
+import logging
 import os
+import shlex
 import signal
-import subprocess
 import sys
 import threading
 import zlib
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 # CPU time, so that a busy machine gives the same verdicts. Windows has only the clock.
@@ -23,67 +22,61 @@ _CLOCK_SECONDS = 30 if hasattr(signal, "setitimer") else 5
 
 
 class _Verifier:
-    """The process, started at the first question and again after each that it dies of."""
+    """The process, started at the first question and again after each that it does not answer."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._process: Any = None
+        self._group: Any = None
+        self._channel: Any = None
 
     def ask(self, *answers: str) -> Any:
         """Whether two answers are equal, or the values of one; None if it ran out of time."""
         with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._start()
-            return self._exchange(answers)
+            is_running = self._channel is not None and not self._channel.isclosed()
+            # It is kept only once it has replied, or after Ctrl-C the next question would get this reply.
+            channel, self._channel = self._channel if is_running else self._start(), None
+            try:
+                channel.send(answers)
+                reply = channel.receive(_CLOCK_SECONDS)
+            except (EOFError, OSError, channel.RemoteError):
+                self._group.terminate(timeout=0.1)
+                return None
+            self._channel = channel
+            return reply
 
-    def _start(self) -> None:
-        self.stop()
-        # -P keeps this folder off the path, where trace.py would hide the standard module.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-        if not self._exchange(("1", "1")):
-            raise OSError("math-verify did not start. Run: pip install --force-reinstall math-verify")
+    def _start(self) -> Any:
+        import execnet
 
-    def _exchange(self, answers: tuple[str, ...]) -> Any:
-        reply = b""
+        self._group = execnet.Group()
+        spec = execnet.XSpec("popen")
+        spec.python = f"{shlex.quote(sys.executable)} -P"  # Files in the working folder must not be imported.
+        channel = self._group.makegateway(spec).remote_exec(sys.modules[__name__])
         try:
-            with suppress(BrokenPipeError):
-                self._process.stdin.write(json.dumps(answers).encode() + b"\n")
-                self._process.stdin.flush()
-            reply = self._process.stdout.readline()
-        finally:
-            if not reply:  # Also after Ctrl-C, or the next question would get this one's reply.
-                self.stop()
-        return json.loads(reply or "null")
-
-    def stop(self) -> None:
-        if process := self._process:
-            self._process = None
-            with suppress(BrokenPipeError), process:
-                process.kill()
+            channel.send([os.fspath(folder) for folder in sys.path if folder])
+            channel.receive()
+        except (EOFError, channel.RemoteError) as error:
+            raise OSError(
+                "math-verify did not start. Run: pip install --force-reinstall math-verify"
+            ) from error
+        return channel
 
 
-_verifier = _Verifier()
-atexit.register(_verifier.stop)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=partial(_Verifier.__init__, _verifier))
+@cache
+def _verifier(process_id: int) -> _Verifier:
+    """A forked process cannot share its parent's."""
+    return _Verifier()
 
 
 @lru_cache(maxsize=65_536)
 def symbolically_equal(gold: str, answer: str) -> bool | None:
     """math-verify's verdict on two LaTeX answers; None if it ran out of time."""
-    return _verifier.ask(gold, answer)
+    return _verifier(os.getpid()).ask(gold, answer)
 
 
 @lru_cache(maxsize=65_536)
 def symbolic_values(answer: str) -> list[str]:
     """Decimal numbers that sum up a LaTeX answer, such that equal answers share one."""
-    return _verifier.ask(answer) or []
+    return _verifier(os.getpid()).ask(answer) or []
 
 
 @lru_cache(maxsize=1024)
@@ -139,20 +132,17 @@ def _tiny_and_apart(first: Any, second: Any) -> bool:
     return False
 
 
-def _serve() -> None:
-    replies, sys.stdout = sys.stdout, sys.stderr
+def _serve(channel: Any) -> None:
+    sys.path[:] = channel.receive()
+    logging.disable()
+    sys.stderr = sys.stdout  # execnet discards it.
     # Imports and the parser's tables are not charged to a question.
-    _equal("\\frac{x^2}{2}", "\\sqrt{x} + 1")
-    for line in sys.stdin:
-        # Both limits end the process from outside the interpreter, so they hold inside C code too.
-        faulthandler.dump_traceback_later(_CLOCK_SECONDS, exit=True)
-        if hasattr(signal, "setitimer"):
+    channel.send(_equal("\\frac{x^2}{2}", "\\sqrt{x} + 1"))
+    for answers in channel:
+        if hasattr(signal, "setitimer"):  # The signal ends the process, also inside C code.
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-        answers = json.loads(line)
-        verdict = _equal(*answers) if len(answers) == 2 else _values(*answers)
-        faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(verdict), file=replies, flush=True)
+        channel.send(_equal(*answers) if len(answers) == 2 else _values(*answers))
 
 
-if __name__ == "__main__":
-    _serve()
+if __name__ == "__channelexec__":
+    _serve(globals()["channel"])
