@@ -54,3 +54,22 @@ def test_a_gold_answer_that_starts_late_is_read():
 
 def test_identical_samples_are_reported(warnings_of):
     assert "1 distinct of 16" in warnings_of(CASES / "more/other/identical_samples.jsonl")
+
+
+WILD = json.loads((CASES / "wild" / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", WILD)
+def test_every_file_from_the_wild_is_read_rightly(name):
+    expected = WILD[name]
+    traces = read_traces(CASES / "wild" / name)
+    trace = traces[0]
+    steps = [step.text for step in trace.steps]
+    assert len(traces) == expected.get("traces", len(traces))
+    assert expected.get("question_has", "") in trace.question
+    assert [text for text in expected.get("steps_have", []) if not any(text in step for step in steps)] == []
+    assert [text for text in expected.get("steps_lack", []) if any(text in step for step in steps)] == []
+    assert expected.get("min_steps", 1) <= len(steps) <= expected.get("max_steps", len(steps))
+    assert trace.answer == expected.get("answer", trace.answer)
+    assert trace.answer not in expected.get("answer_not", [])
+    assert trace.correct == expected.get("correct", trace.correct)

@@ -6,11 +6,12 @@ from ssae.cli.command import Command, Data, Settings
 from ssae.cli.printing import show_json, show_text
 from ssae.console import log, progress
 from ssae.errors import SSAEError
-from ssae.traces import ReadOptions, ReadSummary, Trace, TraceReader
+from ssae.traces import Message, ReadOptions, ReadSummary, Step, Trace, TraceReader
 from ssae.traces.summary import spread
 
 _TRACES_SHOWN = 3
 _STEPS_SHOWN = 60
+_CONTEXT_SHOWN = 100
 _LABELS = {True: "+", False: "x", None: " "}
 
 
@@ -25,7 +26,7 @@ class Steps(Command):
     show: int = _TRACES_SHOWN
     """How many traces to show above the summary."""
     full: bool = False
-    """Show every step of a long trace. With --json, add labels, offsets, thinking and metadata."""
+    """Show every step, and all context. With --json, add labels, offsets, thinking, turns and metadata."""
     json: bool = False
     """Print every trace as a line of JSON, and the summary on standard error."""
     reading: ReadOptions = ReadOptions()
@@ -44,6 +45,10 @@ def _as_json(trace: Trace, full: bool) -> dict[str, Any]:
         line |= {
             "labels": [step.label for step in trace.steps],
             "thinking": [step.thinking for step in trace.steps],
+            "turns": [step.turn for step in trace.steps],
+            "kinds": [step.kind for step in trace.steps],
+            "context": [[said._asdict() for said in step.context] for step in trace.steps],
+            "final_context": [said._asdict() for said in trace.final_context],
             "offsets": [[step.start, step.end] for step in trace.steps],
             "step_metadata": [step.metadata for step in trace.steps],
             "text": trace.text,
@@ -58,6 +63,21 @@ def _hanging(label: str, text: str) -> str:
     return label + text.replace("\n", "\n" + " " * len(label))
 
 
+def _context_lines(context: tuple[Message, ...], full: bool) -> list[str]:
+    lines = []
+    for role, text in context:
+        brief = " ".join(text[: 2 * _CONTEXT_SHOWN].split())
+        if len(text) > _CONTEXT_SHOWN:
+            brief = f"{brief[:_CONTEXT_SHOWN]}... ({len(text):,} characters)"
+        lines.append(_hanging(f"          [{role}] ", text if full else brief).rstrip())
+    return lines
+
+
+def _step_line(index: int, step: Step) -> str:
+    sign = ">" if step.kind == "call" else "~" if step.thinking else " "
+    return _hanging(f"  {index:>4} {sign}{_LABELS[step.label]} ", step.text)
+
+
 def _as_text(trace: Trace, full: bool) -> str:
     lines = [f"Trace {trace.id}", _hanging("  Question: ", trace.question)]
     for index, step in enumerate(trace.steps):
@@ -66,11 +86,10 @@ def _as_text(trace: Trace, full: bool) -> str:
             or len(trace.steps) <= _STEPS_SHOWN
             or min(index, len(trace.steps) - 1 - index) < _STEPS_SHOWN // 2
         ):
-            lines.append(
-                _hanging(f"  {index:>4} {'~' if step.thinking else ' '}{_LABELS[step.label]} ", step.text)
-            )
+            lines += [*_context_lines(step.context, full), _step_line(index, step)]
         elif index == _STEPS_SHOWN // 2:
             lines.append(f"       ... {len(trace.steps) - _STEPS_SHOWN:,} more steps; --full shows them")
+    lines += _context_lines(trace.final_context, full)
     verdict = {True: "   (correct)", False: "   (not correct)", None: ""}[trace.correct]
     verdict += "   (cut off)" * trace.cut_off + "   (loops)" * trace.loops
     lines.append(f"  Answer: {trace.answer or 'none'}   Gold: {trace.gold or 'none'}{verdict}\n")
@@ -90,9 +109,13 @@ def _summary(summary: ReadSummary) -> str:
         rows.append(("  characters", lengths(summary.characters_per_step)))
     if summary.thinking_steps:
         rows.append(("  thinking", f"{summary.thinking_steps:,} (marked ~)"))
+    if summary.calls:
+        rows.append(("  tool calls", f"{summary.calls:,} (marked >)"))
     if summary.labelled_steps:
         right = summary.labelled_steps - summary.wrong_steps
         rows.append(("  labelled", f"{right:,} right (marked +), {summary.wrong_steps:,} wrong (marked x)"))
+    if summary.runs:
+        rows.append(("Runs", f"{summary.runs:,}, with {summary.turns:,} turns of the model"))
     rows.append(("Answers", f"{summary.with_answer:,} found, {summary.with_gold:,} gold"))
     if summary.judged:
         rows.append(

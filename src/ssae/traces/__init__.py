@@ -17,10 +17,11 @@ from ssae.traces.questions import FOLDS, question_fold, question_hash, question_
 from ssae.traces.reader import Source, TraceReader, make_trace, read_traces
 from ssae.traces.steps.splitting import split_steps
 from ssae.traces.summary import ReadSummary
-from ssae.traces.trace import Step, Trace
+from ssae.traces.trace import Message, Step, Trace
 
 __all__ = [
     "FOLDS",
+    "Message",
     "ReadOptions",
     "ReadSummary",
     "Source",

@@ -39,6 +39,11 @@ class ReadSummary:
     cut_off: int = 0
     """Traces that stop before their end. They are not among the judged ones."""
     loops: int = 0
+    runs: int = 0
+    """Traces with tool calls or several turns."""
+    turns: int = 0
+    """The model's turns in those."""
+    calls: int = 0
 
     def add(self, trace: Trace, recognised: str) -> None:
         self.traces += 1
@@ -48,6 +53,10 @@ class ReadSummary:
         self.with_gold += trace.gold is not None
         self.cut_off += trace.cut_off
         self.loops += trace.loops
+        if trace.is_run:
+            self.runs += 1
+            self.turns += trace.steps[-1].turn + 1
+            self.calls += sum(step.kind == "call" for step in trace.steps)
         self.judged += trace.correct is not None
         self.correct += bool(trace.correct)
         _count(self.recognised, recognised)

@@ -8,7 +8,11 @@ from ssae.traces.files.formats import format_of
 from ssae.traces.files.rows import Notice, Record, Row
 from ssae.traces.options import ReadOptions
 
-_QUESTION = ("body.messages", "body.input", "body.prompt", "params.messages")
+_QUESTION = [
+    f"{holder}.{name}"
+    for holder in ("body", "params", "request.body", "request.params", "request")
+    for name in ("messages", "input", "prompt", "contents")
+]
 _API_FIELDS = ("custom_id", "method", "url", "body", "params")
 
 
@@ -23,6 +27,10 @@ def is_request(record: Record) -> bool:
     return "custom_id" in record and not has_reply
 
 
+def _question_in(record: Record) -> object:
+    return next(filter(names.is_filled, (names.lookup(record, at) for at in _QUESTION)), None)
+
+
 class Requests:
     """The question and the user's own fields for each `custom_id`."""
 
@@ -35,7 +43,7 @@ class Requests:
             if row.fault:
                 raise SSAEError(f"{row.place.capitalize()}: {row.fault}")
             name = str(row.record.get("custom_id"))
-            question = next(filter(names.is_filled, (names.lookup(row.record, at) for at in _QUESTION)), None)
+            question = _question_in(row.record)
             if question and self._questions.setdefault(name, question) != question:
                 raise SSAEError(
                     f"{row.place.capitalize()}: Another request has the same custom_id. "
@@ -53,6 +61,9 @@ class Requests:
         record = self._fields.get(name, {}) | reply
         if options.question_field or names.first_filled(record, names.QUESTION + names.CHAT):
             return record
+        if question := _question_in(record):  # The request stands in the same row.
+            rest = {key: value for key, value in record.items() if key not in (*_API_FIELDS, "request")}
+            return rest | {"question": question}
         if name not in self._questions:
             notice(
                 "replies of a batch whose question is missing, and stands as 'Request <custom_id>' "

@@ -1,97 +1,100 @@
-"""Text out of chat messages and API replies, with their thinking, however each API keeps it."""
+"""Chats, events and API replies as one list of messages, however each tool writes them."""
 
-from typing import Any, NamedTuple
+import json
+import re
+from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.traces.files import names
+from ssae.traces.files.printed_lists import parsed
 from ssae.traces.files.rows import Notice, Record
-from ssae.traces.steps.markup import regions, without_think_tags
+from ssae.traces.steps.calls import call_text, from_json, spelled
+from ssae.traces.steps.markup import regions, with_thinking
+from ssae.traces.steps.turns import joined
+from ssae.traces.trace import Message, Role
 
-_ROLE = ("role", "from", "speaker")
-_ROLES = {
-    **dict.fromkeys(("user", "human", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "model", "bot", "ai", "chatgpt"), "assistant"),
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("tool", "function", "function_call", "observation", "ipython"), "tool"),
+_SPELLINGS: dict[Role, str] = {
+    "user": "user human prompter",
+    "assistant": "assistant gpt model bot ai chatgpt agent",
+    # mini-swe-agent closes a run with a message of the role "exit".
+    "system": "system developer exit",
+    "tool": "tool function observation ipython environment toolresponse toolresult functionresponse",
+    "call": "functioncall toolcall",
 }
+_ROLES = {name: role for role, spellings in _SPELLINGS.items() for name in spellings.split()}
+_SOURCES = ("user", "agent", "system", "environment")
 CONTENT = ("message", "content", "text", "value", "parts", *names.RESPONSE, "solution")
-_THINKING_PARTS = (
-    "thinking",
-    "reasoning",
-    "reasoning_text",
-    "summary_text",
-    "reasoning.text",
-    "reasoning.summary",
+_THINKING_PARTS = names.word_list(
+    "thinking reasoning reasoning_text summary_text reasoning.text reasoning.summary cot"
 )
 _HIDDEN_PARTS = ("redacted_thinking", "reasoning.encrypted")
 _HIDDEN = "replies whose thinking the API had encrypted or withheld"
+_CALL_TYPE = re.compile(r"(?:\w+_)?(?:tool_use|call)|tool-call")
+_RESULT_TYPE = re.compile(r"(?:\w+_)?(?:tool_result|call_output|call_response)|tool-result")
 # Gemini and Bedrock name a part's kind by its key, and not by a `type`.
-_NOT_TEXT = (
-    "tool_calls",
-    "tool_use",
-    "function_call",
-    "function_response",
-    "inline_data",
-    "file_data",
-    "image",
-)
-
-
-class Exchange(NamedTuple):
-    """A chat's last question, the reply to it if there is one, and the rest as metadata."""
-
-    question: str
-    reply: str | None
-    metadata: Record
+_CALL_KEYS = ("tool_calls", "function_call", "tool_use", "tool_call", "executable_code")
+_RESULT_KEYS = ("function_response", "tool_result", "code_execution_result")
+_NOT_TEXT = ("inline_data", "file_data", "image")
+# LangChain and LiteLLM keep there what is particular to a provider.
+_EXTRAS = ("additional_kwargs", "provider_specific_fields")
+_MENTIONS_ROLE = re.compile(r"[\"'](?:role|from|type)[\"']: ?[\"']")
 
 
 def is_chat(value: Any) -> bool:
-    return (
-        isinstance(value, list) and bool(value) and isinstance(value[0], dict) and _role(value[0]) is not None
-    )
+    if not isinstance(value, list) or not value or not isinstance(value[0], dict):
+        return False
+    return _speaker(_plain_message(value[0])) is not None
 
 
 def has_reply(chat: Any) -> bool:
-    return is_chat(chat) and any(
-        isinstance(message, dict) and _role(message) == "assistant" for message in chat
-    )
+    return is_chat(chat) and any(role in ("assistant", "call") for role in roles_in(chat))
+
+
+def roles_in(chat: list[Any]) -> list[Role | None]:
+    return [_role(_plain_message(item)) if isinstance(item, dict) else None for item in chat]
 
 
 def is_content(value: Any) -> bool:
     """Whether `value` is the list of content parts of one message."""
     if not isinstance(value, list) or not value or not isinstance(value[0], dict):
         return False
-    is_typed = value[0].get("type") in ("text", "input_text", "output_text", "message", *_HIDDEN_PARTS)
-    return is_typed or _is_thinking(value[0]) or "reasoningContent" in value[0]
+    kind = str(value[0].get("type"))
+    is_typed = kind in ("text", "input_text", "output_text", "message", *_HIDDEN_PARTS)
+    return is_typed or _is_thinking(value[0]) or "reasoningContent" in value[0] or _is_call(value[0])
 
 
-def _is_thinking(part: Record) -> bool:
-    return part.get("type") in _THINKING_PARTS or part.get("thought") is True
+def decoded(value: Any) -> Any:
+    """The chat or the reply that a text spells, as tracing tools and tables store them; or else `value`."""
+    if not isinstance(value, str) or not value.startswith(("[", "{")) or not _MENTIONS_ROLE.search(value):
+        return value
+    found = parsed("A chat", value)
+    if isinstance(found, dict) and not (found.keys() & {"choices", "candidates", "generations"}):
+        is_message = _role(_plain_message(found)) and (content_key(found) or "tool_calls" in found)
+        return found if is_message or chat_key(found) else value
+    return found if isinstance(found, dict) or is_chat(unwrapped(found)) or is_content(found) else value
 
 
-def _role(message: Record) -> str | None:
-    key = names.first_filled(message, _ROLE)
-    if key is None:
-        return None
-    role = str(message[key]).strip().lower()
-    return _ROLES.get(role, role)
+def chat_key(value: Record) -> str | None:
+    """The key under which an object holds a whole chat."""
+    keys = (key for key in names.CHAT_KEYS if key in value)
+    return next((key for key in keys if is_chat(unwrapped(value[key]))), None)
 
 
-def _item_role(item: Any) -> str | None:
-    """The Responses API lists thinking and tool calls among the messages, with no role."""
-    if not isinstance(item, dict):
-        return None
-    by_type = {"reasoning": "assistant", "function_call": "assistant", "function_call_output": "tool"}
-    return _role(item) or by_type.get(str(item.get("type")))
+def unwrapped(value: Any) -> Any:
+    """The chat that `value` holds under a key, or as the one item of a batch; or else `value`."""
+    if isinstance(value, dict) and (key := chat_key(value)):
+        return unwrapped(value[key])
+    return value[0] if isinstance(value, list) and len(value) == 1 and is_chat(value[0]) else value
 
 
 def content_key(reply: Record) -> str | None:
     """The key under which a message, a choice or a whole API reply has its text."""
-    lists = (key for key in ("choices", "candidates", "output") if isinstance(reply.get(key), list))
-    wrapped = next((key for key in lists if reply[key] and isinstance(reply[key][0], dict)), None)
+    for key in ("choices", "candidates", "output", "generations"):
+        if isinstance(items := reply.get(key), list) and items and isinstance(items[0], dict | list):
+            return key
     # In the Responses API, `text` holds a setting.
     texts = {key: value for key, value in reply.items() if key != "text" or not isinstance(value, dict)}
-    return wrapped or names.first_filled(texts, (*CONTENT, "prompt") if "role" in reply else CONTENT)
+    return names.first_filled(texts, (*CONTENT, "prompt") if "role" in reply else CONTENT)
 
 
 def thinking_key(reply: Record) -> str | None:
@@ -99,84 +102,205 @@ def thinking_key(reply: Record) -> str | None:
     filled = {
         key: value
         for key, value in reply.items()
-        if isinstance(value, str | list | dict)
-        and value
-        and (key != "reasoning" or not isinstance(value, dict))
+        if value and (isinstance(value, str | list) or (isinstance(value, dict) and "effort" not in value))
+        if key != "reasoning" or not isinstance(value, dict) or content_key(value)
     }
     return names.first_filled(filled, names.THINKING)
 
 
-def with_thinking(thinking: str, reply: str) -> str:
-    """One text for a reply whose thinking came apart from it."""
-    thinking = without_think_tags(thinking).strip()
-    if not thinking or (thinking in reply and any(region.thinking for region in regions(reply))):
-        return reply
-    return f"<think>\n{thinking}\n</think>\n\n{reply}"
+def messages_of(value: Any, role: Role, notice: Notice) -> list[Message]:
+    """The messages of a chat; or of a string, reply or list of content parts, which `role` wrote."""
+    value = unwrapped(value)
+    if not is_chat(value):
+        return _said(value, role, notice)
+    messages: list[Message] = []
+    for number, item in enumerate(value, 1):
+        message = _plain_message(item) if isinstance(item, dict) else {}
+        speaker = _role(message)
+        if speaker is None:
+            raise SSAEError(
+                f"Message {number} has the role {_speaker(message)!r}. Use user, assistant, system or tool."
+            )
+        if message.get("is_demo") or str(message.get("name")).startswith("example_"):
+            notice("messages marked as examples, left out")
+        elif speaker == "call":
+            messages += _called(text_of(message, notice), messages)
+        elif speaker == "tool":
+            messages.append(Message("tool", _result(message, notice)))
+        else:
+            messages += _said(message, speaker, notice)
+    return joined(messages, "\n\n")
 
 
 def text_of(value: Any, notice: Notice) -> str:
-    """The text of a string, message, choice or list of content parts, with any thinking in think tags."""
-    if value is None:
-        return ""
+    """The words of a string, message, choice or list of content parts, with any thinking in think tags."""
     if isinstance(value, str):
         return value
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return str(value)
+    return "\n".join(text for role, text in _said(value, "assistant", notice) if role == "assistant")
+
+
+def _speaker(message: Record) -> str | None:
+    """Who wrote a message, in the file's own word. `type` and `source` have other uses too."""
+    if key := names.first_filled(message, ("role", "from", "speaker")):
+        return str(message[key]).strip().lower()
+    kind, source = str(message.get("type")), message.get("source")
+    if kind in ("human", "ai", "system", "tool", "user", "assistant") and message.keys() & {
+        "content",
+        "message",
+    }:
+        return kind
+    is_event = source in _SOURCES and message.keys() & {"message", "content"}
+    return source if is_event else None
+
+
+def _role(message: Record) -> Role | None:
+    if speaker := _speaker(message):
+        return _ROLES.get(names.plain(speaker))
+    # The Responses API lists thinking, calls and results among the messages, with no role.
+    is_reply = message.get("object") == "response" or _is_thinking(message)
+    return "assistant" if is_reply or _is_call(message) or _is_result(message) else None
+
+
+def _plain_message(item: Record) -> Record:
+    """A message of a tool that has a shape of its own, in the usual one."""
+    if isinstance(item.get("kwargs"), dict) and isinstance(item.get("id"), list):  # LangChain's `dumpd`
+        speaker = str(item["id"][-1]).removesuffix("Chunk").removesuffix("Message")
+        return {"role": speaker} | item["kwargs"]
+    if isinstance(item.get("data"), dict) and "content" in item["data"]:  # LangChain's `messages_to_dict`
+        return {"type": item.get("type")} | item["data"]
+    if item.get("source") in _SOURCES and "step_id" not in item:
+        return _from_event(item)
+    if isinstance(item.get("action"), str) and isinstance(item.get("thought"), str):  # SWE-agent
+        # Without function calling, `content` is the thought and the action once more.
+        calls = item.get("tool_calls") or [item["action"]]
+        return item | {"content": item["thought"], "thought": None, "tool_calls": calls}
+    return item
+
+
+def _from_event(event: Record) -> Record:
+    """An event of OpenHands. Its `message` is for display, and the agent's own words are in `args`."""
+    action, arguments, observation = event.get("action"), event.get("args"), event.get("observation")
+    if isinstance(event.get("llm_message"), dict):  # This and `tool_call` are from its SDK.
+        return dict(event["llm_message"])
+    if isinstance(event.get("tool_call"), dict):
+        return event | {"role": "assistant", "content": event.get("thought"), "thought": None}
+    if event.get("kind") == "SystemPromptEvent":
+        return {"role": "system", "content": event.get("system_prompt")}
+    if observation and (event.get("cause") is not None or "tool_call_id" in event):
+        if observation not in ("recall", "agent_state_changed", "null"):
+            return {"role": "tool", "content": event.get("content", observation)}
+    if not isinstance(action, str) or not isinstance(arguments, dict):
+        return {"role": "system", "content": event.get("content")} if observation else event
+    if action in ("message", "system"):
+        return {
+            "role": action if action == "system" else event["source"],
+            "content": arguments.get("content"),
+        }
+    if event["source"] != "agent" or action in ("recall", "change_agent_state", "condensation"):
+        return {"role": "system"}
+    given = {key: value for key, value in arguments.items() if value and key != "confirmation_state"}
+    return {"role": "assistant", "tool_calls": [spelled(action, given)]}
+
+
+def _is_thinking(part: Record) -> bool:
+    return part.get("type") in _THINKING_PARTS or part.get("thought") is True
+
+
+def _is_call(part: Record) -> bool:
+    return "type" in part and bool(_CALL_TYPE.fullmatch(str(part["type"])))
+
+
+def _is_result(part: Record) -> bool:
+    return "type" in part and bool(_RESULT_TYPE.fullmatch(str(part["type"])))
+
+
+def _result(value: Any, notice: Notice) -> str:
+    """What a tool returned, which may be any JSON."""
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        return "\n".join(_result(item, notice) for item in value)
+    if not isinstance(value, dict):
+        return value if isinstance(value, str) else "" if value is None else json.dumps(value, default=str)
+    if key := names.first_filled(
+        value, ("content", "text", "value", "parts", "output", "response", "result")
+    ):
+        return _result(value[key], notice)
+    if key := names.first_filled(value, _RESULT_KEYS):
+        return _result(value[key], notice)
+    if "role" in value or str(value.get("type")).startswith(("image", "input_image")):
+        return ""
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _called(text: str, earlier: list[Message]) -> list[Message]:
+    """A message whose role is to call, which may think first."""
+    if text.startswith("Calling tools:"):  # smolagents' own record, which repeats a program of the model's.
+        if earlier and earlier[-1].role == "assistant" and re.search("<code>|```", earlier[-1].text):
+            return []
+        text = text.removeprefix("Calling tools:").strip()
+    start = regions(text)[-1].start
+    calls = parsed("A call", text[start:].strip())
+    listed = calls if isinstance(calls, list) else [calls]
+    return [Message("assistant", text[:start]), *(Message("call", call_text(call)) for call in listed)]
+
+
+def _said(value: Any, role: Role, notice: Notice) -> list[Message]:
+    """What one message or part holds: words, calls and results."""
+    if value is None:
+        return []
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        return [Message(role, str(value))]
     if isinstance(value, list):
-        return "\n".join(filter(None, (text_of(part, notice) for part in value)))
+        return joined((message for part in value for message in _said(part, role, notice)), "\n")
     if not isinstance(value, dict):
         raise SSAEError(f"Found {str(value)[:40]} where text should be. Put the text there.")
     if value.get("type") in _HIDDEN_PARTS or "redactedContent" in value:
         notice(_HIDDEN)
-        return ""
+        return []
     if _is_thinking(value):
         # Inspect keeps encrypted thinking under `reasoning`, and says so.
         keys = ("summary",) if value.get("redacted") else ("thinking", "reasoning", *CONTENT, "summary")
         thinking = next(filter(None, (text_of(value.get(key), notice) for key in keys)), "")
         if not thinking:
             notice(_HIDDEN)
-        return with_thinking(thinking, "")
+        return [Message(role, with_thinking(thinking, ""))]
+    if _is_call(value):
+        return [Message("call", call_text(value))]
+    if _is_result(value) or names.first_filled(value, _RESULT_KEYS):
+        return [Message("tool", _result(value, notice))]
     if "reasoningText" in value:
-        return text_of(value["reasoningText"], notice)
-    content, thinking_at = content_key(value), thinking_key(value)
-    is_textless = content is None and thinking_at is None
-    if value.get("tool_calls") or (is_textless and ("type" in value or names.first_filled(value, _NOT_TEXT))):
-        notice("images, tool calls and other parts that are not text, left out")
-    elif is_textless and all(
-        names.key_of(value, name) is None for name in (*CONTENT, "role", "finish_reason")
-    ):
+        return _said(value["reasoningText"], role, notice)
+    return _said_in_message(_plain_message(value) if "kwargs" in value else value, role, notice)
+
+
+def _said_in_message(message: Record, role: Role, notice: Notice) -> list[Message]:
+    for key in _EXTRAS:
+        if isinstance(message.get(key), dict):
+            message = message[key] | {
+                name: value for name, value in message.items() if value or name == "content"
+            }
+    content, thinking_at = content_key(message), thinking_key(message)
+    calls_at = names.first_filled({key: value for key, value in message.items() if value}, _CALL_KEYS)
+    if not (content or thinking_at or calls_at):
+        _check_textless(message, notice)
+    said = _said(message.get(content or ""), role, notice)
+    if thinking := text_of(message.get(thinking_at or ""), notice):
+        words = said.pop(0).text if said and said[0].role == role else ""
+        said.insert(0, Message(role, with_thinking(thinking, words)))
+    # LangChain has the calls of Anthropic's models both in the content and beside it.
+    if calls_at and not any(piece.role == "call" for piece in said):
+        calls = from_json(message[calls_at])
+        said += [Message("call", call_text(call)) for call in (calls if isinstance(calls, list) else [calls])]
+    if isinstance(results := names.lookup(message.get("observation"), "results"), list):  # ATIF
+        said += [Message("tool", _result(result.get("content"), notice)) for result in results]
+    return said
+
+
+def _check_textless(part: Record, notice: Notice) -> None:
+    if "role" in part or "source" in part:
+        return
+    if "type" in part or names.first_filled(part, _NOT_TEXT):
+        notice("images and other parts that are not text, left out")
+    elif all(names.key_of(part, name) is None for name in (*CONTENT, "finish_reason")):
         raise SSAEError(
-            f"Found an object with {names.listed(value)} where text should be. Put it under 'text'."
+            f"Found an object with {names.listed(part)} where text should be. Put it under 'text'."
         )
-    return with_thinking(
-        text_of(value.get(thinking_at or ""), notice), text_of(value.get(content or ""), notice)
-    )
-
-
-def last_exchange(chat: list[Any], notice: Notice, *, answered: bool) -> Exchange:
-    """The last turn of the user and what follows it; with `answered`, the last such turn that got a reply."""
-    roles = list(map(_item_role, chat))
-    for number, role in enumerate(roles, 1):
-        if role not in _ROLES.values():
-            raise SSAEError(f"Message {number} has the role {role!r}. Use user, assistant, system or tool.")
-    end = len(chat)
-    if answered and "assistant" in roles:
-        end -= roles[::-1].index("assistant")
-    asked = max((index for index in range(end) if roles[index] == "user"), default=-1)
-    first = asked
-    while first > 0 and roles[first - 1] == "user":
-        first -= 1
-
-    def said(role: str, start: int, stop: int) -> str:
-        texts = (text_of(chat[index], notice) for index in range(max(start, 0), stop) if roles[index] == role)
-        return "\n\n".join(filter(None, texts))
-
-    metadata: Record = {"system": system} if (system := said("system", 0, end)) else {}
-    others = [*range(max(first, 0)), *range(end, len(chat))]
-    if turns := [chat[index] for index in others if roles[index] != "system"]:
-        metadata["other_turns"] = turns
-        notice("chats of several turns, of which only the last exchange was read")
-    if "tool" in roles[asked + 1 : end]:
-        notice("chats whose tool results were left out")
-    reply = said("assistant", asked + 1, end) if "assistant" in roles[asked + 1 : end] else None
-    return Exchange(said("user", first, asked + 1), reply, metadata)

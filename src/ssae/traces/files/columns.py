@@ -6,7 +6,7 @@ from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.traces.files import names
-from ssae.traces.files.chat import content_key, thinking_key
+from ssae.traces.files.chat import content_key, decoded, thinking_key, unwrapped
 from ssae.traces.files.rows import Record
 from ssae.traces.options import NO_FIELD
 from ssae.traces.steps.source_code import is_code
@@ -29,7 +29,8 @@ def is_worked(value: Any) -> bool:
         sentences = [item for item in value[:20] if isinstance(item, str) and item.endswith(".")]
         return any(map(is_worked, [*value[:20], " ".join(sentences)]))
     if isinstance(value, dict):
-        return any(is_worked(value.get(key)) for key in (content_key(value), thinking_key(value), "steps"))
+        keys = (content_key(value), thinking_key(value), "steps", "messages")
+        return any(is_worked(value.get(key)) for key in keys)
     if not isinstance(value, str):
         return False
     text = _LATEX_TEXT.sub("", value[:2000]).strip()
@@ -50,7 +51,7 @@ class Columns:
 
     def values(self, name: str) -> list[Any]:
         if name not in self._values:
-            found = (names.lookup(record, name) for record in self.records)
+            found = (unwrapped(decoded(names.lookup(record, name))) for record in self.records)
             self._values[name] = [value for value in found if names.is_filled(value)]
         return self._values[name]
 

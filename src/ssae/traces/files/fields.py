@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ssae.traces.answers.choices import first_index, listed_options
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.files import names
-from ssae.traces.files.chat import has_reply, is_chat, is_content
+from ssae.traces.files.chat import has_reply, is_chat, is_content, messages_of, roles_in, unwrapped
 from ssae.traces.files.columns import Columns, is_bare, is_worked
 from ssae.traces.files.rows import Record
 from ssae.traces.options import NO_FIELD, ReadOptions
@@ -19,7 +19,8 @@ from ssae.traces.steps.source_code import is_code
 Kind = Literal["steps", "samples", "response", "reference solution", "code", "PRM800K", "Math-Shepherd"]
 
 _RESPONSE_NAME = re.compile(
-    r"(?:^|[\W_])(?:response|output|completion|generation|solution|trace|attempt)s?(?:[\W_]?\d+|[\W_](?:\w|text))?$"
+    r"(?:^|[\W_])(?:response|output|completion|generation|solution|trace|attempt)s?"
+    r"(?:[\W_]?\d+|[\W_](?:\w|text))?[)\]]?$"
     r"|^(?:chosen|rejected)$",
     re.I,
 )
@@ -34,6 +35,10 @@ _PROMPT_NAME = re.compile(r"system|prompt|instruction|template", re.I)
 # A field with text of this length is worth a warning if it is not read.
 _LONG_TEXT = 100
 _REFERENCE_NAME = re.compile(r"gold|ref|ground|gt|expected|true|correct|official|sample|example", re.I)
+_OUTPUT_NAME = re.compile(r"response|output|completion|generat|predict|reply|result|message", re.I)
+_ANSWER_LIKE = re.compile(r"(?<![^\W\d])\d|\\[a-z]|\A\(?[A-J]\)?\Z")
+# How deep inside a row an output is looked for, when none is at its top.
+_NESTING = 5
 # The fields that may start late in a file, each with what is decided along with it.
 _LATE_ROLES = (
     ("gold", "gold_is_worked", "solution_is_gold", "first_index"),
@@ -228,6 +233,11 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list) and not is_chat(value) and not is_content(value)
 
 
+def _is_chats(value: Any) -> bool:
+    """Whether `value` is a list of conversations, each of which is a sample."""
+    return _is_list(value) and has_reply(unwrapped(value[0]))
+
+
 def _is_question(value: Any) -> bool:
     return _is_text(value) or is_chat(value) or is_content(value)
 
@@ -239,7 +249,7 @@ def _question(columns: Columns, options: ReadOptions) -> tuple[str, ...]:
     found = (
         columns.first((name for name in names.QUESTION if names.plain(name) not in taken), _is_question)
         or columns.first(names.CHAT, is_chat)
-        or columns.first(columns.names, is_chat)
+        or columns.first(columns.names, lambda value: is_chat(value) or _is_chats(value))
         or columns.first(
             (name for name in names.VAGUE_QUESTION if name not in taken),
             lambda value: _is_text(value) and (" " in value.strip() or is_worked(value)),
@@ -293,6 +303,11 @@ def _solution(
     free = [name for name in columns.names if name not in question and name != options.gold_field]
     if name := _likeliest(columns, free):
         return _kind_of(columns, name), name
+    if nested := _nested_reply(columns.records[0], free):
+        raise SSAEError(
+            f"No field at the top of a row holds the solution, but {nested!r} may. "
+            f"Read it with --solution-field {nested}, or give 'none' to read the questions alone."
+        )
     # Reading such a file as questions alone would drop its solutions in silence.
     asked = str(next(iter(columns.values(question[-1])), ""))
     unknown = [
@@ -306,6 +321,40 @@ def _solution(
             "No field has a usual name for the solution.", "--solution-field (or give 'none')"
         )
     return None, None
+
+
+def _nested_reply(record: Record, outer: list[str]) -> str | None:
+    """The path of a field inside another that has the name and the look of a model's output."""
+    level = [(name, record.get(name)) for name in outer]
+    for _ in range(_NESTING):
+        inside: list[tuple[str, Any]] = []
+        for path, value in level:
+            if isinstance(value, dict):
+                inside += [(f"{path}.{key}", item) for key, item in value.items()]
+            elif isinstance(value, list) and value:
+                inside.append((f"{path}.0", value[0]))
+        for path, value in inside:
+            is_named = _OUTPUT_NAME.search(path) and not _REFERENCE_NAME.match(path.rpartition(".")[2])
+            if has_reply(value) or (is_named and _is_text(value) and is_worked(value)):
+                return path
+        level = inside
+    return None
+
+
+def _is_run(columns: Columns, chat: str, replies: list[str]) -> bool:
+    """Whether a chat holds more of the model's work than the fields beside it that hold its last reply."""
+
+    def has_turns(value: Any) -> bool:
+        roles = roles_in(value) if is_chat(value) else []
+        return "tool" in roles or roles.count("assistant") > 1
+
+    if not any(map(has_turns, columns.values(chat))):
+        return False
+    first = columns.values(chat)[0]
+    if not replies or not is_chat(first):
+        return not replies
+    ending = "\n".join(text for _, text in messages_of(first, "assistant", lambda what: None)[-3:])
+    return all(str(columns.values(name)[0]).strip()[-_LONG_TEXT:] in ending for name in replies)
 
 
 def _is_generated(value: Any) -> bool:
@@ -325,6 +374,7 @@ def _likeliest(columns: Columns, free: list[str]) -> str | None:
     plural = (name for name in names.SAMPLES + names.RESPONSE if name != "choices")
     lists = among(plural, lambda value: _is_list(value) and is_worked(value))
     lists += among(names.SAMPLES, _is_generated)
+    lists += columns.matching(columns.names, _is_chats)
     references = among(names.REFERENCE + names.THINKING + names.STEPS, is_worked)
     like_responses = among(names.VAGUE_RESPONSE, is_worked) + [
         name
@@ -337,6 +387,7 @@ def _likeliest(columns: Columns, free: list[str]) -> str | None:
         *among(names.CODE),
         *among(["text"], is_worked),
         *among(names.RESPONSE),
+        *(name for name in chats if name in free),
         *chats,
         *among(["solution"], lambda value: _is_text(value) and not is_bare(value)),
         *among(("samples", "responses", "outputs", "completions", "generations", "resps"), _is_list),
@@ -347,9 +398,12 @@ def _likeliest(columns: Columns, free: list[str]) -> str | None:
     # However short a reply is, thinking beside it does not take its place.
     empty = [name for name in free if name in (*names.RESPONSE, "content") and not columns.values(name)]
     short_replies = among(names.RESPONSE, _is_text) + empty if among(names.THINKING, is_worked) else []
+    replies = among(names.RESPONSE, is_worked) + like_responses
+    runs = [name for name in chats if name not in columns.matching(names.QUESTION)]
     return (
         next((name for name in lists + stepwise if _kind_of(columns, name) == "steps"), None)
         or columns.only(lists)
+        or next((name for name in runs if _is_run(columns, name, replies)), None)
         or columns.only(among(names.RESPONSE, is_worked))
         or next((name for name in columns.matching(names.CHAT) if name in chats), None)
         or columns.only(like_responses)
@@ -369,6 +423,21 @@ def _labels(columns: Columns, options: ReadOptions) -> str | None:
     return columns.first(names.LABELS, is_labels)
 
 
+def _labels_are_gold(columns: Columns, label: str, solution: str | None) -> bool:
+    """Whether `label` holds gold answers, as in RL frameworks, and not verdicts or the names of classes."""
+    values = columns.values(label)
+    if all(map(is_verdict, values)) or any(isinstance(value, list) for value in values):
+        return False
+
+    def is_stated(record: Record) -> bool:
+        stated = marked_answer(str(names.lookup(record, solution or ""))[-_LONG_TEXT:], kind="words")
+        return str(stated).casefold() == str(record.get(label)).casefold()
+
+    return columns.mostly(label, lambda value: _ANSWER_LIKE.search(str(value))) or any(
+        map(is_stated, columns.records)
+    )
+
+
 def _gold(columns: Columns, layout: Layout) -> tuple[str | None, bool]:
     """The field with the gold answer, and whether it is a worked solution that ends in it."""
     used = (*layout.question, layout.solution, layout.thinking)
@@ -381,6 +450,9 @@ def _gold(columns: Columns, layout: Layout) -> tuple[str | None, bool]:
     short = [name for name in columns.matching(names.GOLD, is_gold) if name not in used]
     if short:
         return short[0], False
+    label = columns.first(["label"], is_gold) if layout.kind != "steps" else None
+    if label and _labels_are_gold(columns, label, layout.solution):
+        return label, False
     worked = columns.matching(
         names.GOLD + names.REFERENCE, lambda value: _is_text(value) and is_worked(value)
     )

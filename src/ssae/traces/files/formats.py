@@ -5,15 +5,13 @@ An entry renames a tool's fields to the usual ones, which `layout` then recognis
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ssae.errors import SSAEError
 from ssae.traces.files import names
 from ssae.traces.files.printed_lists import parsed
 from ssae.traces.files.rows import Record
-
-_DECODED_TURN = re.compile(r"(?:\A|\n)user\n(?!.*\nuser\n)(.*)\nassistant\s*(?:<think>\s*)?\Z", re.S)
 
 
 @dataclass(frozen=True)
@@ -81,27 +79,70 @@ def _mend_openai(row: Record) -> Record:
     }
 
 
-def _mend_verl(row: Record) -> Record:
-    """verl decodes the prompt without its special tokens, which leaves the chat template's role names."""
-    turn = _DECODED_TURN.search(row["input"]) if isinstance(row["input"], str) else None
-    return row | {"input": turn[1]} if turn else row
+def _mend_helm(row: Record) -> Record:
+    """Every reference is an option, and the right ones are tagged."""
+    references = [item for item in row["instance"].get("references") or () if isinstance(item, dict)]
+    texts = [names.lookup(item, "output.text") for item in references]
+    right = [
+        text for text, item in zip(texts, references, strict=True) if "correct" in (item.get("tags") or ())
+    ]
+    # The letters under which the options were shown, which may be in another order.
+    options = list((row.get("output_mapping") or {}).values())
+    samples = [
+        {key: value for key, value in sample.items() if key != "tokens"}
+        for sample in row.get("samples") or ()
+    ]
+    return (
+        row
+        | {"gold": right[0] if right else None, "samples": samples}
+        | ({"options": options} if options else {})
+    )
 
 
-_HARNESS_QUESTION = " ".join(f"doc.{name}" for name in ("question", "problem", "input", "query", "prompt"))
+def _mend_smolagents(row: Record) -> Record:
+    """Its memory, step by step, as the chat that it stands for."""
+    chat: list[Record] = []
+    for step in row["steps"]:
+        words = step.get("model_output") or step.get("plan")
+        calls = None if step.get("code_action") else step.get("tool_calls")
+        result = step.get("observations") or names.lookup(step, "error.message")
+        if "task" in step:
+            chat.append({"role": "user", "content": step["task"]})
+        elif words or calls:
+            chat.append({"role": "assistant", "content": words, "tool_calls": calls})
+        if names.is_filled(result):
+            chat.append({"role": "tool", "content": result})
+    return row | {"messages": chat}
+
+
+def _inside(holders: str, keys: str) -> str:
+    return " ".join(f"{holder}.{key}" for holder in holders.split() for key in keys.split())
+
+
+_ASKED = "messages question problem input query prompt"
+_OPENAI_BATCH = Format(
+    "OpenAI's batch output",
+    marks="custom_id response error",
+    fields={
+        "id": "custom_id",
+        "samples": "response.body.choices",
+        "response": "response.body.output",
+        "model": "response.body.model",
+        "finish_reason": "response.body.incomplete_details.reason",
+    },
+    drop="error",
+    mend=_mend_openai,
+    is_batch=True,
+)
+_HARNESS_QUESTION = _inside("doc", "question problem input query prompt")
 FORMATS = (
+    _OPENAI_BATCH,
+    replace(_OPENAI_BATCH, marks="custom_id response.body"),
     Format(
-        "OpenAI's batch output",
-        marks="custom_id response error",
-        fields={
-            "id": "custom_id",
-            "samples": "response.body.choices",
-            "response": "response.body.output",
-            "model": "response.body.model",
-            "finish_reason": "response.body.incomplete_details.reason",
-        },
-        drop="error",
-        mend=_mend_openai,
-        is_batch=True,
+        "Bedrock's batch output",
+        marks="modelInput modelOutput",
+        fields={"id": "recordId", "question": _inside("modelInput", _ASKED), "response": "modelOutput"},
+        drop="modelInput",
     ),
     Format(
         "Anthropic's batch output",
@@ -175,7 +216,87 @@ FORMATS = (
         fields={"question": "origin_prompt", "response": "prediction"},
         path=r"predictions/(?P<model>[^/]+)/(?P<task>[^/]+?)(?:_\d+)?\.jsonl?$",
     ),
-    Format("verl", marks="input output score step", fields={"gold": "gts"}, mend=_mend_verl),
+    Format("verl", marks="input output score step", fields={"gold": "gts"}),
+    Format(
+        "evalscope",
+        marks="index sample_score.score",
+        fields={
+            "id": "index",
+            "response": "messages sample_score.score.prediction",
+            "score": "sample_score.score.value.*",
+        },
+        drop="sample_score",
+        path=r"reviews/(?P<model>[^/]+)/(?P<task>[^/]+)\.jsonl$",
+    ),
+    Format(
+        "evalscope",  # Its predictions, before they are scored.
+        marks="index model_output.choices messages",
+        fields={"id": "index", "question": "messages", "samples": "model_output.choices"},
+        drop="model_output",
+    ),
+    Format(
+        "evalscope",  # Before 1.0.
+        marks="raw_input choices",
+        fields={
+            "question": _inside("raw_input", _ASKED),
+            "gold": "choices.0.review.gold raw_input.answer raw_input.target",
+            "options": "raw_input.choices raw_input.options",
+            "samples": "choices",
+        },
+    ),
+    Format(
+        "HELM",
+        marks="instance.input request result",
+        fields={
+            "id": "instance.id",
+            "question": "instance.input.text",
+            "samples": "result.completions",
+            "model": "request.model",
+        },
+        drop="instance request result output_mapping",
+        mend=_mend_helm,
+    ),
+    Format(
+        "ATIF",
+        marks="schema_version agent steps",
+        fields={"id": "session_id", "messages": "steps", "model": "agent.model_name"},
+        drop="agent",
+    ),
+    Format(
+        "SWE-agent",
+        marks="trajectory history",
+        fields={"messages": "history", "exit_status": "info.exit_status"},
+        drop="trajectory replay_config",
+    ),
+    Format(
+        "mini-swe-agent",
+        marks="trajectory_format messages",
+        fields={"id": "instance_id", "exit_status": "info.exit_status"},
+    ),
+    Format(
+        "smolagents",
+        marks="steps.0.task steps.1.model_output_message",
+        fields={},
+        drop="steps output",
+        mend=_mend_smolagents,
+    ),
+    Format(
+        "LangSmith",
+        marks="run_type inputs outputs",
+        fields={
+            "question": f"{_inside('inputs', _ASKED)} inputs.*",
+            "response": f"{_inside('outputs', 'messages generations.0.0 choices.0 output')} outputs.*",
+        },
+        drop="inputs outputs",
+    ),
+    Format(
+        "OpenTelemetry",
+        marks="attributes name start_time",
+        fields={
+            "question": _inside("attributes", "gen_ai.input.messages input.value"),
+            "response": _inside("attributes", "gen_ai.output.messages output.value"),
+        },
+    ),
     Format(
         "s1K-1.1",
         marks="deepseek_attempt deepseek_thinking_trajectory",

@@ -10,10 +10,8 @@ def word_list(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-CHAT = word_list(
-    "messages conversations conversation chat dialogue dialog body.messages request.messages "
-    "contents request.contents params.messages"
-)
+CHAT_KEYS = word_list("messages conversations conversation chat dialogue dialog contents")
+CHAT = CHAT_KEYS + word_list("body.messages request.messages request.contents params.messages")
 QUESTION = word_list(
     "question problem problem_statement question_text problem_text query prompt instruction input inputs "
     "questions prompts s_question q doc.question doc.problem "
@@ -36,7 +34,8 @@ RESPONSE = word_list(
 # A response if it is worked out; otherwise only a script's extracted answer.
 VAGUE_RESPONSE = word_list("prediction pred model_answer generated_answer content")
 THINKING = word_list(
-    "reasoning_content reasoning thinking thought thoughts reasoning_details 思考过程 思考 推理过程 思维链"
+    "reasoning_content reasoning thinking thought thoughts reasoning_details thinking_blocks "
+    "思考过程 思考 推理过程 思维链"
 )
 PLAINLY_REFERENCE = word_list(
     "reference_solution gold_solution ground_truth_solution canonical_solution gt_cot"

@@ -9,12 +9,14 @@ from ssae.traces.files.names import word_list
 from ssae.traces.steps.markup import STEP_PREFIX
 from ssae.traces.steps.maths import unbreakable_spans
 
-# Every rule looks this far at most to either side, which keeps splitting linear.
+# A rule looks this far at most to either side, or further for a list, which keeps splitting linear.
 _VIEW = 48
+_LIST_LENGTH = 400
 
 
 _NEVER_LAST = word_list(
-    "mr mrs ms mx dr prof st mt vs e.g i.e cf approx eq eqn eqs fig thm sq cu resp w.r.t viz"
+    "mr mrs ms mx dr prof st mt vs e.g i.e cf approx eq eqn eqs fig thm sq cu resp w.r.t viz "
+    "bzw bspw vgl ggf evtl inkl ca z.b d.h u.a nr sra p.ej p.ex ej т.е т.к напр"
 )
 _SELDOM_LAST = word_list(
     "a.m p.m u.s u.k etc jr sr inc ltd co no oz lb lbs ft in yd yds mi hr hrs min mins sec secs gal qt pt "
@@ -54,6 +56,15 @@ _OPERATOR = re.compile(r"[=≈≡≤≥×÷/^,;)]|[<>+*-] |x (?![a-z]{2}|[=<>])"
 _CARRIED_OVER = re.compile(r"[=≈≡≤≥×÷]|\+ ")
 _STOP_IN_MATHS = re.compile(r"(?<!\\right)(?<!\.)\.\s*+(?:\$|\\\))\Z")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’)\]*_$]*+\Z")
+# An API's summary comes in parts that each start with a bold title, and clients join them with no space.
+_GLUED_TITLE = re.compile(r"\*\*(?<=[^\s*]\*\*)(?=\*\*[^\s*])|[.!?](?=\*\*[A-Z][^*\n]{1,100}\*\*(?:\n|\Z))")
+_SPACED_ABBREVIATION = re.compile(r"(?<![^\s(])(?:z\. B|d\. h|u\. a|e\. g|i\. e|p\. e[jx]|т\. [ек])\.")
+# German writes an ordinal with a stop: "am 30. April".
+_ORDINAL = re.compile(
+    r"(?<!\bI )\b(?:[Aa]m|[Ii]m|[Vv]om|[Zz]u[mr]|[Bb]eim|[Dd]e[rnms]|[Jj]ede[nrs]?) \d{1,2}\Z"
+)
+_FIRST_ITEM = re.compile(r": 1\. [^\n]{1,200}?(?:[,;]| and| then) 2\. ")
+_NEXT_ITEM = re.compile(r"(?:[,;]| and| then) \d\Z")
 
 
 class Prose:
@@ -90,6 +101,8 @@ class Prose:
         """Ends of sentences, and ends of lines unless the next line carries on."""
         cuts = [end for end, start, blank in self._line_breaks() if not self._carries_on(end, start, blank)]
         cuts += (gap.end() for gap in _NOTE_GAP.finditer(self._text) if self.can_cut(gap.end()))
+        if "**" in self._text:
+            cuts += (gap.end() for gap in _GLUED_TITLE.finditer(self._text) if self.can_cut(gap.end()))
         return self._with_sentences(cuts)
 
     def _line_breaks(self) -> Iterator[tuple[int, int, bool]]:
@@ -150,6 +163,15 @@ class Prose:
         stopped = display or _STOP_IN_MATHS.search(self._text[max(end - _VIEW, 0) : end])
         return bool(stopped) and self._following(end)[:1].isupper()
 
+    def _is_numbering(self, stop: int, before: str) -> bool:
+        """Whether the number before a stop is an ordinal, or numbers an item of a list inside a sentence."""
+        if before.endswith(": 1"):
+            return bool(_FIRST_ITEM.match(self._text, stop - 3))
+        number_start = max(len(before) - 9, 0)
+        if _NEXT_ITEM.search(before, number_start):
+            return bool(_FIRST_ITEM.search(self._text, max(stop - _LIST_LENGTH, 0), stop + 2))
+        return bool(_ORDINAL.search(before, number_start))
+
     def _ends_sentence(self, stop: int, end: int) -> bool:
         mark = self._text[stop:end]
         if not mark[0].isascii() or not self._text[end].isspace():
@@ -168,6 +190,12 @@ class Prose:
             return capital
         if mark[0] != ".":
             return len(mark) == 1 or not next_word.islower()
+        if before[-1:].isdigit() and self._is_numbering(stop, before):
+            return False
+        if len(word) == 1 and _SPACED_ABBREVIATION.match(self._text, stop - 1):
+            return False
+        if len(word) == 1 and _SPACED_ABBREVIATION.match(self._text, max(stop - 4, 0)):
+            return False
         if word.lower() in _NEVER_LAST:
             # "ms" is also a unit, and "st" ends "1st".
             return word.lower() in ("ms", "st") and next_word in _FIRST_WORDS

@@ -19,6 +19,12 @@ _OUT_OF_TOKENS = re.compile(r"length|max_?(?:output_|new_)?tokens|context_window
 _TAIL = 400
 _OPENS_THINKING = re.compile(
     r"\s*+(?:(?:Okay|Ok|Alright|Hmm|So)\b,? (?:so|let|I|we|the user)|(?:I|We) need to)\b"
+    r"|\s*+(?:嗯|好的?，(?:我|现在|让我)|えーと|うーん)"
+)
+_DOUBTS = ("Wait,", "But wait", "Hmm,", "等等，", "等一下，", "待って、")
+# Chinese and Japanese put no space between words: a comma, a linking word or a particle at the very end.
+_DANGLING_UNSPACED = re.compile(
+    r"(?:[，、：；（]|所以|因此|但是|然后|那么|因为|如果|就是|等于|需要|ので|から|そして|つまり|しかし|[はがをに])\Z"
 )
 _CLOSED = re.compile(
     r"(?:[.!?。！？।](?:[\"'”’)\]*_`]|\$|\\\))*+|\\\]|\$\$|```|[\U0001f000-\U0001faff✓✔✅∎■])\Z"
@@ -51,7 +57,7 @@ def hit_length_limit(metadata: Record) -> bool | None:
 
 def thinks_aloud(text: str) -> bool:
     """Whether `text` reads like a model's thinking rather than like a written-up solution."""
-    return bool(_OPENS_THINKING.match(text)) or any(word in text for word in ("Wait,", "But wait", "Hmm,"))
+    return bool(_OPENS_THINKING.match(text)) or any(word in text for word in _DOUBTS)
 
 
 def concludes(text: str) -> bool:
@@ -68,6 +74,7 @@ def breaks_off(text: str, is_thinking: bool) -> bool:
         return False
     line = tail.rpartition("\n")[2].strip()
     is_dangling = UNFINISHED.search(line[-20:]) and len(text.split(maxsplit=3)) > 3
+    is_dangling = is_dangling or (len(text) > 10 and _DANGLING_UNSPACED.search(line[-3:]))
     is_open = is_dangling or ("\\" in tail and _OPEN_MATHS.search(tail))
     if not (is_open or is_thinking) or list(blocks(text))[-1].code:
         return False

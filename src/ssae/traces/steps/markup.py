@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ssae.traces.steps.source_code import blocks
+
 # Every repetition is bounded or possessive, so that no input makes a pattern backtrack far.
 # A note is arithmetic, tight inside its brackets, and ends in a number. A shift or "much less than" is not.
 CALCULATOR_NOTE = re.compile(
@@ -41,11 +43,15 @@ _THINK_TAGS = (
     (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),  # Command
     (r"<\|THINK_START\|>", r"<\|THINK_END\|>"),  # Step
     (r"<\|im_start\|>think\b", r"<\|im_start\|>answer\b"),  # s1
+    (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
     (r"<\|channel>thought\b", r"<channel\|>"),  # Gemma
     (rf"{_CHANNEL}(?:analysis|commentary){_MESSAGE}", rf"{_CHANNEL}final{_MESSAGE}"),  # gpt-oss
 )
 _OPENS, _CLOSES = ("|".join(tags) for tags in zip(*_THINK_TAGS, strict=True))
 _THINK_TAG = re.compile(rf"(?=[<\[◁])(?<!`)(?:(?P<opens>{_OPENS})|{_CLOSES})")
+_WORD_BEFORE = re.compile(r"[\w,] \Z|\(\Z")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]| ?(?:\.\.\.|…)|[,.;)]")
+_NAMED_AS_TAG = re.compile(r" (?:tag|token|block|marker)s?\b")
 # What is left of gpt-oss's channels when the text is decoded without special tokens.
 _BARE_CHANNEL = re.compile(r"(?P<opens>\A\s*+analysis|assistant(?:analysis|commentary))|assistantfinal")
 _OPENS_BARE_CHANNEL = re.compile(r"\s*+analysis[A-Z\d\\]")
@@ -57,6 +63,8 @@ _BYTE_OF = {256 + rank: byte for rank, byte in enumerate(sorted(set(range(256)) 
 _SPELLED_BYTES = re.compile("[¡-Ń]+")
 _HASHES = re.compile(r"####(?<!#####)(?!#)[ \t]*+([^\n#]{0,200}+)(?=\n|\Z)")
 _NUMBER_WITH_UNIT = re.compile(r"[-−+]?\\?[$€£]? ?-?\.?\d[\d,./]*+%?(?:(?<!\.)(?: [a-z]++){1,2}\.?)?")
+# A reply that starts with this many characters of its thinking holds a copy of it.
+_NO_COINCIDENCE = 30
 
 
 class Region(NamedTuple):
@@ -76,25 +84,70 @@ def _think_tag(text: str) -> re.Pattern[str] | None:
     return _THINK_TAG if "<" in text or "THINK]" in text or "◁" in text else None
 
 
+def _is_in_sentence(text: str, tag: re.Match[str]) -> bool:
+    return bool(_WORD_BEFORE.search(text, max(tag.start() - 2, 0), tag.start())) and bool(
+        _SENTENCE_GOES_ON.match(text, tag.end())
+    )
+
+
+def _without_mentions(text: str, tags: list[re.Match[str]]) -> list[re.Match[str]]:
+    """The tags that are markup, and not part of a sentence or of source code."""
+    code = [block for block in blocks(text) if block.code and block.start] if "```" in text else []
+    last_closing = max((tag.start() for tag in tags if not tag["opens"]), default=-1)
+    kept: list[re.Match[str]] = []
+    follows_mention = False
+    for tag in tags:
+        start = tag.start()
+        is_thinking = not kept or bool(kept[-1]["opens"])
+        is_named = bool(_NAMED_AS_TAG.match(text, tag.end())) or _is_quoted(text, tag)
+        starts_line = not text[max(start - 8, 0) : start].rpartition("\n")[2].strip()
+        in_code = any(block.start <= start < block.end for block in code)
+        if tag["opens"]:
+            is_unpaired = start > last_closing and not starts_line and "|" not in tag[0]
+            is_mention = is_named or is_unpaired or _is_in_sentence(text, tag) or in_code
+        else:
+            is_paired = follows_mention and bool(_SENTENCE_GOES_ON.match(text, tag.end()))
+            # The last tag that could end the thinking does, however it stands.
+            is_needed = is_thinking and start == last_closing and (bool(kept) or starts_line or not in_code)
+            is_doubtful = in_code or _is_in_sentence(text, tag)
+            is_mention = is_named or is_paired or (is_doubtful and not is_needed)
+        follows_mention = is_mention and bool(tag["opens"])
+        if not is_mention:
+            kept.append(tag)
+    return kept
+
+
+def _is_quoted(text: str, tag: re.Match[str]) -> bool:
+    before, after = text[tag.start() - 1 : tag.start()], text[tag.end() : tag.end() + 1]
+    return before == after and before in ("'", '"', "`")
+
+
 @lru_cache(maxsize=1)  # Splitting, extraction and the test for a cut-off all ask about one text in turn.
 def regions(text: str) -> tuple[Region, ...]:
     """`text` cut at its think tags.
 
     Either tag may be missing: a chat template often holds the opening one, and a sample that was cut off has
-    no closing one.
+    no closing one. Tags may be nested, where enough closing ones follow.
     """
     pattern = _think_tag(text)
     tags = list(pattern.finditer(text)) if pattern else []
-    last_closing = max((tag.start() for tag in tags if not tag["opens"]), default=-1)
-    found, start = [], 0
-    thinking = bool(tags) and not tags[0]["opens"]
+    if not tags:
+        return (Region(0, len(text), False),)
+    tags = _without_mentions(text, tags) if pattern is _THINK_TAG else tags
+    spare_closings = sum(-1 if tag["opens"] else 1 for tag in tags)
+    starts_inside = bool(tags) and (
+        not tags[0]["opens"] or (spare_closings > 0 and bool(text[: tags[0].start()].strip()))
+    )
+    found, start, depth = [], 0, int(starts_inside)
     for tag in tags:
-        starts_line = not text[max(tag.start() - 8, 0) : tag.start()].rpartition("\n")[2].strip()
-        if tag["opens"] and tag.start() > last_closing and not starts_line and "|" not in tag[0]:
-            continue  # A sentence that mentions the tag.
-        found.append(Region(start, tag.start(), thinking))
-        start, thinking = tag.end(), bool(tag["opens"])
-    return (*found, Region(start, len(text), thinking))
+        found.append(Region(start, tag.start(), depth > 0))
+        start = tag.end()
+        if tag["opens"]:
+            depth, spare_closings = depth + 1, spare_closings + 1
+        else:
+            spare_closings -= 1
+            depth = max(min(depth - 1, spare_closings), 0)
+    return (*found, Region(start, len(text), depth > 0))
 
 
 def closes_unopened_thinking(text: str) -> bool:
@@ -129,8 +182,7 @@ def without_markup(step: str) -> str:
 
 
 def without_think_tags(text: str) -> str:
-    pattern = _think_tag(text)
-    return pattern.sub("", text) if pattern else text
+    return "".join(text[region.start : region.end] for region in regions(text))
 
 
 def ends_in_token(text: str) -> bool:
@@ -153,3 +205,21 @@ def without_byte_markers(text: str) -> str:
             return run[0].translate({ord(marker): _BYTE_OF[ord(marker)] for marker in "ĠĊĉ"})
 
     return _SPELLED_BYTES.sub(decoded, text)
+
+
+def with_thinking(thinking: str, reply: str) -> str:
+    """One text for a reply whose thinking came apart from it. What both of them hold is kept once."""
+    if not thinking:
+        return reply
+    *earlier, last = regions(thinking)
+    ending = END_TOKEN.sub("", thinking[last.start :]).strip()
+    if earlier and not last.thinking and ending in reply:  # It is the whole output, with the reply.
+        thinking = thinking[: last.start]
+    thinking = without_think_tags(thinking).strip()
+    if not thinking or thinking == reply.strip():
+        return reply
+    if thinking in reply and any(region.thinking for region in regions(reply)):
+        return reply
+    if len(thinking) >= _NO_COINCIDENCE:
+        reply = reply.removeprefix(thinking)
+    return f"<think>\n{thinking}\n</think>\n\n{reply}"
