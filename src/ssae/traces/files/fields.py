@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ssae.errors import SSAEError
 from ssae.traces.answers.choices import first_index, listed_options
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.files import names
@@ -317,8 +318,10 @@ def _solution(
         and asked not in str(columns.values(name)[0])  # Only the question again, in a template.
     ]
     if unknown or question[0] in columns.matching(names.VAGUE_QUESTION):
+        longest = max(unknown, key=lambda name: len(str(columns.values(name)[0])), default=None)
+        likely = f", but {longest!r} may hold it" if longest else ""
         raise columns.error(
-            "No field has a usual name for the solution.", "--solution-field (or give 'none')"
+            f"No field has a usual name for the solution{likely}.", "--solution-field (or give 'none')"
         )
     return None, None
 
