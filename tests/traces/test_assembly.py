@@ -32,10 +32,11 @@ def test_thinking_is_read_once_and_marked(reply, read):
 
 def test_what_a_chat_loses_is_counted(jsonl, read, warnings_of):
     asked = [{"type": "image_url", "image_url": {}}, {"type": "text", "text": "Q2?"}]
-    chat = [turn("user", "Q1?"), turn("assistant", "One."), turn("user", asked), turn("assistant", "Two.")]
-    (trace,) = read(chat)
-    assert (trace.question, trace.text, trace.metadata["other_turns"]) == ("Q2?", "Two.", chat[:2])
-    assert "several turns" in warnings_of(jsonl(chat)) and "Images" in warnings_of(jsonl(chat))
+    prompt = [turn("user", "Q1?"), turn("assistant", "One."), turn("user", asked)]
+    row = {"prompt": prompt, "response": "It is two."}
+    (trace,) = read(row)
+    assert (trace.question, trace.text, trace.metadata["other_turns"]) == ("Q2?", "It is two.", prompt[:2])
+    assert "taken for examples" in warnings_of(jsonl(row)) and "Images" in warnings_of(jsonl(row))
 
 
 def test_replies_are_read_though_most_chats_have_none(read):

@@ -78,7 +78,8 @@ def test_verl_loses_the_role_names_of_its_chat_template(read):
         "step": 3,
     }
     (trace,) = read(row)
-    assert (trace.question, trace.correct, trace.metadata) == ("Q?", True, {"score": 1, "step": 3})
+    assert (trace.question, trace.correct) == ("Q?", True)
+    assert trace.metadata == {"score": 1, "step": 3, "system": "Be brief."}
 
 
 def test_s1k_keeps_each_author_s_thinking_with_its_attempt(read):

@@ -60,7 +60,7 @@ DETAILS = [{"type": "reasoning.encrypted", "data": "QQ"}, {"type": "reasoning.su
         {"response": [{"reasoningContent": {"reasoningText": {"text": THOUGHT}}}, {"text": REPLY}]},
         {
             "response": {
-                "output": [SUMMARY, {"type": "web_search_call"}, MESSAGE],
+                "output": [SUMMARY, MESSAGE],
                 "reasoning": {"effort": "low"},
             }
         },

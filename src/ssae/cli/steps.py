@@ -7,6 +7,7 @@ from ssae.cli.printing import show_json, show_text
 from ssae.console import log, progress
 from ssae.errors import SSAEError
 from ssae.traces import Message, ReadOptions, ReadSummary, Step, Trace, TraceReader
+from ssae.traces.options import NO_FIELD
 from ssae.traces.summary import spread
 
 _TRACES_SHOWN = 3
@@ -129,6 +130,14 @@ def _summary(summary: ReadSummary) -> str:
     return "\n".join(f"{name:<14}{value}" for name, value in rows)
 
 
+def _check_has_steps(reader: TraceReader) -> None:
+    if not reader.summary.steps and reader.options.solution_field != NO_FIELD:
+        raise SSAEError(
+            f"No trace has any steps: {'; '.join(reader.summary.recognised)}. Name the field that holds "
+            "the solution with --solution-field, or give 'none' to read the questions alone."
+        )
+
+
 def main(command: Steps, settings: Settings) -> None:
     if command.show < 0:
         raise SSAEError(f"--show is {command.show}. It must be 0 or more.")
@@ -138,6 +147,7 @@ def main(command: Steps, settings: Settings) -> None:
             log.warning("--show has no effect with --json, which prints every trace. --limit prints fewer.")
         for trace in reader:
             show_json(_as_json(trace, command.full))
+        _check_has_steps(reader)
         log.info(_summary(reader.summary))
         return
     shown: list[str] = []
@@ -147,3 +157,4 @@ def main(command: Steps, settings: Settings) -> None:
             if len(shown) < command.show:
                 shown.append(_as_text(trace, command.full))
     show_text("\n".join([*shown, _summary(reader.summary)]))
+    _check_has_steps(reader)

@@ -212,7 +212,8 @@ class Assembler:
         metadata = metadata | exchange.metadata
 
         turns = turns_of(exchange.messages, self._split)
-        trace = replace(trace, final_context=turns.final_context)
+        if turns.final_context:
+            trace = replace(trace, final_context=turns.final_context)
         limit_hit = hit_length_limit(metadata)
         is_prose = self.layout.kind != "code" and bool(turns.last_words)
         cut_off = is_cut_off(turns.last_words, limit_hit) if is_prose else bool(limit_hit)

@@ -3,36 +3,36 @@
 import re
 
 from ssae.traces.answers.equivalence import Kind
-from ssae.traces.answers.extraction import extract_answer, marked_answer
+from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.steps.calls import finishes, handed_in
-from ssae.traces.trace import Trace
+from ssae.traces.trace import Step, Trace
 
 _BARE = re.compile(r"\W*+(?:\d\S*+|[A-J]\W*+)")
 
 
-def run_answer(trace: Trace, kind: Kind | None = None) -> str | None:
-    """What a run hands in with its last call, or marks as its answer in its last words.
+def _is_before_reply(step: Step, last_turn: int) -> bool:
+    return step.thinking or step.kind == "call" or step.turn < last_turn
 
-    A run is full of numbers that answer nothing, so none is picked from an unmarked sentence.
+
+def answering_text(trace: Trace, kind: Kind | None = None) -> str:
+    """The text in which to look for the final answer.
+
+    Of a run, that is what its last call hands in, or else its last words if they mark an answer. A run is
+    full of numbers that answer nothing, so for any other the text is empty.
     """
+    if not trace.is_run:
+        return trace.text
     *steps, last = trace.steps
     end, words = len(trace.text), ""
     if last.kind == "call":
         if not finishes(last.text):
-            return None
+            return ""
         answer, words = handed_in(last.text)
         if answer is not None:
-            return extract_answer(f"<answer>{answer}</answer>", kind=kind)
+            return f"<answer>{answer}</answer>"
         end = last.start or 0
     else:
         steps.append(last)
-    earlier = (
-        step for step in reversed(steps) if step.thinking or step.kind == "call" or step.turn < last.turn
-    )
-    start = next((step.end for step in earlier), 0)
+    start = next((step.end for step in reversed(steps) if _is_before_reply(step, last.turn)), 0)
     reply = f"{trace.text[start:end]}\n{words}".strip().removeprefix("</think>").strip()
-    return (
-        extract_answer(reply, kind=kind)
-        if marked_answer(reply, kind=kind) or _BARE.fullmatch(reply)
-        else None
-    )
+    return reply if marked_answer(reply, kind=kind) or _BARE.fullmatch(reply) else ""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 from ssae.errors import SSAEError
@@ -24,6 +25,7 @@ _SPELLINGS: dict[Role, str] = {
 _ROLES = {name: role for role, spellings in _SPELLINGS.items() for name in spellings.split()}
 _SOURCES = ("user", "agent", "system", "environment")
 CONTENT = ("message", "content", "text", "value", "parts", *names.RESPONSE, "solution")
+_REPLY_LISTS = ("choices", "candidates", "output", "generations")
 _THINKING_PARTS = names.word_list(
     "thinking reasoning reasoning_text summary_text reasoning.text reasoning.summary cot"
 )
@@ -89,7 +91,7 @@ def unwrapped(value: Any) -> Any:
 
 def content_key(reply: Record) -> str | None:
     """The key under which a message, a choice or a whole API reply has its text."""
-    for key in ("choices", "candidates", "output", "generations"):
+    for key in _REPLY_LISTS:
         if isinstance(items := reply.get(key), list) and items and isinstance(items[0], dict | list):
             return key
     # In the Responses API, `text` holds a setting.
@@ -143,14 +145,11 @@ def _speaker(message: Record) -> str | None:
     """Who wrote a message, in the file's own word. `type` and `source` have other uses too."""
     if key := names.first_filled(message, ("role", "from", "speaker")):
         return str(message[key]).strip().lower()
-    kind, source = str(message.get("type")), message.get("source")
-    if kind in ("human", "ai", "system", "tool", "user", "assistant") and message.keys() & {
-        "content",
-        "message",
-    }:
-        return kind
-    is_event = source in _SOURCES and message.keys() & {"message", "content"}
-    return source if is_event else None
+    if "content" not in message and "message" not in message:
+        return None
+    if message.get("type") in ("human", "ai", "system", "tool", "user", "assistant"):
+        return str(message["type"])
+    return message["source"] if message.get("source") in _SOURCES else None
 
 
 def _role(message: Record) -> Role | None:
@@ -186,9 +185,9 @@ def _from_event(event: Record) -> Record:
         return event | {"role": "assistant", "content": event.get("thought"), "thought": None}
     if event.get("kind") == "SystemPromptEvent":
         return {"role": "system", "content": event.get("system_prompt")}
-    if observation and (event.get("cause") is not None or "tool_call_id" in event):
-        if observation not in ("recall", "agent_state_changed", "null"):
-            return {"role": "tool", "content": event.get("content", observation)}
+    has_cause = event.get("cause") is not None or "tool_call_id" in event
+    if observation and has_cause and observation not in ("recall", "agent_state_changed", "null"):
+        return {"role": "tool", "content": event.get("content", observation)}
     if not isinstance(action, str) or not isinstance(arguments, dict):
         return {"role": "system", "content": event.get("content")} if observation else event
     if action in ("message", "system"):
@@ -216,10 +215,12 @@ def _is_result(part: Record) -> bool:
 
 def _result(value: Any, notice: Notice) -> str:
     """What a tool returned, which may be any JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
         return "\n".join(_result(item, notice) for item in value)
     if not isinstance(value, dict):
-        return value if isinstance(value, str) else "" if value is None else json.dumps(value, default=str)
+        return json.dumps(value, ensure_ascii=False, default=str)
     if key := names.first_filled(
         value, ("content", "text", "value", "parts", "output", "response", "result")
     ):
@@ -243,6 +244,14 @@ def _called(text: str, earlier: list[Message]) -> list[Message]:
     return [Message("assistant", text[:start]), *(Message("call", call_text(call)) for call in listed)]
 
 
+@lru_cache(maxsize=256)  # The samples of a pool have the same keys.
+def _only_words(keys: tuple[str, ...]) -> str | None:
+    """The key of the text, if an object with these keys can hold nothing else of the model's."""
+    fields = dict.fromkeys(keys, "")
+    others = (*names.THINKING, *_CALL_KEYS, *_RESULT_KEYS, *_EXTRAS, *_REPLY_LISTS, "type", "observation")
+    return None if names.first_filled(fields, others) else content_key(fields)
+
+
 def _said(value: Any, role: Role, notice: Notice) -> list[Message]:
     """What one message or part holds: words, calls and results."""
     if value is None:
@@ -253,6 +262,8 @@ def _said(value: Any, role: Role, notice: Notice) -> list[Message]:
         return joined((message for part in value for message in _said(part, role, notice)), "\n")
     if not isinstance(value, dict):
         raise SSAEError(f"Found {str(value)[:40]} where text should be. Put the text there.")
+    if (key := _only_words(tuple(value))) and isinstance(value[key], str):
+        return [Message(role, value[key])]
     if value.get("type") in _HIDDEN_PARTS or "redactedContent" in value:
         notice(_HIDDEN)
         return []

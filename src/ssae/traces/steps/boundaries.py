@@ -190,11 +190,9 @@ class Prose:
             return capital
         if mark[0] != ".":
             return len(mark) == 1 or not next_word.islower()
-        if before[-1:].isdigit() and self._is_numbering(stop, before):
+        if not word and self._is_numbering(stop, before):
             return False
-        if len(word) == 1 and _SPACED_ABBREVIATION.match(self._text, stop - 1):
-            return False
-        if len(word) == 1 and _SPACED_ABBREVIATION.match(self._text, max(stop - 4, 0)):
+        if len(word) == 1 and any(_SPACED_ABBREVIATION.match(self._text, stop - back) for back in (1, 4)):
             return False
         if word.lower() in _NEVER_LAST:
             # "ms" is also a unit, and "st" ends "1st".

@@ -56,7 +56,7 @@ def _name_and_arguments(call: str) -> tuple[str, Any]:
 
 
 def thought_and_rest(call: str) -> tuple[str, str | None]:
-    """The thinking that a call carries, and the call without it: None for a tool that is only for thinking."""
+    """The thinking in a call, and the call without it: None for a tool that is only for thinking."""
     name, arguments = _name_and_arguments(call)
     if _THINKS.fullmatch(name):
         values = arguments.values() if isinstance(arguments, dict) else [arguments]

@@ -14,7 +14,7 @@ from ssae.traces.trace import Message
 
 
 def _tagged(group: str, tags: str) -> str:
-    """An element with one of `tags`. Its content stops at the next such tag, which keeps the search linear."""
+    """An element with one of `tags`. It stops at the next such tag, which keeps the search linear."""
     return rf"<(?P<{group}>{tags})>(?P<in_{group}>(?:(?!</?(?P={group})>).)*+)</(?P={group})>"
 
 
@@ -22,21 +22,23 @@ _LABEL = r"(?:Thought|Action|Observation|Final Answer)(?: \d+)?:"
 _UP_TO_LABEL = rf"(?:(?!\n{_LABEL}|</?think>|<answer>).)*+"
 _FENCED = r"[ \t]*+\n(?P<{}>(?:(?!^```).)*+)^```"
 # A tag that is quoted, or that a sentence goes on after, is only being talked about.
-_UNQUOTED, _ENDS_LINE = r"(?<![`'\"])", r"(?=[ \t]*+(?:[<\n]|\Z))"
+_UNQUOTED, _ENDS_LINE = r"(?<![`'\"])", r"(?=[ \t]*+(?:[<\n]|user\n|\Z))"
 _CALL_TAGS = "tool_call|tool_use|function_calls?|search|execute_(?:bash|ipython|browse)"
 _RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?"
 _PIECE = re.compile(
-    "|".join(
-        (
-            _UNQUOTED + _tagged("call", _CALL_TAGS) + _ENDS_LINE,
-            r"^(?P<xml><function=[\w.:-]++>(?:(?!</?function).)*+</function>)",
-            r"<\|begin_search_query\|>(?P<query>[^<]*+)<\|end_search_query\|>",
-            r"(?:<\|start\|>assistant ?)?<\|channel\|>\w++ to=(?:functions\.)?(?P<to>[\w.]++)[^<]*+"
-            r"(?:<\|constrain\|>\w++)?<\|message\|>(?P<sent>(?:(?!<\|).)*+)(?:<\|call\|>)?",
-            rf"^Action(?: \d+)?:[ \t]*+(?P<action>{_UP_TO_LABEL})",
-            _UNQUOTED + _tagged("program", "code|python|execute|query|tool|sql|bash") + _ENDS_LINE,
-            r"^```(?P<language>[\w-]*+)" + _FENCED.format("fenced") + "(?:<end_code>)?",
-            r"(?=<tool_|<function_r)" + _UNQUOTED + _tagged("result", _RESULT_TAGS) + _ENDS_LINE,
+    "(?=[<`A])(?:{})".format(
+        "|".join(
+            (
+                _UNQUOTED + _tagged("call", _CALL_TAGS) + _ENDS_LINE,
+                r"^(?P<xml><function=[\w.:-]++>(?:(?!</?function).)*+</function>)",
+                r"<\|begin_search_query\|>(?P<query>[^<]*+)<\|end_search_query\|>",
+                r"(?:<\|start\|>assistant ?)?<\|channel\|>\w++ to=(?:functions\.)?(?P<to>[\w.]++)[^<]*+"
+                r"(?:<\|constrain\|>\w++)?<\|message\|>(?P<sent>(?:(?!<\|).)*+)(?:<\|call\|>)?",
+                rf"^Action(?: \d+)?:[ \t]*+(?P<action>{_UP_TO_LABEL})",
+                _UNQUOTED + _tagged("program", "code|python|execute|query|tool|sql|bash") + _ENDS_LINE,
+                r"^```(?P<language>[\w-]*+)" + _FENCED.format("fenced") + "(?:<end_code>)?",
+                r"(?=<tool_|<function_r)" + _UNQUOTED + _tagged("result", _RESULT_TAGS) + _ENDS_LINE,
+            )
         )
     ),
     re.M | re.S,
@@ -129,7 +131,7 @@ class InlineCalls:
 
 
 def _around(text: str, pieces: list[_Piece]) -> list[Message]:
-    """`pieces` with the model's words between them. Thinking that a call interrupts gets tags on both sides."""
+    """`pieces` with the model's words between them. Interrupted thinking gets tags on both sides."""
     starts = [0, *(piece.end for piece in pieces)]
     ends = [*(piece.start for piece in pieces), len(text)]
     # A think tag in a call or a result is not the model's, so those are blanked.

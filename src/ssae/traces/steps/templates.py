@@ -57,6 +57,7 @@ _SET_OFF = [
         (r"```think(?:ing)?\n", r"\n```(?=\n|\Z)"),
     )
 ]
+_SETS_OFF = re.compile("|".join(opens.pattern for opens, _ in _SET_OFF))
 _QUOTE_MARK = re.compile(r"^> ?", re.M)
 
 
@@ -84,6 +85,8 @@ def _headers(text: str) -> list[re.Match[str]]:
 
 def prompt_messages(prompt: str) -> list[Message]:
     """A prompt as messages: one of the user, unless it was logged with its chat template."""
+    if "<" not in prompt and "[INST]" not in prompt and not _BARE_HEADER.match(prompt):
+        return [Message("user", prompt)]
     text = without_padding(prompt)
     headers = _headers(text)
     if headers and _role(headers[-1]) != "assistant":
@@ -142,7 +145,7 @@ def without_echo(text: str, prompt: str, question: str) -> str:
 
 def with_think_tags(text: str) -> str:
     """`text` with think tags in place of a client's own way to set off the thinking."""
-    for opens, closes in _SET_OFF:
+    for opens, closes in _SET_OFF if _SETS_OFF.match(text) else ():
         if opening := opens.match(text):
             closing = closes.search(text, opening.end())
             if not closing and "<details" not in opening[0]:

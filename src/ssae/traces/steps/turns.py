@@ -33,7 +33,9 @@ class Turns(NamedTuple):
 
 def turns_of(messages: list[Message], split: Callable[[str], list[Step]]) -> Turns:
     """Lays `messages` end to end. `split` cuts the model's words into steps; a call is one step."""
-    pieces = joined(_with_thoughts_lifted(_with_calls_found(messages)), _BETWEEN)
+    pieces = list(_with_calls_found(messages))
+    if len(pieces) != 1 or pieces[0].role != "assistant":
+        pieces = joined(_with_thoughts_lifted(pieces), _BETWEEN)
     if len(pieces) == 1 and pieces[0].role == "assistant":
         return Turns(pieces[0].text, split(pieces[0].text), (), pieces[0].text)
     texts: list[str] = []
@@ -57,7 +59,7 @@ def turns_of(messages: list[Message], split: Callable[[str], list[Step]]) -> Tur
 
 
 def joined(messages: Iterable[Message], between: str) -> list[Message]:
-    """`messages` with neighbours of one speaker as one. Calls and results stay apart; a result may be empty."""
+    """Joins neighbours of one speaker. Calls and results stay apart, and an empty result counts."""
     found: list[Message] = []
     for role, text in messages:
         if found and found[-1].role == role and role not in ("call", "tool"):
@@ -87,7 +89,7 @@ def _with_calls_found(messages: list[Message]) -> Iterator[Message]:
         yield from pieces
 
 
-def _with_thoughts_lifted(messages: Iterator[Message]) -> Iterator[Message]:
+def _with_thoughts_lifted(messages: list[Message]) -> Iterator[Message]:
     """With what a call holds of thinking as thinking. A tool that is only for that has no call or result."""
     awaited: deque[bool] = deque()  # For each call that has no result yet, whether it is a real one.
     follows_context = False
