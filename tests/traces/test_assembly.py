@@ -50,7 +50,7 @@ def test_replies_are_read_though_most_chats_have_none(read):
 def test_a_pool_gives_each_sample_its_share_of_the_row(read):
     row = {"idx": 4, "question": "Q?", "response": ["It is 5.", "It is 6.", ""], "answer": "5"}
     traces = read(row | {"score": [1, 0, 0], "level": 2})
-    assert [(trace.id, trace.correct) for trace in traces] == [("4/0", True), ("4/1", False), ("4/2", False)]
+    assert [(trace.id, trace.correct) for trace in traces] == [("4/0", True), ("4/1", False), ("4/2", None)]
     assert traces[1].metadata == {"sample": 1, "score": 0, "level": 2}
 
 

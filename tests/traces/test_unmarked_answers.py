@@ -36,6 +36,7 @@ def read(jsonl):
         (ROPE, "Answer: 6 pieces make 150 cm.", "150"),
         ("How many years do 4 tyres last?", "The 4 tyres wear out after 6 years.", "6"),
         ("What place of 9 did she finish in?", "She came 6th.", "6"),
+        (HEAVIER, "**Answer:** 1 kg of sand is heavier.", "1 kg of sand is heavier"),
         (FRUIT, "She has 12 apples and 14 pears.", "12"),
         ("Which is larger, 9.11 or 9.9?", "9.9 is larger than 9.11.", "9.9"),
         ("What is the boiling point of water?", "It boils at 100 degrees.", "100"),

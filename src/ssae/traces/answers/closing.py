@@ -22,14 +22,15 @@ _HOW_MANY = cues.pattern(
     r"多少|几|幾|いくつ|いくら|何[個円人歳本枚分]|몇|얼마|कितन|\bكم\b",
 )
 _SETS_A_SUM = cues.pattern(
-    r"\b(?:what|when|find|compute|calculate|evaluate|solve|determine|simplify|convert|count|estimate|express"
-    r"|round|add|subtract|multiply|divide)\b",
+    r"\b(?:what(?! \w+ (?:you|I|we) do)|when|find|compute|calculate|evaluate|solve|determine|simplify"
+    r"|convert|count|estimate|express|round|add|subtract|multiply|divide)\b",
     rf"\d ?(?:{cues.OPERATOR}|=) ?\d",
     r"\b\d[\d.]*+,? or \d[\d.]*+\?",
 )
 _ASKS_OTHERWISE = cues.pattern(
     r"(?:\A|[.?!:\n] *+)(?:which|who|whose|whom|why|where|how|is|are|was|were|does|do|did|can|could|will"
     r"|should|would)\b[^.?]*+\?",
+    r"\bwhat \w+ (?:you|I|we) do\b",
     r"\A\W*+(?:please )?(?:fix|write|explain|describe|name|tell|make|create|implement|translate|summari[sz]e"
     r"|prove|show|change|update|refactor|run|install|set|list|compare)\b",
 )

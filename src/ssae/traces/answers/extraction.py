@@ -24,6 +24,8 @@ from ssae.traces.steps.source_code import blocks
 _LONGEST = 1_000
 # Without a marker, an answer stands near the end.
 _TAIL = 1_500
+# The most words of an answer that is a phrase.
+_BRIEF = 8
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,3}(\{)| ([^\s${}]{1,40})(?= ?\$))")
 _NEXT_QUESTION = re.compile(r"\n[ \t]*+(?:Question|Problem|Q):")
@@ -107,7 +109,7 @@ def _unmarked(text: str, reply: str, asked: Asked) -> str | None:
     line = reply.strip().rpartition("\n")[2]
     polar = _YES_OR_NO.match(line) or _YES_OR_NO.match(reply)
     if kind == "words":
-        is_brief = line == reply.strip() and len(line.split()) <= 8
+        is_brief = line == reply.strip() and len(line.split()) <= _BRIEF
         in_words = polar[1] if polar else line.strip("*.。") if is_brief else None
         return in_words or final_answer_of_thinking(text, kind)
     if len(regions(text)) > 1 and UNFINISHED.search(line[-20:]):
@@ -207,7 +209,7 @@ def _tagged(text: str, asked: Asked) -> str | None:
     if marked := _boxed(inside) or _phrased(inside, False, asked):
         return marked
     # Some prompts ask for a whole explanation between the tags.
-    is_brief = "\n" not in inside and (len(inside.split()) <= 8 or asked.kind == "words")
+    is_brief = "\n" not in inside and (len(inside.split()) <= _BRIEF or asked.kind == "words")
     if is_brief and labelled_option(inside):
         return inside
     return (_stated(inside, asked) or inside) if is_brief else _closing_number(inside, asked)
@@ -261,7 +263,8 @@ def _phrased(text: str, cut_off: bool, asked: Asked) -> str | None:
 def _stated(sentence: str, asked: Asked) -> str | None:
     """The answer in the words that follow a closing phrase."""
     kind = asked.kind
-    bold = next((text for text in _BOLD.findall(sentence) if kind == "words" or NUMBER.search(text)), None)
+    bolds = _BOLD.findall(sentence)
+    bold = next((text for text in bolds if asked.is_number is False or NUMBER.search(text)), None)
     if bold and _PROSE_WORD.search(sentence.partition("**")[0]):
         sentence = bold
     sentence = CALCULATOR_NOTE.sub("", sentence).replace("**", "").replace("`", "").strip().rstrip(".。!")
@@ -273,8 +276,11 @@ def _stated(sentence: str, asked: Asked) -> str | None:
         return None
     if polar := _YES_OR_NO.match(sentence):
         return polar[1]
+    phrase = _REASON.split(sentence)[0].strip("\"'“” ")
+    if not kind and asked.is_number is False and len(_PROSE_WORD.findall(phrase)) > 2:
+        # To "Which is heavier?", the answer "1 kg of steel" is not 1.
+        return phrase if len(phrase.split()) <= _BRIEF and not phrase.startswith("that ") else None
     if kind == "words":
-        phrase = _REASON.split(sentence)[0].strip("\"'“” ")
         return None if UNFINISHED.search(phrase) and " " in phrase else phrase
     return _value_in(sentence, asked)
 

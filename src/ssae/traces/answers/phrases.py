@@ -31,7 +31,7 @@ _NOUNS_AND_VERBS = {
 }
 """For each language its word for an answer, and the verbs that follow it. A colon or a number may too."""
 _UNSPACED = {
-    "答": r"答案(?:应该|就)?[是为為]?[:：]?|答え?[:：]|答えは[、:：]?",
+    "答": r"答案(?![，。的])(?:应该|就)?[是为為]?[:：]?|答え?[:：]|答えは[、:：]?",
     "正解": r"正解は[、:：]?",
     "답": r"(?:정답|\b답)(?:은|\s?:)",
     "คำตอบ": r"คำตอบ(?:คือ|:)",
