@@ -12,6 +12,7 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.traces.answers.extraction import extract_answer
 from ssae.traces.answers.judging import judged
+from ssae.traces.answers.runs import answering_text
 from ssae.traces.assembly import Assembler
 from ssae.traces.files import names
 from ssae.traces.files.data import Entry, OpenData, Origin
@@ -126,7 +127,8 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
     record = storable(record, lambda what: None)
     assembler = Assembler(recognise([record], options), options, lambda what: None)
     (trace,) = assembler.traces(record, id)
-    return replace(trace, answer=None if trace.cut_off else extract_answer(trace.text, question=question))
+    answer = None if trace.cut_off else extract_answer(answering_text(trace), question=question)
+    return replace(trace, answer=answer)
 
 
 class _Reading:
@@ -208,6 +210,7 @@ class _Reading:
         if (
             layout.kind in ("steps", "code")
             or layout.thinking
+            or trace.is_run
             or len(regions(trace.text)) > 1
             or not trace.steps
         ):

@@ -6,6 +6,7 @@ from ssae.traces.answers.choices import as_letter, options_in
 from ssae.traces.answers.closing import Asked
 from ssae.traces.answers.equivalence import compare_answers, kind_of, letter_of, plainly_equal
 from ssae.traces.answers.extraction import answer_readings, extract_answer, published_answer
+from ssae.traces.answers.runs import answering_text
 from ssae.traces.files import names
 from ssae.traces.files.fields import Layout
 from ssae.traces.files.rows import Notice
@@ -27,7 +28,7 @@ def judged(trace: Trace, layout: Layout, options: list[str], notice: Notice) -> 
     kind = kind_of(gold) if gold else "choice" if options else None
     answer = None if layout.kind == "code" else _answer(trace, Asked(kind, trace.question), gold)
     if options and kind == "choice" and not (answer and letter_of(answer)):
-        readings = (answer, extract_answer(trace.text, kind="words"))
+        readings = (answer, extract_answer(answering_text(trace, "words"), kind="words"))
         letters = (letter_of(as_letter(reading, options)) for reading in readings if reading)
         answer = next(filter(None, letters), answer)
     flag = trace.metadata.get(names.first_filled(trace.metadata, names.CORRECT) or "")
@@ -46,5 +47,5 @@ def judged(trace: Trace, layout: Layout, options: list[str], notice: Notice) -> 
 
 def _answer(trace: Trace, asked: Asked, gold: str | None) -> str | None:
     """The final answer. Where "1,250" can be read in two ways, the model has the benefit of the doubt."""
-    usual, *others = answer_readings(trace.text, False, asked)
+    usual, *others = answer_readings(answering_text(trace, asked.kind), False, asked)
     return next((other for other in others if gold and other and plainly_equal(gold, other)), usual)
