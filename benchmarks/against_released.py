@@ -36,5 +36,4 @@ report("encode", seconds(*encode), released_encode)
 
 train = ["train", DATA / "gsm8k/train.jsonl", "--limit=30", f"--min-updates={sized(100, 1)}", "--epochs=1"]
 released_train = seconds(*train, environment=RELEASED)
-report("train, the older design", seconds(*train, "--role-clusters=16"), released_train)
 report("train, by default", seconds(*train), released_train)

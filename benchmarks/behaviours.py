@@ -14,7 +14,6 @@ from scipy import sparse
 
 import ssae
 import thinking_sets
-from scale import TRAINING
 from single_features import activations, scores
 from ssae.sae.token_sae import token_codes, train_token_sae
 from ssae.settings import Use
@@ -44,12 +43,7 @@ training, test, tagged = (
 )
 traces = training + test + tagged
 model = ssae.SSAE.from_pretrained(MODEL)
-windows = {name: getattr(model.config, name) for name in ("backbone", "context_tokens", "carried_tokens")}
-older = ssae.train(training, OUT / "older", role_clusters=16, **windows | {"epochs": 1} | TRAINING)
-store, older_store = (
-    ssae.encode(traces, each, OUT / name, codes_only=True)
-    for name, each in (("codes", model), ("older-codes", older))
-)
+store = ssae.encode(traces, model, OUT / "codes", codes_only=True)
 steps = [step for trace in traces for step in trace.steps]
 rows = np.split(
     np.arange(len(steps)), np.cumsum([sum(len(t.steps) for t in part) for part in (training, test)])
@@ -60,8 +54,6 @@ features = {
     "always on": sparse.csr_array(np.ones((len(steps), 1))),
     "bag of tokens": words(store, model.features, len(rows[0])),
     "token SAE": token_codes(token_sae, inputs, range(len(traces))).pooled,
-    "older design": activations(older_store),
-    "its role features": activations(older_store)[:, older.groups["role"]],
     "behaviour features": activations(store)[:, model.groups["behaviour"]],
 }
 

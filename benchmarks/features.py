@@ -49,7 +49,7 @@ for name in sys.argv[3:] or RUNS:
     (data, settings), result = RUNS[name], OUT / name / "figures.json"
     if not result.exists():
         fitted, held_out = traces_of(data)
-        model = ssae.train(fitted, OUT / name, validation_share=0, role_clusters=16, **settings | TRAINING)
+        model = ssae.train(fitted, OUT / name, validation_share=0, **settings | TRAINING)
         evaluation = asdict(ssae.evaluate(held_out, model))
         summary = asdict(ssae.explain(fitted, model, test=held_out, minutes=MINUTES).summary)
         shown = ("nll", "nll_backbone", "l0", "l1", "activation_ratio", "jaccard")

@@ -32,7 +32,7 @@ corpus = ssae.read_traces("word-problems", limit=sized(None, 40))
 print(f"{len(terse)} of GSM8K, {len(competition)} of OlympiadBench, {len(traces)} in all", flush=True)
 
 if not (BUNDLE / "config.json").exists():
-    settings = {"epochs": 3, "role_clusters": 16} | TRAINING
+    settings = {"epochs": 3} | TRAINING
     bundling.write_halved(ssae.train(traces, OUT / "training", **settings), BUNDLE)
 model = ssae.SSAE.from_pretrained(BUNDLE)
 

@@ -48,7 +48,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "calculations": ["slips.py", data, "calculations", *["--released", released] * bool(released)],
         "first_answer": ["first_answer.py", data],
         "preset_costs": ["preset_costs.py", data],
-        "gsm8k": ["gsm8k.py", data, out / "gsm8k", "--role-clusters=16", *small, *no_search],
+        "gsm8k": ["gsm8k.py", data, out / "gsm8k", *small, *no_search],
         "default": ["gsm8k.py", data, default.parent, *small, *no_search],
         "default_explain": ["ssae", "explain", train, "-m", default, "--test", test,
                             *(brief or ["--minutes=5"])],
@@ -94,7 +94,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "paper_speed": ["paper_speed.py", data],
         "paper_training": ["ssae", "train", train, "-o", out / "paper", *paper],
         "paper_figures": ["ssae", "evaluate", test, "-m", out / "paper", "--limit=250"],
-        "frozen_training": ["ssae", "train", train, "-o", out / "frozen", "--role-clusters=0", *small],
+        "frozen_training": ["ssae", "train", train, "-o", out / "frozen", *small],
         "frozen_figures": ["ssae", "evaluate", test, "-m", out / "frozen", "--limit=250"],
     } | (against_released if released else {})  # fmt: skip
 

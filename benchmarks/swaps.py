@@ -22,7 +22,6 @@ from sklearn.pipeline import make_pipeline
 import ssae
 import thinking_sets
 from scale import sized
-from ssae.sae.bottleneck import with_behaviours
 
 DATA, MODEL, SPLIT = Path(sys.argv[1]), *sys.argv[2:], *["think-small", "test"][len(sys.argv) - 2 :]
 CASES_PER_MOVE, CONTEXT_STEPS, MOST_TOKENS, LONGEST_QUESTION = sized(15, 1), 3, 40, 500
@@ -56,7 +55,7 @@ group, shuffled = model.groups["behaviour"], others.clone()
 for row in shuffled:
     row[group.start :] = row[draw.sample(group, len(group))]
 edits = {"no edit": steps, "random edit": shuffled, "another move's behaviours": others}
-codes = torch.cat([with_behaviours(steps, source, model.config) for source in edits.values()])
+codes = torch.cat([model.bottleneck.with_behaviours(steps, source) for source in edits.values()])
 contexts = [trace.contexts[-1] for trace in encoded[: len(edited)]]
 decoded = np.array(model.decode(contexts * len(edits), codes, max_tokens=MOST_TOKENS)).reshape(len(edits), -1)
 

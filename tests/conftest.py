@@ -114,7 +114,7 @@ def lexical():
     import tiny
     from ssae.sae.network import Activations
 
-    model = tiny.model(role_clusters=0)
+    model = tiny.model(behaviours=0, numbers=0, track_code=False)
     ids = [token for (token,) in model.layout.tokenize([" the", " to", " is", "3", "7"])]
 
     def by_rule(batch, states):

@@ -18,7 +18,7 @@ from ssae.sae.move_head import Ensemble, Widths, write_head
 from ssae.store.states import StateSource
 from ssae.traces.planted import planted_traces
 from ssae.training.behaviours import fit_behaviours
-from ssae.training.settings import resolve
+from ssae.training.settings import given_settings, resolve
 
 TRACES = planted_traces(40)
 MOVES = ("read", "analyze", "plan", "implement", "explore", "verify", "monitor", "answer")
@@ -129,13 +129,13 @@ def batch(model, traces):
 def model(folder=None, attention=None, device="cpu", dtype="float32", **settings):
     """A model whose every weight is random, so that every path through it counts."""
     torch.manual_seed(0)
-    settings = ({} if settings.get("recipe") == "paper" else {"width": 16}) | settings
+    settings = given_settings(None, None, settings)
+    if settings.get("architecture", "frozen") in ("frozen", "bag"):
+        settings = {"width": 16} | settings
     made = SSAE.create(resolve({"backbone": folder or backbone(), **settings}).model, device, dtype)
     made.calibrate([batch(made, TRACES[:8])], torch.ones(len(made.backbone.head.weight)))
-    if made.config.behaviours:
+    if made.bottleneck.behaviours:
         fit_behaviours(made, windows(made, TRACES[:8]), StateSource(made, Runtime(cache=False)))
-    elif made.reads_states:
-        made.fit_roles([batch(made, TRACES[:8])])
     with torch.no_grad():
         for parameter in made.parameters():
             if parameter.requires_grad:

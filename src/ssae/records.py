@@ -66,8 +66,8 @@ class RecordFormat:
         return self.loads(path.read_bytes(), path)
 
 
-MODEL_FORMAT = RecordFormat("ssae-model", (upgrades.model_1_to_2,))
-TRAINING_FORMAT = RecordFormat("ssae-training")
+MODEL_FORMAT = RecordFormat("ssae-model", (upgrades.model_1_to_2, upgrades.model_2_to_3))
+TRAINING_FORMAT = RecordFormat("ssae-training", (upgrades.training_1_to_2,))
 TRAINER_STATE_FORMAT = RecordFormat("ssae-trainer-state")
 MOVE_HEAD_FORMAT = RecordFormat("ssae-move-head")
 CODES_FORMAT = RecordFormat("ssae-codes", (upgrades.codes_1_to_2,))

@@ -17,6 +17,66 @@ def model_1_to_2(record: Json) -> Json:
     return record
 
 
+_SETTINGS_THAT_VERSION_1_LACKED = {
+    "carried_tokens": None,
+    "layout": "plain",
+    "behaviours": 0,
+    "behaviours_only": False,
+    "numbers": 0,
+    "track_code": False,
+    "bag_of_tokens": False,
+}
+_OF_EVERY_MODEL = (
+    "backbone revision layer layout context_tokens carried_tokens step_tokens unit_norm max_active"
+)
+_OF_FROZEN = "expansion noise width decoder_blocks track_code encoder_blocks behaviours numbers"
+_SETTINGS_BY_ARCHITECTURE = {
+    "frozen": _OF_FROZEN,
+    "roles": f"{_OF_FROZEN} role_clusters",
+    "features": "behaviours",
+    "paper": "expansion noise keep_layers lora_rank code_mlp",
+    "bag": "expansion noise width decoder_blocks track_code",
+}
+
+
+def _by_architecture(flags: Json) -> Json:
+    """Several flags chose a network together, and every model recorded the settings of all networks."""
+    flags = _SETTINGS_THAT_VERSION_1_LACKED | flags
+    if flags["recipe"] == "paper":
+        architecture = "paper"
+    elif flags["behaviours_only"]:
+        architecture = "features"
+    elif flags["bag_of_tokens"]:
+        architecture = "bag"
+    elif flags["role_clusters"] > 1 and not flags["behaviours"]:
+        architecture = "roles"
+    else:
+        architecture = "frozen"
+    names = f"{_OF_EVERY_MODEL} {_SETTINGS_BY_ARCHITECTURE[architecture]}".split()
+    return {"architecture": architecture} | {name: flags[name] for name in names if name in flags}
+
+
+def model_2_to_3(record: Json) -> Json:
+    return record | {"model": _by_architecture(record["model"])}
+
+
+def training_1_to_2(record: Json) -> Json:
+    """The command that began the training left out the settings that did not exist yet.
+
+    It must go on to mean what it meant, so `earlier_defaults` holds the values that those settings had.
+    """
+    model = _by_architecture(record)
+    of_networks = " ".join(_SETTINGS_BY_ARCHITECTURE.values()).split()
+    of_any_model = {"recipe", *_SETTINGS_THAT_VERSION_1_LACKED, *of_networks}
+    rest = {name: value for name, value in record.items() if name not in of_any_model}
+    earlier_defaults = {name: value for name, value in model.items() if name not in record}
+    if model["architecture"] == "roles":  # No setting of today leads to this architecture or its clusters.
+        earlier_defaults |= {
+            name: model[name] for name in ("role_clusters", "behaviours", "numbers", "track_code")
+        }
+    return {"inputs": {"swap_share": 0.0} | rest | model, "earlier_defaults": earlier_defaults}
+
+
 def codes_1_to_2(record: Json) -> Json:
     return record | {"version": 1}
 

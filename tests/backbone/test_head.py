@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from ssae.backbone.batch import END
 from ssae.backbone.head import Head
-from ssae.sae.bottleneck import bandwidth_bits
+from ssae.sae.bottleneck import Bottleneck
 
 
 def test_chunks_give_the_loss_and_gradient_of_one_softmax_with_end():
@@ -26,8 +26,8 @@ def test_chunks_give_the_loss_and_gradient_of_one_softmax_with_end():
 
 def test_bandwidth_counts_the_ways_to_spend_the_units():
     # At most 2 units in 3 features: 1 way with none, 3 with one, 6 with two.
-    assert 2 ** bandwidth_bits(l1=0.08, noise=0.01, features=3) == pytest.approx(10)
-    assert bandwidth_bits(10, 0, 896) is None
+    assert 2 ** Bottleneck(3, 0, 0, False, noise=0.01).bandwidth_bits(l1=0.08) == pytest.approx(10)
+    assert Bottleneck(896, 0, 0, False, noise=0).bandwidth_bits(10) is None
 
 
 def test_of_tied_outputs_only_the_one_that_greedy_decoding_takes_is_a_hit():

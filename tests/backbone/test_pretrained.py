@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import ssae
 import tiny
 from ssae import SSAE, SSAEError
-from ssae.sae.config import ModelConfig
+from ssae.sae.config import FrozenConfig
 
 EXACT = {"device": "cpu", "dtype": "float32"}
 TRACE = tiny.TRACES[0]
@@ -38,7 +38,7 @@ def test_a_byte_level_tokenizer_that_is_labelled_as_llamas_keeps_its_spaces(back
     (backbone / "tokenizer_config.json").write_text(
         json.dumps(settings | {"tokenizer_class": "LlamaTokenizerFast"})
     )
-    layouts = [SSAE.create(ModelConfig(backbone=str(name))).layout for name in (backbone, tiny.backbone())]
+    layouts = [SSAE.create(FrozenConfig(backbone=str(name))).layout for name in (backbone, tiny.backbone())]
     assert layouts[0].tokenize(["She has 3 pens."]) == layouts[1].tokenize(["She has 3 pens."])
 
 
@@ -47,7 +47,7 @@ def test_a_tokenizer_that_loses_text_is_refused_with_what_it_gives(backbone):
     tokenizer.backend_tokenizer.normalizer = normalizers.Replace(" ", "")
     tokenizer.save_pretrained(backbone)
     with pytest.raises(SSAEError, match=r"comes back as 'So12\+30"):
-        SSAE.create(ModelConfig(backbone=str(backbone)))
+        SSAE.create(FrozenConfig(backbone=str(backbone)))
 
 
 @pytest.mark.parametrize("placing", ["device map", "loaded", "loaded, partly on disk"])

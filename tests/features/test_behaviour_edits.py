@@ -58,4 +58,6 @@ def test_edits_of_behaviours_that_cannot_be_made_name_the_cause(model, explanati
     with pytest.raises(ssae.SSAEError, match="Give one of"):
         ssae.steer([TRACE], model, step=0, move="verify", behaviours_of="Hmm.")
     with pytest.raises(ssae.SSAEError, match="no behaviour features"):
-        ssae.steer([TRACE], tiny.model(role_clusters=0), step=0, behaviours_of="Hmm.")
+        ssae.steer(
+            [TRACE], tiny.model(behaviours=0, numbers=0, track_code=False), step=0, behaviours_of="Hmm."
+        )

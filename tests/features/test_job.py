@@ -77,8 +77,8 @@ def test_test_questions_are_never_fitted_to(lexical, tmp_path, caplog):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"recipe": "paper"}, {"step_tokens": 4}, {"step_tokens": 4, "role_clusters": 4}],
-    ids=["paper", "steps in parts", "roles"],
+    [{"recipe": "paper"}, {"step_tokens": 4}],
+    ids=["paper", "steps in parts"],
 )
 def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
     odd = make_trace("Odd?", ["", "é → 猫 * _", "7"], id="odd")
@@ -86,7 +86,6 @@ def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
     live = [feature for feature in explanation if not feature.dead]
     assert all(feature.searched == (0 if feature.is_behaviour else 1) for feature in live)
     assert any(feature.patterns and feature.examples[0].trigger for feature in live)
-    assert any(feature.role for feature in explanation) == ("role_clusters" in settings)
     assert all(feature.label for feature in live if feature.is_behaviour)
     labels = [feature.label for feature in live if feature.label and not feature.is_behaviour]
     assert all(3 <= len(label.split()) <= 6 for label in labels)

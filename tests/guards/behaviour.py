@@ -144,10 +144,11 @@ def loss_curve(sample, name):
     """The logged figures of 40 seeded updates. Every setting is given, since defaults may change."""
     recipe = "paper" if name.startswith("paper") else "frozen"
     inputs = json.loads((sample / recipe / "model/config.json").read_bytes())["provenance"]["inputs"]
-    settings = {key: value for key, value in inputs.items() if key not in ("data", "init")}
+    settings = {key: value for key, value in inputs.items() if key not in ("data", "init", "role_clusters")}
     settings |= {"backbone": sample / "backbone", "cache": False, "min_updates": 40, "batch_steps": 8}
     settings |= {"epochs": 1, "learning_rate": 5e-3, "warmup_updates": 5, "idle_steps": 50}
     if name == "frozen, continued":
+        del settings["recipe"]
         settings["init"] = sample / "frozen"
     if name == "paper, all weights":
         settings |= {"lora_rank": 0, "code_mlp": False}

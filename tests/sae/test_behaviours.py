@@ -4,8 +4,7 @@ import torch
 import ssae
 import tiny
 from ssae.sae.behaviours import Behaviours, step_views
-from ssae.sae.bottleneck import to_codes
-from ssae.sae.config import ModelConfig
+from ssae.sae.bottleneck import Bottleneck
 from ssae.sae.formatting import FORMATS, formatting
 
 
@@ -37,10 +36,10 @@ def test_a_step_is_viewed_through_its_tokens_its_opening_and_its_separator():
 
 
 def test_at_most_ten_behaviours_are_active_however_many_words_are():
-    config = ModelConfig(behaviours=48, unit_norm=False)
+    bottleneck = Bottleneck(248, behaviours=48, max_active=64, unit_norm=False)
     behaviours = torch.rand(1, 48)
     few, many = (
-        to_codes(torch.cat([torch.rand(1, 200) + lift, behaviours], 1), config)[0] for lift in (-0.9, 5)
+        bottleneck.to_codes(torch.cat([torch.rand(1, 200) + lift, behaviours], 1))[0] for lift in (-0.9, 5)
     )
     assert torch.equal(few[:, 200:], many[:, 200:])
     assert (many[:, 200:] > 0).sum() == 10
@@ -75,9 +74,8 @@ def test_behaviours_alone_are_fitted_saved_and_loaded_without_a_decoder(data, tm
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"behaviours_only": True, "epochs": 9}, "--epochs does not apply"),
-        ({"behaviours_only": True, "recipe": "paper"}, "frozen only"),
-        ({"behaviours": 8, "role_clusters": 4}, "take the place of role features"),
+        ({"behaviours_only": True, "epochs": 9}, "--epochs applies to"),
+        ({"behaviours_only": True, "recipe": "paper"}, "several architectures"),
         ({"numbers": 2}, "leave none of the 64 features"),
     ],
 )

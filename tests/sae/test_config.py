@@ -1,4 +1,4 @@
-"""A record that lacks a newer setting keeps the behaviour that it was made under."""
+"""Models and trainings of earlier releases keep the behaviour that they were made under."""
 
 import json
 import shutil
@@ -10,49 +10,26 @@ import torch
 import ssae
 import tiny
 from ssae import SSAE, SSAEError
-from ssae.sae import config
 
 SAMPLE = Path(__file__).parents[1] / "samples/v1"
 SETTINGS = tiny.SAMPLE_TRAINING | {"backbone": SAMPLE / "backbone"}
 
 
-@pytest.fixture
-def new_default(monkeypatch):
-    """As if the released behaviour had been another than today's default."""
-    monkeypatch.setitem(config._AS_RELEASED, "carried_tokens", 7)
-
-
-def test_every_newer_setting_has_its_released_value():
-    released = json.loads((SAMPLE / "frozen/model/config.json").read_text())["model"]
-    assert {*released, *config.released_settings(released)} == set(vars(config.ModelConfig()))
-
-
-def test_a_released_model_keeps_its_behaviour_and_identity(new_default, tmp_path):
+def test_a_model_with_role_features_keeps_its_identity_and_can_be_trained_further(tmp_path):
     model = SSAE.from_pretrained(SAMPLE / "frozen", backbone=SAMPLE / "backbone")
-    assert model.config.carried_tokens == 7
+    assert (model.config.architecture, model.config.track_code) == ("roles", False)
     assert model.identity() == ssae.Explanation.load(SAMPLE / "frozen").model
+    model.save_pretrained(tmp_path / "copy")
+    assert SSAE.from_pretrained(tmp_path / "copy").identity() == model.identity()
     further = ssae.train(SAMPLE / "data.jsonl", tmp_path / "further", init=SAMPLE / "frozen", **SETTINGS)
-    assert further.config.carried_tokens == 7
+    assert further.groups == model.groups
 
 
-def test_a_released_training_resumes_as_it_began_and_refuses_a_change(new_default, tmp_path):
+def test_a_released_training_resumes_as_it_began_and_refuses_a_change(tmp_path):
     folder = shutil.copytree(SAMPLE / "stopped", tmp_path / "stopped")
-    with pytest.raises(SSAEError, match="carried_tokens was 7, is 9"):
+    with pytest.raises(SSAEError, match="carried_tokens was None, is 9"):
         ssae.train(SAMPLE / "data.jsonl", folder, width=4, carried_tokens=9, **SETTINGS)
-    assert ssae.train(SAMPLE / "data.jsonl", folder, width=4, **SETTINGS).config.carried_tokens == 7
-
-
-def test_only_a_model_with_a_newer_setting_needs_the_newer_format(tmp_path):
-    released = json.loads((SAMPLE / "frozen/model/config.json").read_text())
-    old = SSAE.from_pretrained(SAMPLE / "frozen", backbone=SAMPLE / "backbone")
-    new = SSAE.create(config.ModelConfig(**vars(old.config) | {"carried_tokens": 5}))
-    new.load_weights(old.weights())
-    for name, model in {"old": old, "new": new}.items():
-        model.save_pretrained(tmp_path / name)
-    records = [json.loads((tmp_path / name / "config.json").read_text()) for name in ("old", "new")]
-    assert [record["format_version"] for record in records] == [1, 2]
-    assert records[0]["model"].keys() == released["model"].keys()
-    assert SSAE.from_pretrained(tmp_path / "new").identity() == new.identity() != old.identity()
+    assert ssae.train(SAMPLE / "data.jsonl", folder, width=4, **SETTINGS).config.architecture == "roles"
 
 
 def test_a_stored_model_of_version_2_gives_its_stored_codes():

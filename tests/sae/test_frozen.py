@@ -49,7 +49,7 @@ def test_a_new_feature_is_set_off_by_its_token():
 
 
 def test_active_features_are_capped_and_codes_have_unit_norm():
-    model = tiny.model(max_active=5, role_clusters=4)
+    model = tiny.model(max_active=5, behaviours=0, numbers=0, track_code=False)
     codes = model.encode(tiny.TRACES[0]).codes
     assert (codes > 0).sum(1).tolist() == [5] * len(codes)
     assert_close(codes.norm(dim=1), torch.ones(len(codes)))

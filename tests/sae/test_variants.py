@@ -6,7 +6,6 @@ from torch.testing import assert_close
 import tiny
 from ssae.backbone.layout import SEPARATOR
 from ssae.backbone.sharing import SHAREABLE
-from ssae.sae.bottleneck import to_codes
 from ssae.sae.variants import Variant, VariantReader
 
 CASES = [
@@ -26,7 +25,7 @@ def test_a_variant_has_the_activations_of_the_same_step_read_whole(kind, recipe)
     variants = [Variant(number, ids) for ids in rewritings for number in range(len(contexts))]
     with torch.no_grad():
         whole = [model.activate(tiny.batch_of_ids(model, contexts[n], ids)).values for n, ids in variants]
-    codes, norms = to_codes(torch.cat(whole), model.config)
+    codes, norms = model.bottleneck.to_codes(torch.cat(whole))
     reader = VariantReader(model, contexts)
     assert codes.any()
     for _ in range(2):  # The first reading leaves nothing behind.

@@ -59,7 +59,7 @@ def test_exact_match_is_what_greedy_decoding_achieves(tmp_path):
 
 
 def test_a_single_step_and_features_that_never_fire_cause_no_nan():
-    model = tiny.model(role_clusters=0)
+    model = tiny.model(behaviours=0, numbers=0, track_code=False)
     with torch.no_grad():
         model.encoder.bias.fill_(-1e3)
     result = ssae.evaluate([make_trace("One?", ["Yes."])], model)

@@ -11,7 +11,6 @@ import torch
 import ssae
 import tiny
 from ssae.backbone.batch import Batch
-from ssae.sae.bottleneck import threshold, to_codes
 from ssae.store.corpus import question_rank
 from ssae.training.loop import Trainer
 from ssae.training.losses import overflow_losses, revival_losses
@@ -29,12 +28,12 @@ def plain_loss(trainer, state):
     model, windows = trainer.model, trainer.batches.windows(state.update)
     batch = Batch(windows, model.device, model.read_states(windows))
     activations = model.activate(batch).values
-    codes, _ = to_codes(activations, model.config)
+    codes, _ = model.bottleneck.to_codes(activations)
     noise = trainer.batches.noise(state.update, *codes.shape)
     nll = model.score(batch, codes + NOISE * noise).nll
     reconstruction = torch.stack([step.mean() for step in nll.split(batch.sizes.tolist())])
     idle = torch.tensor([n in model.groups["content"] and steps > 0 for n, steps in enumerate(state.idle)])
-    bar = threshold(activations, model.config)
+    bar = model.bottleneck.threshold(activations)
     side = 0.5 * revival_losses(activations, bar, idle) + 0.2 * overflow_losses(activations, bar)
     return (reconstruction + state.controller.weight * codes.abs().sum(1) + side).mean(), codes.detach()
 

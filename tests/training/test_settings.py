@@ -13,12 +13,26 @@ def test_arguments_outrank_the_file_which_outranks_the_recipe(tmp_path):
     assert (chosen.model.expansion, chosen.reading.limit) == (1, 7)
 
 
+@pytest.mark.parametrize(
+    ("given", "architecture"),
+    [
+        ({}, "frozen"),
+        ({"recipe": "paper"}, "paper"),
+        ({"behaviours_only": True, "recipe": "frozen"}, "features"),
+        ({"bag_of_tokens": True}, "bag"),
+        ({"architecture": "features", "behaviours_only": True}, "features"),
+    ],
+)
+def test_one_setting_names_the_network(given, architecture):
+    assert resolve(given_settings(None, None, given)).model.architecture == architecture
+
+
 def test_there_is_a_preset_for_each_of_the_papers_runs():
     runs = {name: resolve(given_settings(name, None, {})) for name in PRESETS}
     assert (
         len({(s.model.backbone, s.training.l1_target, name.split("-")[1]) for name, s in runs.items()}) == 18
     )
-    assert {(s.model.recipe, s.model.expansion) for s in runs.values()} == {("paper", 1)}
+    assert {(s.model.architecture, s.model.expansion) for s in runs.values()} == {("paper", 1)}
     assert runs["llama-numina-l5"].training.l1_target == 5
     assert runs["llama-numina-l5"].model.backbone == "meta-llama/Llama-3.2-1B"
 
@@ -32,7 +46,9 @@ def test_there_is_a_preset_for_each_of_the_papers_runs():
         ("validation_share = 1", "less than 1"),
         ("[training]\nepochs = 1", r"Remove the line \[training\]"),
         ("epochs = ", "not valid TOML"),
-        ("lora_rank = 4", "--lora-rank applies to --recipe paper"),
+        ("lora_rank = 4", "--lora-rank applies to the architecture paper, and not to frozen"),
+        ("recipe = 'paper'\nbag_of_tokens = true", "several architectures: bag and paper"),
+        ("architecture = 'roles'", "architecture is 'roles'"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, text, message):

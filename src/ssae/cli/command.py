@@ -7,9 +7,8 @@ from typing import Annotated, Any, ClassVar, dataclass_transform
 from tyro import conf
 
 from ssae.backbone.runtime import Runtime
-from ssae.sae.config import ModelConfig
 from ssae.traces import ReadOptions
-from ssae.training.training_config import TrainConfig
+from ssae.training.training_config import ModelSettings, TrainConfig
 
 _DATA = conf.arg(metavar="DATA [DATA ...]")
 MODEL = conf.arg(aliases=["-m"], metavar="MODEL")
@@ -91,7 +90,7 @@ class TrainingCommand(DataCommand):
     """Settings of one of the paper's runs, such as qwen-gsm8k-l10."""
     config: Path | None = None
     """A TOML file of settings, named as these flags are. Flags outrank it."""
-    architecture: ModelConfig = ModelConfig()
+    network: ModelSettings = ModelSettings()
     training: TrainConfig = TrainConfig()
 
 

@@ -9,7 +9,7 @@ class Train(TrainingCommand):
     """Train a model, or resume its training."""
 
     example = "traces.jsonl -o models/mine --minutes 10"
-    everyday = "data out init backbone recipe epochs minutes config device"
+    everyday = "data out init backbone architecture epochs minutes config device"
 
 
 def main(command: Train, settings: Settings) -> None:

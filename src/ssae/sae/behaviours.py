@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ssae.backbone.batch import Batch
 
 VIEWS = 3
+USUAL_BEHAVIOURS = 64
 _OPENING_TOKENS = 3
 _OPENING_WEIGHT = 0.3
 """At full weight, clusters follow a step's first word more than what the step does."""

@@ -1,4 +1,4 @@
-"""The small transformer blocks of the `frozen` recipe. Rows are padded for attention alone."""
+"""The small transformer blocks of the small encoder and decoder. Rows are padded for attention alone."""
 
 from collections.abc import Callable
 

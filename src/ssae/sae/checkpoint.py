@@ -13,7 +13,7 @@ from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import PathLike, atomic, file_digest
 from ssae.records import MODEL_FORMAT
-from ssae.sae.config import ModelConfig, recorded_settings, released_settings
+from ssae.sae.config import CONFIGS, ModelConfig
 from ssae.sae.folders import CHECKPOINTS, CONFIG, resolve
 from ssae.validation import checked
 
@@ -34,8 +34,8 @@ class SavedModel:
     def read(folder: Path) -> "SavedModel":
         record = MODEL_FORMAT.read(folder / CONFIG)
         try:
-            settings = released_settings(record["model"]) | record["model"]
-            config = checked(ModelConfig, settings, str(folder / CONFIG))
+            settings = dict(record["model"])
+            config = checked(CONFIGS[settings.pop("architecture")], settings, str(folder / CONFIG))
             return SavedModel(
                 folder, config, record["backbone_fingerprint"], record["weights_sha256"], record["provenance"]
             )
@@ -78,7 +78,7 @@ def write_model(
     with atomic(folder / CONFIG) as config_draft, atomic(folder / WEIGHTS) as weights_draft:
         sha256 = write_tensors(weights_draft, weights)
         record = {
-            "model": recorded_settings(config),
+            "model": config.as_record(),
             "backbone_fingerprint": fingerprint,
             "weights_sha256": sha256,
             "provenance": provenance,

@@ -1,4 +1,4 @@
-"""The small encoder and decoder of the `frozen` recipe."""
+"""The small encoder and decoder of the `frozen` architecture."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from ssae.backbone.batch import Batch
 from ssae.backbone.head import END_LEAD
 from ssae.backbone.reading import Backbone
 from ssae.sae.blocks import Attend, Block, normalised, rounded_up, within_parts
-from ssae.sae.config import ModelConfig
+from ssae.sae.bottleneck import Bottleneck
+from ssae.sae.config import FrozenConfig, SmallDecoderConfig
 from ssae.sae.digits import Digits
 from ssae.sae.network import Activations
 
@@ -50,7 +51,7 @@ def _zeros(inputs: int, outputs: int) -> nn.Linear:
 class Encoder(nn.Module):
     """Eq. 1 and 2 for each token of a step. The step's activation is the largest of its tokens'."""
 
-    def __init__(self, config: ModelConfig, backbone: Backbone, features: int, longest: int) -> None:
+    def __init__(self, config: FrozenConfig, backbone: Backbone, features: int, longest: int) -> None:
         """`features` counts those of words."""
         super().__init__()
         width = config.width
@@ -110,16 +111,16 @@ class Decoder(nn.Module):
 
     def __init__(
         self,
-        config: ModelConfig,
+        config: SmallDecoderConfig,
         backbone: Backbone,
-        features: int,
+        bottleneck: Bottleneck,
         longest: int,
         words: int,
         digits: Digits | None,
     ) -> None:
-        """The first `words` of the code's `features` are those of words."""
+        """The first `words` of the code's features are those of words."""
         super().__init__()
-        width = config.width
+        width, features = config.width, bottleneck.features
         self.gated = words if config.track_code else features
         """How many features, the first ones, write straight to the output."""
         self.read = nn.Linear(backbone.embedding_width + backbone.width, width)
@@ -136,7 +137,7 @@ class Decoder(nn.Module):
         self.register_buffer("unit", torch.ones(()))
         self.mix_code = (
             nn.Sequential(nn.Linear(width, width), nn.GELU(), _zeros(width, width))
-            if config.behaviours
+            if bottleneck.behaviours
             else None
         )
         if config.track_code:

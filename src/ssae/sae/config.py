@@ -1,97 +1,132 @@
-"""What defines a model. Free of torch, so that `--help` is quick."""
+"""What defines a model: an architecture, and that architecture's config. Free of torch."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ssae.validation import Count, NonNegative, Whole
 
-Recipe = Literal["frozen", "paper"]
+Architecture = Literal["frozen", "features", "paper", "bag"]
+"""The architectures that a new model may have."""
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The model. It is saved with the weights."""
+    """The settings that every architecture has. A model's config is saved with its weights."""
 
-    recipe: Recipe = "frozen"
-    """`frozen` trains small networks on the backbone's states; `paper` fine-tunes two copies of it."""
+    architecture: ClassVar[str]
+
     backbone: str = "HuggingFaceTB/SmolLM2-135M"
     """The Hub id or folder of a causal language model."""
     revision: str | None = None
     """The backbone's branch, tag or commit. A saved model records the commit."""
-    expansion: Count = 2
-    """c of Eq. 2: a code has c times as many features as the backbone's state has dimensions."""
-    noise: NonNegative = 0.01
-    """Standard deviation of the noise added to each feature, in training only."""
-    unit_norm: bool = True
-    """Scale each code to unit L2 norm."""
-    max_active: Whole = 64
-    """Most features that may be active in a step; 0 for no limit."""
+    layer: Whole | None = None
+    """The backbone's layer that is read. By default 60% of the way up."""
+    layout: Literal["auto", "plain", "native"] = "auto"
+    """`native` reads a trace in the backbone's chat template, as it was written; `plain` joins the question
+    and the steps by newlines. auto is native where the backbone has a template, except for `paper`."""
     context_tokens: Count = 8192
     """Most tokens read at once, where the backbone's window allows it."""
+    carried_tokens: Count | None = None
+    """Most tokens of the latest steps that a later window of a long trace repeats after the question."""
     step_tokens: Count = 256
     """A longer step is read in parts of this many tokens."""
-    layer: Whole | None = None
-    """frozen: the backbone layer that the encoder reads. By default 60% of the way up."""
+    unit_norm: bool = True
+    """Scale a step's content and behaviour features, together, to unit L2 norm."""
+    max_active: Whole = 64
+    """Most of those features that may be active in a step; 0 for no limit."""
+
+    def as_record(self) -> dict[str, Any]:
+        return {"architecture": self.architecture, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class FittedFeaturesConfig(ModelConfig):
+    """The settings of the features that are fitted to whole steps, without a decoder of text."""
+
+    behaviours: Whole | None = None
+    """frozen, features: how many features say broadly what a step does. By default 64, or fewer if narrow."""
+
+
+@dataclass(frozen=True)
+class ReconstructionConfig(ModelConfig):
+    """The settings of every architecture that writes a step back from its code."""
+
+    expansion: Count = 2
+    """c of Eq. 2: the decoder reads c times as many features as the backbone's state has dimensions."""
+    noise: NonNegative = 0.01
+    """Standard deviation of the noise added to each feature, in training only."""
+
+
+@dataclass(frozen=True)
+class SmallDecoderConfig(ReconstructionConfig):
+    """The settings of the small decoder that corrects a frozen backbone's predictions."""
+
     width: Count = 192
-    """frozen: the width of the encoder and decoder, a multiple of 4."""
+    """frozen, bag: the width of the encoder and decoder, a multiple of 4."""
+    decoder_blocks: Count = 2
+    """frozen, bag: transformer blocks in the decoder."""
+    track_code: bool = True
+    """frozen, bag: tell the decoder which of the code's words and digits are still to come."""
+
+
+@dataclass(frozen=True)
+class FrozenConfig(SmallDecoderConfig, FittedFeaturesConfig):
+    """A small encoder and decoder over the states of a backbone that is never trained."""
+
+    architecture = "frozen"
+
     encoder_blocks: Whole = 1
     """frozen: transformer blocks in the encoder."""
-    decoder_blocks: Count = 2
-    """frozen: transformer blocks in the decoder."""
-    role_clusters: Whole = 16
-    """frozen: giving this trains the older design, with role features from two trees of so many clusters."""
+    numbers: Whole | None = None
+    """frozen: how many of a step's numbers get features for their digits. By default 8, if they fit."""
+
+
+@dataclass(frozen=True)
+class FeaturesConfig(FittedFeaturesConfig):
+    """The fitted features alone. What a step does shows in the last few steps, so windows are short."""
+
+    architecture = "features"
+
+    context_tokens: Count = 1536
+    carried_tokens: Count | None = 128
+
+
+@dataclass(frozen=True)
+class PaperConfig(ReconstructionConfig):
+    """Eq. 1 to 3 as written, with two fine-tuned copies of the backbone."""
+
+    architecture = "paper"
+
+    context_tokens: Count = 2048
+    unit_norm: bool = False
+    max_active: Whole = 0
+    expansion: Count = 1
     keep_layers: Count | None = None
     """paper: fine-tune only the first so many layers of the backbone, and drop the rest."""
     lora_rank: Whole = 0
     """paper: train LoRA adapters of this rank; 0 trains all weights."""
     code_mlp: bool = False
     """paper: pass each segment of the code through an MLP before the decoder."""
-    carried_tokens: Count | None = None
-    """Most tokens of the latest steps that a later window of a long trace repeats after the question."""
-    layout: Literal["auto", "plain", "native"] = "auto"
-    """frozen: `native` reads a trace in the backbone's chat template, as it was written; `plain` joins the
-    question and the steps by newlines. auto is native where the backbone has a template."""
-    behaviours: Whole | None = None
-    """frozen: how many features say what a step does. By default 64, or fewer in a narrow code."""
-    behaviours_only: bool = False
-    """frozen: fit the behaviour features alone, which takes minutes. The model then has no decoder."""
-    numbers: Whole | None = None
-    """frozen: how many of a step's numbers get features for their digits. By default 8, if they fit."""
-    track_code: bool | None = None
-    """frozen: tell the decoder which of the code's words and digits are still to come. On by default."""
-    bag_of_tokens: bool = False
-    """frozen: train the baseline instead, whose code only counts the commonest tokens of the step."""
 
 
-OLDER_DESIGN: dict[str, Any] = {
-    "behaviours": 0,
-    "behaviours_only": False,
-    "numbers": 0,
-    "track_code": False,
-    "bag_of_tokens": False,
+@dataclass(frozen=True)
+class BagConfig(SmallDecoderConfig):
+    """The baseline of `frozen`, whose code only counts the commonest tokens of the step."""
+
+    architecture = "bag"
+
+
+@dataclass(frozen=True)
+class RolesConfig(FrozenConfig):
+    """`frozen` with role features in place of behaviours, as `math-small` has. No new one can be made."""
+
+    architecture = "roles"
+
+    role_clusters: Whole = 16
+    """The leaves of each tree of roles."""
+
+
+CONFIGS: dict[str, type[ModelConfig]] = {
+    config.architecture: config
+    for config in (FrozenConfig, FeaturesConfig, PaperConfig, BagConfig, RolesConfig)
 }
-"""The settings of a `frozen` model with role features, such as `math-small`, and of every `paper` model."""
-
-_AS_RELEASED: dict[str, Any] = {"carried_tokens": None, "layout": "plain"} | OLDER_DESIGN
-"""Each setting that the first release lacked, with the value that gives that release's behaviour.
-
-Every new field of `ModelConfig` belongs here, whatever its default. Saved models, `--init`, resumed training
-and a model's identity all follow this table.
-"""
-
-
-def released_settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that a record is too old to hold, with the values that it was made under."""
-    return {name: value for name, value in _AS_RELEASED.items() if name not in recorded}
-
-
-def newer_settings(config: ModelConfig) -> dict[str, Any]:
-    """The settings of `config` that the first release could not follow."""
-    return {name: getattr(config, name) for name, old in _AS_RELEASED.items() if getattr(config, name) != old}
-
-
-def recorded_settings(config: ModelConfig) -> dict[str, Any]:
-    """What a saved model records: all settings but those that `released_settings` gives back."""
-    released = {name: value for name, value in asdict(config).items() if name not in _AS_RELEASED}
-    return released | newer_settings(config)

@@ -58,7 +58,7 @@ def decode_steps(
     batch_tokens = _BATCHES_AT_ONCE * backbone.batch_tokens
     for trunks in group_contexts(ids, batch_tokens, min(limit, _USUAL_STEP_TOKENS)):
         members = [index for trunk in trunks for index in trunk.members]
-        longest = max(len(trunk.ids) for trunk in trunks) + model.config.expansion + 1 + limit
+        longest = max(len(trunk.ids) for trunk in trunks) + model.reserved + 1 + limit
         shares = obstacle(backbone.config, longest) is None
         kind: Any = partial(SharedContinuations, memory=memory) if shares else SeparateContinuations
         chosen = codes[members]

@@ -13,7 +13,6 @@ from ssae.backbone.batch import Batch, States
 from ssae.backbone.layout import TokenLayout, Window, all_parts
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.sae.bottleneck import to_codes
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.network import Network
 from ssae.traces import Trace
@@ -155,7 +154,7 @@ def encode_chunk(
     laid_out = [windows for _, windows in chunk]
     states = read_states(windows) if (windows := list(chain(*laid_out))) else None
     values, triggers, sums = model.backbone.within_memory(lambda: _read_steps(model, laid_out, states))
-    codes, norms = to_codes(values, model.config)
+    codes, norms = model.bottleneck.to_codes(values)
     triggers.masked_fill_(codes == 0, -1)
     return [
         EncodedTrace(

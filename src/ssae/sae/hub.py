@@ -82,7 +82,8 @@ def _description(saved: SavedModel, features: int, repo_id: str) -> str:
     table = "".join(f"| `{name}` | {value:.3f} |\n" for name, value in validation.items())
     return (
         f"# {repo_id}\n\n"
-        f"A step-level sparse autoencoder with {features:,} features: the `{saved.config.recipe}` recipe "
+        f"A step-level sparse autoencoder with {features:,} features: "
+        f"the `{saved.config.architecture}` architecture "
         f"on {without_folder(saved.config.backbone)}.\n\n"
         f'```python\nfrom ssae import SSAE\n\nmodel = SSAE.from_pretrained("{repo_id}")\n```\n'
         + (f"\n| On validation questions | |\n| --- | --- |\n{table}" if table else "")

@@ -21,24 +21,25 @@ from ssae.files import PathLike, require_free
 from ssae.records import MODEL_FORMAT
 from ssae.sae import checkpoint, folders, hub
 from ssae.sae.bag import BagNetwork
-from ssae.sae.behaviours_only import BehaviourNetwork
 from ssae.sae.config import ModelConfig
 from ssae.sae.decoding import checked_codes, decode_steps
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.encoding import encode_traces
+from ssae.sae.features_only import FeaturesNetwork
 from ssae.sae.frozen import FrozenNetwork
 from ssae.sae.move_head import MoveHead
 from ssae.sae.move_record import find_head
 from ssae.sae.network import Network
 from ssae.sae.paper import PaperNetwork
+from ssae.sae.roles import RolesNetwork
 from ssae.traces import Trace
 
 
 class SSAE(Network):
     """A step-level sparse autoencoder. Get one from `ssae.train` or `SSAE.from_pretrained`."""
 
-    def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
-        super().__init__(config, backbone)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.provenance: dict[str, Any] = {}
         """How the model was trained: its settings, data and summary. It is saved with the model."""
         self.folder: Path | None = None
@@ -130,7 +131,7 @@ class SSAE(Network):
             backbone = Backbone(
                 config.backbone, config.revision, chosen, choose_dtype(dtype, chosen), device_map
             )
-        return _kind(config)(config, backbone).to(backbone.device).eval()
+        return _ARCHITECTURES[config.architecture](config, backbone).to(backbone.device).eval()
 
     @staticmethod
     def from_pretrained(
@@ -201,36 +202,48 @@ class SSAE(Network):
         if self.folder:
             folders.copy_parts(self.folder, folder, self.identity())
 
-    def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
+    def push_to_hub(
+        self, repo_id: str, *, private: bool = True, include_text: bool = False, token: str | None = None
+    ) -> str:
         """Upload what `save_pretrained` writes, with a model card, and return the repository's URL.
 
         Args:
             repo_id: The repository, as `owner/name`. It is made if it does not exist.
-            private: Whether a new repository is private. By default the owner's setting on the Hub decides.
+            private: Whether the repository is private. If so, nothing is sent to an existing public one.
+            include_text: Also upload what quotes the traces: examples, patterns, labels and the checker's
+                vocabulary.
             token: A token with write access. By default it is that of `hf auth login`.
         """
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
-            return hub.push(checkpoint.SavedModel.read(Path(folder)), self.features, repo_id, private, token)
+            saved = checkpoint.SavedModel.read(Path(folder))
+            return hub.push(saved, self.features, repo_id, private, token, include_text)
 
 
 class FrozenSSAE(SSAE, FrozenNetwork):
-    """A model of the `frozen` recipe."""
+    """A model of the `frozen` architecture."""
+
+
+class FeaturesSSAE(SSAE, FeaturesNetwork):
+    """A model of the `features` architecture."""
 
 
 class PaperSSAE(SSAE, PaperNetwork):
-    """A model of the `paper` recipe."""
-
-
-class BehaviourSSAE(SSAE, BehaviourNetwork):
-    """A model that was trained with `behaviours_only`."""
+    """A model of the `paper` architecture."""
 
 
 class BagSSAE(SSAE, BagNetwork):
-    """A model that was trained with `bag_of_tokens`."""
+    """A model of the `bag` architecture."""
 
 
-def _kind(config: ModelConfig) -> type[SSAE]:
-    if config.recipe == "paper":
-        return PaperSSAE
-    return BehaviourSSAE if config.behaviours_only else BagSSAE if config.bag_of_tokens else FrozenSSAE
+class RolesSSAE(SSAE, RolesNetwork):
+    """A model of the `roles` architecture."""
+
+
+_ARCHITECTURES: dict[str, type[SSAE]] = {
+    "frozen": FrozenSSAE,
+    "features": FeaturesSSAE,
+    "paper": PaperSSAE,
+    "bag": BagSSAE,
+    "roles": RolesSSAE,
+}

@@ -1,10 +1,10 @@
-"""The network of an SSAE: what a recipe provides, and what the recipes have in common."""
+"""The network of an SSAE: what an architecture provides, and what they all have in common."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -13,22 +13,19 @@ from torch import Tensor, nn
 from ssae.backbone.batch import Batch, States
 from ssae.backbone.continuations import Continuations
 from ssae.backbone.head import Candidates, Scores
-from ssae.backbone.layout import TokenLayout, Window
+from ssae.backbone.layout import SEPARATOR, TokenLayout, Window
 from ssae.backbone.native import SEPARATOR_TOKENS, NativeLayout
 from ssae.backbone.next_token import Predict
 from ssae.backbone.pooled import read_pooled
 from ssae.backbone.reading import Backbone, Wanted
 from ssae.errors import SSAEError
 from ssae.files import digest
-from ssae.sae.bottleneck import to_codes, with_behaviours
-from ssae.sae.config import OLDER_DESIGN, ModelConfig, newer_settings
-from ssae.sae.digits import FEATURES_PER_NUMBER
+from ssae.sae.bottleneck import Bottleneck
+from ssae.sae.config import ModelConfig
 from ssae.sae.guidance import Guide
 
 _DEFAULT_DEPTH = 0.6
 """How far up the backbone is read by default. The middle layers hold the most abstract states."""
-_DEFAULT_BEHAVIOURS = 64
-_DEFAULT_NUMBERS = 8
 
 
 class Activations(NamedTuple):
@@ -51,8 +48,8 @@ class Output(NamedTuple):
 
 def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "native"]:
     """The layout that `config` asks for, with `auto` settled."""
-    if config.recipe == "paper":
-        obstacle = "the `paper` recipe puts a learned separator between steps"
+    if config.architecture == "paper":
+        obstacle = "the `paper` architecture puts a learned separator between steps"
     elif not backbone.tokenizer.is_fast:
         obstacle = f"the tokenizer of {backbone.name} does not say which characters a token holds"
     else:
@@ -64,49 +61,24 @@ def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "na
     return config.layout
 
 
-def _sized(config: ModelConfig, features: int) -> ModelConfig:
-    """`config` with the defaults that depend on the recipe and on how many `features` a code has."""
-    if config.recipe == "paper":
-        return replace(config, **OLDER_DESIGN)
-    if config.behaviours_only:
-        return replace(
-            config, behaviours=config.behaviours or _DEFAULT_BEHAVIOURS, numbers=0, track_code=False
-        )
-    if config.bag_of_tokens:
-        if config.behaviours or config.numbers:
-            raise SSAEError("--bag-of-tokens has no features for --behaviours or --numbers. Leave them out.")
-        config = replace(config, behaviours=0, numbers=0)
-    # By default, behaviours take at most an eighth of the features, and digits a third.
-    track_code = config.track_code is not False
-    behaviours = min(_DEFAULT_BEHAVIOURS, features // 8) if config.behaviours is None else config.behaviours
-    numbers = config.numbers
-    if numbers is None:
-        numbers = min(_DEFAULT_NUMBERS, features // 3 // FEATURES_PER_NUMBER) if track_code else 0
-    if numbers and not track_code:
-        raise SSAEError("The decoder reads the features of --numbers through --track-code. Leave that on.")
-    if behaviours + numbers * FEATURES_PER_NUMBER >= features:
-        raise SSAEError(
-            f"{behaviours} behaviours and the digits of {numbers} numbers leave none of the {features} "
-            "features for words. Lower --behaviours or --numbers, or raise --expansion."
-        )
-    return replace(config, behaviours=behaviours, numbers=numbers, track_code=track_code)
-
-
 class Network(nn.Module, ABC):
-    """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code."""
+    """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code.
+
+    `features` is the size of the code that the decoder reads.
+    """
 
     reads_states: ClassVar[bool]
     """Whether batches must carry the backbone's states."""
     decodes: ClassVar[bool] = True
     """Whether there is a decoder."""
 
-    def __init__(self, config: ModelConfig, backbone: Backbone, reserved: int = 0) -> None:
+    def __init__(
+        self, config: ModelConfig, backbone: Backbone, features: int, noise: float = 0.0, reserved: int = 0
+    ) -> None:
         super().__init__()
         layout = _layout_for(config, backbone)
-        self.features = config.expansion * backbone.width
-        self.config = replace(
-            _sized(config, self.features), backbone=backbone.name, revision=backbone.revision, layout=layout
-        )
+        self.config = replace(config, backbone=backbone.name, revision=backbone.revision, layout=layout)
+        self.features, self.reserved, self._noise = features, reserved, noise
         self.backbone = backbone
         self.groups = {"content": range(self.features)}
         """The numbers of the features in each group. Every feature is in exactly one."""
@@ -122,10 +94,12 @@ class Network(nn.Module, ABC):
         content = self.groups["content"]
         self.groups |= {"content": content[: len(content) - size], name: content[len(content) - size :]}
 
-    @property
-    def roles(self) -> int:
-        """How many features, the last ones, stand for a step's role."""
-        return len(self.groups.get("role", ()))
+    @cached_property
+    def bottleneck(self) -> Bottleneck:
+        behaviours = len(self.groups.get("behaviour", ()))
+        return Bottleneck(
+            self.features, behaviours, self.config.max_active, self.config.unit_norm, self._noise
+        )
 
     @property
     def learned_features(self) -> range:
@@ -136,7 +110,7 @@ class Network(nn.Module, ABC):
         """The labels of the features whose meaning is fixed by the architecture, by number."""
         return {}
 
-    # What a recipe provides.
+    # What an architecture provides.
 
     @abstractmethod
     def activate(self, batch: Batch) -> Activations:
@@ -169,7 +143,7 @@ class Network(nn.Module, ABC):
         """Set a new model up from a sample of the data, and from how often each token occurs."""
 
     def guide(self) -> Guide | None:
-        """What holds the decoder to an edit, if the recipe knows which tokens set which features off."""
+        """What holds the decoder to an edit, if the encoder knows which tokens set which features off."""
         return None
 
     # Running it.
@@ -218,13 +192,13 @@ class Network(nn.Module, ABC):
         disagree, the behaviours say what the step does.
         """
         values = self.activate(batch).values
-        codes, norms = to_codes(values, self.config)
+        codes, norms = self.bottleneck.to_codes(values)
         sent = codes
-        if swapped is not None and self.config.behaviours:
+        if swapped is not None and self.bottleneck.behaviours:
             activations = (codes * norms[:, None]).detach()
-            mixed = with_behaviours(activations.roll(-1, 0), activations, self.config)
+            mixed = self.bottleneck.with_behaviours(activations.roll(-1, 0), activations)
             sent = torch.where(swapped[:, None], mixed, codes)
-        sent = sent if noise is None else sent + self.config.noise * noise
+        sent = sent if noise is None else sent + self.bottleneck.noise * noise
         return Output(*self.score(batch, sent, candidates), codes, values)
 
     # Its weights.
@@ -251,14 +225,44 @@ class Network(nn.Module, ABC):
         weights = hashlib.sha256()
         for _, tensor in sorted(self.weights().items()):
             weights.update(tensor.cpu().contiguous().numpy().data)
-        # Stores keep this name, so it must not change for a saved model. Other settings show in the weights.
-        config, layout = self.config, self.layout
-        settings: list[Any] = [
-            config.recipe,
-            config.unit_norm,
-            config.max_active,
+        return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, self._naming_settings()])
+
+    def _naming_settings(self) -> list[Any]:
+        """The settings in the model's identity. The others show in the weights.
+
+        Stores keep the identity, so this list must never change for a model that has been saved.
+        """
+        config, layout = self.config.as_record(), self.layout
+        architecture = config["architecture"]
+        where_set = {
+            "bag_of_tokens": architecture == "bag",
+            "behaviours": config.get("behaviours"),
+            "behaviours_only": architecture == "features",
+            "carried_tokens": config["carried_tokens"],
+            "layout": config["layout"] == "native" and "native",
+            "numbers": config.get("numbers"),
+            "track_code": config.get("track_code"),
+        }
+        return [
+            "paper" if architecture == "paper" else "frozen",
+            config["unit_norm"],
+            config["max_active"],
             layout.window,
             layout.part_tokens,
+            *((name, value) for name, value in where_set.items() if value),
+            *layout.signature,
         ]
-        settings += [*sorted(newer_settings(config).items()), *layout.signature]
-        return digest([weights.hexdigest(), self.backbone.fingerprint, self.layer, settings])
+
+
+class StatesNetwork(Network):
+    """A network that reads the states of a backbone that is never trained."""
+
+    reads_states = True
+
+    def read_tokens(self, ids: Tensor, **attention: Any) -> Tensor:
+        ids = ids.masked_fill(ids == SEPARATOR, self.layout.separator)
+        return self.backbone.read_to(self.layer, ids, **attention)
+
+    def activate(self, batch: Batch) -> Activations:
+        assert batch.states is not None
+        return self.activate_on(batch, batch.states.middle)

@@ -1,4 +1,4 @@
-"""The `paper` recipe: Eq. 1 to 3 as written, with two fine-tuned copies of the backbone."""
+"""The `paper` architecture: Eq. 1 to 3 as written, with two fine-tuned copies of the backbone."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,7 +22,7 @@ from ssae.backbone.sharing import PADDING, Lineage, obstacle
 from ssae.console import log
 from ssae.errors import SSAEError, missing_extra
 from ssae.sae.blocks import Standardiser
-from ssae.sae.config import ModelConfig
+from ssae.sae.config import PaperConfig
 from ssae.sae.network import Activations, Network
 
 _PRODUCTS = [torch.ops.aten.mm.default, torch.ops.aten.addmm.default]
@@ -41,23 +41,25 @@ def _add_lora(model: nn.Module, rank: int) -> None:
 class PaperNetwork(Network):
     """The encoder and the decoder are language models. A linear map takes the encoder's state to the code."""
 
+    config: PaperConfig
     reads_states = False
 
-    def __init__(self, config: ModelConfig, backbone: Backbone) -> None:
-        super().__init__(config, backbone, reserved=config.expansion)
+    def __init__(self, config: PaperConfig, backbone: Backbone) -> None:
+        features = config.expansion * backbone.width
+        super().__init__(config, backbone, features, config.noise, reserved=config.expansion)
         if (config.keep_layers or 0) > backbone.layers:
             raise SSAEError(
                 f"--keep-layers is {config.keep_layers}, but {backbone.name} has {backbone.layers}."
             )
         if backbone.is_given or backbone.device_map:
             raise SSAEError(
-                "The `paper` recipe loads and trains two copies of its backbone, so it takes neither a "
+                "The `paper` architecture loads and trains two copies of its backbone, so it takes neither a "
                 "loaded model nor --device-map. Give a name or a folder, and use FSDP for several GPUs."
             )
         if getattr(backbone.config, "hidden_size_per_layer_input", 0):
             raise SSAEError(
-                f"The `paper` recipe gives its code to the decoder as embeddings, and "
-                f"{backbone.config.model_type} needs a token's id in every layer. Use --recipe frozen."
+                f"The `paper` architecture gives its code to the decoder as embeddings, and "
+                f"{backbone.config.model_type} needs a token's id in every layer. Use --architecture frozen."
             )
         self.encoder = text_body(backbone.load_copy(torch.float32, config.keep_layers))
         self.decoder = backbone.load_copy(torch.float32, config.keep_layers)

@@ -14,7 +14,6 @@ from torch import Tensor
 from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
 from ssae.backbone.sharing import Lineage, Prefixes, obstacle
-from ssae.sae.bottleneck import to_codes
 from ssae.sae.network import Network
 
 # Each context owns this many branch numbers, which is more than any pass has rewritings.
@@ -86,7 +85,7 @@ class VariantReader:
         distinct = sorted(set(variants))
         read = self._shared if self._shares else self._separate
         values = torch.cat([read(chosen) for chosen in self._passes(distinct)])
-        codes, norms = to_codes(values, self._model.config)
+        codes, norms = self._model.bottleneck.to_codes(values)
         places = {variant: place for place, variant in enumerate(distinct)}
         return (codes * norms[:, None]).cpu()[[places[variant] for variant in variants]]
 

@@ -1,1 +1,1 @@
-"""One training loop for both recipes, and what feeds and measures it."""
+"""One training loop for all architectures, and what feeds and measures it."""

@@ -16,7 +16,6 @@ from ssae.training.training_config import TrainConfig
 
 # Samples are bounded, so that the set-up and a validation take the same time on any amount of data.
 _SAMPLE_STEPS = 512
-_ROLE_STEPS = 8192
 _BEHAVIOUR_STEPS = 24_000
 _COUNTED_WINDOWS = 20_000
 _UNSEEN_COUNT = 0.02  # Tokens that the data lacks are drawn too, or nothing would hold their logits down.
@@ -74,8 +73,6 @@ class Batches:
         self.steps_per_update = self.training_parts / self.updates_per_epoch
         self.updates = max(math.ceil(config.epochs * self.updates_per_epoch), config.min_updates)
         self.calibration = self._sample(self._draws)
-        self.role_sample = training[np.cumsum(corpus.parts[training]) - corpus.parts[training] < _ROLE_STEPS]
-        """The numbers of the windows that role features are fitted to."""
         self.validation = self._sample(self._pieces(order[held_out]))
         self._epoch = lru_cache(2)(
             lambda n: np.random.default_rng([config.seed, _ORDER, n]).permutation(len(self._draws))

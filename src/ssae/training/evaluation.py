@@ -17,9 +17,8 @@ from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
 from ssae.errors import SSAEError
 from ssae.files import Format, PathLike
-from ssae.sae.behaviours_only import NO_DECODER
-from ssae.sae.bottleneck import bandwidth_bits, to_codes
 from ssae.sae.encoding import merge_parts, sorted_batches, step_numbers
+from ssae.sae.features_only import NO_DECODER
 from ssae.sae.model import SSAE
 from ssae.settings import Use
 from ssae.store.code_statistics import CodeStatistics, Sparsity
@@ -153,7 +152,7 @@ def _score(
     step = torch.from_numpy(np.concatenate([steps[i] for indices, _ in batched for i in indices]))
     batches = [batch for _, batch in batched]
     values = torch.cat([model.activate(batch).values for batch in batches])
-    codes, _ = to_codes(merge_parts(values.cpu(), step), model.config)
+    codes, _ = model.bottleneck.to_codes(merge_parts(values.cpu(), step))
     for batch in batches:
         assert batch.states is not None
         tally.add_nll("backbone", batch, -batch.states.logprobs)
@@ -189,7 +188,7 @@ def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
         exact_match_shuffled_code=tally.mean("exact", "shuffled"),
         in_context=tally.likelihoods("seen"),
         not_in_context=tally.likelihoods("new"),
-        bandwidth_bits=bandwidth_bits(sparsity.l1, model.config.noise, model.features),
+        bandwidth_bits=model.bottleneck.bandwidth_bits(sparsity.l1),
         steps=statistics.steps,
         features=model.features,
         model=model.identity(),

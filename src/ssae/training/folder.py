@@ -15,7 +15,6 @@ from ssae.files import atomic, drafts, require_free, require_same
 from ssae.records import TRAINER_STATE_FORMAT, TRAINING_FORMAT
 from ssae.runs import METRICS
 from ssae.sae import checkpoint
-from ssae.sae.config import released_settings
 from ssae.sae.model import SSAE
 from ssae.training.controller import Controller
 from ssae.training.plan import Plan
@@ -68,18 +67,16 @@ class TrainingFolder:
     def _has_work(self) -> bool:
         return self.finished or bool(checkpoint.checkpoints(self.path))
 
-    def unrecorded(self) -> dict[str, Any]:
-        """The model's settings that are newer than the work in this folder, as that work had them."""
-        return released_settings(TRAINING_FORMAT.read(self.path / INPUTS)) if self._has_work else {}
+    def earlier_defaults(self) -> dict[str, Any]:
+        """The defaults that the work in this folder was begun under, where today's may differ."""
+        return TRAINING_FORMAT.read(self.path / INPUTS)["earlier_defaults"] if self._has_work else {}
 
-    def begin(self, inputs: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-        """Record what training starts from; if there is earlier work, it must have had the same.
-
-        Work that is too old to record a setting was done under its released value, or else its default.
-        """
+    def begin(self, inputs: Mapping[str, Any]) -> None:
+        """Record what training starts from. If there is earlier work, it must have had the same."""
         if not self._has_work:
-            return TRAINING_FORMAT.write(self.path / INPUTS, inputs)
-        before = {**defaults, **self.unrecorded(), **TRAINING_FORMAT.read(self.path / INPUTS)}
+            TRAINING_FORMAT.write(self.path / INPUTS, {"inputs": inputs, "earlier_defaults": {}})
+            return
+        before = TRAINING_FORMAT.read(self.path / INPUTS)["inputs"]
         mend = f"Give a new folder, with --init {self.path} to start from these weights."
         require_same(self.path, "a training with other inputs", before, inputs, mend)
 

@@ -1,4 +1,4 @@
-"""The training loop of both recipes."""
+"""The training loop of every architecture that has a decoder."""
 
 import math
 import signal
@@ -17,7 +17,6 @@ from ssae.console import progress
 from ssae.device import release_memory
 from ssae.errors import SSAEError, is_out_of_memory
 from ssae.parallel import Group
-from ssae.sae.bottleneck import threshold
 from ssae.sae.checkpoint import checkpoints
 from ssae.sae.model import SSAE
 from ssae.sae.network import Output
@@ -87,7 +86,7 @@ class Trainer:
             if not is_out_of_memory(error):
                 raise
         # Passes are not halved on the spot, since the other ranks would wait for this one's gradients.
-        checkpointing = "--gradient-checkpointing, or " * (self.model.config.recipe == "paper")
+        checkpointing = "--gradient-checkpointing, or " if self.model.config.architecture == "paper" else ""
         raise SSAEError(
             f"Training ran out of memory on {self.model.device}. Lower --micro-batch-tokens, which is "
             f"{self.config.micro_batch_tokens}, and run it again to resume. A pass holds at least one "
@@ -176,7 +175,7 @@ class Trainer:
 
     def _side_loss(self, output: Output, idle: Tensor) -> Tensor:
         """What `frozen` adds to Eq. 6. Both terms are zero in `paper`, by its defaults."""
-        config, bar = self.config, threshold(output.activations, self.model.config)
+        config, bar = self.config, self.model.bottleneck.threshold(output.activations)
         trained = torch.arange(len(idle), device=idle.device) < len(self.model.learned_features)
         revival = revival_losses(output.activations, bar, trained & (idle >= config.idle_steps)).sum()
         overflow = overflow_losses(output.activations, bar).sum()

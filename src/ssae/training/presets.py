@@ -3,10 +3,6 @@
 from typing import Any
 
 PAPER_DEFAULTS: dict[str, Any] = {
-    "expansion": 1,
-    "unit_norm": False,
-    "max_active": 0,
-    "context_tokens": 2048,
     "epochs": 30,
     "batch_steps": 128,
     "learning_rate": 1e-6,
@@ -21,16 +17,9 @@ PAPER_DEFAULTS: dict[str, Any] = {
     "micro_batch_tokens": 2048,
     "checkpoint_seconds": 600,
 }
-"""Where the defaults of `--recipe paper` differ from those of `frozen`."""
+"""Where the defaults of training `paper` differ from those of `frozen`."""
 PAPER_ON_CPU: dict[str, Any] = {"micro_batch_tokens": 256}
 """A CPU is kept busy by small passes, which need little memory."""
-
-BEHAVIOURS_ONLY_DEFAULTS: dict[str, Any] = {
-    "context_tokens": 1536,
-    "carried_tokens": 128,
-    "validation_share": 0,
-}
-"""What a step does shows in the last few steps, and short windows are read far faster than long ones."""
 
 _BACKBONES = {"qwen": "Qwen/Qwen2.5-0.5B", "llama": "meta-llama/Llama-3.2-1B"}
 _DATA: dict[str, dict[str, Any]] = {
@@ -39,7 +28,7 @@ _DATA: dict[str, dict[str, Any]] = {
     "code": {"gradient_checkpointing": True, "micro_batch_tokens": 8192},
 }
 # The authors' code does both, though the paper mentions neither.
-_AS_RUN = {"recipe": "paper", "unit_norm": True, "code_mlp": True, "validation_share": 0.005}
+_AS_RUN = {"architecture": "paper", "unit_norm": True, "code_mlp": True, "validation_share": 0.005}
 
 PRESETS: dict[str, dict[str, Any]] = {
     f"{family}-{data}-l{target}": _AS_RUN | settings | {"backbone": backbone, "l1_target": target}

@@ -1,40 +1,30 @@
-"""Settings from their sources. Later ones win: recipe, initial model, preset, TOML file, arguments."""
+"""Settings from their sources. Later ones win: architecture, initial model, preset, TOML file, arguments."""
 
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError
 from ssae.files import PathLike
-from ssae.sae.config import OLDER_DESIGN, ModelConfig
+from ssae.sae.config import CONFIGS, Architecture, ModelConfig
 from ssae.traces import ReadOptions
-from ssae.training.presets import BEHAVIOURS_ONLY_DEFAULTS, PAPER_DEFAULTS, PRESETS
-from ssae.training.training_config import TrainConfig
-from ssae.validation import flag, plain, typed
+from ssae.training.presets import PAPER_DEFAULTS, PRESETS
+from ssae.training.training_config import ModelSettings, TrainConfig
+from ssae.validation import checked, field_names, flag, plain, typed
 
-_ONLY_FOR = {
-    "frozen": (
-        "layer",
-        "width",
-        "encoder_blocks",
-        "decoder_blocks",
-        "role_clusters",
-        *OLDER_DESIGN,
-        "swap_share",
-    ),
-    "paper": ("keep_layers", "lora_rank", "code_mlp", "gradient_checkpointing"),
+_TRAINING_DEFAULTS: dict[str, dict[str, Any]] = {
+    "paper": PAPER_DEFAULTS,
+    "features": {"validation_share": 0},
+    "bag": {"controller_rate": 0},  # No loss can make counts sparser.
 }
-# All that fitting behaviours alone takes, of the settings of the model and of training.
-_OF_BEHAVIOURS = (
-    *("recipe", "backbone", "revision", "layer", "context_tokens", "step_tokens", "carried_tokens", "layout"),
-    *("behaviours", "behaviours_only", "unit_norm", "max_active"),
-    *("minutes", "seed", "validation_share", "micro_batch_tokens"),
-)
-# These shape no weight, so they may differ from those of the initial model.
+"""Where an architecture's training differs from that of `frozen`."""
+_TRAINS_FEATURES = ("minutes", "seed", "validation_share", "micro_batch_tokens")
+"""All that the architecture `features` takes of the settings of training."""
 _FREE_ON_INIT = ("backbone", "revision", "noise", "max_active", "context_tokens", "carried_tokens")
+"""These shape no weight, so they may differ from those of the initial model."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +33,10 @@ class Settings:
     training: TrainConfig
     reading: ReadOptions
     runtime: Runtime
+
+
+def _require_valid(values: Mapping[str, Any], origin: str = "Settings") -> None:
+    typed(values, ModelSettings, TrainConfig, ReadOptions, Runtime, origin=origin)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -54,8 +48,22 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise SSAEError(f"{path} is not valid TOML: {error}.") from None
     if tables := [name for name, value in values.items() if isinstance(value, dict)]:
         raise SSAEError(f"{path}: settings stand at the top level. Remove the line [{tables[0]}].")
-    typed(values, Settings, origin=str(path))
+    _require_valid(values, str(path))
     return values
+
+
+def _spelled_out(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values`, in which a shorthand for an architecture has become `architecture`."""
+    values = dict(values)
+    named = {values.pop("architecture", None), values.pop("recipe", None)}
+    if values.pop("behaviours_only", False):
+        named = named - {"frozen"} | {"features"}
+    if values.pop("bag_of_tokens", False):
+        named = named - {"frozen"} | {"bag"}
+    named.discard(None)
+    if len(named) > 1:
+        raise SSAEError(f"The settings name several architectures: {' and '.join(sorted(named))}. Give one.")
+    return values | {"architecture": named.pop()} if named else values
 
 
 def given_settings(
@@ -64,56 +72,58 @@ def given_settings(
     """What the user set, in whichever way."""
     if preset and preset not in PRESETS:
         raise SSAEError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-    given = PRESETS.get(preset or "", {}) | (_read_toml(Path(config)) if config else {}) | plain(overrides)
-    typed(given, Settings)
-    return given
+    _require_valid(overrides)
+    in_file = _read_toml(Path(config)) if config else {}
+    return PRESETS.get(preset or "", {}) | _spelled_out(in_file) | _spelled_out(plain(overrides))
 
 
-def defaults(recipe: str) -> dict[str, Any]:
-    """The default of each setting of the model and of training, under a recipe."""
-    return asdict(ModelConfig()) | asdict(TrainConfig()) | (PAPER_DEFAULTS if recipe == "paper" else {})
+def _taken_by(architecture: str) -> set[str]:
+    """The settings of the model and of training that mean something to an architecture."""
+    if architecture == "features":
+        training = set(_TRAINS_FEATURES)
+    else:
+        training = set(field_names(TrainConfig))
+        training.remove("swap_share" if architecture == "paper" else "gradient_checkpointing")
+    return {"architecture", *field_names(CONFIGS[architecture]), *training}
 
 
-def _design(
-    given: Mapping[str, Any], usual: Mapping[str, Any], initial: ModelConfig | None
-) -> dict[str, Any]:
-    """The defaults that come with another design than the usual one. Settings that clash are refused."""
-    if given.get("behaviours_only") or (initial and initial.behaviours_only):
-        if initial:
-            raise SSAEError("Behaviour features are fitted in one go, so --init cannot train them further.")
-        for name in usual.keys() - _OF_BEHAVIOURS:
-            if given.get(name, usual[name]) != usual[name]:
-                raise SSAEError(f"{flag(name)} does not apply to --behaviours-only. Leave it out.")
-        if given.get("behaviours") == 0:
-            raise SSAEError("--behaviours-only needs --behaviours to be above 0.")
-        return BEHAVIOURS_ONLY_DEFAULTS
-    if given.get("bag_of_tokens"):
-        return {"controller_rate": 0}  # No loss can make counts sparser.
-    if given.get("role_clusters") and given.get("behaviours"):
-        raise SSAEError("Behaviour features take the place of role features. Leave --role-clusters out.")
-    return OLDER_DESIGN if "role_clusters" in given and "behaviours" not in given else {}
+def _require_applicable(given: Mapping[str, Any], architecture: str) -> None:
+    """A setting of another architecture is refused, unless it has the value that it has if left out."""
+    usual = asdict(ModelSettings()) | asdict(TrainConfig())
+    for name in given.keys() & usual.keys() - _taken_by(architecture):
+        if given[name] != usual[name]:
+            takers = " or ".join(other for other in get_args(Architecture) if name in _taken_by(other))
+            raise SSAEError(f"{flag(name)} applies to the architecture {takers}, and not to {architecture}.")
 
 
-def resolve(
-    given: Mapping[str, Any], initial: ModelConfig | None = None, resumed: Mapping[str, Any] | None = None
-) -> Settings:
-    """`resumed` are the settings that earlier work was done under. They outrank the defaults alone."""
-    inherited = asdict(initial) if initial else {}
+def _inherited(given: Mapping[str, Any], initial: ModelConfig) -> dict[str, Any]:
+    """The settings that come from the initial model. Those that shape its weights cannot be changed."""
+    if initial.architecture == "features":
+        raise SSAEError("The architecture `features` is fitted in one go, so --init cannot train it further.")
+    inherited = initial.as_record()
     for name, value in inherited.items():
         if given.get(name, value) != value and name not in _FREE_ON_INIT:
             raise SSAEError(
                 f"{flag(name)} is {given[name]}, but the initial model has {value}. Leave it out."
             )
     if "backbone" in given:
-        inherited.pop("revision", None)
-    recipe = given.get("recipe", inherited.get("recipe", "frozen"))
-    other = "paper" if recipe == "frozen" else "frozen"
-    usual = defaults(recipe)
-    for name in _ONLY_FOR[other]:
-        if given.get(name, usual[name]) != usual[name]:
-            raise SSAEError(f"{flag(name)} applies to --recipe {other} only.")
-    usual |= _design(given, usual, initial)
-    (settings,) = typed({**usual, **(resumed or {}), **inherited, **given}, Settings)
+        del inherited["revision"]
+    return inherited
+
+
+def resolve(
+    given: Mapping[str, Any], initial: ModelConfig | None = None, resumed: Mapping[str, Any] | None = None
+) -> Settings:
+    """`resumed` are defaults that earlier work was done under. They outrank today's defaults alone."""
+    chosen = {**(resumed or {}), **(_inherited(given, initial) if initial else {}), **given}
+    architecture = chosen.get("architecture", "frozen")
+    _require_applicable(given, architecture)
+    chosen = _TRAINING_DEFAULTS.get(architecture, {}) | chosen
+
+    def part(config: Any) -> Any:
+        return checked(config, {name: chosen[name] for name in field_names(config) if name in chosen})
+
+    settings = Settings(part(CONFIGS[architecture]), part(TrainConfig), part(ReadOptions), part(Runtime))
     if settings.training.min_sparsity_weight > settings.training.max_sparsity_weight:
         raise SSAEError("--min-sparsity-weight is above --max-sparsity-weight.")
     return settings

@@ -18,9 +18,7 @@ from ssae.device import choose_device, release_memory
 from ssae.files import PathLike
 from ssae.parallel import Group
 from ssae.runs import read_metrics
-from ssae.sae.bottleneck import bandwidth_bits
 from ssae.sae.checkpoint import SavedModel, locate
-from ssae.sae.frozen import FrozenNetwork
 from ssae.sae.model import SSAE
 from ssae.sae.paper import PaperNetwork
 from ssae.store.corpus import Corpus, Data, open_traces
@@ -33,7 +31,7 @@ from ssae.training.loop import Trainer
 from ssae.training.optimization import require_trackers
 from ssae.training.plan import Plan, fill_cache, make_plan, shuffled
 from ssae.training.presets import PAPER_ON_CPU
-from ssae.training.settings import Settings, defaults, given_settings, resolve
+from ssae.training.settings import Settings, given_settings, resolve
 from ssae.training.training_config import FREE_ON_RESUME
 
 _L1_TOLERANCE = 1.1  # A miss of less than a tenth is not worth a warning.
@@ -43,7 +41,7 @@ _L1_TOLERANCE = 1.1  # A miss of less than a tenth is not worth a warning.
 class TrainSummary:
     """What a finished training reports. It is saved in the model's provenance."""
 
-    recipe: str
+    architecture: str
     backbone: str
     features: int
     parameters: int
@@ -85,12 +83,12 @@ def train(
     given = given_settings(preset, config, settings)
     initial = locate(init) if init else None
     folder = TrainingFolder(Path(out))
-    chosen = resolve(given, initial.config if initial else None, folder.unrecorded())
+    chosen = resolve(given, initial.config if initial else None, folder.earlier_defaults())
     require_trackers(chosen.training.trackers)
     traces = open_traces(data, chosen.reading, answers=False)
     group = Group(device := choose_device(chosen.runtime.device))
-    if chosen.model.recipe == "paper" and device.type == "cpu":
-        chosen = resolve(PAPER_ON_CPU | given, initial.config if initial else None, folder.unrecorded())
+    if chosen.model.architecture == "paper" and device.type == "cpu":
+        chosen = resolve(PAPER_ON_CPU | given, initial.config if initial else None, folder.earlier_defaults())
 
     with torch.random.fork_rng(devices=[]):  # The caller's random state is left as it was.
         torch.manual_seed(chosen.training.seed)
@@ -125,7 +123,7 @@ class _Job:
     @cached_property
     def inputs(self) -> dict[str, Any]:
         """Everything that decides the trained weights."""
-        inputs = asdict(self.model.config) | asdict(self.config)
+        inputs = self.model.config.as_record() | asdict(self.config)
         inputs |= {"backbone": self.model.backbone.fingerprint, "data": self.corpus.text_digest}
         if self.model.config.layout == "native":
             inputs["text"] = self.corpus.whole_text_digest
@@ -136,7 +134,7 @@ class _Job:
         """`started` is the reading of the monotonic clock that the time budget counts from."""
         model, folder, group, runtime = self.model, self.folder, self.group, self.settings.runtime
         with group.writing(folder.path):
-            group.on_main(lambda: folder.begin(self.inputs, defaults(model.config.recipe)))
+            group.on_main(lambda: folder.begin(self.inputs))
             group.require_shared(folder.path)
             if group.on_main(lambda: folder.finished):
                 log.info("Training in %s has finished already.", folder.path)
@@ -164,7 +162,7 @@ class _Job:
         steps = fit_behaviours(model, sample, self.states, minutes and started + 60 * minutes)
         self.group.broadcast(model)
         summary = TrainSummary(
-            recipe=model.config.recipe,
+            architecture=model.config.architecture,
             backbone=model.config.backbone,
             features=model.features,
             parameters=sum(weight.numel() for weight in model.weights().values()),
@@ -216,10 +214,8 @@ class _Job:
         model = self.model
         sample = list(self._read(batches.calibration, "Calibrating"))
         model.calibrate(sample, torch.from_numpy(batches.token_counts))
-        if model.config.behaviours:
+        if model.bottleneck.behaviours:
             fit_behaviours(model, batches.behaviour_sample(), self.states)
-        elif isinstance(model, FrozenNetwork):
-            model.fit_roles(self._read(list(self.corpus.take(batches.role_sample)), "Fitting role features"))
 
     def _trainer(self, state: TrainerState, batches: Batches, metrics_bytes: int) -> Trainer:
         model, config = self.model, self.config
@@ -236,7 +232,7 @@ class _Job:
         if self.group.is_main:
             self._warn_if_not_sparse()
         summary = TrainSummary(
-            recipe=model.config.recipe,
+            architecture=model.config.architecture,
             backbone=model.config.backbone,
             features=model.features,
             parameters=trainer.optimization.parameters,
@@ -246,7 +242,7 @@ class _Job:
             epochs=state.update / batches.updates_per_epoch,
             minutes=state.seconds / 60,
             sparsity_weight=state.controller.weight,
-            bandwidth_bits=bandwidth_bits(self.config.l1_target, model.config.noise, model.features),
+            bandwidth_bits=model.bottleneck.bandwidth_bits(self.config.l1_target),
             validation=validation,
         )
         model.provenance["summary"] = asdict(summary)

@@ -1,11 +1,28 @@
 """How a model is trained. Free of torch, so that `--help` is quick."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Interval
 
+from ssae.sae.config import Architecture, FrozenConfig, PaperConfig
 from ssae.validation import Count, NonNegative, Positive, Share, Whole
+
+
+@dataclass(frozen=True)
+class ModelSettings(FrozenConfig, PaperConfig):
+    """The model. The defaults shown are those of `frozen`; each architecture takes the settings it has."""
+
+    architecture: Architecture = "frozen"  # type: ignore[misc]
+    """`frozen` trains a small encoder and decoder on the backbone's states. `features` fits the behaviour and
+    concept features alone, which takes one reading of the data and gives no decoder. `paper` fine-tunes two
+    copies of the backbone. `bag` is the baseline of `frozen`, whose code counts the step's tokens."""
+    recipe: Literal["frozen", "paper"] | None = None
+    """Another way to choose the architecture `frozen` or `paper`."""
+    behaviours_only: bool = False
+    """Another way to choose the architecture `features`."""
+    bag_of_tokens: bool = False
+    """Another way to choose the architecture `bag`."""
 
 
 @dataclass(frozen=True)

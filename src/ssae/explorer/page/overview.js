@@ -112,7 +112,7 @@ function overviewView(_, query) {
     h("p", `Each of ${count(store.steps)} reasoning steps, in ${count(store.traces)} `, link(url("traces"), "traces"),
       ", has a sparse code: a few of ", link(url("features"), `${count(store.features)} features`),
       data.decodes ? ", which say what the step adds to the question and the steps before it." : ", which say what the step does."),
-    h("p.soft", `${config.recipe ? `The ${config.recipe} recipe` : "A model"} on ${store.backbone}`,
+    h("p.soft", `${config.architecture ? `The ${config.architecture} architecture` : "A model"} on ${store.backbone}`,
       training?.epochs > 0 && `, trained on ${count(training.training_steps)} steps for ${fixed(training.epochs, 1)} epochs`, `. ssae ${data.version}.`),
     tiles(
       evaluation && [fixed(evaluation.nll), "NLL with the code", `${fixed(evaluation.nll_backbone)} from the backbone alone`],

@@ -16,7 +16,6 @@ from ssae.features.editing.continuing import continued
 from ssae.features.editing.edits import Edit, Name, Names, Overlap
 from ssae.features.explanation import BEHAVIOUR, Explanation, explanation_of
 from ssae.files import PathLike
-from ssae.sae.bottleneck import with_behaviours
 from ssae.sae.model import SSAE
 from ssae.traces import Trace
 
@@ -86,7 +85,7 @@ class StepEditor:
 
     def _with_behaviours(self, activations: Tensor) -> Tensor:
         code, norm = self._code_and_norm(self.original)
-        return with_behaviours((code * norm)[None], activations[None], self._model.config)[0]
+        return self._model.bottleneck.with_behaviours((code * norm)[None], activations[None])[0]
 
     def with_move(self, move: str) -> Tensor:
         """The code with the step's content, and the behaviours that the explanation has for `move`."""

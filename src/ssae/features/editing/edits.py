@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ssae.errors import SSAEError
 from ssae.features.explanation import BEHAVIOUR, Explanation
-from ssae.sae.behaviours_only import NO_DECODER
+from ssae.sae.features_only import NO_DECODER
 from ssae.sae.guidance import SWITCHED_ON
 from ssae.sae.network import Network
 

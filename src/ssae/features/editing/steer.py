@@ -20,7 +20,6 @@ from ssae.features.editing.editor import up_to, with_other_step
 from ssae.features.editing.edits import Edit, Name, Names, Overlap
 from ssae.features.explanation import BEHAVIOUR, Explanation, explanation_of
 from ssae.files import PathLike
-from ssae.sae.bottleneck import with_behaviours
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.model import SSAE
 from ssae.settings import Use
@@ -174,7 +173,7 @@ def _steered(
             if config.behaviours_of is not None
             else edits.typical_of(str(config.move), model, labels).expand(len(cases), -1)
         )
-        mixed = list(with_behaviours(_activations(encoded[: len(cases)]), wanted, model.config))
+        mixed = list(model.bottleneck.with_behaviours(_activations(encoded[: len(cases)]), wanted))
     for feature, count in Counter(feature for code in mixed for feature in edit.idle_in(code)).items():
         message = "Feature %d is not active in %d of %d steps, so this edit does nothing to them."
         log.warning(message, feature, count, len(mixed))

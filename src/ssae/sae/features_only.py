@@ -1,0 +1,46 @@
+"""The `features` architecture: the features that are fitted to whole steps, and no decoder of text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from ssae.backbone.batch import Batch
+from ssae.backbone.continuations import Continuations
+from ssae.backbone.head import Candidates
+from ssae.backbone.reading import Backbone
+from ssae.errors import SSAEError
+from ssae.sae.behaviours import USUAL_BEHAVIOURS, Behaviours, step_views
+from ssae.sae.config import FeaturesConfig
+from ssae.sae.network import Activations, StatesNetwork
+
+NO_DECODER = "The model has the architecture `features`, so it has no decoder to reconstruct steps with."
+
+
+class FeaturesNetwork(StatesNetwork):
+    decodes = False
+
+    def __init__(self, config: FeaturesConfig, backbone: Backbone) -> None:
+        if config.behaviours == 0:
+            raise SSAEError("The architecture `features` needs --behaviours to be above 0.")
+        behaviours = config.behaviours or USUAL_BEHAVIOURS
+        super().__init__(replace(config, behaviours=behaviours), backbone, behaviours)
+        self.add_group("behaviour", behaviours)
+        self.behaviours = Behaviours(backbone.middle_width, behaviours)
+
+    def activate_on(self, batch: Batch, states: Tensor) -> Activations:
+        values = self.behaviours(step_views(batch, states)) * (batch.sizes > 1)[:, None]
+        return Activations(values, torch.full_like(values, -1, dtype=torch.long))
+
+    def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> NoReturn:
+        raise SSAEError(NO_DECODER)
+
+    def predictor(
+        self, codes: Tensor, openings: Tensor, continue_with: Callable[[Any], Continuations]
+    ) -> NoReturn:
+        raise SSAEError(NO_DECODER)
+
+    def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
+        """There is nothing to set up beside the behaviours."""
