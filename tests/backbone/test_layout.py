@@ -7,6 +7,7 @@ from transformers import AutoTokenizer
 import tiny
 from ssae import Context, Step, Trace
 from ssae.backbone.layout import TokenLayout, by_length
+from ssae.traces import Message
 
 TEXT = st.text("ab 1+=.\né先🙂", max_size=40)
 
@@ -66,3 +67,15 @@ def test_a_later_window_repeats_the_latest_whole_steps_that_fit(layout, carried,
         trace_of("????", ["???"] * 30)
     )[1]
     assert later.parts.start[0] - 1 - later.question_tokens == repeated
+
+
+@pytest.mark.parametrize("words", [1, 5_000])
+def test_a_bounded_part_of_what_a_tool_said_is_read_before_a_step_and_is_in_no_part(layout, words):
+    said = (Message("tool", "a " * words + "b"),)
+    steps = (Step("1", context=said), Step("1+1"), Step("=", context=said))
+    windows = layout.lay_out(Trace("", "?", steps))
+    parts = [(window, part) for window in windows for part in window.parts]
+    assert [layout.text(window.ids[part.start : part.end]) for window, part in parts] == ["1", "1+1", "="]
+    window, part = parts[-1]
+    assert layout.text(window.ids[part.start - 2 : part.start - 1]).endswith("b")
+    assert all(len(window.ids) + 4 <= 64 and window.parts.end[-1] == len(window.ids) for window in windows)

@@ -5,6 +5,17 @@ from dataclasses import dataclass, field, replace
 
 from ssae.traces import Step, Trace
 
+HEARD_CHARACTERS = 600
+"""The backbone reads this much of what tools and the user said before a step, which may be whole files."""
+
+
+def heard_before(step: Step) -> str:
+    """The part of a step's `context` that the backbone reads: of a long one, its start and its end."""
+    text = "\n".join(f"{role.capitalize()}: {said}".rstrip() for role, said in step.context)
+    if len(text) <= HEARD_CHARACTERS:
+        return text
+    return f"{text[: HEARD_CHARACTERS * 2 // 3]} ... {text[-HEARD_CHARACTERS // 3 :]}"
+
 
 @dataclass(frozen=True)
 class Context:

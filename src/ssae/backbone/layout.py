@@ -1,7 +1,8 @@
 """Traces to token windows that fit the backbone.
 
 In the plain layout, which is here, the question and each step are tokenised separately and joined by one
-separator. `native` has the other layout. In both, where a window breaks depends on the context alone.
+separator. What a tool or the user said stands between two steps like another one, but belongs to no part.
+`native` has the other layout. In both, where a window breaks depends on the context alone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ssae.backbone.context import Context
+from ssae.backbone.context import Context, heard_before
 from ssae.errors import SSAEError
-from ssae.traces import Trace
+from ssae.traces import Step, Trace
 
 SEPARATOR = -1
 """Stands for the separator among token ids: a newline to the backbone, a learned vector in `paper`."""
@@ -167,9 +168,13 @@ class TokenLayout:
         windows, ids, parts = [], list(head), list[tuple[int, ...]]()
         for number, tokens in enumerate(tokenized):
             for offset in range(0, max(len(tokens), 1), self.part_tokens):
-                if len(ids) > self._room:
-                    windows.append(Window.of(ids, parts, len(head), is_cut))
-                    ids, parts = head + self._latest(ids[len(head) :], carried), []
+                heard = [] if offset else self._heard(trace.steps[number])
+                if len(ids) + len(heard) > self._room:
+                    if parts:
+                        windows.append(Window.of(ids, parts, len(head), is_cut))
+                    ids, parts = head + self._latest(ids[len(head) :] + heard, carried), []
+                else:
+                    ids += heard
                 ids += [SEPARATOR] * (offset == 0)
                 start = len(ids)
                 ids += tokens[offset : offset + self.part_tokens]
@@ -182,6 +187,9 @@ class TokenLayout:
         """The ids that a next step would follow. In the plain layout the last one is `SEPARATOR`."""
         last = self.lay_out(context.followed_by("A"))[-1]
         return last.ids[: last.parts.start[-1]]
+
+    def _heard(self, step: Step) -> list[int]:
+        return [SEPARATOR, *self.tokenize([heard_before(step)])[0]] if step.context else []
 
     def _shortened(self, question: list[int]) -> tuple[list[int], bool]:
         """The question's ids, without their middle if they are too many, and whether that is so."""

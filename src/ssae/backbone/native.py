@@ -8,6 +8,7 @@ separators. All of it is tokenised as one text, and steps are spans over those t
 - A step's separator is the white space after it, up to the last line break in that. The last token that holds
   any of the separator closes the step. A step without one, within a line, is closed by its last token.
 - Where the text ends with a step, the separator before that step is repeated after it.
+- What a tool or the user said before a step is a paragraph in front of it, and belongs to no step.
 """
 
 import re
@@ -19,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ssae.backbone.context import heard_before
 from ssae.backbone.layout import TokenLayout, Window, cut_at_tokens
 from ssae.traces import Step, Trace
 from ssae.traces.steps.markup import (
@@ -154,6 +156,16 @@ def _gaps(trace: Trace) -> list[str]:
     return [*gaps, rest if rest.strip() else (_matched(_SEPARATOR, rest) or separator) + "A"]
 
 
+def _with_heard(gap: str, step: Step) -> tuple[str, str, str]:
+    """The text before a step, cut where others spoke, with their words in the middle."""
+    if not step.context:
+        return gap, "", ""
+    *earlier, last = regions(gap)
+    cut = earlier[-1].end if earlier and last.thinking else len(gap.rstrip(" \t"))
+    line_break = "" if gap[:cut].endswith("\n") else "\n"
+    return gap[:cut] + line_break, heard_before(step), "\n\n" + gap[cut:]
+
+
 class NativeLayout(TokenLayout):
     """Lays traces out as the module describes. A later window repeats everything before the first step."""
 
@@ -229,7 +241,7 @@ class NativeLayout(TokenLayout):
         return [*windows, window(first, parts)]
 
     def _written(self, trace: Trace) -> list[str]:
-        """The whole text in pieces. The odd ones are the question and the steps."""
+        """The whole text in pieces. The odd ones are the question, and each step after what it heard."""
         gaps = _gaps(trace)
         if tags := self._tags:
             gaps = [tags.put_in(gap, number == 0) for number, gap in enumerate(gaps)]
@@ -238,16 +250,17 @@ class NativeLayout(TokenLayout):
         tag = tags.opens.strip() if tags else "<think>"
         if after.rstrip().endswith(tag) and gaps[0].lstrip().startswith(tag):
             after = after.rstrip().removesuffix(tag)
-        pieces = [before, trace.question, after + gaps[0]]
-        for step, gap in zip(trace.steps, gaps[1:], strict=True):
-            pieces += [_as_written(step, trace.text), gap]
-        return pieces
+        pieces = [before, trace.question]
+        for step, gap in zip(trace.steps, [after + gaps[0], *gaps[1:]], strict=False):
+            pieces += [*_with_heard(gap, step), _as_written(step, trace.text)]
+        return [*pieces, gaps[-1]]
 
     def _read(self, trace: Trace) -> _Reading:
         pieces = self._written(trace)
         text, edges = "".join(pieces), list(accumulate(map(len, pieces)))
         given = list(zip(edges[:-1:2], edges[1::2], strict=True))
-        # A control token that the question or a step spells stays text, so the text is cut apart inside it.
+        steps = given[2::2]
+        # A control token that any of those spells stays text, so the text is cut apart inside it.
         cuts = [0, *(found.start() + 1 for span in given for found in self._control.finditer(text, *span))]
         encoded = self.tokenizer(
             [text[start:end] for start, end in pairwise([*cuts, len(text)])],
@@ -262,7 +275,7 @@ class NativeLayout(TokenLayout):
         offsets[1:, 0] = np.minimum(
             offsets[1:, 0], offsets[:-1, 1]
         )  # Some tokenizers trim spaces off a span.
-        return _Reading(text, given[1:], ids, offsets, _token_spans(text, given[1:], offsets))
+        return _Reading(text, steps, ids, offsets, _token_spans(text, steps, offsets))
 
 
 def _token_spans(text: str, spans: list[tuple[int, int]], offsets: np.ndarray) -> list[tuple[int, int, int]]:
