@@ -64,6 +64,12 @@ def workbook(path, **sheets):
     return path
 
 
+def test_a_workbook_s_numbers_stay_numbers(tmp_path, read):
+    row = ROW | {"reward": 0.5, "passed": True, "note": " spaced "}
+    (trace,) = read_traces(workbook(tmp_path / "a.xlsx", Data=[list(row), list(row.values())]))
+    assert trace.metadata == {"reward": 0.5, "passed": True, "note": "spaced"}
+
+
 def test_a_workbook_s_table_is_found_below_titles_and_among_other_sheets(tmp_path, read):
     table = [["Results"], [], list(ROW), list(ROW.values()), []]
     assert read_traces(workbook(tmp_path / "a.xlsx", Notes=[["Hello"]], Data=table)) == read(ROW)

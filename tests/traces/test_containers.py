@@ -51,6 +51,8 @@ FILES = {
     "pandas": json.dumps({key: dict(enumerate(row[key] for row in ROWS)) for key in ROWS[0]}).encode(),
     "csv": table().encode(),
     "csv pasted from a chat": f"```csv\n{table()}```\n".encode(),
+    "lines pasted from a chat": f"```jsonl\n{LINES}```\n".encode(),
+    "array pasted from a chat": f"```json\n{json.dumps(ROWS, indent=1)}\n```".encode(),
     "excel unicode text": table("\t").encode("utf-16"),
     "excel": (
         "sep=;\nQuestion bank;;\n;;\n" + table(";", (" QUESTION", "Response ", "Gold")) + ";;\n"
@@ -114,6 +116,10 @@ def test_another_encoding_is_named_not_guessed(question, encoding, plain_rows, s
     with pytest.raises(SSAEError, match="--text-encoding"):
         read_traces(path)
     assert read_traces(path, text_encoding=encoding)[-1].question == question
+
+
+def test_a_stray_zero_byte_does_not_make_text_binary(saved):
+    assert read_traces(saved("question,gold\nWhy\0 so?,1\n"))[0].question == "Why\0 so?"
 
 
 def test_a_byte_order_mark_outranks_the_named_encoding(saved, read):

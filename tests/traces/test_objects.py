@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import ssae
 from ssae.errors import SSAEError
 from ssae.traces import ReadOptions, TraceReader, make_trace, read_traces
 
@@ -91,3 +92,9 @@ def test_an_endless_generator_is_read_only_as_far_as_needed():
 def test_other_objects_are_refused_with_the_cause(data, message):
     with pytest.raises(SSAEError, match=message):
         read_traces(data)
+
+
+def test_a_data_frame_is_encoded_like_its_file(trained, jsonl, tmp_path):
+    from_frame = ssae.encode(pd.DataFrame(ROWS), trained, tmp_path / "frame")
+    from_file = ssae.encode(jsonl(*ROWS), trained, tmp_path / "file")
+    assert list(from_frame.traces()) == list(from_file.traces()) != []

@@ -60,6 +60,14 @@ def test_a_growing_log_is_read_as_it_was_at_the_start(copied_size, jsonl, monkey
     assert len(read_traces(path)) == 2 * len(ROWS)
 
 
+def test_a_log_keeps_its_ids_as_it_grows(tmp_path):
+    path = tmp_path / "log.jsonl"
+    path.write_bytes(LINES[:1000])
+    before = read_traces(path)
+    path.write_bytes(LINES)
+    assert 0 < len(before) < len(ROWS) and read_traces(path)[: len(before)] == before
+
+
 def test_a_small_file_may_be_rewritten_between_passes(jsonl):
     reader = TraceReader(jsonl(*ROWS))
     first = list(reader)

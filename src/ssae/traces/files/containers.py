@@ -42,6 +42,7 @@ _UNREAD = {
 _HEAD_SIZE = 1_000_000
 _SENTENCE = re.compile(r"\A[^\t]*[.?!:$。？]\s*\Z")
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+(?:[{\[\]\"]|\Z))")
+_FENCE = re.compile(r"```\w*\s*")
 _JSON_LINE = re.compile(r'\{"|[{[]\s*\Z')
 
 
@@ -109,6 +110,9 @@ def _text_rows(lines: Iterator[Line], suffix: str, options: ReadOptions, notice:
     if not filled:
         return iter(())
     lines = chain(head, lines)
+    if _FENCE.fullmatch(filled[0]) and filled[1:] and _JSON_START.match(filled[1]):  # Pasted from a chat.
+        filled = [text for text in filled if not _FENCE.fullmatch(text)]
+        lines = (line for line in lines if not _FENCE.fullmatch(line.text))
     if _JSON_START.match(filled[0]):
         return json_rows(filled, lines, options, notice)
     options.report_unused(notice, "rows_field")

@@ -38,7 +38,7 @@ def read_lines(stream: io.BufferedReader, encoding: str | None) -> Iterator[Line
     """
     start = stream.peek(512)[:512]
     encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), encoding)
-    if not encoding and b"\0" in start:
+    if not encoding and 8 * start.count(0) > len(start):  # As in UTF-16 with no mark, or a binary file.
         raise SSAEError("This is not Parquet or UTF-8 text. If it is text, give its --text-encoding.")
     encoding = encoding or "utf-8"
     invalid = f"is not valid {encoding.upper()}. {_NAME_IT}"
