@@ -46,7 +46,7 @@ SHOP = "A shop has 8 boxes of 6 eggs and breaks 3. How many eggs are left?"
     ],
 )
 def test_an_equation_is_false_only_if_it_claims_what_does_not_hold(text, false):
-    assert list(false_equations(text)) == false
+    assert [found.text for found in false_equations(text)] == false
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_an_equation_is_false_only_if_it_claims_what_does_not_hold(text, false):
         ("8 * 6 = 48.\n8 - 3 = 5.\nThe answer is 5.", "result unused", "Step 0 works out 48"),
         ("8 * 6 = 48.\n48 - 3 = 45.\nThe answer is 54.", "answer that is not the last result", "54"),
         ("8 * 6 = 48.\nHowever, 48 - 3 = 45.\nThe answer is 45.", "objection", 'Step 1 says "However"'),
-        ("6 - 8 = -2.\n3 * 2 = 6 eggs.\nThat is all.", "negative result", "Step 0 gets -2"),
+        ("6 - 8 = -2.\n3 * 2 = 6 eggs.\nThat is all.", "negative result", "In step 0, 6 - 8 is -2"),
     ],
 )
 def test_a_concern_says_what_is_odd_and_where(solution, kind, words):

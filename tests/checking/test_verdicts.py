@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import ssae
 import tiny
 from ssae.checking.checker.checker import TRAIN_ONE, Checker, Opinion
+from ssae.checking.checker.concerns import concerns_of
 from ssae.checking.false_calculations import REACH, slips
 from ssae.checking.verdicts import verdict_of
 
@@ -44,7 +46,7 @@ def test_a_slip_is_corrected_if_it_is_rejected_and_not_used_again(later, correct
 
 def test_a_slip_may_be_corrected_within_its_step_and_may_be_a_fraction():
     (slip,) = slips(trace("So 1/2 + 1/3 = 2/5. Wait, it is 5/6.", "The answer is 5/6."))
-    assert slip.sentence == "1/2 + 1/3 is 5/6, not 2/5, but the trace corrects that at once."
+    assert slip.sentence == "1/2 + 1/3 is 5/6, not 2/5, but the same step then mentions the right number."
     assert fates(slips(trace("So 1/2 + 1/3 = 2/5.", "Oops, a typo before.", "It is 2/5."))) == [
         (0, "stands", None)
     ]
@@ -77,6 +79,59 @@ def test_moves_are_asked_for_only_around_a_slip_that_is_open():
     assert asked == [list(range(len(FILLER), len(FILLER) + REACH + 1))]
 
 
+def lines_run(job):
+    """A measure of work that does not depend on the machine."""
+    count, earlier, source = 0, sys.gettrace(), ssae.__path__[0]
+
+    def count_line(frame, event, argument):
+        nonlocal count
+        count += 1
+        return count_line
+
+    sys.settrace(lambda frame, *_: count_line if frame.f_code.co_filename.startswith(source) else None)
+    try:
+        job()
+    finally:
+        sys.settrace(earlier)
+    return count
+
+
+LOOPS = {
+    "the same": lambda n: [SLIP] * n,
+    "within one step": lambda n: [" ".join([SLIP] * n)],
+    "each from the last": lambda n: [f"So {900 + 7 * k} + 2 = {907 + 7 * k}." for k in range(n)],
+    "taken back each time": lambda n: [SLIP, "Wait, no."] * n,
+    "each one new": lambda n: [f"So {900 + 20 * k} + 2 = {907 + 20 * k}." for k in range(n)],
+}
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+def test_the_work_on_thinking_that_loops_grows_with_its_length_and_no_faster(kind):
+    def work(count):
+        looping, found = trace(*LOOPS[kind](count)), []
+        lines = lines_run(lambda: (found.extend(slips(looping)), concerns_of(looping)))
+        assert len(found) == count
+        return lines
+
+    assert work(160) < 5 * work(40)
+
+
+def test_the_thinking_model_reads_only_the_start_of_a_loop_that_stands():
+    asked = []
+    found = slips(trace(*[SLIP] * 500, "It is 51."), lambda steps: asked.extend(steps) or {})
+    assert [slip.fate for slip in found] == ["stands"] * 500 and 0 < len(asked) < 50
+
+
+def test_a_loop_of_guesses_is_cleared_to_its_end():
+    found = slips(trace(*[SLIP] * 50, "It is 51."), lambda steps: dict.fromkeys(steps, ("explore",)))
+    assert {slip.fate for slip in found} == {"guess"}
+
+
+def test_a_result_is_followed_however_long_it_is_used():
+    found = slips(trace(SLIP, *["There are 48."] * 500, "Oops.", "It is 51."))
+    assert found[0].sentence == '44 + 6 is 50, not 48, but step 501 says "Oops".'
+
+
 def opinion(level, unfamiliar=None, concerns=()):
     return Opinion(level, 0.07, 1, unfamiliar, concerns)
 
@@ -90,7 +145,7 @@ CORRECTED = trace(SLIP, "Wait, 44 + 6 = 50.", "It is 50.")
     [
         (CLEAN, opinion("passed"), "passed", None, "does not prove"),
         (CLEAN, opinion("suspect"), "suspect", 1, "The only reason is the checker's score"),
-        (CLEAN, opinion("wrong", concerns=("It is odd.",)), "wrong", 1, "It is odd. Up to 7% of right"),
+        (CLEAN, opinion("wrong", concerns=("It is odd.",)), "wrong", 1, "It is odd. Up to 7% of the"),
         (CLEAN, opinion("wrong", "It is French."), "unknown", None, f"It is French. {TRAIN_ONE}"),
         (CLEAN, None, "unknown", None, "no checker"),
         (replace(CLEAN, cut_off=True), opinion("wrong"), "unknown", None, "cut off"),
@@ -98,8 +153,8 @@ CORRECTED = trace(SLIP, "Wait, 44 + 6 = 50.", "It is 50.")
         (trace(SLIP, *FILLER, cut_off=True), None, "wrong", 0, "not 48."),
         (trace(SLIP, "So", cut_off=True), None, "unknown", None, "not 48."),
         (trace(SLIP, "So", cut_off=True, thinking=False), None, "wrong", 0, "not 48."),
-        (CORRECTED, opinion("passed"), "passed", None, "but the trace corrects that in step 1."),
-        (CORRECTED, opinion("wrong"), "suspect", 1, "corrects that"),
+        (CORRECTED, opinion("passed"), "passed", None, "but step 1 calculates it rightly."),
+        (CORRECTED, opinion("wrong"), "suspect", 1, "calculates it rightly"),
         (trace(*[SLIP] * 5), None, "wrong", 0, "It has 2 more such calculations."),
     ],
 )

@@ -77,7 +77,7 @@ def test_a_step_that_only_the_score_speaks_against_says_so(page, run, served, mo
     page.get_by_label("Solution").fill("She has some pens.\nSo she has a few.")
     page.get_by_role("button", name="Analyse").click()
     expect(page.get_by_label("Verdict")).to_contain_text("Verdict: suspect at step 1")
-    expect(page.get_by_label("Verdict")).to_contain_text("Up to 25% of right solutions")
+    expect(page.get_by_label("Verdict")).to_contain_text("Up to 25% of the right solutions")
     expect(page.locator("li.suspect")).to_contain_text("The only reason is the checker's score.")
 
 

@@ -180,7 +180,7 @@ def test_a_corrected_slip_is_found_from_the_overview_and_leads_to_its_correction
     page.get_by_role("link", name="long", exact=True).click()
     verdict = page.get_by_label("Verdict")
     expect(verdict).to_contain_text("unknown")
-    expect(verdict).to_contain_text("4000 + 6 is 4006, not 4008, but the trace corrects that in step 503.")
+    expect(verdict).to_contain_text("4000 + 6 is 4006, not 4008, but step 503 calculates it rightly.")
     verdict.get_by_role("link", name="step 503").press("Enter")
     expect(page.locator(".chosen .step")).to_have_text("No, 4000 + 6 = 4006.")
 

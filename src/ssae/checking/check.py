@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +14,13 @@ from scipy import special
 
 from ssae import bundled
 from ssae.checking.checker.checker import Checker, Opinion, find_checker, require_checker
+from ssae.checking.checker.concerns import Concern, all_concerns
 from ssae.checking.checker.first_errors import NONE, labelled_error, score_errors, suspect
-from ssae.checking.false_calculations import Acts, Slip, slips
+from ssae.checking.false_calculations import Slip, StepMoves, slips
 from ssae.checking.probes.probing import FirstErrors
-from ssae.checking.step_moves import ActReader, acts_in
+from ssae.checking.step_moves import ActReader, moves_in
 from ssae.checking.steps.readings import Reading, steps_with_text
-from ssae.checking.steps.signals import CONCERNS, SIGNALS
+from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
 from ssae.files import PathLike
@@ -35,11 +38,19 @@ if TYPE_CHECKING:
 
 _REASONS = 3
 _OF_SLIPS = ("false calculation", "false calculation earlier")
+_SHOWN_AS = {
+    "broken result": "broken result",
+    "negative result": "negative result",
+    "false equation": "false equation",
+    "answer that ignores numbers of the question": "number left out",
+    "answer that is not the last result": "answer that is not the last result",
+}
+"""For a signal that a user can check, the kind of concern whose sentences say what it saw."""
 
 
 @dataclass(frozen=True)
 class Reason:
-    """A feature or a signal, and what it adds to the log-odds that a step is right."""
+    """A feature or another input of the checker, and what it adds to the log-odds that a step is right."""
 
     feature: int | None
     label: str | None
@@ -50,10 +61,10 @@ class Reason:
 class CheckedStep:
     features: tuple[Reason, ...]
     signals: tuple[Reason, ...]
-    """The features and the signals that weighed most. A signal is weighed against its usual value."""
+    """The features and the other inputs that weighed most, the latter against their usual values."""
     false_calculations: tuple[str, ...]
     concerns: tuple[str, ...] = ()
-    """Sentences on the signals that lowered its score, for those that a user can check."""
+    """Sentences on what lowered its score, where that is certain from the text."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,11 @@ def _heaviest(terms: np.ndarray) -> list[tuple[int, float]]:
 
 
 def _checked_step(
-    signals: np.ndarray, feature_terms: np.ndarray, signal_terms: np.ndarray, explanation: Explanation | None
+    signals: np.ndarray,
+    feature_terms: np.ndarray,
+    signal_terms: np.ndarray,
+    explanation: Explanation | None,
+    concerns: Sequence[Concern],
 ) -> CheckedStep:
     features = [
         (n, explanation[n].label if explanation else None, weight) for n, weight in _heaviest(feature_terms)
@@ -87,11 +102,13 @@ def _checked_step(
     lowering = [
         SIGNALS[n] for n in np.argsort(signal_terms, kind="stable") if signal_terms[n] < 0 < signals[n]
     ]
+    sentence_of = {concern.kind: concern.sentence for concern in reversed(concerns) if concern.sentence}
+    sentences = [sentence_of[_SHOWN_AS[name]] for name in lowering if _SHOWN_AS.get(name) in sentence_of]
     return CheckedStep(
         features=tuple(Reason(*feature) for feature in features),
         signals=tuple(Reason(None, SIGNALS[n], weight) for n, weight in _heaviest(signal_terms)),
         false_calculations=(),
-        concerns=tuple(CONCERNS[name] for name in lowering if name in CONCERNS)[:_REASONS],
+        concerns=tuple(sentences[:_REASONS]),
     )
 
 
@@ -102,10 +119,17 @@ def _unscored(trace: Trace) -> Checked:
 def _scored(reading: Reading, checker: Checker, explanation: Explanation | None) -> Checked:
     blank, probe = _unscored(reading.trace), checker.probe_for(reading.trace.question)
     scores, steps = list(blank.step_scores), list(blank.steps)
-    logits, terms = probe.logits(reading.codes, reading.signals), probe.terms(reading.codes, reading.signals)
+    logits = probe.logits(reading.codes, reading.signals)
+    of_features, of_signals = probe.terms(reading.codes, reading.signals)
+    concerns_at = defaultdict(list)
+    for concern in all_concerns(reading.trace):
+        concerns_at[concern.step].append(concern)
     for row, number in enumerate(reading.step_numbers):
         scores[number] = float(special.expit(logits[row]))
-        steps[number] = _checked_step(reading.signals[row], terms[0][row], terms[1][row], explanation)
+        concerns = concerns_at[number] + concerns_at[None]
+        steps[number] = _checked_step(
+            reading.signals[row], of_features[row], of_signals[row], explanation, concerns
+        )
     likeliest = suspect(logits)
     first_error = reading.step_numbers[likeliest.step] if likeliest.odds > probe.threshold else NONE
     return Checked(reading.trace, tuple(scores), first_error, tuple(steps))
@@ -113,9 +137,8 @@ def _scored(reading: Reading, checker: Checker, explanation: Explanation | None)
 
 def _with_verdict(checked: Checked, found: tuple[Slip, ...], opinion: Opinion | str | None) -> Checked:
     steps = list(checked.steps)
-    for slip in found:
-        false = (*steps[slip.step].false_calculations, slip.calculation)
-        steps[slip.step] = replace(steps[slip.step], false_calculations=false)
+    for number, in_step in groupby(found, lambda slip: slip.step):
+        steps[number] = replace(steps[number], false_calculations=tuple(slip.calculation for slip in in_step))
     verdict, step, reasons = verdict_of(checked.trace, found, opinion)
     return replace(
         checked, steps=tuple(steps), verdict=verdict, verdict_step=step, reasons=reasons, slips=found
@@ -126,14 +149,14 @@ def checked_trace(
     stored: StoredTrace,
     checker: Checker | None,
     explanation: Explanation | None = None,
-    acts: Acts | None = None,
+    acts: StepMoves | None = None,
 ) -> Checked:
     """Check one trace of `Inputs.encoded(logprobs=True)`; without a checker, only its calculations.
 
     The explanation names the features. `acts` gives moves and marks where `stored` has none.
     """
     trace = stored.trace
-    found = slips(trace, lambda steps: acts_in(stored.rows) or (acts(steps) if acts else {}))
+    found = slips(trace, lambda steps: moves_in(stored.rows) or (acts(steps) if acts else {}))
     if checker is None or not steps_with_text(trace):
         return _with_verdict(_unscored(trace), found, None)
     reading = Reading.of(stored)
@@ -152,7 +175,7 @@ def _open(data: Data, model: SSAE | PathLike | None, probe: PathLike | None, use
 
 
 def _sparing(
-    inputs: Inputs, checker: Checker, labels: Explanation | None, acts: ActReader
+    inputs: Inputs, checker: Checker, labels: Explanation | None, step_moves: ActReader
 ) -> Iterator[Checked]:
     """The backbone reads only the traces whose verdict can depend on it, and those with labelled steps."""
     spared, wanted = {}, []
@@ -165,9 +188,11 @@ def _sparing(
     scored = inputs.encoded(wanted, logprobs=True)
     for number, trace in inputs.numbered():
         if number in spared:
-            yield _with_verdict(_unscored(trace), slips(trace, partial(acts, number, trace)), spared[number])
+            yield _with_verdict(
+                _unscored(trace), slips(trace, partial(step_moves, number, trace)), spared[number]
+            )
         else:
-            yield checked_trace(next(scored), checker, labels, partial(acts, number, trace))
+            yield checked_trace(next(scored), checker, labels, partial(step_moves, number, trace))
 
 
 def check_each(
@@ -182,12 +207,12 @@ def check_each(
     """As `check`, but yield each result as soon as it is ready."""
     (use,) = typed(settings, Use)
     inputs = _open(data, model, probe, use)
-    checker, acts = require_checker(inputs, probe), ActReader(inputs)
+    checker, step_moves = require_checker(inputs, probe), ActReader(inputs)
     labels = find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), explanation)
     if not score_unknown:
-        return _sparing(inputs, checker, labels, acts)
+        return _sparing(inputs, checker, labels, step_moves)
     return (
-        checked_trace(stored, checker, labels, partial(acts, stored.number, stored.trace))
+        checked_trace(stored, checker, labels, partial(step_moves, stored.number, stored.trace))
         for stored in inputs.encoded(logprobs=True)
     )
 

@@ -1,4 +1,4 @@
-"""The moves and marks of the few steps that decide whether a trace stands by a slip."""
+"""The moves and marks of the few steps that decide whether a trace stands by a false calculation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ _LEAD_IN = 3
 """The steps before a stretch that `think-small` reads as its context."""
 
 
-def acts_in(rows: pa.Table) -> dict[int, frozenset[str]]:
+def moves_in(rows: pa.Table) -> dict[int, frozenset[str]]:
     """Each step's move and marks, from one trace's rows of a store. It is empty if the store has none."""
     if "move" not in rows.column_names:
         return {}
@@ -47,7 +47,7 @@ class ActReader:
     def __call__(self, number: int, trace: Trace, steps: Sequence[int]) -> dict[int, frozenset[str]]:
         """Those of `steps` in `trace`, which has this `number` in the data."""
         if isinstance(self._traces, StoredTraces) and self._traces.store.info.head:
-            return acts_in(next(self._traces.store.encoded([number])).rows)
+            return moves_in(next(self._traces.store.encoded([number])).rows)
         if self._thinking_model is None:
             return {}
         read = sorted({n for step in steps for n in range(max(step - _LEAD_IN, 0), step + 1)})
@@ -55,4 +55,4 @@ class ActReader:
         (stored,) = Inputs.open(
             [Trace(trace.id, trace.question, stretch)], self._thinking_model, self._use
         ).encoded()
-        return {read[place]: acts for place, acts in acts_in(stored.rows).items()}
+        return {read[place]: names for place, names in moves_in(stored.rows).items()}

@@ -1,4 +1,4 @@
-"""A trace's verdict, from its slips and the checker's opinion, with reasons that a user can act on."""
+"""A trace's verdict, from its false calculations and the checker's opinion, with the reasons."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -10,6 +10,7 @@ from ssae.traces import Trace
 Verdict = Literal["wrong", "suspect", "passed", "unknown"]
 
 _NO_CHECKER = "The model has no checker, so only the calculations were checked."
+_SCORE_ALONE = "The only reason is the checker's score: it can point to nothing certain in the text."
 _MOST_SLIPS = 3  # Of each fate, among the reasons. `Checked.slips` has all.
 
 
@@ -22,21 +23,20 @@ class Finding(NamedTuple):
 def _listed(slips: Sequence[Slip]) -> list[str]:
     sentences = [f"In step {slip.step}, {slip.sentence}" for slip in slips[:_MOST_SLIPS]]
     more = len(slips) - _MOST_SLIPS
-    return sentences + [f"It has {more:,} more such {'calculation' if more == 1 else 'calculations'}."] * (
-        more > 0
-    )
+    if more > 0:
+        sentences.append(f"It has {more:,} more such {'calculation' if more == 1 else 'calculations'}.")
+    return sentences
 
 
 def _of_checker(opinion: Opinion, level: Verdict) -> list[str]:
     if level == "passed":
-        return ["Neither the calculations nor the checker speak against it. That does not prove it right."]
+        return ["The checker finds too little against it. That does not prove it right."]
     found = f"The checker finds step {opinion.step} the likeliest to be the first wrong one."
-    why = opinion.concerns or [
-        "The only reason is the checker's score: no calculation or number gives it away."
-    ]
-    has_rate = opinion.false_alarms is not None and level == opinion.level
-    rate = [f"Up to {opinion.false_alarms:.0%} of right solutions score as badly."] if has_rate else []
-    return [found, *why, *rate]
+    reasons = [found, *(opinion.concerns or [_SCORE_ALONE])]
+    if opinion.false_alarms is not None and level == opinion.level:
+        rate = f"{opinion.false_alarms:.0%}"
+        reasons.append(f"Up to {rate} of the right solutions it learned from score as badly.")
+    return reasons
 
 
 def verdict_of(trace: Trace, slips: Sequence[Slip], opinion: Opinion | str | None) -> Finding:
@@ -51,11 +51,8 @@ def verdict_of(trace: Trace, slips: Sequence[Slip], opinion: Opinion | str | Non
         why = "The trace was cut off, so how it would have ended is not known."
         return Finding("unknown", None, (why, *_listed(standing), *harmless))
     if opinion is None:
-        why = (
-            _NO_CHECKER
-            if any(step.text.strip() for step in trace.steps)
-            else "The trace has no steps with text."
-        )
+        has_text = any(step.text.strip() for step in trace.steps)
+        why = _NO_CHECKER if has_text else "The trace has no steps with text."
         return Finding("unknown", None, (why, *harmless))
     if unfamiliar := opinion if isinstance(opinion, str) else opinion.unfamiliar:
         return Finding("unknown", None, (unfamiliar, *harmless, TRAIN_ONE))

@@ -1,6 +1,6 @@
 """`ssae check`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -16,11 +16,13 @@ from ssae.console import log, printable
 from ssae.errors import SSAEError
 
 if TYPE_CHECKING:
-    from ssae.checking.check import Checked
+    from ssae.checking.check import Checked, CheckedStep
 
 _STYLES = {"wrong": "red", "suspect": "yellow", "passed": "green", "unknown": "default"}
 _MOST_STEPS = 20
 """Of a longer trace, only the steps that the verdict speaks of are shown."""
+_MOST_FALSE = 20
+"""So many false calculations of a trace are shown. --json has all."""
 _QUESTION_LETTERS = 400
 
 
@@ -40,28 +42,34 @@ class Check(CheckerCommand):
     checker. That changes no verdict, and saves minutes on long thinking."""
 
 
-def _notes(result: "Checked", number: int, all_reasons: bool) -> Iterator[str]:
-    yield from (slip.sentence for slip in result.slips if slip.step == number)
-    if all_reasons:
-        step = result.steps[number]
-        yield from step.concerns
-        lowering = [f"{one.feature} {one.label or ''}".strip() for one in step.features if one.weight < 0]
-        if lowering:
-            yield f"These features lowered its score: {'; '.join(lowering)}."
+def _what_lowered(step: "CheckedStep") -> Iterator[str]:
+    yield from step.concerns
+    if lowering := [f"{one.feature} {one.label or ''}".strip() for one in step.features if one.weight < 0]:
+        yield f"These features lowered its score: {'; '.join(lowering)}."
 
 
 def _steps(result: "Checked", all_reasons: bool) -> Table:
     has_scores = any(score is not None for score in result.step_scores)
-    table = Table("", "step", "P(correct)" * has_scores, "", box=None, header_style="dim")
+    table = Table("", "step", "P(correct)" if has_scores else "", "", box=None, header_style="dim")
     table.columns[-1].overflow = "fold"
-    named = {result.verdict_step, *(n for slip in result.slips for n in (slip.step, slip.corrected_at))}
+    named, notes = {result.verdict_step}, defaultdict(list)
+    for slip in sorted(result.slips, key=lambda slip: slip.fate != "stands")[:_MOST_FALSE]:
+        named |= {slip.step, slip.corrected_at}
+        notes[slip.step].append(slip.sentence)
     shows_all = all_reasons or (len(result.steps) <= _MOST_STEPS and (has_scores or result.slips))
     for number, (step, score) in enumerate(zip(result.trace.steps, result.step_scores, strict=True)):
-        if shows_all or number in named:
-            notes = ((printable(f"\n{note}"), "dim") for note in _notes(result, number, all_reasons))
-            is_meant, chance = number == result.verdict_step, "" if score is None else f"{score:.2f}"
-            cells = (">" * is_meant, str(number), chance, Text.assemble(printable(step.text), *notes))
-            table.add_row(*cells, style=_STYLES[result.verdict] if is_meant else None)
+        if not shows_all and number not in named:
+            continue
+        if all_reasons:
+            notes[number] += _what_lowered(result.steps[number])
+        text = Text.assemble(
+            printable(step.text), *((printable(f"\n{note}"), "dim") for note in notes[number])
+        )
+        chance = "" if score is None else f"{score:.2f}"
+        if number == result.verdict_step:
+            table.add_row(">", str(number), chance, text, style=_STYLES[result.verdict])
+        else:
+            table.add_row("", str(number), chance, text)
     return table
 
 
@@ -70,13 +78,17 @@ def _show(result: "Checked", reasons: list[str], all_reasons: bool) -> None:
     title = Text.assemble(
         printable(f"Trace {trace.id}: "), (result.verdict, _STYLES[result.verdict]), style="bold"
     )
-    title.append("" if result.verdict_step is None else f" at step {result.verdict_step}")
-    title.append(" (cut off)" * trace.cut_off)
-    question = Text(
-        printable(trace.question[:_QUESTION_LETTERS] + "…" * (len(trace.question) > _QUESTION_LETTERS)), "dim"
-    )
-    why = Text(printable(" ".join(reasons)))
-    Console().print(Group(title, why, question, *[table] * bool(table.rows), ""))
+    if result.verdict_step is not None:
+        title.append(f" at step {result.verdict_step}")
+    if trace.cut_off:
+        title.append(" (cut off)")
+    question = trace.question
+    if len(question) > _QUESTION_LETTERS:
+        question = f"{question[:_QUESTION_LETTERS]}…"
+    parts: list[Text | Table] = [title, Text(printable(" ".join(reasons))), Text(printable(question), "dim")]
+    if table.rows:
+        parts.append(table)
+    Console().print(Group(*parts, ""))
 
 
 def _as_json(result: "Checked", with_reasons: bool) -> dict[str, Any]:

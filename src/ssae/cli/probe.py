@@ -30,6 +30,13 @@ class Probe(AnalysisCommand):
     judging: LLMConfig = LLMConfig()
 
 
+def _in_plain_words(name: str) -> str:
+    """An input of the checker, which stored results and --json know by a shorter name."""
+    return name.replace("signals", "log-probabilities, arithmetic").replace(
+        "concerns", "oddities in the text"
+    )
+
+
 def _show_table(table: "Table") -> None:
     rows = [
         {"input": row.input, "probe": row.probe}
@@ -56,7 +63,7 @@ def main(command: Probe, settings: Settings) -> None:
     for table in probing.tables:
         _show_table(table)
     rows = [
-        {"input": checker.input, "auroc": f"{checker.auroc:.3f}", "brier": checker.brier}
+        {"input": _in_plain_words(checker.input), "auroc": f"{checker.auroc:.3f}", "brier": checker.brier}
         | {"calibration error": checker.calibration_error}
         | ({"first error F1": f"{checker.first_errors.f1:.1f}"} if checker.first_errors else {})
         for checker in probing.checkers
@@ -65,7 +72,7 @@ def main(command: Probe, settings: Settings) -> None:
     if probing.verdicts:
         rows = [
             {
-                "input": row.input,
+                "input": _in_plain_words(row.input),
                 "right solutions": f"{row.false_alarms:.1f}",
                 "wrong solutions": f"{row.caught:.1f}",
             }

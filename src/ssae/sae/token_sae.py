@@ -1,8 +1,8 @@
 """The baseline: a token-level TopK SAE on the backbone states that the `frozen` encoder reads."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -10,10 +10,12 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor, nn
 
+from ssae.backbone.batch import States
+from ssae.backbone.layout import Window
 from ssae.console import log, progress
 from ssae.sae.blocks import Standardiser
 from ssae.sae.encoding import step_numbers
-from ssae.store.inputs import Inputs
+from ssae.sae.model import SSAE
 
 _ACTIVE = 32  # k, a usual choice for a TopK SAE.
 _BATCH = 512
@@ -23,6 +25,18 @@ _SAMPLE_BYTES = 2**29  # The states that it trains on are held in memory.
 _STANDARDISED_TOKENS = 20_000
 _IDLE_UPDATES = 40
 _AUXILIARY_WEIGHT = 1 / 32  # That of the AuxK loss in the TopK recipe.
+
+
+class StateReader(Protocol):
+    """Numbered traces, and a model whose backbone reads them."""
+
+    @property
+    def model(self) -> SSAE: ...
+
+    def read_states(
+        self, numbers: Iterable[int], title: str
+    ) -> Iterator[tuple[Sequence[Sequence[Window]], Sequence[Window], States]]:
+        """A chunk at a time: each trace's windows, all of them in order, and their states."""
 
 
 class TokenSAE(nn.Module):
@@ -65,7 +79,7 @@ class TokenCodes(NamedTuple):
     last: sparse.csr_array
 
 
-def _token_states(inputs: Inputs, traces: Sequence[int]) -> Iterator[tuple[Tensor, Tensor, int]]:
+def _token_states(inputs: StateReader, traces: Sequence[int]) -> Iterator[tuple[Tensor, Tensor, int]]:
     """A chunk at a time: the states [tokens, d] in order, the step of each, and the number of steps."""
     for by_trace, windows, states in inputs.read_states(traces, "Reading states"):
         lengths = np.concatenate([window.lengths for window in windows]).astype(np.int64)
@@ -75,7 +89,7 @@ def _token_states(inputs: Inputs, traces: Sequence[int]) -> Iterator[tuple[Tenso
         yield states.middle[token_rows], torch.from_numpy(steps.repeat(lengths)), steps[-1] + 1
 
 
-def train_token_sae(inputs: Inputs, traces: Sequence[int]) -> TokenSAE:
+def train_token_sae(inputs: StateReader, traces: Sequence[int]) -> TokenSAE:
     """Train on the step tokens of the traces with these numbers. It has no fewer features than the SSAE."""
     model, sample, generator = inputs.model, [], torch.Generator().manual_seed(0)
     for states, _, _ in _token_states(inputs, np.random.default_rng(0).permutation(traces).tolist()):
@@ -105,7 +119,7 @@ def train_token_sae(inputs: Inputs, traces: Sequence[int]) -> TokenSAE:
 
 
 @torch.no_grad()
-def token_codes(sae: TokenSAE, inputs: Inputs, traces: Sequence[int]) -> TokenCodes:
+def token_codes(sae: TokenSAE, inputs: StateReader, traces: Sequence[int]) -> TokenCodes:
     """The codes of all steps of the traces with these numbers, in order."""
     pooled, last = [], []
     for states, step, steps in _token_states(inputs, traces):

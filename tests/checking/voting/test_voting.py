@@ -83,9 +83,10 @@ def test_a_checker_that_is_not_known_to_help_leaves_the_vote_to_the_majority_and
     assert (asked.votes[0].answer, asked.notes) == ("2", ())
 
 
-def test_a_checker_of_version_1_votes_as_it_did_with_a_warning():
+def test_a_checker_of_steps_alone_leaves_the_vote_to_the_majority():
     found = vote(OUTVOTED, Scorer(None, None))
-    assert found.votes[0].answer == "2" and "may do harm" in found.notes[0]
+    assert found.votes[0].answer == "1" and "not known to prefer" in found.notes[0]
+    assert vote(OUTVOTED, Scorer(None, None), tau=0.8).votes[0].answer == "2"
     with pytest.raises(ssae.SSAEError, match="Run `ssae probe` again"):
         vote(OUTVOTED, Scorer(None, None), aggregate="concerns")
 

@@ -69,6 +69,33 @@ def test_the_listed_cases():
 
 
 NOT_FALSE = {
+    "long division": [
+        "45/7=6*7=42, remainder 3",
+        "45 / 7 = 6 * 7 = 42",
+        r"\frac{45}{7} = 3 \text{ is the remainder}",
+        "45 / 7 = 3 left over",
+        "10 + 5 leaves 1 when divided by 7.",
+        "4 * 5 = 6 modulo the prime.",
+    ],
+    "other operations": [
+        "5 ^ 3 = 6",
+        "12 ^ 10 ^ 1 = 7",
+        "In Boolean algebra, 1 + 1 = 1.",
+        "Their nim-sum is 5 + 3 = 6.",
+        "In GF(2), 1 + 1 = 0.",
+        "By concatenation, 12 + 3 = 123.",
+        "1 << 2 + 1 = 8",
+    ],
+    "labels": [
+        "18 heartbeats in 15 seconds * 4 (to make a minute) = 72 heartbeats",
+        "3 bags of 4 + 2 = 14",
+        "2 (hours) + 30 (minutes) = 150",
+        "4 (squared) + 3 = 19",
+        "2(length) + 2(width) = 20",
+        "2 (length) + 2 (width) = 20",
+        "2 * (price) + 3 + 4 = 20",
+        "10 (for 2 days) + 5 (for 1 day) = 25",
+    ],
     "units with powers": [
         "The volume is 2 m × 3 m × 4 m = 24 m³.",
         "3 cm^2 * 4 cm = 12 cm^3",
@@ -207,6 +234,12 @@ def test_what_may_be_right_or_is_not_claimed_is_not_false(kind):
 
 
 CORRECTIONS = {
+    "64 (total) - 27 (videos) - 19 (photos) = 0": "64 - 27 - 19 is 18, not 0",
+    "64 GB (total space) - 27 GB (Ana's videos) = 47 GB (left)": "64 - 27 is 37, not 47",
+    "118 (tickets) * $12 (price per ticket) = $1456": "118 × 12 is 1416, not 1456",
+    r"$8 (\text{cats}) + 5 (\text{dogs}) = 14$": "8 + 5 is 13, not 14",
+    "5 ^ 3 = 15": "5^3 is 125, not 15",
+    "45 / 7 = 5 * 7": "45 / 7 is about 6.42857, not 5 × 7",
     "There are 44 singers + 6 latecomers = 48 people.": "44 + 6 is 50, not 48",
     "The floor is 4 m × 5 m = 24 m².": "4 × 5 is 20, not 24",
     "Area = 6 * 7 = 48 cm^2.": "6 × 7 is 42, not 48",
@@ -245,6 +278,19 @@ def test_a_false_calculation_is_corrected_in_a_sentence():
 def test_the_question_may_name_the_base():
     assert not calculations("5 + 3 = 12")[0].holds
     assert not calculations("5 + 3 = 12", "Add 45 and 13 in base 6.")
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        ("What is the XOR of 5 and 3, plus 1?", "5 ^ 3 + 1 = 7"),
+        ("Define a * b = a + 2b. What is 3 * 4?", "3 * 4 = 11"),
+        ("If 1 + 4 = 5 and 2 + 5 = 12, what is 3 + 6?", "3 + 6 = 21"),
+    ],
+)
+def test_the_question_may_give_an_operator_another_meaning(question, text):
+    assert not calculations(text)[0].holds
+    assert not calculations(text, question)
 
 
 def test_a_calculation_knows_its_place_and_value():

@@ -51,7 +51,7 @@ class Opinion:
     unfamiliar: str | None
     """A sentence on how the trace is unlike those that the checker learned from."""
     concerns: tuple[str, ...]
-    """Sentences on what raised the trace's score. There are none if nothing can be named."""
+    """Sentences on what raised the trace's score. There are none if nothing is certain."""
 
 
 @dataclass(frozen=True)
@@ -132,8 +132,9 @@ class Checker(StoredRecord):
         inputs = with_steps(inputs_of(trace, concerns), logits)
         level, rate = probe.solutions.thresholds.level(inputs, probe.solutions.probe.score(inputs))
         weights = dict(zip(INPUTS, probe.solutions.probe.weights, strict=True))
-        heaviest = sorted((kind for kind in concerns if weights[kind] > 0), key=lambda kind: -weights[kind])
-        return Opinion(level, rate, step, unfamiliar, tuple(concerns[kind] for kind in heaviest[:_CONCERNS]))
+        heaviest = sorted(concerns, key=lambda kind: -weights[kind])
+        sentences = [sentence for kind in heaviest if weights[kind] > 0 and (sentence := concerns[kind])]
+        return Opinion(level, rate, step, unfamiliar, tuple(sentences[:_CONCERNS]))
 
 
 def _fits(probe: Linear, features: int) -> bool:

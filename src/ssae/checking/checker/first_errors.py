@@ -39,6 +39,7 @@ def labelled_error(labels: np.ndarray) -> float:
 
 
 def _f1(wrong_accuracy: np.ndarray, right_accuracy: np.ndarray) -> np.ndarray:
+    """ProcessBench's F1: the harmonic mean of two accuracies, not of precision and recall."""
     return 2 * wrong_accuracy * right_accuracy / np.maximum(wrong_accuracy + right_accuracy, 1e-12)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn import metrics
 
 from ssae.checking.probes.probing import Agreement
 from ssae.console import log
@@ -65,14 +66,12 @@ def agreement(judge_name: str, verdicts: np.ndarray, labels: np.ndarray) -> Agre
     said, truth = verdicts[both], labels[both]
     if len(set(truth)) < 2:
         return None
-    accuracy = (said == truth).mean()
-    by_chance = said.mean() * truth.mean() + (1 - said.mean()) * (1 - truth.mean())
     return Agreement(
         judge=judge_name,
         steps=len(truth),
         called_right=float(said.mean()),
-        accuracy=float(accuracy),
+        accuracy=float(metrics.accuracy_score(truth, said)),
         majority_accuracy=float(max(truth.mean(), 1 - truth.mean())),
-        balanced_accuracy=float((said[truth == 1].mean() + 1 - said[truth == 0].mean()) / 2),
-        kappa=float((accuracy - by_chance) / (1 - by_chance)),
+        balanced_accuracy=float(metrics.balanced_accuracy_score(truth, said)),
+        kappa=float(metrics.cohen_kappa_score(truth, said)),
     )

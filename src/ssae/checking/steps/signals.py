@@ -44,16 +44,6 @@ ARITHMETIC = (
 CLAIMS = ("false equation", "equations", "new numbers", "number that does not follow")
 SIGNALS = POSITION + LOGPROBS + ARITHMETIC + CLAIMS
 """Saved checkers have a weight for each, so their meanings are fixed."""
-CONCERNS = {
-    "operand from nowhere": "It calculates with a number that neither the question nor a step gave.",
-    "broken result": "A result is not a whole number, though all of the question's numbers are.",
-    "negative result": "A result is negative.",
-    "result unused": "It leaves an earlier result unused.",
-    "answer that ignores numbers of the question": "The answer ignores some numbers of the question.",
-    "answer that is not the last result": "The answer is not the result of the last calculation.",
-    "repeated calculation": "It repeats an earlier calculation.",
-}
-"""What a signal says of a step when it is above 0, for those that a user can check."""
 
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _WORDS = {word: number for number, word in enumerate(_SPELLED)}
@@ -134,13 +124,13 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
             not new and not found,
             is_whole and any(value.denominator > 1 and value > 1 for value in values),
             any(value < 0 for value in values),
-            bool(operands & used - _COMMON),
+            bool((operands & used) - _COMMON),
             bool(newly_used),
             len(unused_given) / max(len(given), 1),
             bool(found and unused_results),
             math.log1p(len(given)),
             bool(answer),
-            bool(answer) * min(len(given - mentioned), 2),
+            min(len(given - mentioned), 2) if answer else 0,
             bool(answer) and last_result is not None and last_result not in answer,
             bool(written & written_before),
         ]

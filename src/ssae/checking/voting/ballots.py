@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ssae.checking.steps.readings import steps_with_text
-from ssae.checking.voting.samples import Samples, SampleSummary
+from ssae.checking.voting.samples import Samples, Voter
 from ssae.console import Advance, log, progress
 from ssae.files import digest
 from ssae.traces import FOLDS, Trace, group_answers, question_hash, same_answer
@@ -68,7 +68,7 @@ class Ballots:
         # ABSTAINS points at the spare last entry.
         self._is_right = np.array([*map(same_answer, golds, self.answers), False])
 
-    def _add_pool(self, members: Sequence[SampleSummary], advance: Advance) -> Iterator[tuple[float, ...]]:
+    def _add_pool(self, members: Sequence[Voter], advance: Advance) -> Iterator[tuple[float, ...]]:
         """Note the pool's question and answers, and yield a ballot for each of its solutions."""
         pool, question = len(self), members[0].trace.question
         solved = sorted((m for m in members if steps_with_text(m.trace)), key=lambda member: member.rank)

@@ -15,7 +15,7 @@ from ssae.store.corpus import Spool
 from ssae.traces import Trace, question_hash, question_key
 
 
-class SampleSummary(NamedTuple):
+class Voter(NamedTuple):
     """A trace without its fields, and what a vote needs of those fields."""
 
     place: int
@@ -35,13 +35,13 @@ def _reward(value: Any) -> float:
         return np.nan
 
 
-def _sample(place: int, trace: Trace, config: VoteConfig) -> SampleSummary:
+def _sample(place: int, trace: Trace, config: VoteConfig) -> Voter:
     fields = trace.metadata
     # The fields tell copies of one text apart. `sample` is left out, because it is a place in the file.
     origin = repr(sorted((name, repr(value)) for name, value in fields.items() if name != "sample"))
     texts = [step.text for step in trace.steps]
     steps = tuple(replace(step, metadata={}) if step.metadata else step for step in trace.steps)
-    return SampleSummary(
+    return Voter(
         place,
         replace(trace, steps=steps, metadata={}),
         rank=digest([question_hash(trace.question), texts, repr(trace.answer), origin]),
@@ -79,7 +79,7 @@ class Samples:
     def traces(self, places: np.ndarray) -> Iterator[Trace]:
         return (self._spool[place].trace for place in places)
 
-    def pools(self) -> Iterator[list[SampleSummary]]:
+    def pools(self) -> Iterator[list[Voter]]:
         """Yield each question's samples, in the order of first mention. They need not be neighbours."""
         _, firsts, sizes = np.unique(self._keys, return_index=True, return_counts=True)
         by_question, ends = np.argsort(self._keys, kind="stable"), np.cumsum(sizes)

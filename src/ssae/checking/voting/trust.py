@@ -8,10 +8,6 @@ _UNPROVEN = (
     "`ssae probe` on pools that have gold answers, or weight by it all the same with --tau 0.8."
 )
 _UNLESS = " unless gold answers show a clear gain"
-_UNTESTED = (
-    "The checker is from before ssae measured whether it helps a vote, and it may do harm. "
-    "Run `ssae probe` again, or take the majority with --tau 0."
-)
 UNFAMILIAR = (
     "Questions whose solutions are unlike those that the checker learned from, so that its usual score "
     "leaves them to the majority: {count:,}."
@@ -22,6 +18,4 @@ def default_tau(checker: Checker, tunes: bool = False) -> tuple[float, str | Non
     """The tau that `checker` has earned, with a note. `tunes` says whether gold answers may change it."""
     if checker.votes_by:
         return USUAL_TAU, None
-    if checker.familiarity is None:  # Version 1 gives the votes that it always gave.
-        return USUAL_TAU, _UNTESTED
-    return 0.0, _UNPROVEN.format(unless=_UNLESS * tunes)
+    return 0.0, _UNPROVEN.format(unless=_UNLESS if tunes else "")

@@ -21,8 +21,9 @@ class VoteConfig:
     """A sample's weight is its score to this power; 0 is the plain majority. By default it is 0.8 if the
     checker is known to help and 0 if not, unless other questions' gold answers speak for another."""
     aggregate: Aggregate | None = None
-    """A solution's score: the mean, min, last or product of its steps' scores, that of the whole solution, or
-    that of the concerns in its text alone. By default the checker chooses, and it is tuned with tau."""
+    """A solution's score: the mean, min, last or product of its steps' scores, `solution` for one score of
+    the whole, or `concerns` for the same from its text alone, which runs no model. By default the checker
+    chooses, and it is tuned with tau."""
     author: tuple[str, ...] = ()
     """The fields that say who wrote a sample. Adds weighting by author as a baseline."""
     standardise: bool = False

@@ -22,7 +22,7 @@ function stepReasons(trace, number, stepLink) {
   const slips = slipsAt(trace, number), isOnlyScored = number === trace.verdict_step && !slips.some(({ fate }) => fate === "stands");
   const concerns = trace.steps[number].concerns ?? [];
   return [
-    ...slips.map(({ fate, sentence: text }) => fate === "stands" ? [h("span.bad", "False"), h("span.bad", text)] : ["A slip", sentence(text, stepLink)]),
+    ...slips.map(({ fate, sentence: text }) => fate === "stands" ? [h("span.bad", "False"), h("span.bad", text)] : ["False, but set aside", sentence(text, stepLink)]),
     isOnlyScored && [h("span.bad", "Likeliest first error"), concerns.join(" ") || "The only reason is the checker's score."]];
 }
 

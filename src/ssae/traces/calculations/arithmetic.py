@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, lru_cache
 from itertools import product
 
 from ssae.traces.calculations.assertions import is_asserted
-from ssae.traces.calculations.conventions import Equation, may_be_meant_otherwise
+from ssae.traces.calculations.conventions import Equation, Surroundings, may_be_meant_otherwise
 from ssae.traces.calculations.expressions import (
     CALCULATING,
     JOINING,
@@ -45,7 +46,7 @@ class Calculation:
     def span(self) -> slice:
         return slice(self.left[0].start, self.right[-1].end)
 
-    @property
+    @cached_property
     def stated(self) -> Fraction:
         """The value of the right side, in its plainest reading."""
         return readings(self.right)[0]
@@ -54,9 +55,10 @@ class Calculation:
     def result(self) -> str:
         """`value`, written as the right side is: as a percentage, a fraction or a decimal."""
         right, value = self.right, self.value
-        percent = "%" * (right[-1].kind == "percent")
+        percent = "%" if right[-1].kind == "percent" else ""
         is_scaled = any(token.text == "100" for token in self.left) and abs(value) > 1
-        value *= 100 if percent and not is_scaled else 1
+        if percent and not is_scaled:
+            value *= 100
         if value.denominator == 1:
             return (f"{value.numerator:,}" if "," in right[0].text else str(value)) + percent
         if right[0].kind == "fraction" or (is_tight(right) and right[1].text == "/"):
@@ -159,19 +161,19 @@ def _holds(equation: Equation) -> bool:
 
 
 def _equations(text: str, context: str) -> Iterator[Equation]:
-    tokens = tokens_of(text)
+    tokens, surroundings = tokens_of(text), Surroundings(text, context)
     for at, sign in enumerate(tokens):
         if sign.kind not in ("equals", "says"):
             continue
         earlier = tokens[max(at - _LONGEST_SIDE, 0) : at]
         left = _left(earlier) or (_line_before(earlier) if sign.kind == "equals" else [])
         # In "so 1/2 is 5" or "20% of 50 workers is 3 teams", nothing is calculated.
-        is_claim = sign.kind == "equals" or not any(token.unit or token.text == "/" for token in left[-2:])
-        if not is_claim or sum(token.kind in ("number", "power") for token in left) < 2:
+        is_equation = sign.kind == "equals" or not any(token.unit or token.text == "/" for token in left[-2:])
+        if not is_equation or sum(token.kind in ("number", "power") for token in left) < 2:
             continue
         if right := _right(tokens[at + 1 : at + 1 + _LONGEST_SIDE]):
             goes_on = any(token.kind in ("equals", "says") for token in tokens[at + 1 + len(right) :][:1])
-            found = Equation(text, context, left, sign, right, goes_on)
+            found = Equation(text, surroundings, left, sign, right, goes_on)
             if found.values and found.stated and all(map(_is_moderate, found.values + found.stated)):
                 yield found
 
@@ -181,15 +183,34 @@ def _is_moderate(value: Fraction) -> bool:
     return not value or 1e-100 < abs(value) < 1e100
 
 
+@lru_cache(maxsize=16)
+def _riddles_in(question: str) -> frozenset[str]:
+    """The operators of bare equations that fail, as in "If 1 + 4 = 5 and 2 + 5 = 12, what is 8 + 11?"."""
+    bare = [
+        equation
+        for equation in _equations(question, "")
+        if len(equation.left) == 3 and len(equation.right) == 1 and not any(n.unit for n in equation.left)
+    ]
+    return frozenset(symbol for equation in bare if not _holds(equation) for symbol in equation.operators)
+
+
+def _is_false(equation: Equation, question: str) -> bool:
+    """Whether an equation that fails as plain arithmetic was meant as plain arithmetic."""
+    if not is_asserted(equation.text, equation.span) or may_be_meant_otherwise(equation):
+        return False
+    return not equation.operators & _riddles_in(question)
+
+
 def calculations(text: str, context: str = "") -> list[Calculation]:
     """Find the calculations in `text`. Nothing is run: they are parsed, and computed in exact fractions.
 
-    `context`, such as the question, may say that the numbers are in another base or wrap around.
+    `context`, such as the question, may say that the numbers are in another base or wrap around, or that an
+    operator has another meaning.
     """
     found = []
     for equation in _equations(text, context) if _SIGN.search(text) else ():
         holds = _holds(equation)
-        if holds or (is_asserted(text, equation.span) and not may_be_meant_otherwise(equation)):
+        if holds or _is_false(equation, context):
             found.append(Calculation(tuple(equation.left), tuple(equation.right), equation.values[0], holds))
     return found
 

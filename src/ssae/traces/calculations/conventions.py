@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
+from operator import xor
 
 from ssae.traces.calculations.assertions import sentence_around
-from ssae.traces.calculations.expressions import MathToken, is_tight, readings, value_of
+from ssae.traces.calculations.expressions import NUMBER, MathToken, is_tight, readings, value_of
 
 _MEASURE = (
     r"(?:sec(?:ond)?|min(?:ute)?|h(?:ou)?r|h|day|week|month|year|decade|cent|dollar|penn(?:y|ie)|nickel|dime"
@@ -19,11 +20,13 @@ _MEASURE = (
     r"|[kmgt]b|[mk]ph|dozen|pair|hundred|thousand|[mb]illion)s?\b"
 )
 _MEASURES = re.compile(rf"\b{_MEASURE}", re.I)
-_COUNTS = {"dozen", "pair", "hundred", "thousand", "million", "billion"}
+_MULTIPLES = {"dozen", "hundred", "thousand", "million", "billion"}
+_COUNTS = _MULTIPLES | {"pair"}
 _FIRST_OF_TWO_MEASURES = rf"(?:\\text\{{)? ?{_MEASURE}[ ,}}]*(?:and )?"
+_CENTS_PER_DOLLAR = 100
 _CONVERSIONS = (7, 12, 16, 24, 36, 52, 60, 100, 144, 365, 1000, 1440, 3600, 5280, 10**4, 10**6, 10**9)
 _SMALL_CONVERSIONS = (3, 4, 8, 9, 10, 27, 30)
-"""A slip is often off by one of these, so they count only where two measures are named."""
+"""A mistake is often off by one of these, so they count only where two measures are named."""
 _ROUGHLY = re.compile(r"\b(?:round(?:ed|ing|s)? |nearest|approx|about|roughly|around|estimat|or so)|~", re.I)
 _BASES = re.compile(
     r"\bbase\W{1,3}(?:[0-9]|[bn]\b|two|three|four|five|six|seven|eight|nine|twelve)|\b(?:in|number) bases?\b"
@@ -41,6 +44,17 @@ _CYCLES = {
     r"degrees|°|\\circ": 360,
 }
 """Words that say that numbers wrap around, and where they do."""
+_OTHER_ALGEBRA = re.compile(
+    r"\b(?:xor|exclusive[- ]or|bitwise|bitmask|nim[- ]?(?:sum|addition)|boolean|tropical|concatenat\w+"
+    r"|(?:finite|galois) field|GF ?\(|characteristic (?:2|two)|carry-?less|without carry\w*"
+    r"|(?:new|binary|custom|special|strange|the) operat(?:ion|or)\W{1,8}(?:[*+^×]|is defined|defined)"
+    r"|defin\w+ (?:\w+ ){0,3}operat(?:ion|or))|\b[a-z] ?[*^] ?[a-z]\$? (?:is defined|means|denotes)"
+    r"|\b(?:[Dd]efine|[Ll]et|[Ii]f) \W{0,2}(?P<a>[a-z]) ?[*^] ?[a-z] ?=[^=,.]{0,12}(?P=a)|⊕|\\oplus",
+    re.I,
+)
+"""Words that give the operators another meaning."""
+_LEFT_OVER = re.compile(r"remainder|\brem\b|[0-9] ?R ?[0-9]|quotient|left ?over", re.I)
+_NAME = re.compile(r"(?:\\text\{)?[A-Z][a-z]")
 _NAMED_NUMBER = re.compile(r"\b(?:step|day|week|month|year|case|part|option|round|page|row)s?\W{1,3}$", re.I)
 _OBJECT = re.compile(
     r"(?:\b(?:of|in|between|for|to|by|at|on|with|after|before)|[^,] and)\W*$|\bsubtract(?:ing)? [^,0-9]*$",
@@ -55,12 +69,44 @@ _FUNCTION_OF = re.compile(
 )
 
 
+class Surroundings:
+    """What a text and its question say of all its equations. Each thing is searched for once."""
+
+    def __init__(self, text: str, question: str) -> None:
+        self._whole = f"{question} {text}"
+
+    @cached_property
+    def names_a_base(self) -> bool:
+        return bool(_BASES.search(self._whole))
+
+    @cached_property
+    def redefines_operators(self) -> bool:
+        return bool(_OTHER_ALGEBRA.search(self._whole))
+
+    @cached_property
+    def has_unknown_x(self) -> bool:
+        return bool(re.search(r"\bx ?[=^²]|\$x\$|[0-9]x[23]\b", self._whole))
+
+    @cached_property
+    def moduli(self) -> set[int]:
+        return {int("".join(groups)) for groups in _MODULUS.findall(self._whole)} - {0}
+
+    @cached_property
+    def cycles(self) -> set[int]:
+        return {length for words, length in _CYCLES.items() if re.search(words, self._whole, re.I)}
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether nothing speaks of another base, a modulus or another meaning of an operator."""
+        return not (self.names_a_base or self.moduli or self.redefines_operators)
+
+
 @dataclass(frozen=True)
 class Equation:
-    """Two expressions and the sign between them, in their `text`. `context` is its question."""
+    """Two expressions and the sign between them, in their `text`."""
 
     text: str
-    context: str
+    surroundings: Surroundings
     left: Sequence[MathToken]
     sign: MathToken
     right: Sequence[MathToken]
@@ -119,20 +165,19 @@ def _shape(tokens: Sequence[MathToken]) -> str:
     return "".join(letters.get(token.kind) or token.symbol.replace("**", "^") for token in tokens)
 
 
+def _looks_rounded(number: MathToken) -> bool:
+    has_three_digits = len(number.text.lstrip("0.")) > 2
+    return number.places > 1 and has_three_digits and number.text[-1] not in "05"
+
+
 def _uses_rounded_numbers(equation: Equation) -> bool:
     """3.14 * 25 = 78.54, whose first number was rounded after it was used."""
     operands = [token for token in equation.left if token.kind == "number"]
-    slack = sum(
-        Fraction(1, 10**n.places) / value_of(n.text)
-        for n in operands
-        if n.places > 1
-        and len(n.text.lstrip("0.")) > 2
-        and n.text[-1] not in "05"
-        and not equation.is_money(n)
-    )
+    rounded = [number for number in operands if _looks_rounded(number) and not equation.is_money(number)]
+    relative_error = sum(Fraction(1, 10**number.places) / value_of(number.text) for number in rounded)
     value = equation.values[0]
     size = max(abs(value), *(value_of(n.text) for n in operands)) if equation.is_sum else abs(value)
-    return abs(value - equation.stated[0]) <= slack * size
+    return abs(value - equation.stated[0]) <= relative_error * size
 
 
 def _is_estimate(equation: Equation) -> bool:
@@ -144,7 +189,8 @@ def _is_estimate(equation: Equation) -> bool:
         return True
     if _shape(equation.right) != "n" or last.places:
         return False
-    step = 10 ** (len(str(stated)) - len(str(stated).rstrip("0")))
+    trailing_zeros = len(str(stated)) - len(str(stated).rstrip("0"))
+    step = 10**trailing_zeros
     if _ROUGHLY.search(equation.sentence):
         return abs(value - stated) < step
     return value.denominator > 1 and stated >= 10 * step and 2 * abs(value - stated) <= step
@@ -154,15 +200,25 @@ def _converts_units(equation: Equation) -> bool:
     """2 * 30 minutes = 1 hour, 2 feet + 3 inches = 27 inches, and 3 * 40 = $1.20."""
     units = [token.unit for token in (*equation.left, *equation.right) if token.unit]
     named = [[name.lower().rstrip("s") for name in _MEASURES.findall(unit)] for unit in units]
-    measures, leading = {name for names in named for name in names}, {names[0] for names in named if names}
+    measures = {name for names in named for name in names}
+    leading = {names[0] for names in named if names}  # Of "miles per hour", the mile.
     is_uniform = len(set(units)) == 1 and len(units) > 1 and equation.right[-1].unit
     has_cents = "cent" in leading and equation.has_money
     is_mixed = len(leading) > 1 or has_cents or (measures & _COUNTS and not is_uniform)
     if (is_mixed and equation.is_sum) or len(leading) > 3:
         return True
-    factors = [100] * equation.has_money + [2] * bool(measures & {"pair", "pint"})
-    factors += _CONVERSIONS * bool(len(set(units)) > 1 or (measures and not is_uniform))
-    factors += _SMALL_CONVERSIONS * (len(leading) > 1)
+    # A correction leaves the units out, and "8 dozen / 12" is not "8 / 12".
+    if _MULTIPLES.intersection(" ".join(token.unit for token in equation.left).split()) and not is_uniform:
+        return True
+    factors: list[int] = []
+    if equation.has_money:
+        factors.append(_CENTS_PER_DOLLAR)
+    if measures & {"pair", "pint"}:
+        factors.append(2)
+    if len(set(units)) > 1 or (measures and not is_uniform):
+        factors += _CONVERSIONS
+    if len(leading) > 1:
+        factors += _SMALL_CONVERSIONS
     ratios = (max(a / b, b / a) for a, b in product(equation.values, equation.stated) if a and b)
     return any(math.isclose(ratio, factor, rel_tol=0.005) for ratio, factor in product(ratios, factors))
 
@@ -178,15 +234,14 @@ def _has_unknowns(equation: Equation) -> bool:
     on_left, on_right = (
         any(re.match(r" \w\b", token.unit) for token in side) for side in (equation.left, equation.right)
     )
-    has_name = any(re.match(r"(?:\\text\{)?[A-Z][a-z]", equation.text[n.end :]) for n in equation.numbers)
+    has_name = any(_NAME.match(equation.text, number.end) for number in equation.numbers)
     has_letter = on_left or has_name or (on_right and len(equation.right) > 1)
     has_terms = re.search("[-+]", _shape([*equation.left, *equation.right]))
     if has_letter and has_terms and not all(number.unit for number in equation.numbers):
         return True
     if re.match(r"[a-zL]\b|[a-z][²³]", equation.after) and not on_left:
         return True
-    may_be_x = re.search(r"\bx ?[=^²]|\$x\$|[0-9]x[23]\b", f"{equation.context} {equation.text}")
-    return bool(may_be_x) and any(token.text == "x" for token in equation.left)
+    return any(token.text == "x" for token in equation.left) and equation.surroundings.has_unknown_x
 
 
 def _weighs_its_terms(equation: Equation) -> bool:
@@ -219,26 +274,49 @@ def _in_base(tokens: Sequence[MathToken], base: int) -> set[Fraction]:
 
 def _is_in_another_base(equation: Equation) -> bool:
     """101 + 11 = 1000 in binary, and 9 + 3 = 20 in base 6, where only the result is in that base."""
-    is_named = _BASES.search(f"{equation.context} {equation.text}")
-    bases, in_decimal = (range(2, 17), equation.values) if is_named else ([2], [])
-    return any(_in_base(equation.right, n) & _in_base(equation.left, n).union(in_decimal) for n in bases)
+    left, right = equation.left, equation.right
+    if not equation.surroundings.names_a_base:
+        return bool(_in_base(left, 2) & _in_base(right, 2))
+    return any(_in_base(right, base) & {*_in_base(left, base), *equation.values} for base in range(2, 17))
 
 
 def _wraps_around(equation: Equation) -> bool:
-    """5 + 4 = 2 modulo 7, and 11 + 3 = 2 pm."""
-    if re.search(r"[0-9] ?(?:[ap]\.?m\b|o['’]clock)|\b[pb]?mod\b", equation.sentence, re.I):
+    """5 + 4 = 2 modulo 7, 11 + 3 = 2 pm, and "10 + 5 leaves 1 when divided by 7"."""
+    says_so = r"[0-9] ?(?:[ap]\.?m\b|o['’]clock)|\b[pb]?mod(?:ulo)?\b|\b(?:when divided|on division) by"
+    if re.search(says_so, equation.sentence, re.I):
         return True
-    text, stated = f"{equation.context} {equation.text}", equation.stated[0]
-    moduli = [int("".join(groups)) for groups in _MODULUS.findall(text)]
-    moduli += [n for words, n in _CYCLES.items() if not equation.has_money and re.search(words, text, re.I)]
-    return any(abs(stated) <= 2 * n and (equation.values[0] - stated) % n == 0 for n in moduli if n)
+    moduli = equation.surroundings.moduli
+    if not equation.has_money:
+        moduli = moduli | equation.surroundings.cycles
+    value, stated = equation.values[0], equation.stated[0]
+    return any(abs(stated) <= 2 * modulus and (value - stated) % modulus == 0 for modulus in moduli)
 
 
 def _has_remainder(equation: Equation) -> bool:
-    """The remainder of 17 / 5 is 2, and 49/2 = 24 * 2 + 1."""
-    if _shape(equation.left) == "n/n" and len(equation.right) > 1:
-        return value_of(equation.left[0].text) in equation.stated
-    return "/" in equation.operators and "remainder" in equation.sentence.lower()
+    """The remainder of 17 / 5 is 2, 49/2 = 24 * 2 + 1, and long division's 45/7 = 6 * 7 = 42."""
+    left = equation.left
+    if "/" not in equation.operators and _shape(left) != "f(n)(n)":
+        return False
+    if "remainder" in equation.sentence.lower():
+        return True
+    if _shape(left) not in ("n/n", "f(n)(n)"):
+        return False
+    dividend, divisor = (value_of(token.text) for token in left if token.kind == "number")
+    remainder = dividend % divisor
+    is_multiplied_back = len(equation.right) > 1 and {dividend, dividend - remainder} & {*equation.stated}
+    is_named = _LEFT_OVER.search(equation.sentence) and remainder > 0
+    return bool(is_multiplied_back or (is_named and {remainder, dividend - remainder} & {*equation.stated}))
+
+
+def _is_another_operation(equation: Equation) -> bool:
+    """5 ^ 3 = 6 by XOR, 1 + 1 = 1 in logic, 1 << 2 + 1 = 8, and an operator that the question defines."""
+    follows_bit_operator = re.search(r"[0-9)] (?:<<|>>) $", equation.before)
+    if follows_bit_operator or equation.surroundings.redefines_operators:
+        return True
+    if not re.fullmatch(r"n(?:\^n)+", _shape(equation.left)) or equation.left[1].text != "^":
+        return False
+    operands = [int(value_of(token.text)) for token in equation.left[::2]]
+    return reduce(xor, operands) in equation.stated
 
 
 def _parts(equation: Equation) -> Iterator[tuple[Sequence[MathToken], Sequence[MathToken]]]:
@@ -246,8 +324,10 @@ def _parts(equation: Equation) -> Iterator[tuple[Sequence[MathToken], Sequence[M
     left, right = equation.left, equation.right
     if re.search(r"-\W*$", equation.before):  # It was taken for a bullet, and may be a minus sign.
         yield [MathToken("operator", "-", 0, 0), *left], right
+    all_labelled = all(token.unit.endswith(")") for token in left if token.kind == "number")
     for at, token in enumerate(left[1:], 1):
-        is_dash = token.symbol == "-" and (left[at - 1].unit or _NAMED_NUMBER.search(equation.before))
+        ends_phrase = left[at - 1].unit and not all_labelled
+        is_dash = token.symbol == "-" and (ends_phrase or _NAMED_NUMBER.search(equation.before))
         is_result = at == 1 and equation.before.rstrip(" $").endswith("=")  # 289 * 10 = 2890 + 289 * 3 = 867
         if token.kind == "operator" and (token.text.isalpha() or is_dash or is_result) and len(left) - at > 2:
             yield from ((left[at + 1 :], right), (left[at:], right), (left[at + 1 :], right[:1]))
@@ -266,6 +346,17 @@ def _is_part_of_more(equation: Equation) -> bool:
     next_line = re.match(r"\s*(?:\\\\|\n)(?:\s|&|\\q?quad)*(?:[+×]|\\times|\\cdot|-(?=\S))", equation.after)
     goes_on = next_line or re.search(" (?:plus|minus) ", right)
     return bool(follows_operator or is_named or goes_on or _FUNCTION_OF.search(before))
+
+
+def _starts_earlier(equation: Equation) -> bool:
+    """In "18 beats in 15 seconds * 4 = 72" and "3 bags of 4 + 2 = 14", the number before takes part."""
+    found = re.search(rf"({NUMBER.pattern}) (?:[A-Za-z]+ ){{1,4}}\$?$", equation.before)
+    first, *rest = equation.left
+    if not found or first.kind != "number":
+        return False
+    earlier = first._replace(text=found[1])
+    starts = [[earlier], *([earlier, MathToken("operator", sign, 0, 0), first] for sign in "*/")]
+    return any(set(readings([*start, *rest])) & set(equation.stated) for start in starts)
 
 
 def _is_working(equation: Equation) -> bool:
@@ -347,7 +438,9 @@ _CONVENTIONS = (
     _is_in_another_base,
     _wraps_around,
     _has_remainder,
+    _is_another_operation,
     _is_part_of_more,
+    _starts_earlier,
     _is_working,
     _is_loosely_spoken,
     _has_broken_number,

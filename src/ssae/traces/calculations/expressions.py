@@ -13,6 +13,10 @@ NUMBER = re.compile(
     r"(?:[0-9]{1,3}(?:(?:,\\! ?|\\,|,|\{,\})[0-9]{3}){1,9}(?![0-9])|[0-9]{1,30}|(?<![\w.)])(?=\.[0-9]))"
     r"(?:\.[0-9]{1,30})?"
 )
+LABEL = re.compile(
+    r"(?<=\s)\((?:\\text\{)?(?=[^()]{0,12}[A-Za-z]{3})[A-Za-z](?:[A-Za-z'’ ,]|(?<=\w)-(?=\w)){2,80}\}?\)"
+)
+"""Words in brackets that say what a number is, as in "64 (total) - 27 (videos)"."""
 _TOKEN = re.compile(
     r"(?P<unknown>[0-9]+(?::| : )[0-9]+|[<>!]=|==|\.\.\.|[0-9]{31,}|(?<=[0-9])['’](?!\W))"
     rf"|(?P<number>{NUMBER.pattern})"
@@ -26,6 +30,7 @@ _TOKEN = re.compile(
     r"|(?P<says>(?:is|equals|gives|makes|leaves|comes to)(?= \$?[0-9]))"
     r"|(?P<equals>[=≈]|\\approx)"
     r"|(?P<percent>\\?%|per ?cent\b)"
+    rf"|(?P<label>{LABEL.pattern})"
     r"|(?P<open>(?:\\left)?[({\[])|(?P<close>(?:\\right)?[)}\]])"
     r"|(?P<word>(?:\\(?:text|textrm|mathrm|mbox) ?\{[^{}0-9=]*\}|[A-Za-z]{2}[A-Za-z'’]*(?:-[A-Za-z]{2,})*"
     r"|[mgshL](?![A-Za-z(_]))(?:[²³]|\^-?[123](?![0-9])|\^\{-?[123]\})?)"
@@ -54,6 +59,12 @@ JOINING = re.compile(
 )
 """Words that start a new clause, and so are no units."""
 _FUNCTION = re.compile(r"(?:arc)?(?:sin|cos|tan|cot|csc)h?|log|ln|sqrt|exp|gcd|lcm|pi|theta|alpha|beta|phi")
+_OPERATES = re.compile(
+    r"\W*(?:times|plus|minus|less|divided|multiplied|twice|thrice|half|halved|doubled?|tripled?|squared|cubed"
+    rf"|negative|factorial|percent|mod|modulo|{_FUNCTION.pattern})\b",
+    re.I,
+)
+"""A bracket that starts so may change the number before it, and is no label."""
 _SHORT_WORD = re.compile(
     r"[ckm]?[mgl]|[sh]|ft|in|yd|mi|oz|lbs?|hrs?|min|sec|[mk]ph|sq|[ap]m|usd|[kmgt]b"
     r"|a[nst]|b[ey]|[dgnst]o|[hmw]e|i[fst]|o[fnr]|up",
@@ -95,37 +106,55 @@ def _word(token: MathToken, last: MathToken, after: MathToken) -> MathToken:
     if token.text.startswith("\\"):
         return token._replace(text=text, kind="variable" if _FUNCTION.fullmatch(text) else "word")
     is_joined = last.kind in ("number", "close") and last.end == token.start
-    is_short = len(text) <= 2 + is_joined and not _SHORT_WORD.fullmatch(text)
+    is_short = len(text) <= (3 if is_joined else 2) and not _SHORT_WORD.fullmatch(text)
     is_called = after.kind == "open" and after.start == token.end
     is_letter = len(text) == 1 and last.kind != "number" and not last.unit.endswith("/")
     is_variable = is_short or is_called or is_letter or _FUNCTION.fullmatch(text)
     return token._replace(text=text, kind="variable" if is_variable else "word")
 
 
+def _label(token: MathToken) -> MathToken:
+    """A label counts as one word, and so joins the unit of the number before it."""
+    text = re.sub(r"\\text\{|\}", "", token.text)
+    return token._replace(text=text, kind="unknown" if _OPERATES.match(text) else "word")
+
+
+def _is_spelled_operator(earlier: Sequence[MathToken], token: MathToken, after: MathToken) -> bool:
+    """Whether a word after an amount calculates, as in "3 plus 4", "3 x 4" and "20% of 50"."""
+    last = earlier[-1]
+    if token.text == "of":
+        is_fraction = last.text == "}" or (len(earlier) > 1 and earlier[-2].text == "/")
+        return (is_fraction or last.kind == "percent") and after.kind in ("number", "open", "fraction")
+    is_evenly_spaced = (token.start == last.end) == (token.end == after.start)
+    return after.kind == "number" and (token.kind == "spoken" or (token.text == "x" and is_evenly_spaced))
+
+
+def _extends_unit(amount: MathToken, token: MathToken, after: MathToken) -> bool:
+    is_word = token.kind == "word" and not CALCULATING.fullmatch(token.text)
+    is_name = is_word and not JOINING.fullmatch(token.text)
+    is_rate = token.text == "/" and after.kind == "word" and after.start == token.end
+    return (is_name or is_rate) and amount.unit.count(" ") < _UNIT_WORDS
+
+
 def tokens_of(text: str) -> list[MathToken]:
-    """The tokens of `text` without spaces, and with each unit folded into the number before it."""
-    raw = [
-        MathToken(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(text) if m.lastgroup != "space"
-    ]
+    """The tokens of `text` without spaces, and with each unit and label folded into the number before it."""
+    matches = (found for found in _TOKEN.finditer(text) if found.lastgroup != "space")
+    raw = [MathToken(str(found.lastgroup), found[0], *found.span()) for found in matches]
     tokens: list[MathToken] = []
     for token, after in zip(raw, [*raw[1:], _NOTHING], strict=False):
         last = tokens[-1] if tokens else _NOTHING
         if token.kind == "word":
             token = _word(token, last, after)
-        is_amount = last.kind in ("number", "percent", "close", "power")
-        is_share = last.kind == "percent" or [bar.text for bar in tokens[-2:-1]] == ["/"] or last.text == "}"
-        is_times = token.text == "x" and (token.start == last.end) == (token.end == after.start)
-        is_word = token.kind == "word" and not any(w.fullmatch(token.text) for w in (CALCULATING, JOINING))
-        is_rate = token.text == "/" and after.kind == "word" and after.start == token.end
-        is_spoken = after.kind == "number" and (token.kind == "spoken" or is_times)
-        is_of = token.text == "of" and is_share and after.kind in ("number", "open", "fraction")
-        if is_amount and (is_spoken or is_of):
+        elif token.kind == "label":
+            token = _label(token)
+        follows_amount = last.kind in ("number", "percent", "close", "power")
+        if follows_amount and _is_spelled_operator(tokens, token, after):
             tokens.append(token._replace(kind="operator"))
         elif token.kind == "spoken":
             tokens.append(token._replace(kind="unknown"))
-        elif is_amount and token.kind == "degrees":
+        elif follows_amount and token.kind == "degrees":
             tokens[-1] = last._replace(unit=f"{last.unit} degrees")
-        elif is_amount and (is_word or is_rate) and last.unit.count(" ") < _UNIT_WORDS:
+        elif follows_amount and _extends_unit(last, token, after):
             tokens[-1] = last._replace(unit=f"{last.unit} {token.text}")
         else:
             tokens.append(token)
@@ -196,9 +225,10 @@ def _evaluate(node: Any, numbers: Sequence[Fraction]) -> Fraction:
 
 def readings(tokens: Sequence[MathToken]) -> list[Fraction]:
     """The values that the tokens may stand for, the plainest first. There are none if it is no expression."""
-    has_percent, has_bar = any(t.kind == "percent" for t in tokens), any(t.text == "/" for t in tokens)
+    as_hundredths = [True, False] if any(token.kind == "percent" for token in tokens) else [True]
+    as_fractions = [False, True] if any(token.text == "/" for token in tokens) else [False]
     values = []
-    for percent, tight in product((True, False)[: 1 + has_percent], (False, True)[: 1 + has_bar]):
+    for percent, tight in product(as_hundredths, as_fractions):
         with suppress(SyntaxError, ValueError, IndexError, ZeroDivisionError):
             source, numbers = _source(tokens, percent, tight)
             values.append(_evaluate(ast.parse(source, mode="eval").body, numbers))

@@ -1,6 +1,7 @@
 """Equations with roots, factorials or variables, tested in floating point.
 
-This reading is loose, so it only feeds the checker. What makes a trace wrong outright is in `arithmetic`.
+This reading is loose, so it feeds the checker's score, and only a few of its findings are certain enough to
+show. What makes a trace wrong outright is in `arithmetic`.
 """
 
 import cmath
@@ -11,6 +12,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
+
+from ssae.traces.calculations.assertions import is_asserted
+from ssae.traces.calculations.conventions import Surroundings
 
 Point = Mapping[str, complex]
 Value = Callable[[Point], complex]
@@ -28,6 +32,10 @@ _TOKEN = re.compile(
     re.M,
 )
 _WORKED_OUT = re.compile(r"\\(?:[dt]?frac|sqrt|d?binom|cdot|times)|!|\^")
+_BEYOND_ARITHMETIC = re.compile(r"\\(?:sqrt|d?binom)|[0-9]!")
+_LETTER = re.compile(r"(?<![\\A-Za-z])[A-Za-z]")
+_OPENS_MATHS = re.compile(r"(?:\\[(\[]|\$)\Z")
+_CLOSES_MATHS = re.compile(r"\.?\s*(?:\\[)\]]|\$)")
 _ROUNDING = 0.02
 _LONGEST = 200  # Tokens in one formula. It bounds the work.
 
@@ -38,6 +46,19 @@ class Side(NamedTuple):
     text: str
     variables: frozenset[str]
     value: Value
+
+
+class Chain(NamedTuple):
+    """A run of equal things, such as `a = b = c`."""
+
+    sides: list[Side | None]
+    """None for a side that cannot be read."""
+    span: slice
+
+
+class FalseEquation(NamedTuple):
+    text: str
+    is_certain: bool
 
 
 def _whole(number: complex) -> int:
@@ -131,9 +152,9 @@ def _side(tokens: list[str]) -> Side | None:
     return None
 
 
-def _chains(text: str) -> Iterator[list[Side | None]]:
-    """Yield each run of equal things, such as `a = b = c`. A side that cannot be read is None."""
+def _chains(text: str) -> Iterator[Chain]:
     sides: list[list[str]] = [[]]
+    start = 0
     for found in _TOKEN.finditer(text + "\n"):
         if found[0] == "=":
             sides.append([])
@@ -145,8 +166,8 @@ def _chains(text: str) -> Iterator[list[Side | None]]:
                 sides[-1].append(found[0])
                 continue
             if len(sides) > 1 and sum(map(len, sides)) <= _LONGEST:
-                yield list(map(_side, sides))
-            sides = [[]]
+                yield Chain(list(map(_side, sides)), slice(start, found.start()))
+            sides, start = [[]], found.end()
 
 
 def _differ(a: Side, b: Side) -> bool:
@@ -157,12 +178,37 @@ def _differ(a: Side, b: Side) -> bool:
     return False
 
 
-def false_equations(text: str) -> Iterator[str]:
-    """Yield the equations of numbers that fail, and the rewritings of a formula that change its value."""
-    for chain in _chains(text):
-        for a, b in pairwise(chain):
-            if a and b and a.variables == b.variables:
-                # With variables, a lone a = b is a condition to solve, and only a longer chain rewrites.
-                is_claim = len(chain) > 2 if a.variables else _WORKED_OUT.search(a.text)
-                if is_claim and _differ(a, b):
-                    yield f"{a.text} = {b.text}"
+def _fails_beyond_doubt(a: Side, b: Side, is_last: bool) -> bool:
+    """Whether two sides that differ are plain numbers, and neither rounding nor running on explains it.
+
+    Sides without a root, a factorial or a binomial are left to `arithmetic`, which knows more conventions.
+    """
+    both = f"{a.text} {b.text}"
+    if _LETTER.search(both) or not _BEYOND_ARITHMETIC.search(both):
+        return False
+    may_run_on = not is_last and not re.fullmatch(r"[0-9,.]+", b.text)  # As in 3! = 6 + 1 = 7.
+    may_be_rounded = re.fullmatch(r"-?[0-9,.]+", b.text) and abs(a.value({}) - b.value({})) < 1
+    return not may_run_on and not may_be_rounded
+
+
+def _is_whole_formula(text: str, span: slice) -> bool:
+    """Whether delimiters of TeX enclose it, so that no word beside it takes part, and the text asserts it."""
+    opens = _OPENS_MATHS.search(text, max(span.start - 2, 0), span.start)
+    return bool(opens and _CLOSES_MATHS.match(text, span.stop)) and is_asserted(text, span)
+
+
+def false_equations(text: str, context: str = "") -> Iterator[FalseEquation]:
+    """Yield the equations of numbers that fail, and the rewritings of a formula that change its value.
+
+    `context`, such as the question, may say that the numbers are not the usual ones.
+    """
+    surroundings = Surroundings(text, context)
+    for sides, span in _chains(text):
+        for a, b in pairwise(sides):
+            if not a or not b or a.variables != b.variables:
+                continue
+            # With variables, a lone a = b is a condition to solve, and only a longer chain rewrites.
+            is_worked_out = len(sides) > 2 if a.variables else _WORKED_OUT.search(a.text)
+            if is_worked_out and _differ(a, b):
+                is_certain = _fails_beyond_doubt(a, b, b is sides[-1]) and _is_whole_formula(text, span)
+                yield FalseEquation(f"{a.text} = {b.text}", is_certain and surroundings.is_ordinary)
