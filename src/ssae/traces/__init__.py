@@ -1,13 +1,13 @@
 """Files to traces. Nothing here imports torch.
 
-- Files: `sources` finds them, `snapshots` holds them still, and `containers` turns each into rows.
-- Fields: `formats` renames those of known tools, `layout` tells which holds what, and `data` pairs each row
-  with its layout.
-- Steps: `assembly` makes a row's traces, with `chat` for replies, `splitting` and `given_steps` for steps,
-  and `endings` for what was cut off.
-- Answers: `extraction` finds them, `equivalence` compares them, and `judging` gives the verdict.
+Each of three rooms imports only from those after it.
 
-`reader` runs these in order.
+- `files` turns files and Python objects into rows, and tells which field of a row holds what.
+- `answers` finds final answers, and compares them.
+- `steps` splits text into steps.
+
+`reader` runs them in order: `assembly` makes a row's traces, `cut_off` tells which stop early, and `judging`
+gives the verdict.
 """
 
 from ssae.traces.answers.equivalence import group_answers, same_answer

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from ssae.errors import SSAEError
 from ssae.traces.answers.equivalence import IN_BRACKETS
 from ssae.traces.answers.extraction import gold_answer
-from ssae.traces.files import names
+from ssae.traces.cut_off import concludes, hit_length_limit, is_cut_off
+from ssae.traces.files import given_steps, names
 from ssae.traces.files.chat import (
     CONTENT,
     chat_key,
@@ -24,8 +25,7 @@ from ssae.traces.files.exchanges import Exchange, prompt_of, whole_chat, with_re
 from ssae.traces.files.fields import Layout
 from ssae.traces.files.rows import MAX_TEXT_SIZE, Notice, Record
 from ssae.traces.options import NO_FIELD, ReadOptions
-from ssae.traces.steps import given_steps
-from ssae.traces.steps.endings import concludes, hit_length_limit, is_cut_off, loops
+from ssae.traces.steps.endings import loops
 from ssae.traces.steps.markup import has_byte_markers, regions, with_thinking, without_byte_markers
 from ssae.traces.steps.splitting import split_steps
 from ssae.traces.steps.templates import (

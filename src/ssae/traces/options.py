@@ -1,10 +1,10 @@
 """How data is read. Every option is a flag of every command that takes DATA."""
 
 import codecs
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ssae.errors import SSAEError
-from ssae.traces.files.rows import Notice
 from ssae.traces.steps.splitting import SplitMode, split_steps
 
 NO_FIELD = "none"
@@ -67,7 +67,7 @@ class ReadOptions:
         named = (self.question_field, *solution, self.gold_field, self.id_field)
         return [name for name in named if name and name != NO_FIELD]
 
-    def report_unused(self, notice: Notice, *unused: str) -> None:
+    def report_unused(self, notice: Callable[[str], None], *unused: str) -> None:
         """Says which of these options were given for a file that has no use for them. Another file may."""
         for name in unused:
             if getattr(self, name):

@@ -11,16 +11,17 @@ from typing import Any, TypeAlias
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.traces.answers.extraction import extract_answer
-from ssae.traces.answers.judging import judged
 from ssae.traces.answers.runs import answering_text
 from ssae.traces.assembly import Assembler
+from ssae.traces.cut_off import concludes, hit_length_limit
 from ssae.traces.files import names
 from ssae.traces.files.data import Entry, OpenData, Origin
 from ssae.traces.files.fields import Layout, recognise
 from ssae.traces.files.objects import items_of
 from ssae.traces.files.rows import storable
+from ssae.traces.judging import judged
 from ssae.traces.options import ReadOptions
-from ssae.traces.steps.endings import concludes, hit_length_limit, thinks_aloud
+from ssae.traces.steps.endings import thinks_aloud
 from ssae.traces.steps.markup import regions
 from ssae.traces.summary import Copies, ReadSummary
 from ssae.traces.trace import Trace

@@ -1,1 +1,1 @@
-"""Final answers: finding them, comparing them, and judging them."""
+"""Final answers: finding them, and comparing them."""

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from ssae.traces.answers.numerals import POWERS_OF_TEN, in_ascii_digits
 from ssae.traces.answers.symbolic import symbolic_values, symbolically_equal
-from ssae.traces.files.names import word_list
+from ssae.traces.word_lists import word_list
 
 _LONGEST = 1_000
 

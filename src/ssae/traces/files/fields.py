@@ -11,9 +11,9 @@ from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.files import names
 from ssae.traces.files.chat import has_reply, is_chat, is_content, messages_of, roles_in, unwrapped
 from ssae.traces.files.columns import Columns, is_bare, is_worked
+from ssae.traces.files.given_steps import SHEPHERD_TAG, is_verdict
 from ssae.traces.files.rows import Record
 from ssae.traces.options import NO_FIELD, ReadOptions
-from ssae.traces.steps.given_steps import SHEPHERD_TAG, is_verdict
 from ssae.traces.steps.markup import closes_unopened_thinking
 from ssae.traces.steps.source_code import is_code
 

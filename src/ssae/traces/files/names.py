@@ -5,10 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-
-def word_list(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
+from ssae.traces.word_lists import word_list
 
 CHAT_KEYS = word_list("messages conversations conversation chat dialogue dialog contents")
 CHAT = CHAT_KEYS + word_list("body.messages request.messages request.contents params.messages")

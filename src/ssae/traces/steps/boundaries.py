@@ -5,9 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
-from ssae.traces.files.names import word_list
 from ssae.traces.steps.markup import STEP_PREFIX
 from ssae.traces.steps.maths import unbreakable_spans
+from ssae.traces.word_lists import word_list
 
 # A rule looks this far at most to either side, or further for a list, which keeps splitting linear.
 _VIEW = 48

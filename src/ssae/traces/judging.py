@@ -9,8 +9,8 @@ from ssae.traces.answers.extraction import answer_readings, extract_answer, publ
 from ssae.traces.answers.runs import answering_text
 from ssae.traces.files import names
 from ssae.traces.files.fields import Layout
+from ssae.traces.files.given_steps import is_verdict, verdict
 from ssae.traces.files.rows import Notice
-from ssae.traces.steps.given_steps import is_verdict, verdict
 from ssae.traces.trace import Trace
 
 
