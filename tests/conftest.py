@@ -20,6 +20,21 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SSAE_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture
+def backbone_reads(monkeypatch):
+    """For each window that a model's backbone reads, whether it stopped at the encoder's layer."""
+    from ssae.sae.network import Network
+
+    reads, read_states = [], Network.read_states
+
+    def counting(model, windows, logprobs=True, pooled=False, codes_only=False):
+        reads.extend([codes_only] * len(windows))
+        return read_states(model, windows, logprobs, pooled, codes_only)
+
+    monkeypatch.setattr(Network, "read_states", counting)
+    return reads
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """A file of the planted traces in `tiny.TRACES`."""

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 import ssae
 import tiny
 from guards.behaviour import copy_of_sample
+from pages import data_of
 from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.files import write_text
 
@@ -60,7 +61,8 @@ def test_a_larger_budget_takes_the_search_for_patterns_further(trained, tmp_path
 
 
 def test_a_given_model_is_used_as_it_is_with_its_checker(probed, tmp_path):
-    summary = ssae.run(tiny.TRACES[:1], tmp_path, model=probed, explain_minutes=0)
+    summary = ssae.run(tiny.TRACES[:1], tmp_path, model=probed, evaluate=True)
+    assert summary.evaluation.steps == len(tiny.TRACES[0].steps)
     assert summary.evaluated_on == "the given data"
     assert ssae.SSAE.from_pretrained(tmp_path).identity() == summary.codes.model
     copied = ssae.Probing.load(tmp_path)
@@ -68,6 +70,26 @@ def test_a_given_model_is_used_as_it_is_with_its_checker(probed, tmp_path):
     assert copied.scored_on == "the data that the model came with"
     with pytest.raises(ssae.SSAEError, match="--epochs applies to training"):
         ssae.run(tiny.TRACES, tmp_path, model=probed, epochs=2)
+
+
+def test_a_given_model_reads_each_trace_once_and_the_rest_waits_for_a_request(
+    with_head, tmp_path, backbone_reads, monkeypatch
+):
+    monkeypatch.setattr("ssae.pipeline._LEAST_QUESTIONS_TO_PROBE", 1)
+    with monkeypatch.context() as patches:
+        patches.setattr(ssae.SSAE, "decode", None)
+        summary = ssae.run(tiny.TRACES[:4], tmp_path, model=with_head, cache=False)
+        assert backbone_reads == [True] * 4
+        assert summary.evaluation is None and not (tmp_path / "probe").exists()
+        shown = data_of(tmp_path / "report.html")
+        assert shown["evaluation"] is None and shown["probing"] is None
+
+        monkeypatch.setattr("ssae.pipeline.write_report", lambda *_: None)
+        assert ssae.run(tiny.TRACES[:6], tmp_path, model=with_head, cache=False).codes.traces == 6
+        assert backbone_reads == [True] * 6 and not list(tmp_path.glob("replaced/codes*"))
+    evaluation = ssae.run(tiny.TRACES[:6], tmp_path, model=with_head, evaluate=True).evaluation
+    assert ssae.run(tiny.TRACES[:6], tmp_path, model=with_head).evaluation == evaluation is not None
+    assert ssae.run(tiny.TRACES[:7], tmp_path, model=with_head).evaluation is None
 
 
 def test_a_run_probes_and_votes_and_keeps_a_probe_that_the_user_made(trained, tmp_path, monkeypatch):
@@ -81,7 +103,7 @@ def test_a_run_probes_and_votes_and_keeps_a_probe_that_the_user_made(trained, tm
         ssae.run(traces, tmp_path, model=trained, explain_minutes=0, probe_steps=steps)
         return ssae.Probing.load(tmp_path).settings["max_steps"]
 
-    assert [probed_steps(200), probed_steps(200), probed_steps(300)] == [200, 200, 300]
+    assert [probed_steps(steps) for steps in (200, 200, 300, None)] == [200, 200, 300, 300]
     assert sorted(path.name for path in tmp_path.glob("replaced/*")) == ["probe-1", "voting-1"]
     assert len(ssae.Voting.load(tmp_path)) == 20
     ssae.probe(traces, tmp_path, probes=["linear"], max_steps=400, **quick)
@@ -154,9 +176,7 @@ def test_bad_input_leaves_no_folder(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_released_run_on_cut_off_traces_says_why_it_is_redone_and_loses_nothing(
-    tmp_path, caplog, monkeypatch
-):
+def test_a_released_run_on_cut_off_traces_is_redone_and_loses_nothing(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("ssae.pipeline.write_report", lambda *_: None)
     sample = copy_of_sample(tmp_path)
     folder, (first, *others) = sample / "frozen", ssae.read_traces(sample / "data.jsonl")
@@ -165,7 +185,6 @@ def test_a_released_run_on_cut_off_traces_says_why_it_is_redone_and_loses_nothin
     settings = {"backbone": sample / "backbone", "width": 4, "explain_minutes": 0} | tiny.SAMPLE_TRAINING
     for _ in range(2):
         ssae.run(traces, folder, **settings)
-    assert caplog.text.count("The data has traces that were cut off (1)") == 1
     assert "loaded already" not in caplog.text
     assert sorted(path.name for path in folder.glob("replaced/*")) == ["codes-1", "explanation-1"]
     after = {file.read_bytes() for file in folder.rglob("*") if file.is_file()}
@@ -179,6 +198,8 @@ def test_a_run_takes_a_backbone_that_is_loaded_already(tmp_path):
     first = ssae.run(tiny.TRACES[:3], tmp_path / "first", **settings | tiny.TRAINING)
     assert passes
     passes.clear()
-    second = ssae.run(tiny.TRACES[:3], tmp_path / "second", model=tmp_path / "first", **settings)
+    second = ssae.run(
+        tiny.TRACES[:3], tmp_path / "second", model=tmp_path / "first", evaluate=True, **settings
+    )
     assert passes
     assert second.evaluation.nll == pytest.approx(first.evaluation.nll, rel=1e-3)

@@ -1,8 +1,10 @@
 """`run`: the stages in order.
 
 A stage writes what its file or folder lacks, and its record last, so that only whole work counts as finished.
-If what is there was made from other inputs, it raises `OutdatedError`. That work is then set aside, and the
-stage is done again.
+A result records its inputs, and `files.changes` says whether it is stale. A stage that finds a stale one
+raises `OutdatedError`. That work is then set aside, and the stage is done again.
+
+With a given model the run is about the data, so the stages that measure the model run only on request.
 """
 
 import shutil
@@ -36,9 +38,10 @@ from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import Results, Run
 from ssae.features.explain import carry_over, explain_into
 from ssae.features.explain_config import RUN_MINUTES, ExplainConfig
-from ssae.files import PathLike, atomic, digest, file_digest, require_free, require_same, set_aside
+from ssae.files import PathLike, atomic, changes, digest, file_digest, require_free, require_same, set_aside
 from ssae.parallel import Group
-from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT
+from ssae.records import EVALUATION_FORMAT, RUN_FORMAT
+from ssae.runs import CODES, MODEL, RUN, noted_inputs
 from ssae.sae import folders
 from ssae.sae.checkpoint import SavedModel
 from ssae.sae.model import SSAE
@@ -59,7 +62,8 @@ from ssae.validation import checked, flag, setting_names, typed
 
 _LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
 _TRACES_TO_TELL = 50  # So many are read to tell whether the data is thinking.
-_UNDER_WAY = "under way"
+_RUN_INPUTS = "run"
+"""Among the settings of probes and votes, a digest of what a run made them from. The user's own lack it."""
 _Work = Callable[[], object]
 
 
@@ -72,7 +76,7 @@ class RunSummary:
     """The summary of the model's training."""
     evaluated_on: str
     evaluation: Evaluation | None
-    """None for a model without a decoder."""
+    """None for a model without a decoder, and for a given model unless it was asked for."""
     codes: StoreInfo
     explanation: Summary
 
@@ -85,13 +89,16 @@ def run(
     init: PathLike | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
-    explain_minutes: float = RUN_MINUTES,
-    probe_steps: int = RUN_STEPS,
+    evaluate: bool = False,
+    explain_minutes: float | None = None,
+    probe_steps: int | None = None,
     **settings: Any,
 ) -> RunSummary | None:
     """Train, encode, evaluate, explain, probe, vote, and write `out`/report.html.
 
-    Finished stages are skipped. Under a launcher, all but the main process return None.
+    Finished stages are skipped, and of data that has grown only the new traces are encoded. A given `model`
+    is evaluated, searched for patterns and probed only on request. Under a launcher, all but the main process
+    return None.
 
     Args:
         data: Files, a Hub data set, traces, or a store or another run whose traces are used.
@@ -100,8 +107,9 @@ def run(
         init: A model to start training from.
         preset: The name of the settings of one of the paper's runs.
         config: A TOML file of settings.
-        explain_minutes: The time budget of the search for the features' patterns.
-        probe_steps: About how many steps are probed; 0 for no probes.
+        evaluate: Whether to measure and show how well a given model reconstructs the data.
+        explain_minutes: The time budget of the search for the features' patterns: 3, or 0 for a given model.
+        probe_steps: About how many steps are probed: 2,000, or 0 for a given model. 0 means no probes.
         settings: The other flags of `ssae run`, with underscores.
             `backbone` may also be a loaded transformers model, or a pair of one and its tokenizer.
     """
@@ -113,10 +121,14 @@ def run(
         raise SSAEError("--model uses a model as it is, and --init trains it further. Give one of them.")
     if model is not None and of_training:
         raise SSAEError(f"{flag(of_training[0])} applies to training, and a trained model was given.")
-    if probe_steps < 0:
+    if model is None:
+        evaluate = True
+        explain_minutes = RUN_MINUTES if explain_minutes is None else explain_minutes
+        probe_steps = RUN_STEPS if probe_steps is None else probe_steps
+    if probe_steps is not None and probe_steps < 0:
         raise SSAEError(f"--probe-steps is {probe_steps}. It must be 0 or more.")
     (use,) = typed({name: value for name, value in given.items() if name not in of_training}, Use)
-    explaining = checked(ExplainConfig, {"minutes": explain_minutes}, "--explain-minutes")
+    explaining = checked(ExplainConfig, {"minutes": explain_minutes or 0}, "--explain-minutes")
     require_free(folder, RUN, "the output of `ssae run`")
     traces = open_traces(data, use.reading)
     for source in (init, traces.store.folder if isinstance(traces, StoredTraces) else None):
@@ -131,7 +143,8 @@ def run(
         )
     training = partial(train, traces, init=init, **given) if model is None else None
     group = Group(choose_device(use.runtime.device))
-    return _Run(folder, traces, use, model, training, explaining, probe_steps, group).through_stages()
+    stages = _Run(folder, traces, use, model, training, evaluate, explaining, probe_steps, group)
+    return stages.through_stages()
 
 
 @dataclass
@@ -144,13 +157,15 @@ class _Run:
     model: SSAE | PathLike | None
     training: Callable[[Path], SSAE] | None
     """Trains a model into a folder. None if a model was given."""
+    evaluates: bool
     explaining: ExplainConfig
-    probe_steps: int
+    probe_steps: int | None
+    """None leaves the probes that are there, however many steps they had."""
     group: Group
     evaluation: Evaluation | None = None
     explanation: Explanation = field(init=False)
     notes: dict[str, Any] = field(default_factory=dict)
-    """The run's record. It says what those results were made from that do not say so themselves."""
+    """The run's record: whether it has finished, and the inputs of the report, which has none."""
 
     def through_stages(self) -> RunSummary | None:
         shared = [(MODEL, self._provide_model), (CODES, self._encode)]
@@ -195,11 +210,15 @@ class _Run:
             self.notes = updated
             RUN_FORMAT.write(self.folder / RUN, updated)
 
+    def _mark_unfinished(self) -> None:
+        """Until the report is written again, the results may not belong together."""
+        self._note(evaluated_on=None)
+
     def _do(self, stage: Callable[[Path], None], path: Path, on_main: Callable[[_Work], object]) -> None:
         try:
             return stage(path)
         except OutdatedError:
-            on_main(lambda: self._note(evaluated_on=None))  # It marks a run whose results belong together.
+            on_main(self._mark_unfinished)
             on_main(lambda: set_aside(path))
         stage(path)
 
@@ -219,13 +238,19 @@ class _Run:
             model = self.inputs.model
             self.group.on_main(lambda: _copy_model(model, path))
 
+    @cached_property
+    def _given_checker(self) -> Path | None:
+        """The record of the checker that a given model comes with."""
+        home = None if self.training else self.inputs.model_folder
+        return home and folders.find_record(home, probings.FOLDER, checkers.RECORD)
+
     def _encode(self, path: Path) -> None:
-        try:
-            self.inputs.write_store(path)
-        except OutdatedError:
-            if self.group.is_main:
-                _mention_cut_off(path, self.inputs)
-            raise
+        """Without log-probabilities, the backbone stops at the layer that the encoder reads."""
+        first = min(path.glob(PARTS), default=None)
+        if first and read_info(first, verify=False).data != self.inputs.corpus.digest and self.group.is_main:
+            self._mark_unfinished()
+        logprobs = bool(self.evaluates or self.probe_steps or self._given_checker)
+        self.inputs.write_store(path, logprobs=logprobs)
 
     @cached_property
     def _held_out(self) -> tuple[float, str]:
@@ -247,9 +272,11 @@ class _Run:
         if path.exists():
             self.evaluation, made_from = evaluations.read_evaluation(path)
             return require_same(path, "another evaluation", {"inputs": made_from}, {"inputs": key})
+        if not self.evaluates:
+            return
         trace_of_window = np.arange(len(corpus.windows_per_trace)).repeat(corpus.windows_per_trace)
         self.evaluation = measure(inputs, np.unique(trace_of_window[corpus.ranks < self._held_out[0]]))
-        evaluations.FORMAT.write(path, {"inputs": key} | asdict(self.evaluation))
+        EVALUATION_FORMAT.write(path, {"inputs": key} | asdict(self.evaluation))
 
     def _explain(self, path: Path) -> None:
         """One that `ssae explain` made here is kept, and so are the labels that a model comes with."""
@@ -269,43 +296,33 @@ class _Run:
             further = checked(ExplainConfig, earlier | {"minutes": config.minutes})
             self.explanation = explain_into(path, inputs, further)
 
-    def _keep_or_make(self, record: Path, model: str | None, setting: Any, make: _Work | None) -> None:
-        """For a stage whose `record`, if it is there, names its `model` but not what else it was made from.
-
-        The run notes that, with the record's digest. A record with another digest is one that the user made.
-        It may have had more to go on, so it is kept until the model changes. `make` is None if the data
-        does not allow the stage.
-        """
-        name, identity = record.parent.name, self.inputs.identity
-        key = digest([identity, self.inputs.digest, setting])
-        if record.exists():
-            noted_key, noted_digest = self.notes.get(name, (None, None))
-            is_ours = noted_digest in (_UNDER_WAY, file_digest(record))
-            before = {"model": model or identity, "inputs": noted_key if is_ours else key}
-            require_same(record.parent, "other results", before, {"model": identity, "inputs": key})
-            if not is_ours:
-                return
-        elif make:
-            self._note(**{name: [key, _UNDER_WAY]})
-            make()
-        else:
-            return
-        self._note(**{name: [key, _digest_of(record)]})
+    def _require_fresh(self, saved: probings.Probing | votings.Voting, path: Path, key: str) -> None:
+        """What the user made here records no inputs of a run, and so is kept until the model changes."""
+        made_from = saved.settings.get(_RUN_INPUTS) or noted_inputs(self.notes, path / saved.FILE)
+        recorded = {"model": saved.model, _RUN_INPUTS: made_from}
+        before = {name: value for name, value in recorded.items() if value}
+        require_same(path, "other results", before, {"model": self.inputs.identity, _RUN_INPUTS: key})
 
     def _probe(self, path: Path) -> None:
         """A model that comes with a checker keeps it."""
+        inputs, given = self.inputs, self._given_checker
         saved = probings.Probing.load(path) if (path / probings.RECORD).exists() else None
         if saved and saved.checker_labels and not (path / checkers.RECORD).exists():
             raise OutdatedError(f"{path} lacks its checker.")
-        inputs, home = self.inputs, self.inputs.model_folder
-        given = folders.find_record(home, probings.FOLDER, checkers.RECORD) if home else None
-        make: _Work | None = None
-        if given and given.parent.resolve() != path.resolve():
-            make = partial(_copy_probes, inputs, given.parent, path)
-        elif self.probe_steps and self._questions >= _LEAST_QUESTIONS_TO_PROBE:
-            config = ProbeConfig(probes=("linear",), max_steps=self.probe_steps)
-            make = partial(probe_into, path, inputs, config, device=str(inputs.model.device))
-        self._keep_or_make(path / probings.RECORD, saved.model if saved else None, self.probe_steps, make)
+        if given:
+            if given.parent.resolve() == path.resolve():
+                return
+            key = digest([inputs.identity, file_digest(given)])
+            if saved:
+                return self._require_fresh(saved, path, key)
+            return _copy_probes(inputs, given.parent, path, key)
+        steps = saved.settings["max_steps"] if saved and self.probe_steps is None else self.probe_steps
+        key = digest([inputs.identity, inputs.digest, steps])
+        if saved:
+            self._require_fresh(saved, path, key)
+        elif steps and self._questions >= _LEAST_QUESTIONS_TO_PROBE:
+            config = ProbeConfig(probes=("linear",), max_steps=steps)
+            probe_into(path, inputs, config, device=str(inputs.model.device), recorded={_RUN_INPUTS: key})
 
     @property
     def _questions(self) -> int:
@@ -314,14 +331,13 @@ class _Run:
     def _vote(self, path: Path) -> None:
         """If there is a checker, and at least two traces to a question on average."""
         inputs, probes = self.inputs, self.folder / probings.FOLDER
-
-        def vote() -> None:
-            keep_votes(path, vote_on(inputs.numbered(), VoteConfig(), Scorer(inputs, self.folder)))
-
+        key = digest([inputs.identity, inputs.digest, _digest_of(probes / probings.RECORD)])
         has_pools = np.count_nonzero(inputs.corpus.windows_per_trace) >= 2 * self._questions
-        make = vote if has_pools and (probes / checkers.RECORD).exists() else None
-        model = votings.Voting.load(path).model if (path / votings.RECORD).exists() else None
-        self._keep_or_make(path / votings.RECORD, model, _digest_of(probes / probings.RECORD), make)
+        if (path / votings.RECORD).exists():
+            self._require_fresh(votings.Voting.load(path), path, key)
+        elif has_pools and (probes / checkers.RECORD).exists():
+            voting = vote_on(inputs.numbered(), VoteConfig(), Scorer(inputs, self.folder))
+            keep_votes(path, replace(voting, settings=voting.settings | {_RUN_INPUTS: key}))
 
     def _report(self, path: Path) -> None:
         """It is made from the other results alone, so an outdated one is overwritten."""
@@ -331,28 +347,15 @@ class _Run:
         key = digest([asdict(self.inputs.store.info), evaluation, records, __version__])
         evaluated_on = self._held_out[1]
         self._note(evaluated_on=evaluated_on)
-        if self.notes.get("report") != key or not path.exists():
+        if changes({"report": self.notes.get("report")}, {"report": key}) or not path.exists():
             results = Results(self.inputs, self.explanation, Run(self.folder, self.evaluation, evaluated_on))
-            write_report(results, path, ReportConfig())
+            config = ReportConfig() if self.evaluation else ReportConfig(reconstructions=0)
+            write_report(results, path, config)
             self._note(report=key)
 
 
 def _digest_of(path: Path) -> str | None:
     return file_digest(path) if path.exists() else None
-
-
-def _mention_cut_off(store: Path, inputs: Inputs) -> None:
-    """A store of version 1 can be outdated although neither the user's file nor the model has changed."""
-    first, cut_off = min(store.glob(PARTS)), int(inputs.corpus.cut_off.sum())
-    before = read_info(first, verify=False)
-    if cut_off and before.version == 1 and before.data != inputs.corpus.digest:
-        log.warning(
-            "The data has traces that were cut off (%d), to which an earlier ssae gave an answer or a "
-            "verdict and this one gives neither, so the codes and what was made from them are made again, "
-            "and the old ones are kept in %s.",
-            cut_off,
-            store.parent / "replaced",
-        )
 
 
 def _copy_model(model: SSAE, path: Path) -> None:
@@ -378,7 +381,7 @@ def _suggest_a_model(inputs: Inputs) -> None:
         )
 
 
-def _copy_probes(inputs: Inputs, source: Path, path: Path) -> None:
+def _copy_probes(inputs: Inputs, source: Path, path: Path, key: str) -> None:
     find_checker(inputs, source)  # One of another model is refused.
     if path.exists():
         set_aside(path)
@@ -386,4 +389,6 @@ def _copy_probes(inputs: Inputs, source: Path, path: Path) -> None:
         draft.mkdir()
         for file in filter(Path.is_file, source.glob("[!.]*")):
             shutil.copyfile(file, draft / file.name)
-        replace(probings.Probing.load(draft), scored_on="the data that the model came with").save(draft)
+        probing = probings.Probing.load(draft)
+        settings = probing.settings | {_RUN_INPUTS: key}
+        replace(probing, scored_on="the data that the model came with", settings=settings).save(draft)

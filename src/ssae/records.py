@@ -70,7 +70,7 @@ MODEL_FORMAT = RecordFormat("ssae-model", (upgrades.model_1_to_2, upgrades.model
 TRAINING_FORMAT = RecordFormat("ssae-training", (upgrades.training_1_to_2,))
 TRAINER_STATE_FORMAT = RecordFormat("ssae-trainer-state")
 MOVE_HEAD_FORMAT = RecordFormat("ssae-move-head")
-CODES_FORMAT = RecordFormat("ssae-codes", (upgrades.codes_1_to_2,))
+CODES_FORMAT = RecordFormat("ssae-codes", (upgrades.codes_1_to_2, upgrades.codes_2_to_3))
 EVALUATION_FORMAT = RecordFormat("ssae-evaluation")
 EXPLAINING_FORMAT = RecordFormat("ssae-explaining")
 EXPLANATION_FORMAT = RecordFormat("ssae-explanation", (upgrades.explanation_1_to_2,), indent=None)

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ssae.console import log
-from ssae.files import Format
+from ssae.files import file_digest
 
-RUN_FORMAT = Format("ssae-run", 1)
 RUN = "run.json"
 MODEL = "model"
 CODES = "codes"
@@ -19,6 +18,15 @@ _FIGURES = {
     "validation": {"update", "nll", "l0", "l1"},
 }
 """What the training curves need of each kind of line."""
+
+
+def noted_inputs(notes: dict[str, Any], record: Path) -> str | None:
+    """The inputs that an earlier release noted in run.json for this record of probes or votes.
+
+    It noted the record's checksum with them. A record with another one is the user's own.
+    """
+    inputs, checksum = notes.get(record.parent.name, (None, None))
+    return inputs if inputs and checksum == file_digest(record) else None
 
 
 def _parsed(line: bytes) -> dict[str, Any] | None:

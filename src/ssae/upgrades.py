@@ -81,6 +81,11 @@ def codes_1_to_2(record: Json) -> Json:
     return record | {"version": 1}
 
 
+def codes_2_to_3(record: Json) -> Json:
+    """Version 1 always held each step's log-probability, and version 2 did if it held the tokens'."""
+    return record | {"logprob_sums": record.get("logprobs", True)}
+
+
 def explanation_1_to_2(record: Json) -> Json:
     """A feature was a role feature or a content feature. Now it names its group."""
     features = [

@@ -8,7 +8,7 @@ import pytest
 import ssae
 import stores
 import tiny
-from ssae.store import writing
+from ssae.store import encoder
 
 SOLVED = [
     "set up: Ana has 3 boxes",
@@ -97,7 +97,7 @@ def test_a_store_is_counted_and_searched_without_torch(store):
 def test_files_are_encoded_once_for_all_three_commands(with_head, monkeypatch):
     traces = tiny.TRACES[:12]
     first = ssae.stats(traces, with_head)
-    monkeypatch.setattr(writing, "encode_tables", lambda *_: pytest.fail("It was encoded again."))
+    monkeypatch.setattr(encoder, "model_rows", lambda *_: pytest.fail("It was encoded again."))
     assert ssae.stats(traces, with_head) == first
     assert len(ssae.find(traces, with_head, move=first.moves)) == first.traces[0].steps
     assert ssae.compare(traces, with_head, by="correct").moves

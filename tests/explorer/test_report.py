@@ -1,5 +1,3 @@
-import base64
-import gzip
 import json
 import re
 import shutil
@@ -11,13 +9,9 @@ import pytest
 
 import ssae
 import tiny
+from pages import data_of
 from ssae.explorer import report
 from ssae.explorer.text import rich, rich_answer, with_mark
-
-
-def data_of(path):
-    packed = re.search(r'type="application/gzip">([^<]*)<', path.read_text(encoding="utf-8"))[1]
-    return json.loads(gzip.decompress(base64.b64decode(packed)))
 
 
 def test_a_sample_is_shown_a_field_is_compared_and_figures_are_exported(cli, run, tmp_path):

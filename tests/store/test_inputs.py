@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 import ssae
@@ -40,7 +39,8 @@ from ssae.runs import RUN
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 inputs = Inputs.open([{str(folder)!r}], None, Use())
-assert inputs.identity and inputs.digest and inputs.groups and inputs.beside("probe").parent.name == "model"
+assert inputs.identity and inputs.digest and inputs.groups and inputs.model_folder.name == "model"
+assert inputs.explanation() is None
 assert len(list(inputs.encoded(logprobs=True))) == len(inputs.store.trace_table()) == 4
 assert "torch" not in sys.modules
 """
@@ -121,20 +121,6 @@ def test_a_run_of_version_1_opens_whole(released):
     assert all(stored.token_logprobs is None for stored in inputs.encoded())
     sums = [step.sum() for stored in inputs.encoded(logprobs=True) for step in stored.token_logprobs]
     assert sums == pytest.approx(inputs.store.table()["logprob"].to_pylist(), abs=0.05)
-
-
-def test_a_store_that_was_begun_in_version_1_is_finished_in_it(released):
-    folder = released / "frozen/codes"
-    whole = pq.read_table(folder / "part-00000.parquet")
-    described = whole.schema.metadata[b"ssae"].replace(b'"parts": 1', b'"parts": 2')
-    described = described.replace(b'"traces_per_part": 3', b'"traces_per_part": 2')
-    begun = whole.filter(whole["trace"].to_numpy() < 2).replace_schema_metadata({"ssae": described})
-    pq.write_table(begun, folder / "part-00000.parquet")
-    settings = {"backbone": released / "backbone", "dtype": "float32"}
-    store = ssae.encode(released / "data.jsonl", released / "frozen", folder, **settings)
-    assert (store.info.version, store.info.parts) == (1, 2)
-    assert store.table(["trace", "text"]) == whole.select(["trace", "text"])
-    assert list(pd.read_parquet(folder).columns) == whole.column_names
 
 
 def test_a_store_of_version_2_opens_whole():

@@ -66,7 +66,7 @@ def test_the_store_holds_what_the_model_encodes(model, store):
 def test_a_stopped_job_writes_only_the_files_it_lacks(model, store, tmp_path, monkeypatch):
     written, write = [], writing.write_part
 
-    def failing_once(path, info, tables):
+    def failing_once(path, info, tables, _):
         written.append(path.name)
         write(path, info, (1 / 0 for _ in tables) if len(written) == 2 else tables)
 
@@ -141,7 +141,7 @@ def test_a_column_maker_adds_its_columns(model, tmp_path, monkeypatch):
     def letters(chunk):
         return {"letters": np.array([len(step.text) for _, trace in chunk.traces for step in trace.steps])}
 
-    monkeypatch.setattr(columns, "COLUMN_MAKERS", (*columns.COLUMN_MAKERS, letters))
+    monkeypatch.setattr(columns, "DATA_COLUMNS", (*columns.DATA_COLUMNS, letters))
     (stored,) = ssae.encode(TRACES[:2], model, tmp_path / "more").encoded([1])
     assert stored.rows["letters"].to_pylist() == [len(step.text) for step in TRACES[1].steps]
 

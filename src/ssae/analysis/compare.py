@@ -19,7 +19,7 @@ from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.events import Events, in_thinking
 from ssae.store.explanations.label_checks import check_label
-from ssae.store.explanations.record import FOLDER, Explanation, find_explanation
+from ssae.store.explanations.record import Explanation
 from ssae.store.explanations.steps import Steps
 from ssae.store.filters import Where, conditions_of, filtered, only, selected, selected_fields
 from ssae.store.inputs import Inputs
@@ -87,7 +87,7 @@ class _Side(NamedTuple):
 
     def summary(self, steps: int) -> TraceSet:
         traces = self.traces
-        cut_off = int(traces.cut_off.sum()) if traces.store.info.version > 1 else None
+        cut_off = int(traces.cut_off.sum()) if traces.store.info.texts is not None else None
         return TraceSet(self.name, len(traces.numbers), steps, len(set(traces.keys)), cut_off)
 
 
@@ -127,7 +127,7 @@ def compare(
     # Comparing answers takes time, but a store that is kept for other commands must have them.
     answers = use.runtime.cache or by in BUILT_IN_FIELDS or bool(conditions)
     inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL, answers)
-    labels = find_explanation(inputs.identity, inputs.beside(FOLDER), explanation)
+    labels = inputs.explanation(explanation)
     if against is not None:
         named = {"the first set": (data, inputs), "the second set": (against, inputs.also(against))}
         a, b = (
@@ -140,7 +140,7 @@ def compare(
         return compare_stored(selected(inputs, conditions), by, groups, labels, fdr, thinking_only)
     wanted = filtered(inputs, conditions)
     names, sets = divide(fields_of(wanted.traces), by, groups)
-    chosen = Selection.of(only(wanted, sets >= 0).kept_store())
+    chosen = Selection.of(only(wanted, sets >= 0).store)
     a, b = _sides(chosen, Division(names, sets[sets >= 0]), inputs.digest)
     return _compared(a, b, fdr, labels, thinking_only)
 

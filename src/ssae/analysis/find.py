@@ -15,7 +15,6 @@ from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.events import Events, in_thinking, probabilities
-from ssae.store.explanations.record import FOLDER, find_explanation
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.inputs import Inputs
 from ssae.store.move_inputs import open_moves
@@ -115,7 +114,7 @@ def _numbers(names: str | Sequence[str], known: Sequence[str], kind: str) -> lis
 
 def _feature_number(feature: int | str, inputs: Inputs) -> int:
     if isinstance(feature, str) and not feature.lstrip("-").isdecimal():
-        if not (labels := find_explanation(inputs.identity, inputs.beside(FOLDER), None)):
+        if not (labels := inputs.explanation()):
             raise SSAEError("The model's features have no labels. Give a number, or run `ssae explain`.")
         return labels.find(feature).number
     if not 0 <= int(feature) < inputs.features:

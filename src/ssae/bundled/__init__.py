@@ -14,3 +14,11 @@ MODEL = Path(__file__).with_name("math-small")
 THINKING_MODEL = Path(__file__).with_name("think-small")
 """A model of thinking, with its head for moves and its explanation."""
 MODELS = {folder.name: folder for folder in (MODEL, THINKING_MODEL)}
+EARLIER = Path(__file__).with_name("earlier")
+"""For each model that has been replaced, a folder named by its identity, with its explanation.json."""
+
+
+def earlier_explanation(identity: str) -> Path | None:
+    """The folder with the explanation of a model that an earlier release bundled. Its stores need it."""
+    known = {folder.name: folder for folder in EARLIER.glob("*/")}
+    return known.get(identity)

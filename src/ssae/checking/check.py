@@ -26,8 +26,7 @@ from ssae.console import log
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
-from ssae.store.explanations import record as explanations
-from ssae.store.explanations.record import Explanation, find_explanation
+from ssae.store.explanations.record import Explanation
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace
 from ssae.traces import Trace, question_hash
@@ -208,7 +207,7 @@ def check_each(
     (use,) = typed(settings, Use)
     inputs = _open(data, model, probe, use)
     checker, step_moves = require_checker(inputs, probe), ActReader(inputs)
-    labels = find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), explanation)
+    labels = inputs.explanation(explanation)
     if not score_unknown:
         return _sparing(inputs, checker, labels, step_moves)
     return (

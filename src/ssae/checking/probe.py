@@ -1,7 +1,7 @@
 """`probe`: from traces and their codes to tables of probes, and to the checker."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -122,14 +122,19 @@ def probe_into(
     also_train: Inputs | None = None,
     llm: LLM | None = None,
     device: str = "auto",
+    recorded: dict[str, str] | None = None,
 ) -> Probing:
-    """Probe `inputs`, and write the results into `folder`. The probes of stored codes train on `device`."""
+    """Probe `inputs`, and write the results into `folder`.
+
+    The probes of stored codes train on `device`. `recorded` is added to the settings in the record.
+    """
     require_free(folder, RECORD, "probes", early=(checkers.RECORD, _FIGURE, "replaced"))
     parts = choose_data(inputs, config, test, also_train)
     require_labels(traces_of(parts), config, llm is not None)
     where = choose_device(device) if inputs.is_stored else inputs.model.device
     with exclusive(folder):
         probing, checker = _probed(parts, config, where, llm)
+        probing = replace(probing, settings=probing.settings | (recorded or {}))
         folder.mkdir(parents=True, exist_ok=True)
         for name in (RECORD, checkers.RECORD) if checker else (RECORD,):
             if (folder / name).exists():

@@ -12,7 +12,8 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.settings import Use
 from ssae.store.corpus import StoredTraces
-from ssae.store.inputs import Inputs, open_model
+from ssae.store.inputs import Inputs
+from ssae.store.lazy_model import open_model
 from ssae.traces import Trace
 
 if TYPE_CHECKING:

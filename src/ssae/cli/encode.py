@@ -18,7 +18,7 @@ class Encode(AnalysisCommand):
     everyday = "data model out codes_only limit device"
 
     out: Annotated[Path, OUT_FOLDER]
-    """The store's folder. Run the same command again to resume."""
+    """The store's folder. Run the same command again to resume, or to add the new traces of a log."""
     codes_only: Switch = False
     """Leave out the log-probabilities, which is faster. Analyses that need them then run the model again."""
     shard: Annotated[str | None, conf.arg(metavar="I/N")] = None

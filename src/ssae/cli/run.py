@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import ssae
-from ssae.checking.probes.probe_config import RUN_STEPS
-from ssae.cli.command import MODEL, Settings, TrainingCommand
+from ssae.cli.command import MODEL, Settings, Switch, TrainingCommand
 from ssae.cli.printing import show, show_json
-from ssae.features.explain_config import RUN_MINUTES
 
 _EVALUATION_SHOWN = "nll nll_shuffled_code nll_backbone token_accuracy exact_match l0 l1 dead steps"
 _SCORES_SHOWN = "features f1 always_on_f1"
@@ -22,11 +20,14 @@ class Run(TrainingCommand):
     everyday = "data out model init backbone minutes limit device"
 
     model: Annotated[str | None, MODEL] = None
-    """Use this model instead of training one."""
-    explain_minutes: float = RUN_MINUTES
-    """The time budget of the search for the features' patterns; with 0, labels come from examples alone."""
-    probe_steps: int = RUN_STEPS
-    """Probe a sample of about this many steps, and train the checker on it; 0 for neither."""
+    """Use this model instead of training one. It is evaluated, searched and probed only if you ask."""
+    evaluate: Switch = False
+    """With -m, also measure and show how well the model reconstructs the data."""
+    explain_minutes: float | None = None
+    """The time budget of the search for the features' patterns: 3, or 0 with -m. With 0, labels come from
+    examples alone."""
+    probe_steps: int | None = None
+    """Probe a sample of about this many steps, and train the checker on it: 2,000, or 0 with -m."""
 
 
 def _figures(result: object, names: str) -> dict[str, Any] | None:
@@ -51,7 +52,7 @@ def main(command: Run, settings: Settings) -> None:
         brief["Cut off"] = f"{summary.codes.cut_off:,} of {summary.codes.traces:,} traces"
     if summary.codes.head:
         brief["Moves, as shares of all steps"] = _move_shares(Path(summary.report).parent)
-    if summary.evaluation:  # Behaviours alone are neither decoded nor given patterns.
+    if summary.evaluation:
         brief[f"On {summary.evaluated_on}"] = _figures(summary.evaluation, _EVALUATION_SHOWN)
         if command.model is None:  # The scores that come with a model are of its own data.
             brief["Patterns"] = _figures(summary.explanation.scores, _SCORES_SHOWN)

@@ -16,14 +16,14 @@ from ssae.checking.voting import votes as votings
 from ssae.checking.voting.votes_plot import voting_figure
 from ssae.errors import SSAEError
 from ssae.explorer.curves import training_curves
-from ssae.features import explanation as explanations
 from ssae.features.carrying import carried
 from ssae.features.explanation import Explanation
 from ssae.features.steps import Selection
 from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.files import PathLike
 from ssae.moves.ribbon import Legend
-from ssae.runs import CODES, MODEL, RUN, RUN_FORMAT, read_metrics
+from ssae.records import RUN_FORMAT
+from ssae.runs import CODES, MODEL, RUN, read_metrics
 from ssae.sae import folders
 from ssae.settings import Loading, Use
 from ssae.store.inputs import Inputs
@@ -74,7 +74,7 @@ class Results:
         if not run and not any(path.glob(PARTS)):
             raise SSAEError(f"{folder} is no run's folder and no store. Make one with `ssae run`.")
         inputs = Inputs.open(CodeStore(path), None, Use(loading.runtime, loading.backbone))
-        explanation = explanations.find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), None)
+        explanation = inputs.explanation()
         if explanation is None:
             raise SSAEError(f"The model of {folder} has no explanation. Run `ssae explain {folder}` first.")
         return Results(inputs, explanation, run)
@@ -88,7 +88,8 @@ class Results:
 
     @property
     def folder(self) -> Path:
-        return self.run.folder if self.run else self.store.folder
+        # Where a newer head has named the moves, `store` is a temporary one.
+        return self.run.folder if self.run else (self.inputs.given_store or self.store).folder
 
     def output_path(self, name: str) -> Path:
         """A place in the run's folder; or beside a store's, which may hold nothing but its Parquet files."""

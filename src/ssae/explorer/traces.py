@@ -10,11 +10,12 @@ import numpy as np
 
 from ssae.backbone.context import Context
 from ssae.checking.check import Checked, checked_trace
-from ssae.console import progress
+from ssae.console import log, progress
 from ssae.explorer.results import Results, legend_of
 from ssae.explorer.text import rich, rich_answer
 from ssae.moves.ribbon import Ribbon
 from ssae.store.inputs import Inputs
+from ssae.store.lazy_model import ModelGoneError
 from ssae.store.schema import StoredTrace
 from ssae.store.sets import as_text, fields_of
 
@@ -167,6 +168,13 @@ def listed(results: Results, whole: dict[int, Shown]) -> list[Shown]:
 def reconstructions(inputs: Inputs, traces: Sequence[StoredTrace], count: int) -> list[str]:
     """The first `count` steps of `traces`, decoded from their codes. Only this needs the model."""
     places = list(islice(((stored, n) for stored in traces for n in range(len(stored.trace.steps))), count))
+    if not places:
+        return []
+    try:
+        model = inputs.model
+    except ModelGoneError:
+        log.info("The store's model has changed or is gone, so no step is shown with its reconstruction.")
+        return []
     texts: list[str] = []
     with progress("Decoding", len(places)) as advance:
         for first in range(0, len(places), _DECODED_AT_ONCE):
@@ -174,6 +182,6 @@ def reconstructions(inputs: Inputs, traces: Sequence[StoredTrace], count: int) -
             contexts = [Context.before(stored.trace, n) for stored, n in batch]
             codes = np.concatenate([stored.codes[[n]].toarray() for stored, n in batch])
             longest = max(len(stored.tokens[n]) for stored, n in batch)
-            texts += inputs.model.decode(contexts, codes, max_tokens=min(2 * longest, _DECODED_TOKENS))
+            texts += model.decode(contexts, codes, max_tokens=min(2 * longest, _DECODED_TOKENS))
             advance(len(batch))
     return texts

@@ -173,7 +173,7 @@ def _begin(inputs: Inputs, folder: Path) -> None:
 
 
 def _store_for(inputs: Inputs, folder: Path) -> CodeStore:
-    """The codes of `inputs`. Files are encoded into the explanation's folder, unless its run has them."""
+    """The codes of `inputs`. Files are not encoded again if the run beside `folder` has their codes."""
     if inputs.is_stored:
         return inputs.store
     wanted = (inputs.identity, inputs.digest, inputs.model.backbone.precision)
@@ -181,7 +181,7 @@ def _store_for(inputs: Inputs, folder: Path) -> CodeStore:
         of_run = CodeStore(folder.parent / CODES)
         if (of_run.info.model, of_run.info.data, of_run.info.dtype) == wanted:
             return of_run
-    return inputs.encode_into(folder / f"codes-{digest(wanted)[:8]}")
+    return inputs.store
 
 
 def _sampled(inputs: Inputs, folder: Path, most_steps: int) -> Selection:

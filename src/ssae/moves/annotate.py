@@ -13,7 +13,6 @@ from ssae.files import PathLike, require_free
 from ssae.moves.ribbon import Legend, Ribbon, ribbon_html
 from ssae.settings import Use
 from ssae.store.corpus import Data
-from ssae.store.explanations import record as explanations
 from ssae.store.inputs import Inputs
 from ssae.store.move_inputs import open_moves
 from ssae.store.parts import PARTS, read_info
@@ -152,7 +151,7 @@ def _names(inputs: Inputs, group: range) -> Names:
     else:
         assert inputs.head is not None
         moves, marks = inputs.head.moves, tuple(inputs.head.marks)
-    found = explanations.find_explanation(inputs.identity, inputs.beside(explanations.FOLDER), None)
+    found = inputs.explanation()
     labels = {number: found[number].as_shown().label for number in group} if found else {}
     return Names(moves, marks, {number: label for number, label in labels.items() if label})
 
@@ -169,7 +168,7 @@ def _write(inputs: Inputs, folder: Path) -> None:
 def annotated_in(inputs: Inputs) -> Iterator[AnnotatedTrace]:
     """The traces of `inputs`, whose model has a head. Their moves are kept in the cache for a later call."""
     group = inputs.groups.get("behaviour", range(0))
-    return (_annotated(stored, group) for stored in inputs.kept_store().encoded())
+    return (_annotated(stored, group) for stored in inputs.store.encoded())
 
 
 def annotate_each(

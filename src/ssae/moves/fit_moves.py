@@ -1,5 +1,6 @@
 """`fit_moves`: labelled traces to a head that travels with a model."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -121,6 +122,7 @@ def fit_moves(
 
         if out is not None and not (Path(out) / folders.CONFIG).exists():
             inputs.model.save_pretrained(out)
+            shutil.rmtree(Path(out) / FOLDER, ignore_errors=True)  # A copy of the old head came along.
         fitting = {name: asdict(result)[name] for name in ("steps", "scores", "held_out")}
         write_head(folder, fitted.ensemble, inputs.identity, scheme.moves, marks, fitting | asdict(config))
     vars(inputs.model).pop("move_head", None)  # The caller's model must not go on with its old head.

@@ -6,7 +6,6 @@ Its `index` gives each part's first row, the row after its last, and a checksum 
 """
 
 import hashlib
-import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -21,24 +20,13 @@ from safetensors import SafetensorError, safe_open
 from ssae.backbone.batch import States
 from ssae.backbone.layout import Window
 from ssae.console import log
-from ssae.files import drafts
 from ssae.sae.checkpoint import write_tensors
+from ssae.store.cache_space import CacheSpace
+from ssae.store.keys import KeyIndex, part_keys
 
 T = TypeVar("T")
 
 VERSION = 3
-_ABANDONED_SECONDS = 24 * 3600
-
-
-def _keys(window: Window) -> np.ndarray:
-    read, keys, done = hashlib.blake2b(digest_size=8), [], 0
-    ids = window.closed_ids
-    for start, end, _, _, closing in window.parts.tolist():
-        read.update(ids[done:end].tobytes())
-        key, done = read.copy(), end
-        key.update(ids[end : closing + 1].tobytes() + start.to_bytes(4, "little"))
-        keys.append(key.digest())
-    return np.frombuffer(b"".join(keys), np.int64)
 
 
 def _checksum(part: Iterable[np.ndarray]) -> int:
@@ -62,17 +50,11 @@ def _read_part(shard: Any, part: int) -> list[np.ndarray]:
 class StateCache:
     """The shards of one backbone, layer and dtype."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, space: CacheSpace) -> None:
+        self.space, self.folder = space, space.folder
         self.was_damaged = False
         self._shards: list[Path] = []
-        self._keys = np.empty(0, np.int64)  # Sorted arrays: a dict would take ten times the memory.
-        self._places = np.empty((0, 2), np.int32)
-        """For each key, its shard and its part in that shard."""
-        for draft in drafts(folder):
-            with suppress(OSError):
-                if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
-                    draft.unlink()
+        self._parts = KeyIndex()
         self.refresh()
 
     def refresh(self) -> None:
@@ -84,6 +66,8 @@ class StateCache:
         try:
             with safe_open(path, "np") as shard:
                 return read(shard)
+        except FileNotFoundError:
+            pass  # Another command has dropped it to make room.
         except OSError as error:  # It may pass, so the shard stays.
             log.warning("The cache shard %s cannot be read now (%s).", path, error)
         except (SafetensorError, ValueError, TypeError, OverflowError):
@@ -94,23 +78,20 @@ class StateCache:
         return None
 
     def _index(self, paths: Sequence[Path]) -> None:
-        keys, places = [self._keys], [self._places]
+        keys_by_shard = {}
         for path in paths:
-            if (
-                found := self._read(path, lambda shard: shard.get_tensor("keys").astype(np.int64))
-            ) is not None:
-                keys.append(found)
-                parts = np.arange(len(found), dtype=np.int32)
-                places.append(np.stack([np.full_like(parts, len(self._shards)), parts], 1))
+            keys = self._read(path, lambda shard: shard.get_tensor("keys").astype(np.int64))
+            if keys is not None:
+                keys_by_shard[len(self._shards)] = keys
                 self._shards.append(path)
-        merged = np.concatenate(keys)
-        order = merged.argsort(kind="stable")
-        self._keys, self._places = merged[order], np.concatenate(places)[order]
+        self._parts.add(keys_by_shard)
 
     def _find(self, window: Window) -> np.ndarray | None:
-        keys = _keys(window)
-        at = np.searchsorted(self._keys, keys)
-        return self._places[at] if at.max() < len(self._keys) and (self._keys[at] == keys).all() else None
+        """[parts, 2]: each part's shard and its place there. Those shards count as in use from now on."""
+        if (places := self._parts.find(part_keys(window))) is not None:
+            for number in set(places[:, 0].tolist()):
+                self.space.use(self._shards[number])
+        return places
 
     def __contains__(self, window: Window) -> bool:
         return self._find(window) is not None
@@ -123,15 +104,14 @@ class StateCache:
         for number, group in groupby(places.tolist(), lambda place: place[0]):
             read = self._read(self._shards[number], lambda shard: [_read_part(shard, p) for _, p in group])  # noqa: B023
             if read is None:
-                others = self._places[:, 0] != number
-                self._keys, self._places = self._keys[others], self._places[others]
+                self._parts.forget(number)
                 return None
             parts += read
         return States(*(torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)))
 
     def put(self, windows: Sequence[Window], states: States) -> None:
         """Write the states of `windows` as one shard."""
-        keys = np.concatenate([_keys(window) for window in windows])
+        keys = np.concatenate([part_keys(window) for window in windows])
         stops = np.cumsum(np.concatenate([window.lengths for window in windows]) + 1).tolist()
         *by_row, closing = (column.contiguous().numpy() for column in states)
         index = [
@@ -140,4 +120,5 @@ class StateCache:
         ]
         path = self.folder / f"{hashlib.sha256(keys.tobytes()).hexdigest()[:24]}.safetensors"
         write_tensors(path, states._asdict() | {"keys": torch.from_numpy(keys), "index": torch.tensor(index)})
+        self.space.added(path)
         self._index([path])

@@ -1,6 +1,10 @@
-"""Traces to rows of the table of steps. To add columns to the store, add a function to `COLUMN_MAKERS`."""
+"""Traces to rows of the table of steps.
 
-from collections.abc import Callable, Iterator, Sequence
+To add a column, return it from a function of `DATA_COLUMNS` or `MODEL_COLUMNS`. If the stores of earlier
+versions lack it, also list it in `schema.STEP_COLUMNS`: it is then null in the rows that come from those.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,14 +15,11 @@ import torch
 
 from ssae.backbone.batch import States
 from ssae.backbone.layout import Window
-from ssae.console import Advance
 from ssae.sae.encoded import EncodedTrace
-from ssae.sae.encoding import chunks, encode_chunk, step_numbers
+from ssae.sae.encoding import encode_chunk, step_numbers
 from ssae.sae.model import SSAE
 from ssae.sae.move_inputs import step_inputs
-from ssae.store.corpus import Corpus
 from ssae.store.schema import NESTED, STEP_COLUMNS, Fields, as_json
-from ssae.store.states import StateSource
 from ssae.traces import Trace
 
 
@@ -77,18 +78,29 @@ def _code_columns(chunk: Chunk) -> dict[str, Any]:
     return columns
 
 
-def _token_columns(chunk: Chunk) -> dict[str, Any]:
+def _part_and_step_lengths(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    """The number of tokens of each part, and of each step."""
+    of_parts = np.concatenate([window.lengths for windows in chunk.windows for window in windows])
+    return of_parts, np.bincount(np.concatenate(step_numbers(chunk.windows)), of_parts).astype(int)
+
+
+def _token_column(chunk: Chunk) -> dict[str, Any]:
     windows = [window for windows in chunk.windows for window in windows]
-    part_lengths = np.concatenate([window.lengths for window in windows])
-    step_lengths = np.bincount(np.concatenate(step_numbers(chunk.windows)), part_lengths).astype(int)
     ids = [window.ids[start:end] for window in windows for start, end, *_ in window.parts.tolist()]
-    columns = {"token_ids": _lists(np.concatenate(ids), step_lengths)}
-    if chunk.logprobs and chunk.states:
-        ends = np.cumsum(part_lengths + 1) - 1  # A part's last row predicts its end, which is no token.
-        columns["token_logprobs"] = _lists(np.delete(chunk.states.logprobs.numpy(), ends), step_lengths)
-        sums = [trace.logprobs for trace in chunk.encoded if trace.logprobs is not None]
-        columns["logprob"] = torch.cat(sums).numpy()
-    return columns
+    _, step_lengths = _part_and_step_lengths(chunk)
+    return {"token_ids": _lists(np.concatenate(ids), step_lengths)}
+
+
+def _logprob_columns(chunk: Chunk) -> dict[str, Any]:
+    if not chunk.logprobs or not chunk.states:
+        return {}
+    part_lengths, step_lengths = _part_and_step_lengths(chunk)
+    ends = np.cumsum(part_lengths + 1) - 1  # A part's last row predicts its end, which is no token.
+    sums = [trace.logprobs for trace in chunk.encoded if trace.logprobs is not None]
+    return {
+        "token_logprobs": _lists(np.delete(chunk.states.logprobs.numpy(), ends), step_lengths),
+        "logprob": torch.cat(sums).numpy(),
+    }
 
 
 def _struct(names: Sequence[str], values: np.ndarray, is_null: np.ndarray) -> pa.Array:
@@ -133,37 +145,33 @@ def _trace_column(chunk: Chunk) -> dict[str, Any]:
     return {NESTED: _lists(rows, np.bincount(places, minlength=steps.sum()))}
 
 
-COLUMN_MAKERS: tuple[Callable[[Chunk], dict[str, Any]], ...] = (
-    _text_columns,
-    _code_columns,
-    _token_columns,
-    _move_columns,
-    _trace_column,
-)
-"""Each gives columns with a value per step. Those outside `STEP_COLUMNS` must be Arrow or NumPy arrays, of
-the same names and types for every chunk of one model. Those of `STEP_COLUMNS` that none gives are null."""
+ColumnMaker = Callable[[Chunk], dict[str, Any]]
+"""Gives columns with a value per step. Those outside `STEP_COLUMNS` must be Arrow or NumPy arrays, of the
+same names and types for every chunk of one model. Those of `STEP_COLUMNS` that none gives are null."""
+
+DATA_COLUMNS: tuple[ColumnMaker, ...] = (_text_columns, _token_column, _trace_column)
+"""These need no states. They are made anew whenever a row is written."""
+MODEL_COLUMNS: tuple[ColumnMaker, ...] = (_code_columns, _logprob_columns, _move_columns)
+"""These are computed once for a trace, and then copied. They may depend only on what `trace_key` covers."""
 
 
-def _table(chunk: Chunk) -> pa.Table:
-    columns = {name: values for make in COLUMN_MAKERS for name, values in make(chunk).items()}
-    nulls = [None] * len(columns["trace"])
-    usual = {name: columns.pop(name, nulls) for name in STEP_COLUMNS}
-    table = pa.table(usual, schema=pa.schema(STEP_COLUMNS))
-    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+def _made(chunk: Chunk, makers: Sequence[ColumnMaker]) -> dict[str, pa.Array]:
+    columns = {name: values for make in makers for name, values in make(chunk).items()}
+    return {name: pa.array(values, STEP_COLUMNS.get(name)) for name, values in columns.items()}
 
 
-def encode_tables(
-    corpus: Corpus, states: StateSource, bundles: Sequence[range], logprobs: bool, advance: Advance
-) -> Iterator[pa.Table]:
-    """The rows of some `Corpus.bundles`, as many at a time as fit in memory. `advance` counts tokens."""
-    model = states.model
-    for chosen in chunks(bundles, corpus.tokens_of, model):
-        numbers = [number for bundle in chosen for number in bundle]
-        windows = [corpus.windows_of(number) for number in numbers]
-        traces = [(number, corpus.trace(number)) for number in numbers]
-        flat = [window for trace_windows in windows for window in trace_windows]
-        needs_states = logprobs or model.reads_states or model.move_head
-        read = states.read(flat, codes_only=not logprobs) if needs_states else None
-        yield _table(Chunk(model, traces, windows, read, logprobs, corpus.fields))
-        del read  # Or it would stay in memory while the next chunk is read.
-        advance(sum(map(corpus.tokens_of, chosen)))
+def model_rows(chunk: Chunk) -> pa.Table:
+    """What the model computes for each step, beside the number of the step's trace."""
+    numbers = [number for number, trace in chunk.traces for _ in trace.steps]
+    return pa.table({"trace": numbers} | _made(chunk, MODEL_COLUMNS))
+
+
+def step_table(chunk: Chunk, computed: Sequence[pa.Table]) -> pa.Table:
+    """The whole rows of `chunk`. `computed` has the `model_rows`, or the stored rows, of each trace."""
+    of_data = _made(chunk, DATA_COLUMNS)
+    outdated = {*of_data} if chunk.logprobs else {*of_data, "logprob", "token_logprobs"}
+    kept = [rows.select([name for name in rows.column_names if name not in outdated]) for rows in computed]
+    of_model = pa.concat_tables(kept, promote_options="default").combine_chunks()
+    columns = dict(zip(of_model.column_names, of_model.columns, strict=True)) | of_data
+    nulls = {name: pa.nulls(len(of_model), kind) for name, kind in STEP_COLUMNS.items()}
+    return pa.table(nulls | columns)

@@ -16,6 +16,7 @@ import numpy as np
 from ssae.backbone.layout import TokenLayout, Window
 from ssae.console import progress
 from ssae.errors import SSAEError
+from ssae.store.keys import trace_key
 from ssae.store.schema import Fields
 from ssae.store.tables import CodeStore, find_store
 from ssae.traces import ReadOptions, Source, Trace, TraceReader, question_hash
@@ -80,6 +81,12 @@ def _digested(trace: Trace) -> Iterator[bytes]:
     return (json.dumps(share, default=str).encode() for share in (read, stored, whole))
 
 
+def text_key(trace: Trace) -> int:
+    """A hash of the question and the steps."""
+    read = json.dumps([trace.question, [step.text for step in trace.steps]])
+    return int.from_bytes(hashlib.blake2b(read.encode(), digest_size=8).digest(), signed=True)
+
+
 class Corpus:
     """A sequence of windows in the order of the data, and the traces that they came from.
 
@@ -98,6 +105,7 @@ class Corpus:
         cuts, digests = Cuts(layout), [hashlib.sha256() for _ in range(3)]
         tokens, parts, ranks = array("q"), array("q"), array("d")
         steps_per_trace, windows_per_trace, cut_off = array("q"), array("q"), array("b")
+        keys, text_keys = array("q"), array("q")
         self._windows, self._traces, self.fields = Spool(), Spool(), Fields()
         with progress("Reading traces", None) as advance:
             for trace in traces:
@@ -112,6 +120,8 @@ class Corpus:
                 steps_per_trace.append(len(trace.steps))
                 windows_per_trace.append(len(windows))
                 cut_off.append(trace.cut_off)
+                keys.append(trace_key(trace, windows))
+                text_keys.append(text_key(trace))
                 for digest, share in zip(digests, _digested(trace), strict=True):
                     digest.update(share)
                 advance(1)
@@ -123,6 +133,8 @@ class Corpus:
         self.windows_per_trace, self._steps_per_trace = np.array(windows_per_trace), np.array(steps_per_trace)
         self.cut_off = np.array(cut_off, bool)
         """Per trace: whether it was cut off."""
+        self.keys, self.text_keys = np.array(keys), np.array(text_keys)
+        """Per trace: its `trace_key` and its `text_key`."""
         self.steps = int(self._steps_per_trace[self.windows_per_trace > 0].sum())
         self.text_digest, self.digest, self.whole_text_digest = (d.hexdigest()[:16] for d in digests)
         """Of the questions and steps; of those with ids, labels and metadata; and of the rest of a trace."""

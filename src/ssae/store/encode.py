@@ -24,10 +24,12 @@ def encode(
     shard: str | None = None,
     **settings: Any,
 ) -> CodeStore:
-    """Write each step's code to a store, or finish one that was begun, and return it.
+    """Write each step's code to a store, and return it.
+
+    A store that was begun is finished, and one whose data has grown gets the new traces.
 
     Args:
-        data: Files, a Hub data set or traces; or a store or a run, whose traces are then encoded again.
+        data: Files, a Hub data set or traces; or a store or a run, whose traces are used.
         model: A model, or its folder or name. None stands for the model of the store that `data` is.
         out: The store's folder.
         codes_only: Leave out the log-probabilities, and skip the backbone's layers that only they need.

@@ -107,7 +107,7 @@ def filtered(inputs: Inputs, conditions: Sequence[Condition]) -> Inputs:
 def selected(inputs: Inputs, conditions: Sequence[Condition]) -> Selection:
     """The traces that meet the conditions, in a store. Of files, only these are encoded."""
     if not inputs.is_stored or not conditions:
-        return Selection.of(filtered(inputs, conditions).kept_store())
+        return Selection.of(filtered(inputs, conditions).store)
     fields = stored_fields(inputs.store, *(condition.field for condition in conditions))
     return Selection.of(inputs.store).where(_meeting(fields, conditions))
 

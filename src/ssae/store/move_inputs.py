@@ -20,16 +20,11 @@ def open_moves(data: Data, model: "SSAE | PathLike | None", use: Use, answers: b
     Without a `model`, files are read with `think-small`, and so is a store whose own model has no head.
     """
     inputs = Inputs.open(data, model, use, default=bundled.THINKING_MODEL, answers=answers)
-    if inputs.is_stored:
-        stored, head = inputs.store.info.head, inputs.head
-        if stored and (head is None or head.identity == stored):
-            return inputs
-        if head:
-            log.info("The model's head did not write %s, so its traces are read again.", inputs.store.folder)
-            return inputs.afresh()
-        if model is None:
-            log.info("%s has no moves, so its traces are read with think-small.", inputs.store.folder)
-            return open_moves(inputs.store, bundled.THINKING_MODEL, use)
+    if inputs.is_stored and inputs.store.info.head:
+        return inputs
+    if inputs.is_stored and model is None:
+        log.info("%s has no moves, so its traces are read with think-small.", inputs.store.folder)
+        return open_moves(inputs.store, bundled.THINKING_MODEL, use)
     if inputs.head is None:
         raise SSAEError("The model has no head for moves. Use think-small, or fit one with `ssae fit-moves`.")
     return inputs

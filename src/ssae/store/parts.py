@@ -1,8 +1,10 @@
 """The files of a store. Each is a Parquet file with the store's description and a checksum in its footer."""
 
+import base64
 import hashlib
 import itertools
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -64,10 +66,10 @@ class StoreInfo:
     steps: int
     parts: int
     traces_per_part: int
-    """Since version 2, only traces with steps count toward it."""
+    """Only traces with steps count toward it."""
     ssae_version: str
     version: int = 1
-    """The version of the format. Version 1 records none of the fields below."""
+    """The version of the format that it was written in. Version 1 records none of the fields below."""
     groups: dict[str, tuple[int, int]] = field(default_factory=dict, hash=False)
     """For each group of features, its first feature and the one after its last."""
     logprobs: bool = False
@@ -82,13 +84,22 @@ class StoreInfo:
     """The identity of the head that wrote the columns of moves. None if the store has none."""
     cut_off: int | None = None
     """How many of the traces were cut off. None if the store does not say."""
+    logprob_sums: bool = False
+    """Whether it holds each step's log-probability. Rows from version 1 have it without their tokens'."""
+    model_weights: str | None = None
+    """The checksum of the weights at `model_source`. It tells without loading them whether they changed."""
 
     def inputs(self) -> dict[str, object]:
-        """What decides the store's content."""
-        inputs: dict[str, object] = {"model": self.model, "data": self.data, "dtype": self.dtype}
-        added = {"texts": self.texts, "log-probabilities": self.logprobs, "shards": self.shard.of}
-        added["head for moves"] = self.head
-        return inputs | (added if self.version > 1 else {"shards": 1})
+        """What decides the store's content, as far as it records that."""
+        inputs = {
+            "model": self.model,
+            "data": self.data,
+            "dtype": self.dtype,
+            "log-probabilities": self.logprob_sums,
+            "shards": self.shard.of,
+            "head for moves": self.head,
+        }
+        return inputs if self.texts is None else inputs | {"texts": self.texts}
 
 
 @contextmanager
@@ -102,7 +113,7 @@ def reading(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _damaged(path: Path, cause: str) -> SSAEError:
-    return SSAEError(f"{path} is damaged ({cause}). Remove it and encode again, which writes only that file.")
+    return SSAEError(f"{path} is damaged ({cause}). Remove it and encode again, which reads only its traces.")
 
 
 def _checksum(path: Path) -> tuple[int, bytes, bytes] | None:
@@ -130,14 +141,28 @@ def read_info(path: Path, verify: bool = True) -> StoreInfo:
     return checked(StoreInfo, CODES_FORMAT.loads(description, path), str(path))
 
 
-def write_part(path: Path, info: StoreInfo, tables: Iterator[pa.Table]) -> None:
-    """Write a row group for each table. The first one settles the columns."""
+def read_explanation(path: Path) -> bytes | None:
+    """The record of its model's explanation, if the file carries one."""
+    with reading(path) as file:
+        packed = (file.metadata.metadata or {}).get(b"explanation")
+    return packed and zlib.decompress(base64.b64decode(packed))
+
+
+def write_part(
+    path: Path, info: StoreInfo, tables: Iterator[pa.Table], explanation: bytes | None = None
+) -> None:
+    """Write a row group for each table. The first one settles the columns.
+
+    The `explanation` goes into the footer, since Polars refuses a folder with anything but Parquet in it.
+    """
     first = next(tables)
     schema = first.schema.with_metadata({"ssae": CODES_FORMAT.dumps(asdict(info))})
     with atomic(path) as draft:
         with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
             for table in itertools.chain([first], tables):
                 writer.write_table(table, row_group_size=len(table) or None)
+            if explanation:
+                writer.add_key_value_metadata({"explanation": base64.b64encode(zlib.compress(explanation))})
             writer.add_key_value_metadata({"checksum": _CHECKSUM_MARK + _BLANK_CHECKSUM})
         if checksum := _checksum(draft):
             with draft.open("r+b") as file:

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from ssae.traces import Step, Trace
 
-STEP_COLUMNS_V1 = {
+STEP_COLUMNS = {
     "trace": pa.int64(),
     "trace_id": pa.string(),
     "step": pa.int32(),
@@ -37,8 +37,6 @@ STEP_COLUMNS_V1 = {
     "correct": pa.bool_(),
     "step_metadata": pa.string(),
     "trace_metadata": pa.string(),
-}
-STEP_COLUMNS = STEP_COLUMNS_V1 | {
     "start": pa.int32(),
     "end": pa.int32(),
     "token_ids": pa.list_(pa.int32()),
@@ -113,16 +111,6 @@ class Fields:
         return pa.array(rows, pa.struct(TRACE_COLUMNS | {column: kind for _, column, kind in fields}))
 
 
-def _trace_rows(table: pa.Table) -> list[dict[str, Any]]:
-    if NESTED in table.column_names:
-        return table[NESTED].combine_chunks().flatten().to_pylist()
-    # Version 1 has no table of traces, and keeps what it knows of each at its first step.
-    firsts = table.filter(table["step"].to_numpy() == 0)
-    rows = firsts.select(["trace", "trace_id", "question", "answer", "gold", "correct", "trace_metadata"])
-    unknown = {"text": "", "cut_off": False, "loops": False, "question_tokens": None}
-    return [row | unknown | {"metadata": row["trace_metadata"]} for row in rows.to_pylist()]
-
-
 def _step(row: Mapping[str, Any]) -> Step:
     metadata = json.loads(row["step_metadata"] or "{}")
     return Step(row["text"], row["start"], row["end"], row["thinking"], row["label"], metadata)
@@ -132,8 +120,10 @@ def traces_in(table: pa.Table) -> Iterator[tuple[dict[str, Any], Trace]]:
     """The traces that some rows of the table of steps hold, each after its row in the table of traces."""
     rows = table.select(COLUMNS_OF_TRACES[1:]).to_pylist()
     steps = {number: tuple(map(_step, group)) for number, group in groupby(rows, lambda row: row["trace"])}
-    for row in _trace_rows(table):
+    for row in table[NESTED].combine_chunks().flatten().to_pylist():
         known = {name: row[name] for name in _SHARED} | {"metadata": json.loads(row["metadata"] or "{}")}
+        # The table has nulls for what an old store did not record, and a `Trace` has defaults.
+        known |= {"text": row["text"] or "", "cut_off": bool(row["cut_off"]), "loops": bool(row["loops"])}
         yield row, Trace(row["trace_id"], steps=steps.get(row["trace"], ()), **known)
 
 

@@ -36,7 +36,7 @@ def fields_of(traces: Iterable[Trace]) -> Iterator[Fields]:
 
 def stored_fields(store: CodeStore, *needed: str) -> Iterator[Fields]:
     """As `fields_of`, for the traces of a store that have steps. The store must know the `needed` fields."""
-    if store.info.version == 1 and (unknown := {"cut_off", "loops"}.intersection(needed)):
+    if store.info.texts is None and (unknown := {"cut_off", "loops"}.intersection(needed)):
         raise SSAEError(
             f"{store.folder} was written by an earlier ssae, which did not record {min(unknown)}. "
             "Encode the data again into a new folder, or give the data's files."

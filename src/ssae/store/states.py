@@ -15,6 +15,7 @@ from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.sae.model import SSAE
 from ssae.store.cache import VERSION, StateCache
+from ssae.store.cache_space import CacheSpace
 
 # The cache leaves this much room for checkpoints, stores and other programs.
 _SPARE_BYTES = 10**9
@@ -34,9 +35,8 @@ class StateSource:
         if runtime.cache and model.reads_states:
             backbone = model.backbone
             key = digest([backbone.fingerprint, backbone.settings_digest, model.layer, backbone.precision])
-            self.cache = StateCache(
-                runtime.cache_root / f"states-v{VERSION}" / f"{Path(backbone.name).name}-{key}"
-            )
+            name = f"{Path(backbone.name).name}-{key}"
+            self.cache = StateCache(CacheSpace(runtime, f"states-v{VERSION}", name))
 
     def has(self, window: Window) -> bool:
         return self.cache is not None and window in self.cache
@@ -58,6 +58,7 @@ class StateSource:
             return
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            self.cache.space.make_room(needed)
             free = shutil.disk_usage(folder).free
         except OSError as error:
             return self._stop_keeping(f"{folder} cannot be written ({error.strerror})")
@@ -113,7 +114,7 @@ class StateSource:
         if keep and self.cache:
             try:
                 self.cache.put(missing, computed)
-            except OSError as error:
+            except (OSError, SSAEError) as error:
                 self._stop_keeping(str(error))
         if len(missing) == len(windows):
             return computed

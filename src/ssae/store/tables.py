@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from ssae.runs import CODES, RUN
 from ssae.store import schema
 from ssae.store.parts import PARTS, Shard, StoreInfo, read_info, reading
 from ssae.store.schema import NESTED, StoredTrace
+from ssae.store.upgrading import upgraded_rows, user_fields
 from ssae.traces import Trace
 
 
@@ -61,14 +63,27 @@ def _may_hold(file: pq.ParquetFile, group: int, numbers: np.ndarray) -> bool:
     return first < stop
 
 
-def _row_groups(
-    paths: Iterable[Path], columns: Sequence[str] | None, numbers: np.ndarray | None
+def row_group(
+    file: pq.ParquetFile, group: int, columns: Sequence[str] | None, fields: schema.Fields | None = None
+) -> pa.Table:
+    """One row group, with `trace` and those of `columns` that a store of its model has today."""
+    if not columns:
+        return file.read_row_group(group)
+    return upgraded_rows(file, group, list(dict.fromkeys(["trace", *columns])), fields or schema.Fields())
+
+
+def row_groups(
+    paths: Iterable[Path],
+    columns: Sequence[str] | None,
+    numbers: np.ndarray | None = None,
+    fields: schema.Fields | None = None,
 ) -> Iterator[pa.Table]:
+    """Each `row_group` of some files; or only those that may hold a trace with one of these `numbers`."""
     for path in paths:
         with reading(path) as file:
             for group in range(file.num_row_groups):
                 if numbers is None or _may_hold(file, group, numbers):
-                    yield file.read_row_group(group, columns and list({"trace": 0} | dict.fromkeys(columns)))
+                    yield row_group(file, group, columns, fields)
 
 
 def _merged(shards: Sequence[Iterator[pa.Table]]) -> Iterator[pa.Table]:
@@ -116,6 +131,15 @@ class CodeStore:
         return self.info.steps
 
     @property
+    def paths(self) -> list[Path]:
+        """The files of all shards."""
+        return list(chain(*self._files))
+
+    @cached_property
+    def _fields(self) -> schema.Fields:
+        return user_fields(self.paths)
+
+    @property
     def columns(self) -> list[str]:
         """The names of the columns of the table of steps."""
         with reading(self._files[0][0]) as file:
@@ -131,11 +155,8 @@ class CodeStore:
             numbers: Skip the tables that hold none of the traces with these numbers.
         """
         wanted = None if numbers is None else np.sort(np.fromiter(numbers, np.int64))
-        shards = [_row_groups(paths, columns, wanted) for paths in self._files]
+        shards = [row_groups(paths, columns, wanted, self._fields) for paths in self._files]
         for table in shards[0] if len(shards) == 1 else _merged(shards):
-            for name in columns or ():
-                if name in schema.STEP_COLUMNS and name not in table.column_names:
-                    table = table.append_column(name, pa.nulls(len(table), schema.STEP_COLUMNS[name]))
             yield table.select([name for name in columns if name in table.column_names]) if columns else table
 
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
@@ -144,16 +165,7 @@ class CodeStore:
 
     def trace_table(self, columns: Sequence[str] | None = None) -> pa.Table:
         """The table of traces, in the order of the data, with all its columns or with `columns`."""
-        if self.info.version > 1:
-            structs: Iterable[pa.Array] = (
-                t[NESTED].combine_chunks().flatten() for t in self.tables([NESTED])
-            )
-        else:
-            traces, fields = list(self.traces()), schema.Fields()
-            for _, trace in traces:
-                fields.add(trace)
-            unknown = dict.fromkeys(("text", "cut_off", "loops"))
-            structs = [fields.rows([(n, replace(t, **unknown)) for n, t in traces], [None] * len(traces))]  # type: ignore[arg-type]
+        structs = (table[NESTED].combine_chunks().flatten() for table in self.tables([NESTED]))
         tables = map(pa.Table.from_struct_array, structs)
         return pa.concat_tables(table.select(columns or table.column_names) for table in tables)
 
@@ -167,8 +179,6 @@ class CodeStore:
             empty: Also give the traces that have no steps.
         """
         columns = schema.COLUMNS_OF_TRACES
-        if self.info.version == 1:
-            columns = [name for name, kind in schema.STEP_COLUMNS.items() if not pa.types.is_list(kind)]
         wanted = None if numbers is None else set(numbers)
         for row, trace in chain.from_iterable(map(schema.traces_in, self.tables(columns, wanted))):
             if (trace.steps or empty) and (wanted is None or row["trace"] in wanted):
@@ -183,7 +193,7 @@ class CodeStore:
     def encoded(self, numbers: Collection[int] | None = None) -> Iterator[StoredTrace]:
         """Each trace with its codes and tokens, in order; or only the traces with these `numbers`."""
         wanted = None if numbers is None else set(numbers)
-        for table in self.tables(list(dict.fromkeys([*schema.STEP_COLUMNS, *self.columns])), wanted):
+        for table in self.tables(list(dict.fromkeys([*schema.STEP_COLUMNS, *self.columns, NESTED])), wanted):
             found = schema.stored_traces(table, self.info.features)
             yield from (stored for stored in found if wanted is None or stored.number in wanted)
 

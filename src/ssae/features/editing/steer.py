@@ -24,7 +24,7 @@ from ssae.sae.encoded import EncodedTrace
 from ssae.sae.model import SSAE
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
-from ssae.store.inputs import open_model
+from ssae.store.lazy_model import open_model
 from ssae.traces import Trace
 from ssae.validation import typed
 
