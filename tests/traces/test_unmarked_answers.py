@@ -67,6 +67,7 @@ def test_the_last_sentence_singles_out_a_number(question, reply, answer):
         (ROPE, "There is not enough information about the 6 pieces."),
         (ROPE, "It is 6 * 25 = 6 * 25 = 6 * 25"),
         ("The script does not start.", "Now 12 tests pass."),
+        (HEAVIER, "<think>So the answer is that 1 kg of each is as heavy.</think>They are equal."),
         (ROPE, "Do you mean 30 cm?"),
     ],
 )

@@ -1,185 +1,238 @@
-"""Where a trace first arrives at the answer that it finally gives. The rule reads only the text."""
+"""Where a trace first arrives at the answer that it finally gives.
+
+A step arrives at the answer if it states it as a conclusion. A guess, a restated given, and the same number
+as a stage of the work or with another kind of unit do not count. The steps' moves tell these apart where they
+are given, and cue words where they are not. No step is better than a wrong one, so there is none where the
+answer is a long text, where it may have been reached earlier in other words, or where the model wavers.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from fractions import Fraction
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from ssae.traces import Trace
 from ssae.traces.answers.equivalence import kind_of, letter_of
 from ssae.traces.answers.extraction import marked_answer
+from ssae.traces.answers.mentions import as_number, calculates, mentions, plain, values
 from ssae.traces.steps import cues
+
+Moves = Sequence[str | None]
 
 _STEPS_AHEAD = 12
 """A result that is only a stage on the way is put to use within this many steps."""
 _CLOSING_STEPS = 3
-_CONTEXT_LETTERS = 24
+_LONGEST_PHRASE = 8
+_LONGEST_FORMULA = 200
+_MOST_WORDS = 0.6
+"""A step with this share of the words of an answer may be stating it."""
+_RIVALS = 2
+"""A model wavers if it goes on to name another answer in this many steps."""
 
-_SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_NUMBER = re.compile(
-    r"(?<![\w.^])(?:(?<![\w)] )(?<!\))-)?"
-    r"(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,30})(?:\.\d{1,30})?(?:/\d{1,30})?"
-    rf"|\b(?:{'|'.join(_SPELLED)})\b"
-)
-_FRACTION = re.compile(r"\\[dt]?frac ?(?:\{([^{}]*+)\}|(\d)) ?(?:\{([^{}]*+)\}|(\d))")
-_LAYOUT = re.compile(r"\A\d{1,2}\. |\\(?:left|right|text\w*|mathrm|boxed|circ|[!,;()\[\]])|\*\*|[{}$\\°]")
-_SYMBOLS = str.maketrans({"−": "-", "π": "pi", "√": "sqrt", "²": "^2", "³": "^3", "∞": "infty", "’": "'"})
-_OPERATOR = r"(?:[-+*/×÷^]|\b(?:x|times|cdot|div|plus|minus|(?:multipl|divid)\w+(?: by)?))"
-_AFTER_OPERATOR = re.compile(rf"{_OPERATOR} ?\(?\Z")
-_BEFORE_OPERATOR = re.compile(rf"%?(?: [a-z]+)? ?{_OPERATOR} ?\(?\d")
-_CALCULATES = re.compile(rf"{_OPERATOR} ?\(?\d|\d/\d|[\d%] of \d|\b(?:add|subtract|half|twice|sum)")
-_AS_RESULT = re.compile(
-    r"(?:[=≈]|\b(?:is|be|are|equals?(?: to)?|gives?(?: us)?|gets?|leav\w+|makes?|so,?|\w+'s)) ?\Z"
-)
-_LOOKS_BACK = re.compile(
+_LOOKS_BACK = cues.pattern(
     r"\b(?:wait|hold on|check\w*|verify|confirm|make sure|alternatively|another|again|answer|seems)\b"
 )
 _GIVES_UP = cues.pattern(cues.GIVES_UP)
+_TENTATIVE = cues.pattern(cues.GUESSES, cues.OFFERS_ALTERNATIVE, r"\?\W*$")
+_CONDITIONAL = cues.pattern(rf"{cues.LEAD}(?:if|suppose|in that case|the (?:question|problem|user))\b")
+_NAMES_ANSWER = cues.pattern(cues.STATES_ANSWER, r"\bgo with\b|\b(?:correct|right) (?:choice|option)\b")
+_CONCLUDES = cues.pattern(cues.CONCLUDES)
+_CLOSES = cues.pattern(r"\\boxed|final answer")
+_GROUPING = r"[ ()*_\[\]]"
+_WORD = re.compile(r"[^\W\d_]{3,}|\d{2,}")
+_SMALL_WORDS = frozenset({"the", "you", "your", "should", "and", "are", "was", "that", "than"})
 
 
-class _Mention(NamedTuple):
-    value: float
-    is_operand: bool
-    is_result: bool
+class _Thinking:
+    """The steps that are searched. Each is parsed once, and only if it is needed."""
+
+    def __init__(self, question: str, written: Sequence[str], moves: Moves) -> None:
+        self.question, self.written, self.moves = plain(question), written, moves
+        self._known, self._steps_read = set(values(self.question)), 0
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return list(map(plain, self.written))
+
+    def known_by(self, place: int) -> set[float]:
+        """The numbers of the question and of the steps up to `place`, which must not fall between calls."""
+        for text in self.texts[self._steps_read : place + 1]:
+            self._known.update(values(text))
+        self._steps_read = place + 1
+        return self._known
+
+    def is_tentative(self, place: int) -> bool:
+        """Whether a step only floats or repeats what it says."""
+        move = self.moves[place]
+        return move in ("explore", "read") or (
+            move != "answer" and bool(_TENTATIVE.search(self.texts[place]))
+        )
+
+    def asserts(self, place: int) -> bool:
+        return not self.is_tentative(place) and not _CONDITIONAL.search(self.texts[place])
+
+    def names_answer(self, place: int) -> bool:
+        return self.moves[place] == "answer" or bool(_NAMES_ANSWER.search(self.texts[place]))
 
 
-def _plain(text: str) -> str:
-    """`text` in lower case, with its LaTeX written as a model writes maths when it thinks."""
-    text = text.replace("{,}", ",") if text.isascii() else text.translate(_SYMBOLS)
-    return " ".join(_LAYOUT.sub("", _FRACTION.sub(r"\1\2/\3\4", text)).lower().split())
-
-
-@lru_cache(maxsize=4096)
-def _value(number: str) -> float:
-    with suppress(ZeroDivisionError):
-        over, _, under = number.replace(",", "").partition("/")
-        return float(_SPELLED.index(number) if number.isalpha() else Fraction(over) / int(under or 1))
-    return float("nan")
-
-
-def _mentions(text: str) -> Iterator[_Mention]:
-    for number in _NUMBER.finditer(text):
-        before = text[max(number.start() - _CONTEXT_LETTERS, 0) : number.start()]
-        is_operand = bool(_AFTER_OPERATOR.search(before) or _BEFORE_OPERATOR.match(text, number.end()))
-        yield _Mention(_value(number[0]), is_operand, not is_operand and bool(_AS_RESULT.search(before)))
-
-
-def _holding(value: float, texts: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The place and the plain form of each text that holds `value`. Most are passed over without parsing."""
-    spellings = [""]
-    if value.is_integer() and abs(value) < 2**53:
-        whole = abs(int(value))
-        spellings = [str(whole), "/", "\\", "{", *_SPELLED[whole : whole + 1]]
-    for place, text in enumerate(texts):
-        bare = text.replace(",", "").lower()
-        if any(map(bare.__contains__, spellings)) and value in map(
-            _value, _NUMBER.findall(plain := _plain(text))
-        ):
-            yield place, plain
-
-
-def _work_goes_on(earlier: Sequence[str], following: Sequence[str], answer: float) -> bool:
+def _work_goes_on(thinking: _Thinking, place: int, answer: float) -> bool:
     """Whether, before the model looks back, it calculates with the value or reaches a new result."""
-    for text in map(_plain, following):
-        if _LOOKS_BACK.search(text):
+    for later in range(place + 1, min(place + 1 + _STEPS_AHEAD, len(thinking.texts))):
+        text = thinking.texts[later]
+        if thinking.moves[later] in ("verify", "answer") or _LOOKS_BACK.search(text):
             return False
-        for mention in _mentions(text):
+        for mention in mentions(text):
             if mention.value == answer:
                 if mention.is_operand:
                     return True
-            elif mention.is_result and not any(_holding(mention.value, earlier)):
+            elif mention.is_result and mention.value not in thinking.known_by(place):
                 return True
     return False
 
 
-def _first_number(question: str, answer: float, steps: Sequence[str]) -> int | None:
-    is_given, last_stated = any(_holding(answer, [question])), None
-    for place, text in _holding(answer, steps):
-        if not (stated := [m for m in _mentions(text) if m.value == answer and not m.is_operand]):
+def _measure(answer: float, statements: Sequence[str]) -> str | None:
+    """What the answer measures, by the first of `statements` that gives it a unit."""
+    found = (m.measure for text in statements for m in mentions(plain(text)) if m.value == answer)
+    return next(filter(None, found), None)
+
+
+def _first_number(thinking: _Thinking, answer: float, measure: str | None) -> int | None:
+    is_given, last_stated = answer in values(thinking.question), None
+    for place, text in enumerate(thinking.texts):
+        if answer not in values(text):
             continue
-        if "answer" in text:
+        stated = [
+            mention
+            for mention in mentions(text)
+            if mention.value == answer
+            and not mention.is_operand
+            and (measure is None or mention.measure in (None, measure))
+        ]
+        if not stated:
+            continue
+        previous = thinking.texts[place - 1] if place else ""
+        is_calculated = any(m.is_result for m in stated) and calculates(f"{previous} {text}")
+        if thinking.is_tentative(place) and not is_calculated:
+            continue
+        if "answer" in text or thinking.moves[place] == "answer":
             return place
         # A given, or a small number in words, is the answer only where it comes out of a calculation.
-        if is_given or not any(map(str.isdigit, text)):
-            previous = _plain(steps[place - 1]) if place else ""
-            if not (any(m.is_result for m in stated) and _CALCULATES.search(f"{previous} {text}")):
-                continue
-        if not _work_goes_on([question, *steps[: place + 1]], steps[place + 1 :][:_STEPS_AHEAD], answer):
+        if (is_given or not any(map(str.isdigit, text))) and not is_calculated:
+            continue
+        if not _work_goes_on(thinking, place, answer):
             return place
         last_stated = place
     return last_stated
 
 
-def _first_phrase(question: str, answer: str, steps: Sequence[str]) -> int | None:
-    """For a formula or words. Where the question holds them too, the step must draw a conclusion."""
-
-    def bare(text: str) -> str:
-        return re.sub(r"(?<![a-z]) | (?![a-z])|[()*]", "", _plain(text))
-
-    if not (wanted := bare(answer).rpartition("=")[2]):
+def _first_formula(thinking: _Thinking, formula: str) -> int | None:
+    signs = re.sub(_GROUPING, "", formula)
+    if not 1 < len(signs) <= _LONGEST_FORMULA:
         return None
-    pattern = re.compile(
-        rf"(?<![\d.]){re.escape(wanted)}(?!\d)" if not wanted.isalpha() else rf"\b{wanted}\b"
-    )
-    concludes = re.compile(
-        r"answer|\A(?:so|thus|therefore|hence)\b" if pattern.search(bare(question)) else ""
-    )
-    return next(
-        (n for n, text in enumerate(map(bare, steps)) if pattern.search(text) and concludes.search(text)),
-        None,
-    )
+    # It must stand whole, and not as a part of a longer formula.
+    whole = f"{_GROUPING}{{0,4}}".join(map(re.escape, signs))
+    pattern = re.compile(rf"(?<![\w./^+-]){whole}[)\]]*(?: ?(?:$|[,;=≈]|\.(?!\d))| [a-z]{{2}})")
+    is_given = pattern.search(thinking.question)
+    for place, text in enumerate(thinking.texts):
+        if not pattern.search(text) or thinking.is_tentative(place):
+            continue
+        if not is_given or thinking.names_answer(place) or _CONCLUDES.search(text):
+            return place
+    return None
 
 
-def _first_match(pattern: re.Pattern[str], steps: Sequence[str]) -> int | None:
-    return next((place for place, text in enumerate(steps) if pattern.search(text)), None)
+def _first_claim(thinking: _Thinking, says_it: Callable[[int], object], in_passing: bool) -> int | None:
+    """For an answer that is chosen and not calculated. With `in_passing`, any conclusion may state it."""
+    for place, text in enumerate(thinking.texts):
+        concludes = thinking.names_answer(place) or (in_passing and _CONCLUDES.search(text))
+        if concludes and says_it(place) and thinking.asserts(place):
+            later = range(place + 1, len(thinking.texts))
+            rivals = [
+                n for n in later if "answer" in thinking.texts[n] and _offers(thinking, n) and not says_it(n)
+            ]
+            return None if len(rivals) >= _RIVALS else place
+    return None
+
+
+def _offers(thinking: _Thinking, place: int) -> bool:
+    return thinking.is_tentative(place) or bool(_NAMES_ANSWER.search(thinking.texts[place]))
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in _WORD.findall(text) if word not in _SMALL_WORDS}
+
+
+def _first_choice(thinking: _Thinking, answer: str) -> int | None:
+    """For a letter, a yes or a no, or a short phrase."""
+    phrase = plain(answer).strip(".")
+    if letter := letter_of(answer) or letter_of(f"({phrase})"):
+        pattern = re.compile(
+            rf"\b{letter}\b(?! [a-z]{{3}})|\({letter.lower()}\)|(?i:(?:option|choice) {letter}\b)"
+        )
+        return _first_claim(thinking, lambda place: pattern.search(thinking.written[place]), in_passing=False)
+    if phrase in ("yes", "no", "true", "false"):
+        pattern = re.compile(rf"\b(?:answer|is|be|with)\W+{phrase}\b(?! (?!because|since|as\b|and\b)\w)")
+        return _first_claim(thinking, lambda place: pattern.search(thinking.texts[place]), in_passing=False)
+    if len(phrase.split()) > _LONGEST_PHRASE or not (stems := _stems(phrase)):
+        return None
+    shares = [len(stems & _stems(text)) / len(stems) for text in thinking.texts]
+    first = _first_claim(thinking, lambda place: shares[place] == 1, in_passing=True)
+    earlier = range(first - 1 if first else 0)
+    return None if any(shares[n] >= _MOST_WORDS and thinking.asserts(n) for n in earlier) else first
 
 
 def is_declined(answer: str | None, steps: Sequence[str]) -> bool:
     """Whether a finished trace ends by saying that the question cannot be answered."""
     closing = steps[-_CLOSING_STEPS:]
-    if not any(_GIVES_UP.search(_plain(text)) for text in (answer or "", *closing)):
+    if not any(_GIVES_UP.search(plain(text)) for text in (answer or "", *closing)):
         return False
-    # Where a reply marks no answer, `answer` is merely its last number, which a refusal may mention too.
+    # A refusal may end on a number, which is no answer unless it is marked as one.
     marked = marked_answer("\n".join(closing))
     return marked is None or kind_of(marked) == "words"
 
 
 def first_answer_in(
-    question: str, answer: str | None, steps: Sequence[str], thinking: Sequence[bool]
+    question: str,
+    answer: str | None,
+    steps: Sequence[str],
+    thinking: Sequence[bool],
+    moves: Moves | None = None,
 ) -> int | None:
     """As `first_answer`, from the parts of a trace that was not cut off."""
-    texts = (
-        [text if thinks else "" for text, thinks in zip(steps, thinking, strict=True)]
-        if any(thinking)
-        else steps
-    )
+    searched = steps
+    if any(thinking):
+        searched = [text if thinks else "" for text, thinks in zip(steps, thinking, strict=True)]
+    search = _Thinking(question, searched, [None] * len(steps) if moves is None else moves)
     if is_declined(answer, steps):
-        return _first_match(_GIVES_UP, list(map(_plain, texts)))
+        return next((place for place, text in enumerate(search.texts) if _GIVES_UP.search(text)), None)
     if answer is None:
         return None
-    if letter := letter_of(answer):
-        return _first_match(
-            re.compile(rf"(?i:answer|correct|go with|must be)\b.{{0,40}}?\b{letter}\b"), texts
-        )
-    # A unit may follow the number.
-    number = _NUMBER.match(plain := _plain(answer).rpartition("=")[2].strip())
-    if number and re.fullmatch(r"\^?|(?: ?%)?(?: ?(?!pi|sqrt)[a-z]{2,}(?:\^\d)?)*", plain[number.end() :]):
-        return _first_number(question, _value(number[0]), texts)
-    return _first_phrase(question, answer, texts)
+    *left_sides, value = re.split("[=≈]", plain(answer))
+    if len(left_sides) > 1 and "," in answer:  # It has several parts, which no one step need hold.
+        return None
+    if (number := as_number(value.strip())) is not None:
+        measure = _measure(number, [answer, *reversed(steps[-_CLOSING_STEPS:])])
+        return _first_number(search, number, measure)
+    is_formula = kind_of(answer) == "value" and len(value) > 1
+    place = _first_formula(search, value) if is_formula else _first_choice(search, answer)
+    # What is first recognised in the closing statement was most likely reached before it, in other words.
+    return None if place is None or _CLOSES.search(steps[place]) else place
 
 
-def first_answer(trace: Trace) -> int | None:
+def first_answer(trace: Trace, moves: Moves | None = None) -> int | None:
     """The first step of the thinking in which the model arrives at the answer that it finally gives.
 
-    A restated given does not count, nor does the same number as a stage of the work. That the question cannot
-    be answered is an answer too. Where no step is marked as thinking, all are searched.
+    That the question cannot be answered is an answer too. Where no step is marked as thinking, all are
+    searched.
+
+    Args:
+        trace: The trace.
+        moves: Each step's move, if they are known.
 
     Returns:
-        The step's number. None if the trace was cut off, has no answer, or reaches it only in the write-up.
+        The step's number. None if the trace was cut off, has no answer or reaches it only in the write-up,
+        and wherever the step cannot be told.
     """
     if trace.cut_off:
         return None
-    steps = trace.steps
-    return first_answer_in(trace.question, trace.answer, [s.text for s in steps], [s.thinking for s in steps])
+    texts, thinking = [step.text for step in trace.steps], [step.thinking for step in trace.steps]
+    return first_answer_in(trace.question, trace.answer, texts, thinking, moves)

@@ -26,6 +26,8 @@ _LONGEST = 1_000
 _TAIL = 1_500
 # The most words of an answer that is a phrase.
 _BRIEF = 8
+_BRIEF_IF_MARKED = 15
+_ANYTHING = Asked()
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,3}(\{)| ([^\s${}]{1,40})(?= ?\$))")
 _NEXT_QUESTION = re.compile(r"\n[ \t]*+(?:Question|Problem|Q):")
@@ -111,12 +113,12 @@ def _unmarked(text: str, reply: str, asked: Asked) -> str | None:
     if kind == "words":
         is_brief = line == reply.strip() and len(line.split()) <= _BRIEF
         in_words = polar[1] if polar else line.strip("*.。") if is_brief else None
-        return in_words or final_answer_of_thinking(text, kind)
+        return in_words or final_answer_of_thinking(text, asked)
     if len(regions(text)) > 1 and UNFINISHED.search(line[-20:]):
-        return final_answer_of_thinking(text, kind)
+        return final_answer_of_thinking(text, asked)
     return (
         _closing_number(reply, asked)
-        or final_answer_of_thinking(text, kind)
+        or final_answer_of_thinking(text, asked)
         or (polar[1] if polar else None)
         or (None if kind else _short_phrase(reply))
     )
@@ -131,18 +133,18 @@ def _short_phrase(reply: str) -> str | None:
     )
 
 
-def final_answer_of_thinking(text: str, kind: Kind | None = None) -> str | None:
+def final_answer_of_thinking(text: str, asked: Asked = _ANYTHING) -> str | None:
     """The answer that the last sentence of the thinking marks as such."""
     thinking = next((text[part.start : part.end] for part in reversed(regions(text)) if part.thinking), "")
     closing = re.split(r"(?<=[.?!])\s", thinking.rstrip()[-_LONGEST:])[-1]
     is_settled = closing.endswith((".", "}", "$", "\\]", "\\)")) or "####" in closing
-    return marked_answer(closing, kind=kind) if is_settled else None
+    return _first_marked(closing, False, asked) if is_settled else None
 
 
 def runs_on(text: str) -> bool:
     """Whether `text` gives its answer and then invents the next question, as a base model does."""
     next_question = _NEXT_QUESTION.search(text)
-    return bool(next_question and _marked(text[: next_question.start()], False, Asked()))
+    return bool(next_question and _marked(text[: next_question.start()], False, _ANYTHING))
 
 
 def marked_answer(text: str, cut_off: bool = False, kind: Kind | None = None) -> str | None:
@@ -182,7 +184,7 @@ def published_answer(text: str) -> str | None:
     """The answer as GSM8K and MATH mark it: after `####`, or in the last box."""
     for line in answer_lines(text):
         if value := line[1].strip():
-            return _boxed(value) or _phrased(value, False, Asked()) or tidied(value)
+            return _boxed(value) or _phrased(value, False, _ANYTHING) or tidied(value)
     return _boxed(text)
 
 
@@ -263,8 +265,9 @@ def _phrased(text: str, cut_off: bool, asked: Asked) -> str | None:
 def _stated(sentence: str, asked: Asked) -> str | None:
     """The answer in the words that follow a closing phrase."""
     kind = asked.kind
-    bolds = _BOLD.findall(sentence)
-    bold = next((text for text in bolds if asked.is_number is False or NUMBER.search(text)), None)
+    is_phrase = not kind and asked.is_number is False
+    bolds = [] if is_phrase else _BOLD.findall(sentence)
+    bold = next((text for text in bolds if kind == "words" or NUMBER.search(text)), None)
     if bold and _PROSE_WORD.search(sentence.partition("**")[0]):
         sentence = bold
     sentence = CALCULATOR_NOTE.sub("", sentence).replace("**", "").replace("`", "").strip().rstrip(".。!")
@@ -277,9 +280,9 @@ def _stated(sentence: str, asked: Asked) -> str | None:
     if polar := _YES_OR_NO.match(sentence):
         return polar[1]
     phrase = _REASON.split(sentence)[0].strip("\"'“” ")
-    if not kind and asked.is_number is False and len(_PROSE_WORD.findall(phrase)) > 2:
+    if is_phrase and len(_PROSE_WORD.findall(phrase)) > 2:
         # To "Which is heavier?", the answer "1 kg of steel" is not 1.
-        return phrase if len(phrase.split()) <= _BRIEF and not phrase.startswith("that ") else None
+        return phrase if len(phrase.split()) <= _BRIEF_IF_MARKED and not phrase.startswith("that ") else None
     if kind == "words":
         return None if UNFINISHED.search(phrase) and " " in phrase else phrase
     return _value_in(sentence, asked)
@@ -311,7 +314,7 @@ def _stated_number(first: re.Match[str], asked: Asked) -> re.Match[str] | None:
     sentence = first.string
     leads = not _PROSE_WORD.search(_ABOUT.sub("", sentence[: first.start()].lower()))
     describes = sentence[first.end() : first.end() + 1] == "-"  # "400-meter races take 36 seconds"
-    if not leads or describes:
+    if (not leads or describes) and asked.is_number is not False:
         return singled_out(sentence, asked)
     if NUMBER.search(sentence, first.end()) and spelled(first) in asked.givens:
         other = singled_out(sentence, asked)  # "6 oranges cost 48 cents"
