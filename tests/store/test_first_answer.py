@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from ssae import Step, Trace
+from ssae.store import first_answer as rule
 from ssae.store.first_answer import first_answer, is_declined
 
 
@@ -23,11 +24,54 @@ def trace(question, answer, *texts):
         (1, "Side?", r"2\sqrt{3}", ["It is sqrt(12).", "That is 2√3."]),
         (1, "Which?", "B", ["B is about cats.", "I think the answer is (B)."]),
         (1, "Seeds?", None, ["Hmm.", "There is not enough information.", "It cannot be determined."]),
+        (1, "Speed?", "6", ["She runs 2 * 3 = 6 miles.", "So her speed is 6 mph.", "Wait."]),
+        (1, "Heat?", r"754 \text{ K}", ["It starts at 300 K.", "300 * 2.5119 = 753.57 K.", "Wait."]),
+        (1, "Flux?", r"9.4 \times 10^{13}", ["It has 9.4 cm.", "That is 4.7e13 * 2 = 9.4 × 10¹³."]),
+        (1, "Spin?", r"2\hbar^2", ["It is 2ħ²/3 + 1.", "That gives 2ħ²."]),
+        (1, "Which?", "B", ["Maybe the answer is B.", "B is more probable.", "The answer is B."]),
+        (1, "What melts?", "A candle", ["Maybe a candle?", "So it is a candle."]),
         (None, "Add 5 and 7.", "12", ["I will add them."]),
     ],
 )
 def test_the_first_arrival_is_found_and_other_mentions_are_not(expected, question, answer, steps):
     assert first_answer(trace(question, answer, *steps)) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "steps"),
+    [
+        ("A candle", ["The answer is a candle.", "Maybe the answer is ice.", "Or the answer is snow."]),
+        ("A wax candle", ["A candle of wax shrinks.", "It burns.", "So the answer is a wax candle."]),
+        ("Yes", ["The answer is only Yes or No.", "I would pull it.", "The answer is Yes."]),
+        ("0", ["It holds nothing.", "It leaks.", "So the answer is 0."]),
+        (r"\frac{kT}{2}", ["It is half of k times T.", r"Final answer: \boxed{\frac{kT}{2}}"]),
+    ],
+    ids=["wavering", "said before", "yes or no", "nothing", "only in the box"],
+)
+def test_no_step_is_given_where_it_cannot_be_told(answer, steps):
+    assert first_answer(trace("What is it?", answer, *steps)) is None
+
+
+def test_moves_tell_what_the_words_do_not():
+    decided = trace("Do you pull it?", "Yes", "It is hard.", "I would pull it.", "The answer is Yes.")
+    assert first_answer(decided, ["monitor", "answer", "answer"]) == 1
+    floated = trace("How many?", "120", "Say it is 120.", "So there are 120.")
+    assert first_answer(floated) == 0
+    assert first_answer(floated, ["explore", "analyze"]) == 1
+
+
+def test_the_work_is_linear_in_a_trace_that_repeats_itself(monkeypatch):
+    def texts_read(repeats):
+        read = []
+        with monkeypatch.context() as patch:
+            for name in ("plain", "values", "mentions"):
+                parse = getattr(rule, name)
+                patch.setattr(rule, name, lambda text, parse=parse: read.append(text) or parse(text))
+            loop = [text for n in range(repeats) for text in ("5 + 7 = 12.", f"And 1 + {n + 20} = {n + 21}.")]
+            assert first_answer(trace("Add 5 and 7.", "12", *loop)) == 2 * repeats - 2
+        return len(read)
+
+    assert texts_read(2000) < 11 * texts_read(200)
 
 
 def test_the_write_up_and_a_trace_that_was_cut_off_have_no_first_answer():

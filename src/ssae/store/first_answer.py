@@ -7,7 +7,7 @@ answer is a long text, where it may have been reached earlier in other words, or
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from ssae.traces import Trace
@@ -21,6 +21,9 @@ Moves = Sequence[str | None]
 _STEPS_AHEAD = 12
 """A result that is only a stage on the way is put to use within this many steps."""
 _CLOSING_STEPS = 3
+_ROUNDED_DIGITS = 3
+_COMMON = 100
+"""A smaller number may stand in a step by chance."""
 _LONGEST_PHRASE = 8
 _LONGEST_FORMULA = 200
 _MOST_WORDS = 0.6
@@ -37,6 +40,8 @@ _CONDITIONAL = cues.pattern(rf"{cues.LEAD}(?:if|suppose|in that case|the (?:ques
 _NAMES_ANSWER = cues.pattern(cues.STATES_ANSWER, r"\bgo with\b|\b(?:correct|right) (?:choice|option)\b")
 _CONCLUDES = cues.pattern(cues.CONCLUDES)
 _CLOSES = cues.pattern(r"\\boxed|final answer")
+_IS_CHOSEN = r"(?:is|must be|would be|sounds|seems) (?:the )?(?:more|most|correct|right|best|only|answer)\b"
+_OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 _GROUPING = r"[ ()*_\[\]]"
 _WORD = re.compile(r"[^\W\d_]{3,}|\d{2,}")
 _SMALL_WORDS = frozenset({"the", "you", "your", "should", "and", "are", "was", "that", "than"})
@@ -73,6 +78,9 @@ class _Thinking:
     def names_answer(self, place: int) -> bool:
         return self.moves[place] == "answer" or bool(_NAMES_ANSWER.search(self.texts[place]))
 
+    def concludes(self, place: int) -> bool:
+        return self.names_answer(place) or bool(_CONCLUDES.search(self.texts[place]))
+
 
 def _work_goes_on(thinking: _Thinking, place: int, answer: float) -> bool:
     """Whether, before the model looks back, it calculates with the value or reaches a new result."""
@@ -81,7 +89,7 @@ def _work_goes_on(thinking: _Thinking, place: int, answer: float) -> bool:
         if thinking.moves[later] in ("verify", "answer") or _LOOKS_BACK.search(text):
             return False
         for mention in mentions(text):
-            if mention.value == answer:
+            if _rounds_to(mention.value, answer):
                 if mention.is_operand:
                     return True
             elif mention.is_result and mention.value not in thinking.known_by(place):
@@ -95,33 +103,58 @@ def _measure(answer: float, statements: Sequence[str]) -> str | None:
     return next(filter(None, found), None)
 
 
-def _first_number(thinking: _Thinking, answer: float, measure: str | None) -> int | None:
-    is_given, last_stated = answer in values(thinking.question), None
+def _rounds_to(value: float, answer: float) -> bool:
+    """Whether `answer` is `value`, or `value` rounded to three digits or more."""
+    if value == answer or not abs(value - answer) < abs(answer) / 100:
+        return value == answer
+    digits = len(f"{abs(answer):.12e}".partition("e")[0].replace(".", "").rstrip("0"))
+    return digits >= _ROUNDED_DIGITS and float(f"{value:.{digits - 1}e}") == answer
+
+
+def _statements(thinking: _Thinking, answer: float, measure: str | None) -> Iterator[tuple[int, bool]]:
+    """Each step that states the number, other than to calculate with it, and whether it does as a result."""
     for place, text in enumerate(thinking.texts):
-        if answer not in values(text):
+        if not any(_rounds_to(value, answer) for value in values(text)):
             continue
         stated = [
             mention
             for mention in mentions(text)
-            if mention.value == answer
+            if _rounds_to(mention.value, answer)
             and not mention.is_operand
             and (measure is None or mention.measure in (None, measure))
         ]
-        if not stated:
-            continue
-        previous = thinking.texts[place - 1] if place else ""
-        is_calculated = any(m.is_result for m in stated) and calculates(f"{previous} {text}")
-        if thinking.is_tentative(place) and not is_calculated:
-            continue
-        if "answer" in text or thinking.moves[place] == "answer":
+        if stated:
+            yield place, any(mention.is_result for mention in stated)
+
+
+def _first_number(thinking: _Thinking, answer: float, measure: str | None) -> int | None:
+    is_given = answer in values(thinking.question)
+    last_stage, first_hint = None, None
+    for place, is_result in _statements(thinking, answer, measure):
+        text = thinking.texts[place]
+        is_calculated = is_result and calculates(" ".join(thinking.texts[max(place - 1, 0) : place + 1]))
+        # A given, or a small number in words, needs more than a mention.
+        is_new = not is_given and (any(map(str.isdigit, text)) or (is_result and thinking.concludes(place)))
+        is_named = thinking.names_answer(place)
+        if not (is_calculated or (thinking.asserts(place) and (is_new or is_named))):
+            if first_hint is None and thinking.moves[place] != "read" and (is_result or not is_given):
+                first_hint = place
+        elif not is_named and _work_goes_on(thinking, place, answer):
+            last_stage = place
+        elif is_calculated:
             return place
-        # A given, or a small number in words, is the answer only where it comes out of a calculation.
-        if (is_given or not any(map(str.isdigit, text))) and not is_calculated:
-            continue
-        if not _work_goes_on(thinking, place, answer):
-            return place
-        last_stated = place
-    return last_stated
+        else:
+            # That there is none of something is mostly said in other words first.
+            is_unsure = answer == 0 or _is_before(first_hint, place)
+            is_passing = abs(answer) < _COMMON and not (
+                is_result or calculates(text) or thinking.concludes(place)
+            )
+            return None if is_unsure or is_passing else place
+    return last_stage
+
+
+def _is_before(hint: int | None, place: int) -> bool:
+    return hint is not None and hint < place - 1
 
 
 def _first_formula(thinking: _Thinking, formula: str) -> int | None:
@@ -135,49 +168,87 @@ def _first_formula(thinking: _Thinking, formula: str) -> int | None:
     for place, text in enumerate(thinking.texts):
         if not pattern.search(text) or thinking.is_tentative(place):
             continue
-        if not is_given or thinking.names_answer(place) or _CONCLUDES.search(text):
+        if not is_given or thinking.concludes(place):
             return place
     return None
 
 
-def _first_claim(thinking: _Thinking, says_it: Callable[[int], object], in_passing: bool) -> int | None:
-    """For an answer that is chosen and not calculated. With `in_passing`, any conclusion may state it."""
-    for place, text in enumerate(thinking.texts):
-        concludes = thinking.names_answer(place) or (in_passing and _CONCLUDES.search(text))
-        if concludes and says_it(place) and thinking.asserts(place):
-            later = range(place + 1, len(thinking.texts))
-            rivals = [
-                n for n in later if "answer" in thinking.texts[n] and _offers(thinking, n) and not says_it(n)
-            ]
-            return None if len(rivals) >= _RIVALS else place
-    return None
+def _first_claim(
+    thinking: _Thinking, says_it: Callable[[int], object], hints_at_it: Callable[[int], object]
+) -> int | None:
+    """The first step that asserts an answer which is chosen and not calculated.
+
+    There is none if an earlier step may have asserted it in other words, or if the model goes on to waver.
+    """
+    asserted = [place for place in range(len(thinking.texts)) if thinking.asserts(place)]
+    first = next(filter(says_it, asserted), None)
+    if first is None:
+        return None
+    hint = next(
+        (place for place in asserted if hints_at_it(place) or thinking.moves[place] == "answer"), None
+    )
+    later = range(first + 1, len(thinking.texts))
+    rivals = [place for place in later if _offers_answer(thinking, place) and not hints_at_it(place)]
+    return None if _is_before(hint, first) or len(rivals) >= _RIVALS else first
 
 
-def _offers(thinking: _Thinking, place: int) -> bool:
-    return thinking.is_tentative(place) or bool(_NAMES_ANSWER.search(thinking.texts[place]))
+def _offers_answer(thinking: _Thinking, place: int) -> bool:
+    text = thinking.texts[place]
+    return "answer" in text and (thinking.is_tentative(place) or bool(_NAMES_ANSWER.search(text)))
 
 
 def _stems(text: str) -> set[str]:
     return {word[:5] for word in _WORD.findall(text) if word not in _SMALL_WORDS}
 
 
-def _first_choice(thinking: _Thinking, answer: str) -> int | None:
-    """For a letter, a yes or a no, or a short phrase."""
-    phrase = plain(answer).strip(".")
-    if letter := letter_of(answer) or letter_of(f"({phrase})"):
-        pattern = re.compile(
-            rf"\b{letter}\b(?! [a-z]{{3}})|\({letter.lower()}\)|(?i:(?:option|choice) {letter}\b)"
-        )
-        return _first_claim(thinking, lambda place: pattern.search(thinking.written[place]), in_passing=False)
-    if phrase in ("yes", "no", "true", "false"):
-        pattern = re.compile(rf"\b(?:answer|is|be|with)\W+{phrase}\b(?! (?!because|since|as\b|and\b)\w)")
-        return _first_claim(thinking, lambda place: pattern.search(thinking.texts[place]), in_passing=False)
+def _first_letter(thinking: _Thinking, letter: str) -> int | None:
+    named = rf"(?:\b{letter}\b|\({letter.lower()}\)|[Oo]ption {letter.lower()}\b)\W{{0,2}}"
+    mentioned, chosen = re.compile(named), re.compile(f"{named} {_IS_CHOSEN}")
+
+    def says_it(place: int) -> object:
+        text = thinking.written[place]
+        return chosen.search(text) or (thinking.names_answer(place) and mentioned.search(text))
+
+    def hints_at_it(place: int) -> object:
+        return thinking.concludes(place) and mentioned.search(thinking.written[place])
+
+    return _first_claim(thinking, says_it, hints_at_it)
+
+
+def _first_yes_or_no(thinking: _Thinking, word: str) -> int | None:
+    """A model decides before it says the word, so only a step's move can show where."""
+    other = re.compile(rf"\banswer\b.{{0,20}}\b{_OPPOSITES[word]}\b")
+    if any(map(other.search, thinking.texts)):
+        return None
+    return next(
+        (place for place, move in enumerate(thinking.moves) if move == "answer" and thinking.texts[place]),
+        None,
+    )
+
+
+def _first_phrase(thinking: _Thinking, phrase: str) -> int | None:
     if len(phrase.split()) > _LONGEST_PHRASE or not (stems := _stems(phrase)):
         return None
     shares = [len(stems & _stems(text)) / len(stems) for text in thinking.texts]
-    first = _first_claim(thinking, lambda place: shares[place] == 1, in_passing=True)
-    earlier = range(first - 1 if first else 0)
-    return None if any(shares[n] >= _MOST_WORDS and thinking.asserts(n) for n in earlier) else first
+    return _first_claim(
+        thinking,
+        says_it=lambda place: shares[place] == 1 and thinking.concludes(place),
+        hints_at_it=lambda place: shares[place] >= _MOST_WORDS,
+    )
+
+
+def _first_step(thinking: _Thinking, answer: str, closing: Sequence[str]) -> int | None:
+    *left_sides, value = re.split("[=≈]", plain(answer).strip("."))
+    value = value.strip()
+    if len(left_sides) > 1 and "," in answer:  # It has several parts, which no one step need hold.
+        return None
+    if (number := as_number(value)) is not None:
+        return _first_number(thinking, number, _measure(number, [answer, *reversed(closing)]))
+    if letter := letter_of(answer) or (not left_sides and letter_of(f"({value})")):
+        return _first_letter(thinking, letter)
+    if value in _OPPOSITES:
+        return _first_yes_or_no(thinking, value)
+    return _first_formula(thinking, value) if kind_of(answer) == "value" else _first_phrase(thinking, value)
 
 
 def is_declined(answer: str | None, steps: Sequence[str]) -> bool:
@@ -206,14 +277,7 @@ def first_answer_in(
         return next((place for place, text in enumerate(search.texts) if _GIVES_UP.search(text)), None)
     if answer is None:
         return None
-    *left_sides, value = re.split("[=≈]", plain(answer))
-    if len(left_sides) > 1 and "," in answer:  # It has several parts, which no one step need hold.
-        return None
-    if (number := as_number(value.strip())) is not None:
-        measure = _measure(number, [answer, *reversed(steps[-_CLOSING_STEPS:])])
-        return _first_number(search, number, measure)
-    is_formula = kind_of(answer) == "value" and len(value) > 1
-    place = _first_formula(search, value) if is_formula else _first_choice(search, answer)
+    place = _first_step(search, answer, steps[-_CLOSING_STEPS:])
     # What is first recognised in the closing statement was most likely reached before it, in other words.
     return None if place is None or _CLOSES.search(steps[place]) else place
 

@@ -34,7 +34,8 @@ _ASKS_OTHERWISE = cues.pattern(
     r"\A\W*+(?:please )?(?:fix|write|explain|describe|name|tell|make|create|implement|translate|summari[sz]e"
     r"|prove|show|change|update|refactor|run|install|set|list|compare)\b",
 )
-_ENGLISH = cues.pattern(r"\b(?:the|my|this|please)\b")
+_ENGLISH = cues.pattern(r"\b(?:the|my|this|please|you|I (?:have|want|need))\b")
+_NAMES_QUANTITY = cues.pattern(r"\b(?:sum|total|number|value|product|answer)\b", r"[$\\]|(?:\bis|[=:_])\W*\Z")
 _COUNTED = cues.pattern(r"\bhow (?:many|much) (?:more |fewer |less |total )?([a-z]{3,}?)(?:e?s)?\b(?! and)")
 
 _SIGNS_OFF = cues.pattern(r"\b(?:hope|let me know|feel free|anything else|good luck|done)\b", cues.AGREES)
@@ -81,7 +82,11 @@ class Asked:
             return True
         if _SETS_A_SUM.search(self.question):
             return True if self.givens else None
-        is_task = not self.givens and "?" not in self.question and _ENGLISH.search(self.question)
+        is_task = (
+            "?" not in self.question
+            and _ENGLISH.search(self.question)
+            and not _NAMES_QUANTITY.search(self.question)
+        )
         return False if is_task or _ASKS_OTHERWISE.search(self.question) else None
 
 

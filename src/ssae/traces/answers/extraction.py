@@ -334,6 +334,11 @@ def _result(maths: str) -> str:
     return tidied(right.strip() if equals and is_calculation else maths)
 
 
+def _is_list_marker(sentence: str, earlier: str) -> bool:
+    """Whether a text stops just as it opens a numbered list."""
+    return sentence == "1." and earlier.rstrip().endswith(":")
+
+
 def _closing_number(text: str, asked: Asked) -> str | None:
     filled = [block for block in blocks(text) if text[block.start : block.end].strip()]
     # The last number in a program, or in the words about it, is not its result, unless the program was run.
@@ -343,7 +348,7 @@ def _closing_number(text: str, asked: Asked) -> str | None:
     if UNFINISHED.search(tail[-20:]) or "\\boxed{" in tail[-_LONGEST:].replace("\\boxed{}", ""):
         return None
     earlier, sentence = closing_sentence(tail)
-    if asked.is_number is False or sentence.endswith("?"):
+    if asked.is_number is False or sentence.endswith("?") or _is_list_marker(sentence, earlier):
         return None
     if roots := _ROOTS.search(sentence):
         return _value_in(roots[0].rstrip("."), asked)

@@ -39,7 +39,8 @@ _AFTER_OPERATOR = re.compile(rf"{_OPERATOR} ?\(?\Z")
 _BEFORE_OPERATOR = re.compile(rf"%?(?: [a-z]+)? ?{_OPERATOR} ?\(?\d")
 _CALCULATES = re.compile(rf"{_OPERATOR} ?\(?\d|\d/\d|[\d%] of \d|\b(?:add|subtract|half|twice|sum)")
 _AS_RESULT = re.compile(
-    r"(?:[=≈]|\b(?:is|be|are|equals?(?: to)?|gives?(?: us)?|gets?|leav\w+|makes?|so,?|\w+'s)) ?\Z"
+    r"(?:[=≈]|\b(?:is|be|are|equals?(?: to)?|gives?(?: us)?|gets?|leav\w+|makes?|so,?|\w+'s"
+    r"|totals?(?: of)?|comes? to)) ?\Z"
 )
 _MEASURES = {
     "speed": r"mph|kph|km/h|m/s|(?:miles?|km|kilomet\w+|met\w+|feet)(?: per | an |/)(?:h|min|s)\w*",
