@@ -159,6 +159,20 @@ LAYOUTS = {
         f"to=assistant<|channel|>commentary<|message|>{RESULT}<|end|>"
         f"<|start|>assistant<|channel|>final<|message|>{REPLY}<|return|>"
     ),
+    "DeepSeek": asked(
+        f"{THOUGHT}<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>find<｜tool▁sep｜>locks<｜tool▁call▁end｜>"
+        f"<｜tool▁calls▁end｜><｜tool▁output▁begin｜>{RESULT}<｜tool▁output▁end｜>{REPLY}"
+    ),
+    "Mistral": asked(
+        f"{THOUGHT}[TOOL_CALLS]{json.dumps([OPENAI_CALL])}[TOOL_RESULTS]{RESULT}[/TOOL_RESULTS]{REPLY}"
+    ),
+    "thinking that the template opens": asked(
+        f"{THOUGHT}</think>{TAGGED_CALL}<tool_response>{RESULT}</tool_response></think>{REPLY}"
+    ),
+    "actions": {
+        "question": TASK,
+        "trajectory": [{"thought": THOUGHT, "action": "find locks", "observation": RESULT}, END],
+    },
     "a program": asked(f"{THOUGHT}\n```python\nfind('locks')\n```\n```output\n{RESULT}\n```\n{REPLY}"),
     "an interpreter": asked(
         f"<think>{THOUGHT}<code>find('locks')</code><interpreter>{RESULT}</interpreter></think>{REPLY}"
@@ -206,6 +220,20 @@ def test_thinking_that_a_call_interrupts_goes_on_after_it(read):
         ("Seen.", True),
         ("Done.", False),
     ]
+
+
+@pytest.mark.parametrize(
+    "ending", ['<tool_call>{"name": "add", "a": 38', f"{TAGGED_CALL}<tool_response>38 and"]
+)
+def test_a_call_or_a_result_that_is_cut_off_is_still_one(ending, read):
+    (trace,) = read(asked(f"{THOUGHT}\n{ending}"))
+    assert ([step.kind for step in trace.steps], trace.answer) == (["text", "call"], None)
+
+
+def test_the_whole_prompt_beside_the_question_shows_an_echo_and_open_thinking(read):
+    prompt = f"Solve this. {TASK} Box it.\n<think>\n"
+    (trace,) = read(asked(prompt + THOUGHT) | {"prompt": prompt})
+    assert ([(step.text, step.thinking) for step in trace.steps], trace.cut_off) == ([(THOUGHT, True)], True)
 
 
 def test_a_tool_for_thinking_has_neither_call_nor_result(read):

@@ -150,3 +150,16 @@ def test_offsets_slice_back_and_only_markup_lies_between(text, mode):
 def test_maths_is_never_cut(inside, delimiters, mode):
     maths = f"{delimiters[0]}x{inside}y{delimiters[1]}"
     assert any(maths in step for step in texts(f"It costs $5. Take {maths} now. Done.", mode))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["The steps are: 1. Add them, 2. Halve it, and 3. Check.", "Done."],
+        ["Her count: 1.", "Then it is 2.", "Done."],
+        ["Er kommt am 3. Mai, d. h. bald.", "Das ergibt 3.", "Dann folgt z. B. Juni."],
+        ["I am 30.", "May is 20."],
+    ],
+)
+def test_a_stop_after_a_number_or_a_letter_ends_a_step_only_where_the_sentence_ends(steps):
+    assert [step.text for step in split_steps(" ".join(steps))] == steps

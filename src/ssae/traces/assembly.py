@@ -62,7 +62,7 @@ class _Prompt(NamedTuple):
     messages: list[Message]
     asked: Exchange
     text: str = ""
-    """As the file gave it, if that was as one text."""
+    """As the model was given it, if the file has that as one text."""
 
 
 class Assembler:
@@ -129,6 +129,8 @@ class Assembler:
             between = " " if names.plain(self.layout.question[0]) == "body" else "\n\n"
             text = between.join(filter(None, (text_of(value, self._notice).strip() for value in values)))
             messages = prompt_messages(text)
+            whole = record.get(names.first_filled(record, names.WHOLE_PROMPT) or "")
+            text = whole if isinstance(whole, str) and text in whole else text
         return _Prompt(messages, prompt_of(messages, self._notice), text)
 
     def _gold(self, record: Record) -> str | None:

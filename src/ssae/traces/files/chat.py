@@ -172,7 +172,9 @@ def _plain_message(item: Record) -> Record:
     if isinstance(item.get("action"), str) and isinstance(item.get("thought"), str):  # SWE-agent
         # Without function calling, `content` is the thought and the action once more.
         calls = item.get("tool_calls") or [item["action"]]
-        return item | {"content": item["thought"], "thought": None, "tool_calls": calls}
+        return (
+            {"role": "assistant"} | item | {"content": item["thought"], "thought": None, "tool_calls": calls}
+        )
     return item
 
 
@@ -301,8 +303,11 @@ def _said_in_message(message: Record, role: Role, notice: Notice) -> list[Messag
     if calls_at and not any(piece.role == "call" for piece in said):
         calls = from_json(message[calls_at])
         said += [Message("call", call_text(call)) for call in (calls if isinstance(calls, list) else [calls])]
-    if isinstance(results := names.lookup(message.get("observation"), "results"), list):  # ATIF
-        said += [Message("tool", _result(result.get("content"), notice)) for result in results]
+    observation = message.get("observation")
+    if isinstance(observation, dict):  # ATIF
+        said += [Message("tool", _result(result, notice)) for result in observation.get("results") or ()]
+    elif isinstance(observation, str) and calls_at:
+        said.append(Message("tool", observation))
     return said
 
 

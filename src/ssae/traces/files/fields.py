@@ -353,7 +353,7 @@ def _is_run(columns: Columns, chat: str, replies: list[str]) -> bool:
 
     if not any(map(has_turns, columns.values(chat))):
         return False
-    first = columns.values(chat)[0]
+    first, replies = columns.values(chat)[0], [name for name in replies if name != chat]
     if not replies or not is_chat(first):
         return not replies
     ending = "\n".join(text for _, text in messages_of(first, "assistant", lambda what: None)[-3:])

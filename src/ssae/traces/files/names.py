@@ -16,6 +16,8 @@ QUESTION = word_list(
 )
 # These also name a data set or hold a whole document, so they count only where nothing else does.
 VAGUE_QUESTION = word_list("task text description")
+# The question as the model was given it, where a row has that too.
+WHOLE_PROMPT = word_list("full_prompt formatted_prompt prompt_text prompt input")
 STEPS = word_list("steps solution_steps reasoning_steps response_steps cot_steps step_list 步骤")
 SAMPLES = word_list(
     "samples responses outputs choices completions generations solutions candidates rollouts traces resps "
@@ -29,7 +31,7 @@ RESPONSE = word_list(
     "message 回答 模型回答 模型输出 回复 输出"
 )
 # A response if it is worked out; otherwise only a script's extracted answer.
-VAGUE_RESPONSE = word_list("prediction pred model_answer generated_answer content")
+VAGUE_RESPONSE = word_list("prediction pred model_answer generated_answer content traj trajectory rollout")
 THINKING = word_list(
     "reasoning_content reasoning thinking thought thoughts reasoning_details thinking_blocks "
     "思考过程 思考 推理过程 思维链"

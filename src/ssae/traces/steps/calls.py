@@ -37,6 +37,8 @@ def spelled(name: str, arguments: Any) -> str:
 def call_text(call: Any) -> str:
     """A call in any API's form: an object, JSON text, or the XML that some chat templates ask for."""
     call = from_json(call)
+    if isinstance(call, list):
+        return "\n".join(map(call_text, call))
     if isinstance(call, str):
         name = _XML_NAME.search(call)
         parameters = {key: value.strip() for key, value in _PARAMETER.findall(call)}

@@ -26,10 +26,14 @@ _UNQUOTED, _ENDS_LINE = r"(?<![`'\"])", r"(?=[ \t]*+(?:[<\n]|user\n|\Z))"
 _CALL_TAGS = "tool_call|tool_use|function_calls?|search|execute_(?:bash|ipython|browse)"
 _RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?"
 _PIECE = re.compile(
-    "(?=[<`A])(?:{})".format(
+    "(?=[<`A\\[])(?:{})".format(
         "|".join(
             (
                 _UNQUOTED + _tagged("call", _CALL_TAGS) + _ENDS_LINE,
+                r"<tool_call>(?P<unfinished>\s*+[{<](?:(?!</?tool_call>|</think>).)*+)\Z",
+                r"\[TOOL_CALLS\](?P<listed>(?:(?!\[TOOL_|</s>).)*+)",  # Mistral
+                r"(?:<｜tool▁calls▁begin｜>)?<｜tool▁call▁begin｜>(?P<deepseek>(?:(?!<｜tool▁call).)*+)"
+                r"<｜tool▁call▁end｜>(?:\s*+<｜tool▁calls▁end｜>)?",
                 r"^(?P<xml><function=[\w.:-]++>(?:(?!</?function).)*+</function>)",
                 r"<\|begin_search_query\|>(?P<query>[^<]*+)<\|end_search_query\|>",
                 r"(?:<\|start\|>assistant ?)?<\|channel\|>\w++ to=(?:functions\.)?(?P<to>[\w.]++)[^<]*+"
@@ -49,6 +53,9 @@ _RESULT = re.compile(
     + _tagged("tag", f"{_RESULT_TAGS}|information|results?|output|observation|obs|interpreter|documents")
     + r"|<\|begin_search_result\|>(?P<found>(?:(?!<\|).)*+)<\|end_search_result\|>"
     + r"|<\|start\|>[\w.]++ to=assistant(?:<\|channel\|>\w++)?<\|message\|>(?P<got>(?:(?!<\|).)*+)<\|end\|>"
+    + r"|(?:<｜end▁of▁sentence｜>)?(?:<｜tool▁outputs▁begin｜>)?(?:<｜tool▁output▁begin｜>|\[TOOL_RESULTS\])"
+    + r"(?P<output>(?:(?!<｜|\[/TOOL_).)*+)(?:<｜tool▁outputs?▁end｜>|\[/TOOL_RESULTS\])++"
+    + r"|<(?:tool_response|information)>(?P<unfinished>.*)"
     + rf"|Observation(?: \d+)?:(?P<seen>{_UP_TO_LABEL})"
     + "|```output"
     + _FENCED.format("printed")
@@ -57,7 +64,7 @@ _RESULT = re.compile(
 )
 _ACTION_INPUT = re.compile(r"([^\n]++)\s++Action Input(?: \d+)?:(.*)", re.S)
 _BRACKETED_ACTION = re.compile(r"\w++\[.*\]", re.S)
-_HINT = re.compile(r"</(?!think>|answer>)|<\|")
+_HINT = re.compile(r"<(?:/(?!think>|answer>)|[|｜]|tool_call>)")
 
 
 class _Piece(NamedTuple):
@@ -72,8 +79,13 @@ def _call(match: re.Match[str]) -> tuple[str, bool]:
         return call_text(match["in_call"]), True
     if match["call"]:
         return spelled(match["call"], match["in_call"]), True
-    if match["xml"]:
-        return call_text(match["xml"]), True
+    if written := match["xml"] or match["unfinished"] or match["listed"]:
+        return call_text(written), True
+    if match["deepseek"]:
+        name, _, arguments = (
+            match["deepseek"].removeprefix("function<｜tool▁sep｜>").partition("<｜tool▁sep｜>")
+        )
+        return spelled(name, arguments) if arguments else name.strip(), True
     if match["query"]:
         return spelled("search", match["query"]), True
     if match["to"]:
@@ -88,7 +100,10 @@ def _call(match: re.Match[str]) -> tuple[str, bool]:
 def _results(text: str, start: int) -> Iterator[_Piece]:
     """The results that follow one another from `start` on."""
     while result := _RESULT.match(text, start):
-        said = next(filter(None, result.group("in_tag", "found", "got", "seen", "printed")), "")
+        said = next(
+            filter(None, result.group("in_tag", "found", "got", "output", "unfinished", "seen", "printed")),
+            "",
+        )
         yield _Piece(start, result.end(), Message("tool", said.strip()))
         start = result.end()
 
@@ -101,7 +116,7 @@ class InlineCalls:
 
     def split(self, text: str, is_answered: bool) -> list[Message]:
         """The model's words, its calls and their results. With `is_answered`, a result follows `text`."""
-        may_call = "Action" in text or "```" in text or ("<" in text and _HINT.search(text))
+        may_call = "Action" in text or "```" in text or "[TOOL_" in text or _HINT.search(text)
         pieces = self._pieces(text, is_answered) if may_call else []
         return _around(text, pieces) if pieces else [Message("assistant", text)]
 
@@ -142,11 +157,14 @@ def _around(text: str, pieces: list[_Piece]) -> list[Message]:
         words = ""
         while parts[first].end < start:
             first += 1
-        for part in parts[first:]:
+        for index in range(first, len(parts)):
+            part = parts[index]
             if part.start >= end:
                 break
             inside = text[max(part.start, start) : min(part.end, end)]
-            if part.thinking and inside.strip():
+            # After a result, the chat template may have opened the thinking again.
+            is_closed = index == first and part.end < end and not parts[index + 1].thinking
+            if (part.thinking or is_closed) and inside.strip():
                 is_open = part is parts[-1] and end == len(text)
                 words += f"<think>{inside}" if is_open else f"<think>{inside}</think>"
             else:

@@ -93,7 +93,9 @@ def prompt_messages(prompt: str) -> list[Message]:
         headers = []
     if not headers and _BARE_HEADER.match(text):
         headers = list(_BARE_HEADER.finditer(text))
-    return _at_headers(text, headers, "system") if headers else [Message("user", prompt)]
+    if headers:
+        return _at_headers(text, headers, "system")
+    return [Message("user", prompt.rstrip().removesuffix("<think>") if opens_thinking(prompt) else prompt)]
 
 
 def reply_messages(reply: str) -> list[Message]:
