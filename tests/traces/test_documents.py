@@ -23,7 +23,10 @@ def rows_of(jsonl):
     return rows
 
 
-EVENTS = [{"source": "user", "action": "message"}, {"source": "agent", "action": "run"}]
+EVENTS = [
+    {"source": "user", "action": "message", "message": "Q?", "args": {"content": "Q?"}},
+    {"source": "agent", "action": "run", "message": "Running ls", "args": {"command": "ls"}},
+]
 RUNS = [
     {"trajectory": [{"action": "ls", "query": chat("Q?")}], "history": chat("Q?")},
     {"agent": {"name": "a"}, "steps": [{"source": "user", "message": "Q?"}]},

@@ -55,8 +55,9 @@ def breaks_off(text: str, is_thinking: bool) -> bool:
     if not tail or _CLOSED.search(tail[-12:]) or ends_in_token(tail):
         return False
     line = tail.rpartition("\n")[2].strip()
-    is_dangling = UNFINISHED.search(line[-20:]) and len(text.split(maxsplit=3)) > 3
-    is_dangling = is_dangling or (len(text) > 10 and _DANGLING_UNSPACED.search(line[-3:]))
+    is_dangling = (UNFINISHED.search(line[-20:]) and len(text.split(maxsplit=3)) > 3) or (
+        len(text) > 10 and _DANGLING_UNSPACED.search(line[-3:])
+    )
     is_open = is_dangling or ("\\" in tail and _OPEN_MATHS.search(tail))
     if not (is_open or is_thinking) or list(blocks(text))[-1].code:
         return False

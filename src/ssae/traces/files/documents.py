@@ -11,28 +11,19 @@ from ssae.traces.files.formats import format_of, with_inspect_header
 from ssae.traces.files.rows import Notice, Record, Row
 from ssae.traces.options import ReadOptions
 
-_EVENT_SOURCES = ("user", "agent", "system", "environment")
 _CONVERSATION_ID = ("conversation_id", "session_id", "thread_id", "chat_id", "dialogue_id")
 
 
 def as_row(place: str, value: Any) -> Row:
     if isinstance(value, dict):
         return Row(place, value)
-    if _are_messages(value):
+    if is_chat(value):
         return Row(place, {"messages": value})
     return Row(place, {}, 'The row is not a JSON object. Write it as {"question": ..., "solution": ...}.')
 
 
 def numbered(values: Iterable[Any]) -> Iterator[Row]:
     return (as_row(f"row {number}", value) for number, value in enumerate(values, 1))
-
-
-def _has_speaker(value: Any) -> bool:
-    return isinstance(value, dict) and (is_chat([value]) or value.get("source") in _EVENT_SOURCES)
-
-
-def _are_messages(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and _has_speaker(value[0])
 
 
 def _questions(record: Record, options: ReadOptions) -> list[Any]:
@@ -50,7 +41,7 @@ def _is_trace(record: Record, options: ReadOptions) -> bool:
 
 def _is_message(record: Record, options: ReadOptions) -> bool:
     """A data set may have a column named `role` or `source` beside its traces."""
-    if not _has_speaker(record) or any(map(is_chat, record.values())):
+    if not is_chat([record]) or any(map(is_chat, record.values())):
         return False
     has_solution = names.first_filled(record, ("solution", "response", "completion", "code", *names.STEPS))
     return not has_solution and not _is_trace(record, options)
@@ -116,7 +107,7 @@ def _is_keyed_by_id(record: Record, options: ReadOptions) -> bool:
     if not record or _questions(record, options):
         return False
     values = record.values()
-    are_chats = len(values) > 1 and all(_are_messages(v) and _is_message(v[0], options) for v in values)
+    are_chats = len(values) > 1 and all(is_chat(v) and _is_message(v[0], options) for v in values)
     return are_chats or all(isinstance(value, dict) for value in values)
 
 
