@@ -21,7 +21,7 @@ from pathlib import Path
 import ssae
 from measuring import cost_of, seconds_of
 from ssae.llm import Decoding, LLMConfig, open_llm
-from ssae.llm.local import steered
+from ssae.llm.local.local_model import steered
 
 MAX_TOKENS = 320
 RUN = 6

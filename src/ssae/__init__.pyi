@@ -10,7 +10,7 @@ from .explorer.report import report as report
 from .explorer.serving import serve as serve
 from .steering.direction_set import Directions as Directions
 from .steering.export import export as export
-from .llm.sampling import SampleSummary as SampleSummary
+from .llm.sample import SampleSummary as SampleSummary
 from .sae.model import SSAE as SSAE
 from .backbone.context import Context as Context
 from .sae.encoded import EncodedTrace as EncodedTrace

@@ -9,8 +9,8 @@ import tiny
 from ssae.backbone.next_token import choose
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
-from ssae.llm.int8 import Int8Linear
-from ssae.llm.tokens import Codec
+from ssae.llm.local.int8 import Int8Linear
+from ssae.llm.local.tokens import Codec
 
 PROMPTS = ["How many", tiny.TRACES[0].question, "She has 12 apples and"]
 WARM = Decoding(8, temperature=1.0, top_p=0.9)

@@ -11,9 +11,9 @@ import tiny
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, open_llm
 from ssae.llm.intervention import Gate
-from ssae.llm.local import steered
-from ssae.llm.tokens import Codec
-from ssae.steering.direction_set import take_steering
+from ssae.llm.local.local_model import steered
+from ssae.llm.local.tokens import Codec
+from ssae.llm.stored_vectors import take_steering
 
 OPENING = tiny.TRACES[1].question + " " + tiny.TRACES[2].question
 PROMPTS = [f"{OPENING} {text}" for text in ("How many", tiny.TRACES[0].question, "She has 12 apples and")]

@@ -10,12 +10,12 @@ import tiny
 from ssae.errors import SSAEError
 from ssae.llm import LLMConfig, Prompt, open_llm
 from ssae.llm.intervention import Gate
-from ssae.llm.tokens import Codec
-from ssae.steering.directions import edits
+from ssae.llm.local.tokens import Codec
+from ssae.steering.directions import solution_edits
 from ssae.steering.directions.branches import Brancher
-from ssae.steering.directions.labels import Labelled
+from ssae.steering.directions.candidates import Task, mean_differences
 from ssae.steering.directions.trials import Rates, search
-from ssae.steering.directions.vectors import Task, mean_differences
+from ssae.store.step_labels import Labelled
 from ssae.traces import make_trace
 
 MOVES = ["plan", "implement", "verify", "answer"]
@@ -50,25 +50,25 @@ def brancher_of(kind="llama", place="boundaries"):
 
 def task_of(brancher):
     trunks = list(map(brancher.read, OWN))
-    editor = edits.inserting(DATA, "verify", False)
+    editor = solution_edits.inserting(DATA, "verify", False)
     return Task("verify", brancher, editor, lambda _: [], trunks[:6], trunks[6:], {1: 20.0, 2: 20.0}, 0)
 
 
 def test_an_opening_leaves_out_what_belongs_to_its_question_and_goes_where_the_data_has_it():
-    assert set(edits.openings(DATA, "verify")) == {"Let me check"}
+    assert set(solution_edits.openings(DATA, "verify")) == {"Let me check"}
     draw, text = random.Random(0), OWN[0].trace.text
-    drawn = [edits.inserting(DATA, "verify", False)(OWN[0], draw) for _ in range(20)]
+    drawn = [solution_edits.inserting(DATA, "verify", False)(OWN[0], draw) for _ in range(20)]
     edited = [text[: edit.kept] + edit.text for edit in drawn]
     assert edited.count("First add 30.\nIt is 33.\nLet me check") > 10
     assert "First add 30.\nLet me check" not in edited
     trace = make_trace("What is 3 + 30?", "First add 30.\n\nIt is 33.\nSo we are done.")
-    at_paragraphs = edits.inserting(DATA, "verify", True)
+    at_paragraphs = solution_edits.inserting(DATA, "verify", True)
     assert at_paragraphs(OWN[0]._replace(trace=trace), draw) == (13, "\n\nLet me check")
     assert at_paragraphs(OWN[0], draw) is None
-    assert edits.skipping("plan")(OWN[0], draw) == (0, "It is 33.")
-    assert edits.skipping("answer")(OWN[0], draw) is None
+    assert solution_edits.skipping("plan")(OWN[0], draw) == (0, "It is 33.")
+    assert solution_edits.skipping("answer")(OWN[0], draw) is None
     with pytest.raises(SSAEError, match="0 steps of the data enter doubt"):
-        edits.openings(DATA, "doubt")
+        solution_edits.openings(DATA, "doubt")
 
 
 @pytest.mark.parametrize(("kind", "place"), [("llama", "boundaries"), ("gpt2", "throughout")])
@@ -88,7 +88,14 @@ def test_training_makes_the_opening_likelier_in_solutions_that_it_has_not_seen(k
     layer, vector, losses = task_of(brancher).trained(updates)
     assert layer == min(losses, key=losses.get)
     trunk = brancher.read(labelled(77, (0, 1, 3)))
-    tree = trunk, [brancher.edited(trunk, edits.Edit(trunk.solution.trace.steps[1].end, "\nLet me check"))]
+    tree = (
+        trunk,
+        [
+            brancher.edited(
+                trunk, solution_edits.SolutionEdit(trunk.solution.trace.steps[1].end, "\nLet me check")
+            )
+        ],
+    )
     assert brancher.loss([tree], layer, vector) < brancher.loss([tree], layer, 0 * vector) - 1
 
 

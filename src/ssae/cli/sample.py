@@ -8,8 +8,7 @@ import ssae
 from ssae.backbone.runtime import DType
 from ssae.cli.command import OUT_FILE, Command, Data, Settings, Switch
 from ssae.cli.printing import show
-from ssae.llm.llm_config import LLMConfig, SampleConfig, SteerConfig
-from ssae.steering.choice_config import Preference
+from ssae.llm.llm_config import LLMConfig, Preference, SampleConfig, SteerConfig
 from ssae.traces import ReadOptions
 
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import ssae
 from ssae.cli.command import OUT_FOLDER, Data, DataCommand, Settings
 from ssae.cli.printing import show_json, show_table, show_text
-from ssae.llm.llm_config import LLMConfig, Place
-from ssae.steering.choice_config import ChoiceConfig
+from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Place
 from ssae.steering.sweeps.sweep_config import SweepConfig, SweepSampling
 
 if TYPE_CHECKING:

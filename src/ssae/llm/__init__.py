@@ -6,7 +6,7 @@ from pathlib import Path
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.llm.base import LLM, Decoding, Prompt, Reply
+from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
 from ssae.llm.llm_config import LLMConfig
 from ssae.validation import checked, flag
 
@@ -42,10 +42,10 @@ def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", ca
         raise SSAEError("--llm holds a URL. Give the URL as --llm-url, and the model's name as --llm.")
     _require_fitting(config)
     if config.llm_url is not None:
-        from ssae.llm.remote import RemoteLLM
+        from ssae.llm.served.served_model import ServedLLM
 
-        return RemoteLLM(config.llm, config, cache_dir)
-    from ssae.llm.local import LocalLLM
+        return ServedLLM(config.llm, config, cache_dir)
+    from ssae.llm.local.local_model import LocalLLM
 
     return LocalLLM(config.llm, config, cache_dir, device, dtype)
 

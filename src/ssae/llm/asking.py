@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.llm.cache import Reply
+from ssae.llm.reply_cache import Reply
 from ssae.traces.steps.markup import regions
 
 # So many prompts, from all over the list, are asked first. They show whether the model is up to the rest.

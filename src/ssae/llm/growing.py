@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ssae.console import Advance, log, progress
-from ssae.llm.base import LLM, Decoding, Prompt, Reply
-from ssae.llm.local import LocalLLM
+from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
+from ssae.llm.local.local_model import LocalLLM
 from ssae.llm.stepping import Draft, Line, write_stepwise
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.steps.endings import thinks_aloud

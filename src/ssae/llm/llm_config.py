@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from annotated_types import Interval
+from annotated_types import Ge, Interval
 
 from ssae.validation import Count, NonNegative, Whole
 
@@ -72,3 +72,25 @@ class SteerConfig:
     steer_at: Place | None = None
     """Steer the first tokens of a paragraph now and then, those of each step, or every token. By default,
     where each vector was fitted to be added."""
+
+
+@dataclass(frozen=True)
+class ChoiceConfig:
+    """How each next line is chosen by its move."""
+
+    candidates: Annotated[int, Ge(2)] = 4
+    """How many next lines are drawn for each choice."""
+    step_tokens: Count = 128
+    """A longer line is chosen in pieces of so many tokens."""
+    judge: str | None = None
+    """The model that names the moves: a folder or a Hub id. By default think-small."""
+
+
+@dataclass(frozen=True)
+class Preference(ChoiceConfig):
+    """Steering of any model, also a served one, by choosing among its next lines."""
+
+    prefer: tuple[str, ...] = ()
+    """Moves or marks to have more of."""
+    avoid: tuple[str, ...] = ()
+    """Moves or marks to have less of."""

@@ -1,6 +1,9 @@
 """`sample`: solutions from a language model, steered or not."""
 
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +11,68 @@ from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike
-from ssae.llm.llm_config import LLMConfig, SampleConfig, SteerConfig
-from ssae.llm.questions import read_questions
-from ssae.llm.sampling import Sampler, SampleSummary, summarise
-from ssae.steering.choice_config import ChoiceConfig, Preference
-from ssae.steering.direction_set import take_steering
-from ssae.traces import ReadOptions, Source, Trace
+from ssae.llm.growing import COSTS
+from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Preference, SampleConfig, SteerConfig
+from ssae.llm.prompts import read_questions
+from ssae.llm.sample_writer import SampleWriter
+from ssae.llm.stored_vectors import take_steering
+from ssae.traces import ReadOptions, Source, Trace, TraceReader
 from ssae.validation import field_names, flag, listed, typed
+
+
+@dataclass(frozen=True)
+class SampleSummary:
+    """What a file of samples holds."""
+
+    file: str
+    model: str
+    questions: int
+    samples: int
+    cut_off: int
+    without_answer: int
+    distinct: float
+    """Different texts in a pool, on average."""
+    accuracy: float | None
+    """The share of samples that are correct, among those with a gold answer."""
+    tokens: int | None = None
+    """With `prefer` or `avoid`: the tokens of the samples."""
+    extra_tokens: int | None = None
+    """The tokens that were written for steps that were not chosen."""
+    reread_tokens: int | None = None
+    """The tokens of prompts and of earlier steps that the model was given again, once for each line."""
+
+
+def summarise(path: Path, model: str, k: int) -> SampleSummary:
+    """Summarise the file as any other command will read it."""
+    reader = TraceReader(path)
+    distinct: list[tuple[int, str]] = []  # For each pool: its number of different texts, and its id.
+    cut_off, costs = 0, Counter[str]()
+    for _, traces in groupby(reader, lambda trace: trace.question):
+        pool = list(traces)
+        distinct.append((len({trace.text for trace in pool}), pool[0].id.removesuffix("/0")))
+        cut_off += sum(trace.cut_off for trace in pool)
+        for trace in pool:
+            if "extra_tokens" in trace.metadata:
+                costs.update({name: trace.metadata[name] for name in COSTS})
+    if narrow := [(count, name) for count, name in distinct if k > 1 and count <= max(k // 4, 1)]:
+        fewest, worst = min(narrow)
+        log.warning(
+            "In %d of %d pools the samples are mostly copies: question %s has %d distinct of %d. "
+            "Raise --temperature or --top-p; a server may also be ignoring them.",
+            *(len(narrow), len(distinct), worst, fewest, k),
+        )
+    read = reader.summary
+    return SampleSummary(
+        file=str(path),
+        model=model,
+        questions=len(distinct),
+        samples=read.traces,
+        cut_off=cut_off,
+        without_answer=read.traces - read.with_answer,
+        distinct=sum(count for count, _ in distinct) / len(distinct),
+        accuracy=read.correct / read.judged if read.judged else None,
+        **costs,
+    )
 
 
 def sample(
@@ -42,9 +100,9 @@ def sample(
     path = Path(out).expanduser()
     if path.is_dir():
         raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'samples.jsonl'}.")
-    sampler, chooser = Sampler(language, config, device, dtype), None
+    sampler, chooser = SampleWriter(language, config, device, dtype), None
     if preference.prefer or preference.avoid:
-        from ssae.steering.choice import MoveChooser, open_judge
+        from ssae.llm.choice import MoveChooser, open_judge
 
         judge = open_judge(preference.judge, Runtime(device, cache=False))
         chooser = MoveChooser(preference, judge, config.temperature)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from ssae.errors import SSAEError
-from ssae.llm.base import LLM, Decoding, Prompt, Reply
+from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.steps.markup import without_think_tags
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from ssae.moves.fit_config import FitConfig
 from ssae.sae.move_inputs import StepInputs, step_inputs
 from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
 from ssae.store.inputs import Inputs
-from ssae.traces import Step, Trace, question_hash
+from ssae.store.step_labels import given_mark, given_move, label_fault
+from ssae.traces import Trace, question_hash
 
 UNLABELLED = -1
 _MOST_MOVES = 100
@@ -21,27 +21,6 @@ _TAKEN_NAMES = (
     *("trace", "trace_id", "step", "text", "move", "behaviour"),
 )
 """A mark becomes a key of what `annotate` prints and a column of its table, beside these."""
-
-
-def _fault(trace: Trace, step: Step, field: str, wanted: str) -> SSAEError:
-    place = f"Step {trace.steps.index(step)} of trace {trace.id}"
-    return SSAEError(f"{place} has {step.metadata[field]!r:.80} in {field!r}. It must be {wanted}, or null.")
-
-
-def _move(trace: Trace, step: Step, field: str) -> str | None:
-    value: Any = step.metadata.get(field)
-    if isinstance(value, list) and len(value) <= 1:  # Some data sets give each step a list of tags.
-        value = value[0] if value else None
-    if not isinstance(value, str | int | None):
-        raise _fault(trace, step, field, "the name of one move")
-    return None if value is None or not step.text.strip() else str(value).strip() or None
-
-
-def _mark(trace: Trace, step: Step, field: str) -> int:
-    value = step.metadata.get(field)
-    if value not in (None, False, True):
-        raise _fault(trace, step, field, "true or false")
-    return UNLABELLED if value is None else int(value)
 
 
 @dataclass(frozen=True)
@@ -66,7 +45,7 @@ class Scheme:
                     f"No step has the field {name!r}. A label's field must be a list with an entry for each "
                     f"of the row's steps. The steps have: {', '.join(sorted(fields)) or 'no fields'}."
                 )
-        found = {move for trace, step in steps if (move := _move(trace, step, config.move_field))}
+        found = {move for trace, step in steps if (move := given_move(trace, step, config.move_field))}
         if not 2 <= len(found) <= _MOST_MOVES:
             raise SSAEError(
                 f"{config.move_field!r} holds {len(found):,} different moves, and a head needs from 2 to "
@@ -81,11 +60,12 @@ class Scheme:
         """[steps, 1 + marks]: the number of each step's move, then 0 or 1 for each mark; or `UNLABELLED`."""
         labels = np.full((len(trace.steps), 1 + len(self.marks)), UNLABELLED)
         for row, step in zip(labels, trace.steps, strict=True):
-            if move := _move(trace, step, self.move_field):
+            if move := given_move(trace, step, self.move_field):
                 if move not in self.moves:
-                    raise _fault(trace, step, self.move_field, f"one of {', '.join(self.moves)}")
+                    raise label_fault(trace, step, self.move_field, f"one of {', '.join(self.moves)}")
                 row[0] = self.moves.index(move)
-                row[1:] = [_mark(trace, step, mark) for mark in self.marks]
+                marked = (given_mark(trace, step, mark) for mark in self.marks)
+                row[1:] = [UNLABELLED if value is None else value for value in marked]
         return labels
 
     def labelled(self, traces: Sequence[Trace]) -> list[Trace]:

@@ -12,7 +12,8 @@ import numpy as np
 from ssae.console import log
 from ssae.errors import SSAEError, missing_extra
 from ssae.files import PathLike, atomic
-from ssae.steering.direction_set import Directions, take_steering
+from ssae.llm.stored_vectors import take_steering
+from ssae.steering.direction_set import Directions
 from ssae.validation import require_known
 
 _ARCHITECTURE = "controlvector"

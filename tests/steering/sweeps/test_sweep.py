@@ -8,9 +8,9 @@ import pytest
 import ssae
 import tiny
 from ssae.errors import OutdatedError, SSAEError
-from ssae.steering.sweeps.findings import findings
 from ssae.steering.sweeps.instructions import INSTRUCTIONS
-from ssae.steering.sweeps.measuring import Key, Solution, measured
+from ssae.steering.sweeps.measuring import JudgedSolution, Key, measured
+from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
 from ssae.traces import question_hash
 
@@ -27,7 +27,7 @@ def solutions(checks, by_rules=None, garbled=0):
 
     by_rules = checks if by_rules is None else by_rules
     return [
-        Solution(n, steps(checks, n), steps(by_rules, n), n % 4 == 0, 100 + n, 0, n < garbled, False)
+        JudgedSolution(n, steps(checks, n), steps(by_rules, n), n % 4 == 0, 100 + n, 0, n < garbled, False)
         for n in range(40)
     ]
 

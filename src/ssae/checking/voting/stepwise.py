@@ -18,7 +18,7 @@ from ssae.console import log
 from ssae.files import digest
 from ssae.llm import LLM, Decoding
 from ssae.llm.llm_config import SampleConfig
-from ssae.llm.questions import Question, prompt_template
+from ssae.llm.prompts import Question, prompt_template
 from ssae.llm.stepping import Draft, Line, step_in, write_stepwise
 from ssae.traces import Step, Trace, extract_answer, group_answers, make_trace, question_hash, same_answer
 from ssae.traces.answers.extraction import marked_answer

@@ -18,7 +18,7 @@ from ssae.figures import save_figure
 from ssae.files import PathLike, require_free, set_aside
 from ssae.llm import LLMConfig, optional_llm
 from ssae.llm.llm_config import SampleConfig
-from ssae.llm.questions import read_questions
+from ssae.llm.prompts import read_questions
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs

@@ -7,8 +7,8 @@ from ssae.backbone.context import Context
 from ssae.backbone.layout import SEPARATOR
 from ssae.backbone.next_token import write
 from ssae.console import log
-from ssae.llm.batch import Batch
-from ssae.llm.tokens import Codec
+from ssae.llm.local.batch import Batch
+from ssae.llm.local.tokens import Codec
 from ssae.sae.model import SSAE
 from ssae.traces import Trace
 

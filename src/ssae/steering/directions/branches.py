@@ -20,9 +20,9 @@ from ssae.backbone.loading import cache_name
 from ssae.backbone.sharing import Lineage, obstacle
 from ssae.llm import Prompt
 from ssae.llm.intervention import Gate, adding
-from ssae.llm.tokens import Codec
-from ssae.steering.directions.edits import Edit
-from ssae.steering.directions.labels import Labelled
+from ssae.llm.local.tokens import Codec
+from ssae.steering.directions.solution_edits import SolutionEdit
+from ssae.store.step_labels import Labelled
 
 _LIKELIEST = 32
 """The unsteered model's distribution is kept as so many tokens, and the rest as one."""
@@ -44,7 +44,7 @@ class Branch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Trunk:
+class ReadSolution:
     """A solution as the unsteered model read it."""
 
     solution: Labelled
@@ -58,7 +58,7 @@ class Trunk:
     """Each layer's keys and values [tokens, heads, width]. None if the architecture cannot share them."""
 
 
-Tree = tuple[Trunk, list[Branch]]
+Tree = tuple[ReadSolution, list[Branch]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Brancher:
         return self.codec.encode(Prompt(prompt, start)).ids
 
     @torch.no_grad()
-    def read(self, solution: Labelled) -> Trunk:
+    def read(self, solution: Labelled) -> ReadSolution:
         prompt = self.prompt_of(solution.trace.question)
         ids = self._ids(prompt, solution.trace.text)
         first = min(len(self._ids(prompt, "")), len(ids)) - 1
@@ -84,13 +84,13 @@ class Brancher:
         ).logits
         probabilities, targets = logits[0, first:].float().softmax(1).topk(_LIKELIEST)
         kept = [(layer.keys[0].transpose(0, 1), layer.values[0].transpose(0, 1)) for layer in cache.layers]
-        return Trunk(solution, prompt, ids, first, targets, probabilities, kept if shares else None)
+        return ReadSolution(solution, prompt, ids, first, targets, probabilities, kept if shares else None)
 
-    def _steered(self, trunk: Trunk, ids: list[int], last: int) -> Tensor:
+    def _steered(self, trunk: ReadSolution, ids: list[int], last: int) -> Tensor:
         written = torch.tensor([len(ids) - 1 - trunk.first], device=self.model.device)
         return self.gate(written.new_tensor([ids]), written, last)[0]
 
-    def edited(self, trunk: Trunk, edit: Edit) -> Branch:
+    def edited(self, trunk: ReadSolution, edit: SolutionEdit) -> Branch:
         """The branch that follows `edit` for as long as a boundary is steered."""
         kept = trunk.solution.trace.text[: edit.kept]
         ids = self._ids(trunk.prompt, kept + edit.text)
@@ -103,7 +103,9 @@ class Brancher:
         steered = self._steered(trunk, ids[:-1], len(tokens) - 1)
         return Branch(start, tokens[:-1], steered, tokens[1:, None].expand(-1, _LIKELIEST), probabilities)
 
-    def unchanged(self, trunk: Trunk, draw: random.Random, avoid: Sequence[range] = ()) -> Branch | None:
+    def unchanged(
+        self, trunk: ReadSolution, draw: random.Random, avoid: Sequence[range] = ()
+    ) -> Branch | None:
         """A branch that follows the solution from a place where steering sets in, outside `avoid`."""
         steered = self._steered(trunk, trunk.ids, len(trunk.ids) - trunk.first)
         sets_in = steered if steered.all() else steered & ~torch.cat([steered.new_zeros(1), steered[:-1]])
@@ -116,7 +118,7 @@ class Brancher:
         ids = trunk.targets.new_tensor(trunk.ids[trunk.first :][rows])
         return Branch(trunk.first + place, ids, steered[rows], trunk.targets[rows], trunk.probabilities[rows])
 
-    def tokens_of(self, trunk: Trunk, name: str) -> list[range]:
+    def tokens_of(self, trunk: ReadSolution, name: str) -> list[range]:
         """The positions that lead into or belong to the steps that show `name`."""
         trace, shows = trunk.solution
         ends = [len(self._ids(trunk.prompt, trace.text[: step.end])) - 1 for step in trace.steps]

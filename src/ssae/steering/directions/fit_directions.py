@@ -4,21 +4,21 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ssae import bundled
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike, digest, exclusive, require_free, require_same
 from ssae.llm import LLMConfig, open_llm
 from ssae.llm.intervention import require_target
-from ssae.llm.local import LocalLLM
+from ssae.llm.local.local_model import LocalLLM
+from ssae.llm.stored_vectors import RECORD, VECTORS, Direction
 from ssae.sae.model import SSAE
 from ssae.settings import Use
-from ssae.steering.direction_set import RECORD, VECTORS, Direction, Directions
+from ssae.steering.direction_set import Directions
 from ssae.steering.directions.directions_config import DirectionsConfig, Side
+from ssae.steering.directions.examples import Labels
 from ssae.steering.directions.fitter import Fitter
-from ssae.steering.directions.labels import Labels
 from ssae.store.corpus import Data
-from ssae.store.inputs import Inputs
+from ssae.store.move_inputs import open_moves
 from ssae.traces import question_hash
 from ssae.validation import typed
 
@@ -80,10 +80,8 @@ def directions(
         raise SSAEError("--moves names no move. Give one, such as verify.")
     require_free(folder, RECORD, "directions", early=(VECTORS,))
     llm = _open_local(language, use)
-    inputs = Inputs.open(data, model, use, default=bundled.THINKING_MODEL, answers=False)
+    inputs = open_moves(data, model, use, answers=False)
     traces = list(inputs.traces)
-    if inputs.head is None and model is None:  # A store whose own model names no moves.
-        inputs = Inputs.open(traces, bundled.THINKING_MODEL, use)
     labels = Labels(inputs, traces, config)
     labels.require_judged(names)
     fitter = Fitter(llm, labels, traces, config)

@@ -13,16 +13,17 @@ from ssae.errors import SSAEError
 from ssae.llm import Decoding
 from ssae.llm.intervention import Gate, layers_of
 from ssae.llm.llm_config import Place, SampleConfig
-from ssae.llm.local import LocalLLM, steered
-from ssae.llm.questions import STOP, prompt_template
+from ssae.llm.local.local_model import LocalLLM, steered
+from ssae.llm.local.tokens import Codec
+from ssae.llm.prompts import STOP, prompt_template
 from ssae.llm.steering import Steering, Target
-from ssae.llm.tokens import Codec
-from ssae.steering.directions import edits
-from ssae.steering.directions.branches import Brancher, Trunk
+from ssae.steering.directions import solution_edits
+from ssae.steering.directions.branches import Brancher, ReadSolution
+from ssae.steering.directions.candidates import Candidate, Task, mean_differences, states
 from ssae.steering.directions.directions_config import DirectionsConfig, Method, Side
-from ssae.steering.directions.labels import Labelled, Labels
+from ssae.steering.directions.examples import Labels
 from ssae.steering.directions.trials import Rates, Trial, search
-from ssae.steering.directions.vectors import Candidate, Task, mean_differences, states
+from ssae.store.step_labels import Labelled
 from ssae.traces import Trace, question_hash, split_steps
 
 _DEPTHS = (0.4, 0.55, 0.7)
@@ -50,7 +51,7 @@ def _choose_questions(traces: Sequence[Trace], config: DirectionsConfig) -> tupl
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Attempt:
     method: Method
     place: Place
     candidate: Candidate
@@ -118,7 +119,7 @@ class Fitter:
         return self.solve(self.validation + self.training, "Solving unsteered")
 
     @cached_property
-    def _trunks(self) -> tuple[list[Trunk], list[Trunk]]:
+    def _trunks(self) -> tuple[list[ReadSolution], list[ReadSolution]]:
         """Those of training and of validation."""
         held = len(self.validation)
         parts = [
@@ -129,7 +130,7 @@ class Fitter:
                 f"{self._llm.name} writes no steps for the data's questions. Try --llm-style plain."
             )
         parts[1] = parts[1][:_SOLUTIONS_SCORED]
-        trunks: tuple[list[Trunk], list[Trunk]] = [], []
+        trunks: tuple[list[ReadSolution], list[ReadSolution]] = [], []
         with progress("Reading the solutions", sum(map(len, parts))) as advance:
             for read, part in zip(trunks, parts, strict=True):
                 for solution in part:
@@ -159,10 +160,12 @@ class Fitter:
         brancher = self._brancher_at(place)
         examples = self._examples(name)
         editor = (
-            edits.inserting(examples, name, place == "paragraphs") if side == "up" else edits.skipping(name)
+            solution_edits.inserting(examples, name, place == "paragraphs")
+            if side == "up"
+            else solution_edits.skipping(name)
         )
 
-        def free(trunk: Trunk) -> list[range]:
+        def free(trunk: ReadSolution) -> list[range]:
             return brancher.tokens_of(trunk, name) if side == "down" else []
 
         norms = {number: norm for number, norm in self._norms.items() if layer in (None, number)}
@@ -170,7 +173,7 @@ class Fitter:
 
     def require_examples(self, name: str) -> None:
         """Fail before anything is sampled, if the data shows too little of the move."""
-        edits.openings(self._examples(name), name)
+        solution_edits.openings(self._examples(name), name)
 
     def is_common(self, name: str) -> bool:
         """Whether the model makes the move often enough to be steered away from it."""
@@ -195,7 +198,7 @@ class Fitter:
         config = self._config
         before = Rates.of(self._unsteered[: len(self.validation)], name)
         methods: list[Method] = ["trained", "mean"] if config.method == "auto" else [config.method]
-        tried: list[Fitted] = []
+        tried: list[Attempt] = []
         for method in methods:
             place = self._place(side, method)
             try:
@@ -205,7 +208,7 @@ class Fitter:
                     raise
                 break  # The data is unfit for the second method, and the first has a result to keep.
             trials = search(partial(self._rates, name, candidate, place), before, side, config.trials)
-            tried.append(Fitted(method, place, candidate, trials))
+            tried.append(Attempt(method, place, candidate, trials))
             if tried[-1].best.works:
                 break
         chosen = max(tried, key=lambda one: one.best.merit)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ssae.steering.directions.directions_config import Side
-from ssae.steering.directions.labels import Labelled
+from ssae.store.step_labels import Labelled
 from ssae.traces.steps.garbling import garbling
 
 # A vector works if the share of solutions with the move, or else its share of steps, rises by this much.

@@ -1,6 +1,6 @@
 """Judged solutions to the figures of arms. All arms see the same resampled questions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from ssae import resampling
 from ssae.llm.growing import token_ids
-from ssae.moves.annotate import AnnotatedTrace
 from ssae.steering.sweeps.rules import NAMES, shown_by_rules
 from ssae.steering.sweeps.sweep_results import Arm, Measures
+from ssae.store.inputs import Inputs
+from ssae.store.step_labels import labelled_by_head
 from ssae.traces import question_hash
 from ssae.traces.steps.garbling import garbling
 
@@ -25,11 +26,11 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solution:
+class JudgedSolution:
     """What the figures need of one solution."""
 
     question: int
-    by_model: list[set[str]]
+    by_model: list[frozenset[str]]
     """For each step, its move, its marks and the number of its strongest behaviour feature."""
     by_rules: list[set[str]]
     is_correct: bool | None
@@ -39,13 +40,15 @@ class Solution:
     is_cut_off: bool
 
 
-def judged(annotated: Iterable[AnnotatedTrace], tokenizer: Any) -> list[Solution]:
+def judged(inputs: Inputs, tokenizer: Any) -> list[JudgedSolution]:
+    """The solutions of `inputs`. Their moves are kept in the cache, for a later sweep in the same folder."""
+    behaviours = inputs.groups.get("behaviour", range(0))
     solutions = []
-    for found in annotated:
-        trace, steps = found.trace, zip(found.moves, found.marks, found.behaviours, strict=True)
-        solution = Solution(
+    for stored in inputs.kept_store().encoded():
+        trace, shows = labelled_by_head(stored, behaviours)
+        solution = JudgedSolution(
             question=question_hash(trace.question),
-            by_model=[{move, *marks, *map(str, features[:1])} for move, marks, features in steps if move],
+            by_model=[labels for labels in shows if labels],
             by_rules=shown_by_rules(trace),
             is_correct=None if trace.gold is None else bool(trace.correct),
             tokens=len(token_ids(tokenizer, trace.text)),
@@ -57,7 +60,7 @@ def judged(annotated: Iterable[AnnotatedTrace], tokenizer: Any) -> list[Solution
     return solutions
 
 
-def _draws(solutions: Sequence[Solution], move: str) -> Draws:
+def _draws(solutions: Sequence[JudgedSolution], move: str) -> Draws:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(solution, name) for solution in solutions], float)
 
@@ -84,7 +87,7 @@ def _measures(draws: Draws, minus: Draws | None = None) -> Measures:
     )
 
 
-def measured(files: Mapping[Key, str], solutions: Mapping[str, Sequence[Solution]]) -> tuple[Arm, ...]:
+def measured(files: Mapping[Key, str], solutions: Mapping[str, Sequence[JudgedSolution]]) -> tuple[Arm, ...]:
     """The arms whose samples are in `files`, from the `solutions` of each file."""
     draws = {key: _draws(solutions[file], key.move) for key, file in files.items()}
 

@@ -12,20 +12,18 @@ from ssae.console import log
 from ssae.errors import OutdatedError, SSAEError
 from ssae.figures import save_figure
 from ssae.files import PathLike, digest, require_free
+from ssae.llm.choice import MoveChooser, open_judge
 from ssae.llm.growing import counting_tokenizer
-from ssae.llm.llm_config import LLMConfig, Place
-from ssae.llm.local import steered
-from ssae.llm.questions import read_questions
-from ssae.llm.sampling import Sampler
+from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Place, Preference
+from ssae.llm.local.local_model import steered
+from ssae.llm.prompts import read_questions
+from ssae.llm.sample_writer import SampleWriter
 from ssae.llm.steering import Steering
-from ssae.moves.annotate import annotated_in
-from ssae.steering.choice import MoveChooser, open_judge
-from ssae.steering.choice_config import ChoiceConfig, Preference
 from ssae.steering.direction_set import Directions
-from ssae.steering.sweeps.findings import findings
 from ssae.steering.sweeps.instructions import INSTRUCTIONS
 from ssae.steering.sweeps.measuring import Key, judged, measured
 from ssae.steering.sweeps.sweep_config import Method, SweepConfig, SweepSampling
+from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
 from ssae.steering.sweeps.sweep_results import RECORD, Sweep
 from ssae.store.inputs import Inputs
@@ -159,7 +157,7 @@ def sweep(
     require_free(folder, _UNSTEERED, "a sweep", early=(_SAMPLES,))
     if not (directions is None or isinstance(directions, Directions)):
         directions = Directions.load(directions)
-    sampler = Sampler(language, sampling, runtime.device, runtime.dtype)
+    sampler = SampleWriter(language, sampling, runtime.device, runtime.dtype)
     judge = open_judge(choice.judge, runtime)
     assert judge.head is not None
     plans = list(_Planner(config, directions, steer_at, choice, sampling, judge).plans())
@@ -186,10 +184,7 @@ def sweep(
         max(fitted_on, fitted_before),
     )
     tokenizer = counting_tokenizer(sampler.llm, judge.model.layout)
-    solutions = {
-        file: judged(annotated_in(judge.also(folder / file)), tokenizer)
-        for file in dict.fromkeys(files.values())
-    }
+    solutions = {file: judged(judge.also(folder / file), tokenizer) for file in dict.fromkeys(files.values())}
     arms = measured(files, solutions)
     said = tuple(findings(arms, len(questions), fitted_on))
     found = Sweep(

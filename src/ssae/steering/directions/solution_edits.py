@@ -13,7 +13,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from ssae.errors import SSAEError
-from ssae.steering.directions.labels import Labelled
+from ssae.store.step_labels import Labelled
 from ssae.traces import question_hash
 
 _WORD_ENDS = re.compile(r"(?<=\S)(?=\s|\Z)")
@@ -27,14 +27,14 @@ _PRECISION = 0.7
 _PARAGRAPH = "\n\n"
 
 
-class Edit(NamedTuple):
+class SolutionEdit(NamedTuple):
     """After the first `kept` characters of a solution, it goes on with `text`."""
 
     kept: int
     text: str
 
 
-Editor = Callable[[Labelled, random.Random], Edit | None]
+Editor = Callable[[Labelled, random.Random], SolutionEdit | None]
 """Draws an edit of a solution, if it has a place for one."""
 
 
@@ -117,7 +117,7 @@ def inserting(traces: Sequence[Labelled], name: str, at_paragraphs: bool) -> Edi
     """Opens the move at a boundary or at the end, mostly after such steps as it follows in `traces`."""
     found, rate = list(openings(traces, name).elements()), _entry_rates(traces, name)
 
-    def edit(solution: Labelled, draw: random.Random) -> Edit | None:
+    def edit(solution: Labelled, draw: random.Random) -> SolutionEdit | None:
         if not solution.shows:
             return None
         before = [None, *solution.shows][: len(solution.shows) + (not solution.trace.cut_off)]
@@ -131,7 +131,7 @@ def inserting(traces: Sequence[Labelled], name: str, at_paragraphs: bool) -> Edi
         if not any(weights):
             return None
         kept, space = draw.choices(places[: len(weights)], weights)[0]
-        return Edit(kept, space + draw.choice(found))
+        return SolutionEdit(kept, space + draw.choice(found))
 
     return edit
 
@@ -139,7 +139,7 @@ def inserting(traces: Sequence[Labelled], name: str, at_paragraphs: bool) -> Edi
 def skipping(name: str) -> Editor:
     """Goes from the start of a step of the move to the next step that is none."""
 
-    def edit(solution: Labelled, draw: random.Random) -> Edit | None:
+    def edit(solution: Labelled, draw: random.Random) -> SolutionEdit | None:
         others = [number for number, labels in enumerate(solution.shows) if name not in labels]
         skipped = [
             n for n, labels in enumerate(solution.shows) if name in labels and n < max(others, default=0)
@@ -148,6 +148,6 @@ def skipping(name: str) -> Editor:
             return None
         number = draw.choice(skipped)
         kept, space = _place(solution, number)
-        return Edit(kept, space + solution.trace.steps[next(n for n in others if n > number)].text)
+        return SolutionEdit(kept, space + solution.trace.steps[next(n for n in others if n > number)].text)
 
     return edit

@@ -11,8 +11,8 @@ from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.asking import Asker
-from ssae.llm.cache import Reply, ReplyCache
 from ssae.llm.llm_config import LLMConfig
+from ssae.llm.reply_cache import Reply, ReplyCache
 
 
 class Prompt(NamedTuple):

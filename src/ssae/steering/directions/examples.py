@@ -1,40 +1,23 @@
 """Which moves, marks and behaviour features each step shows: by the data's own labels, or by a model's."""
 
 import random
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from ssae.errors import SSAEError
-from ssae.moves.annotate import annotate_each
-from ssae.moves.fit_config import FitConfig
-from ssae.moves.labels import UNLABELLED, Scheme
 from ssae.steering.directions.directions_config import DirectionsConfig
-from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
+from ssae.store.step_labels import Labelled, labelled_by_fields, labelled_by_head
 from ssae.traces import Trace
 
 # Without labels, so many steps are annotated, from the openings of traces. More add few new ways to open one.
 _STEPS_READ, _STEPS_PER_TRACE = 4000, 150
 
 
-class Labelled(NamedTuple):
-    trace: Trace
-    shows: list[frozenset[str]]
-    """For each step its move, its marks and its strongest behaviour feature. Empty if it has no label."""
-
-
-def _by_fields(trace: Trace, scheme: Scheme) -> Labelled:
-    shows = [
-        frozenset(
-            [scheme.moves[move], *(name for name, mark in zip(scheme.marks, marks, strict=True) if mark == 1)]
-        )
-        if move != UNLABELLED
-        else frozenset()
-        for move, *marks in scheme.labels(trace)
-    ]
-    return Labelled(trace, shows)
+def _by_head(inputs: Inputs) -> list[Labelled]:
+    behaviours = inputs.groups.get("behaviour", range(0))
+    return [labelled_by_head(stored, behaviours) for stored in inputs.encoded()]
 
 
 class Labels:
@@ -42,17 +25,18 @@ class Labels:
 
     def __init__(self, inputs: Inputs, traces: Sequence[Trace], config: DirectionsConfig) -> None:
         self._inputs, self._traces, self._seed = inputs, traces, config.seed
-        has_moves = any(step.metadata.get(config.move_field) is not None for t in traces for step in t.steps)
+        self._move_field = config.move_field
         is_named = config.move_field != DirectionsConfig.move_field
-        self._scheme = Scheme.of(traces, FitConfig(config.move_field)) if has_moves or is_named else None
+        if is_named and not any(config.move_field in step.metadata for t in traces for step in t.steps):
+            raise SSAEError(
+                f"No step has the field {config.move_field!r}. --move-field must name a list with an entry "
+                "for each of a row's steps."
+            )
 
     def require_judged(self, names: Collection[str]) -> None:
         """A strength is chosen by what it does to sampled solutions, so the model has to know each name."""
         head, features = self._inputs.head, self._inputs.groups.get("behaviour", range(0))
-        if head is None:
-            raise SSAEError(
-                "The model has no head for moves. Use think-small, or fit one with `ssae fit-moves`."
-            )
+        assert head is not None
         known = [*head.moves, *head.marks]
         for name in names:
             if name not in (*known, *map(str, features)):
@@ -63,28 +47,23 @@ class Labels:
                 )
 
     def of(self, name: str) -> list[Labelled]:
-        """Traces of the data whose labels include `name`."""
-        if self._scheme and name in (*self._scheme.moves, *self._scheme.marks):
-            return [_by_fields(trace, self._scheme) for trace in self._traces]
+        """The data's traces, under their own labels if those have `name`, and else under the model's."""
+        assert self._inputs.head is not None
+        given = [
+            labelled_by_fields(trace, self._move_field, self._inputs.head.marks) for trace in self._traces
+        ]
+        if any(name in labels for one in given for labels in one.shows):
+            return given
         return self._annotated
 
-    def judge(self, data: Data | Iterable[Trace]) -> list[Labelled]:
+    def judge(self, traces: Sequence[Trace]) -> list[Labelled]:
         """The model's labels."""
-        return [
-            Labelled(
-                one.trace,
-                [
-                    frozenset([move, *marks, *map(str, features[:1])] if move else [])
-                    for move, marks, features in zip(one.moves, one.marks, one.behaviours, strict=True)
-                ],
-            )
-            for one in annotate_each(data, self._inputs.model, cache=False)[1]
-        ]
+        return _by_head(self._inputs.of(traces))
 
     @cached_property
     def _annotated(self) -> list[Labelled]:
         if self._inputs.is_stored:
-            return self.judge(self._inputs.store)
+            return _by_head(self._inputs)
         chosen: list[Trace] = []
         steps = 0
         for trace in random.Random(self._seed).sample(self._traces, len(self._traces)):

@@ -13,9 +13,9 @@ from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.llm import Prompt
 from ssae.llm.intervention import layers_of
-from ssae.steering.directions.branches import Brancher, Tree, Trunk
-from ssae.steering.directions.edits import Editor
-from ssae.steering.directions.labels import Labelled
+from ssae.steering.directions.branches import Brancher, ReadSolution, Tree
+from ssae.steering.directions.solution_edits import Editor
+from ssae.store.step_labels import Labelled
 
 _SOLUTIONS = 4
 """An update sees so many solutions."""
@@ -44,15 +44,15 @@ class Task:
     title: str
     brancher: Brancher
     editor: Editor
-    free: Callable[[Trunk], Sequence[range]]
+    free: Callable[[ReadSolution], Sequence[range]]
     """The positions at which the model need not stay as it was."""
-    training: Sequence[Trunk]
-    validation: Sequence[Trunk]
+    training: Sequence[ReadSolution]
+    validation: Sequence[ReadSolution]
     norms: dict[int, float]
     """The usual norm of a state, for each layer that may be chosen."""
     seed: int
 
-    def _tree(self, trunk: Trunk, draw: random.Random) -> Tree:
+    def _tree(self, trunk: ReadSolution, draw: random.Random) -> Tree:
         edited, unchanged = _BRANCHES[self.brancher.gate.place]
         edits = filter(None, (self.editor(trunk.solution, draw) for _ in range(edited)))
         branches = [self.brancher.edited(trunk, edit) for edit in edits]
@@ -60,7 +60,7 @@ class Task:
         branches += filter(None, (self.brancher.unchanged(trunk, draw, free) for _ in range(unchanged)))
         return trunk, sorted(branches, key=lambda branch: -branch.start)
 
-    def _editable(self, trunks: Sequence[Trunk]) -> list[Trunk]:
+    def _editable(self, trunks: Sequence[ReadSolution]) -> list[ReadSolution]:
         if found := [trunk for trunk in trunks if self.editor(trunk.solution, random.Random(0))]:
             return found
         raise SSAEError(f"The model's solutions have no place to steer {self.title}. Raise --max-tokens.")

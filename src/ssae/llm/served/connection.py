@@ -116,7 +116,7 @@ def _true_status(status: int, error: Any, choices_asked: int) -> int:
     return 400 if status == 500 and choices_asked > 1 and re.search(r"\bn\b|choice", str(error)) else status
 
 
-class Server(httpx2.Client):
+class Connection(httpx2.Client):
     """The connections of one job, which its threads share. The `openai` client sends each try through it."""
 
     def __init__(self, address: Address, config: LLMConfig) -> None:

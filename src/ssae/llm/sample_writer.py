@@ -1,50 +1,24 @@
 """Questions to pools of solutions, so that a stopped job goes on where it was."""
 
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 from ssae.console import log
 from ssae.files import exclusive
 from ssae.llm import Decoding, LLMConfig, Reply, open_llm
-from ssae.llm.growing import COSTS, Chooser, Grower
+from ssae.llm.growing import Chooser, Grower
 from ssae.llm.llm_config import SampleConfig
-from ssae.llm.local import steered
-from ssae.llm.pools import PoolFile
-from ssae.llm.questions import STOP, Question, prompt_template
+from ssae.llm.local.local_model import steered
+from ssae.llm.prompts import STOP, Question, prompt_template
+from ssae.llm.sample_file import PoolFile
 from ssae.llm.steering import Steering
-from ssae.traces import TraceReader
 
 _RECORDED = ("samples", "temperature", "top_p", "max_tokens", "seed")
 
 
-@dataclass(frozen=True)
-class SampleSummary:
-    """What a file of samples holds."""
-
-    file: str
-    model: str
-    questions: int
-    samples: int
-    cut_off: int
-    without_answer: int
-    distinct: float
-    """Different texts in a pool, on average."""
-    accuracy: float | None
-    """The share of samples that are correct, among those with a gold answer."""
-    tokens: int | None = None
-    """With `prefer` or `avoid`: the tokens of the samples."""
-    extra_tokens: int | None = None
-    """The tokens that were written for steps that were not chosen."""
-    reread_tokens: int | None = None
-    """The tokens of prompts and of earlier steps that the model was given again, once for each line."""
-
-
-class Sampler:
+class SampleWriter:
     """Writes files of samples with one model, which is loaded once."""
 
     def __init__(self, language: LLMConfig, config: SampleConfig, device: str, dtype: str) -> None:
@@ -118,36 +92,3 @@ def _add_in_order(
         while written in whole:
             file.add(questions[written], whole.pop(written))
             written += 1
-
-
-def summarise(path: Path, model: str, k: int) -> SampleSummary:
-    """Summarise the file as any other command will read it."""
-    reader = TraceReader(path)
-    distinct: list[tuple[int, str]] = []  # For each pool: its number of different texts, and its id.
-    cut_off, costs = 0, Counter[str]()
-    for _, traces in groupby(reader, lambda trace: trace.question):
-        pool = list(traces)
-        distinct.append((len({trace.text for trace in pool}), pool[0].id.removesuffix("/0")))
-        cut_off += sum(trace.cut_off for trace in pool)
-        for trace in pool:
-            if "extra_tokens" in trace.metadata:
-                costs.update({name: trace.metadata[name] for name in COSTS})
-    if narrow := [(count, name) for count, name in distinct if k > 1 and count <= max(k // 4, 1)]:
-        fewest, worst = min(narrow)
-        log.warning(
-            "In %d of %d pools the samples are mostly copies: question %s has %d distinct of %d. "
-            "Raise --temperature or --top-p; a server may also be ignoring them.",
-            *(len(narrow), len(distinct), worst, fewest, k),
-        )
-    read = reader.summary
-    return SampleSummary(
-        file=str(path),
-        model=model,
-        questions=len(distinct),
-        samples=read.traces,
-        cut_off=cut_off,
-        without_answer=read.traces - read.with_answer,
-        distinct=sum(count for count, _ in distinct) / len(distinct),
-        accuracy=read.correct / read.judged if read.judged else None,
-        **costs,
-    )

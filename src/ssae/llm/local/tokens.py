@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ssae.llm.base import Prompt
+from ssae.llm.language_model import Prompt
 
 _TAG = re.compile(r"[<\[]\S+[>\]]")
 _OPEN_THOUGHT = re.compile(r"<think>\s*\Z")

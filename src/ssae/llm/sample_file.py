@@ -9,8 +9,8 @@ from typing import Any
 from ssae._version import __version__
 from ssae.errors import OutdatedError, SSAEError
 from ssae.files import require_same
-from ssae.llm.base import Reply
-from ssae.llm.questions import Question
+from ssae.llm.language_model import Reply
+from ssae.llm.prompts import Question
 from ssae.records import SAMPLES_FORMAT
 from ssae.traces import question_key
 from ssae.traces.files import names

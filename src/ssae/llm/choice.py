@@ -14,9 +14,9 @@ from ssae import bundled
 from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError
 from ssae.llm.growing import Solution
+from ssae.llm.llm_config import Preference
 from ssae.llm.stepping import Line, step_in
 from ssae.settings import Use
-from ssae.steering.choice_config import Preference
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, split_steps
 from ssae.traces.steps.garbling import garbling

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ssae.backbone.next_token import choose, write
 from ssae.errors import SSAEError
-from ssae.llm.base import Decoding, Reply
-from ssae.llm.batch import Batch
 from ssae.llm.intervention import Intervention
-from ssae.llm.tokens import Codec
+from ssae.llm.language_model import Decoding, Reply
+from ssae.llm.local.batch import Batch
+from ssae.llm.local.tokens import Codec
 
 
 class Request(NamedTuple):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ssae.errors import SSAEError
 from ssae.files import digest
-from ssae.llm.base import LLM, Decoding, Job, Prompt, Written
+from ssae.llm.language_model import LLM, Decoding, Job, Prompt, Written
 from ssae.llm.llm_config import LLMConfig
-from ssae.llm.tokens import Codec, Encoded
+from ssae.llm.local.tokens import Codec, Encoded
 
 if TYPE_CHECKING:
     from ssae.llm.steering import Steering
@@ -98,8 +98,8 @@ class LocalLLM(LLM):
     def _model(self) -> Any:
         from ssae.backbone.loading import load_whole
         from ssae.device import choose_device, choose_dtype
-        from ssae.llm.int8 import in_8_bits
         from ssae.llm.intervention import weight_signs
+        from ssae.llm.local.int8 import in_8_bits
 
         device = choose_device("cpu" if self._config.llm_int8 else self._device)
         dtype = "auto" if self._config.llm_int8 else choose_dtype(self._dtype, device)
@@ -134,7 +134,7 @@ class LocalLLM(LLM):
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding, steering: "Steering | None" = None) -> Written:
         from ssae.llm.intervention import Intervention, require_target
-        from ssae.llm.writer import Request, Writer
+        from ssae.llm.local.writer import Request, Writer
 
         intervention = None
         if steering:

@@ -6,8 +6,8 @@ import ssae
 import tiny
 from ssae.errors import OutdatedError, SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, open_llm
+from ssae.llm.choice import MoveChooser
 from ssae.llm.growing import Grower
-from ssae.steering.choice import MoveChooser
 
 QUESTION = ssae.Trace("a", "Ana has 3 bags of 4 pens. How many pens?", (), gold="12")
 WORK, CHECK, ANSWER = "She has 3 * 4 = 12 pens.", "To check, 12 / 4 = 3.", "The answer is 12."

@@ -10,9 +10,9 @@ from typing import Any
 
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.llm.base import LLM, Decoding, Job, Prompt, Reply, Written
+from ssae.llm.language_model import LLM, Decoding, Job, Prompt, Reply, Written
 from ssae.llm.llm_config import LLMConfig
-from ssae.llm.server import Address, RefusedError, Server
+from ssae.llm.served.connection import Address, Connection, RefusedError
 from ssae.traces.files.chat import text_of
 from ssae.traces.steps.markup import regions
 
@@ -45,7 +45,7 @@ def _reply(choice: dict[str, Any], prompt: Prompt, decoding: Decoding, repeats_s
     return reply._replace(text=opening + reply.text)
 
 
-class RemoteLLM(LLM):
+class ServedLLM(LLM):
     """It learns from the server's answers which parts of the protocol that lacks, and does without them."""
 
     is_served = True
@@ -79,7 +79,7 @@ class RemoteLLM(LLM):
             except Exception as error:
                 results.put((job, error))
 
-        with Server(self._address, self._config) as server:
+        with Connection(self._address, self._config) as server:
             while under_way or (waiting and not failure):
                 while waiting and not failure and under_way < self._config.llm_concurrency:
                     prompt, numbers = waiting.popleft()
@@ -104,7 +104,7 @@ class RemoteLLM(LLM):
         if failure:
             raise failure
 
-    def _request(self, server: Server, job: Job, decoding: Decoding) -> list[Reply]:
+    def _request(self, server: Connection, job: Job, decoding: Decoding) -> list[Reply]:
         """Replies to the job's first numbers; none, if it must be asked for in another way."""
         route, body = "chat/completions" if self.chat else "completions", self._body(job, decoding)
         try:
