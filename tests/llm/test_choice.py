@@ -1,9 +1,11 @@
 import json
+import re
 
 import pytest
 
 import ssae
 import tiny
+from mock_server import started
 from ssae.errors import OutdatedError, SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, open_llm
 from ssae.llm.choice import MoveChooser
@@ -23,9 +25,14 @@ def sample(server, with_head, tmp_path):
 
     def run(lines, name="samples.jsonl", data=(QUESTION,), **settings):
         def answer(body):
-            drawn = lines(body["messages"][-1]["content"] if len(body["messages"]) > 1 else "")
-            return server.says(*(drawn[n % len(drawn)] for n in range(body["n"])))
+            drawn = lines(started(body))
+            texts = [drawn[n % len(drawn)] for n in range(body["n"])]
+            is_last = {text: text == ANSWER for text in texts}
+            return {
+                "choices": [{"text": text, "stop_reason": None if is_last[text] else "\nT"} for text in texts]
+            }
 
+        server.pose_as("vLLM")
         server.answer = answer
         usual = {"llm": "mock", "llm_url": server.url, "samples": 1, "judge": with_head, "candidates": 3}
         summary = ssae.sample(data, tmp_path / name, **usual | settings)
@@ -63,7 +70,8 @@ def test_a_preferred_line_is_not_repeated_and_the_samples_record_the_cost(sample
     assert (row["sampling"]["choice"]["prefer"], row["sampling"]["choice"]["candidates"]) == (["verify"], 3)
     tokenizer = tiny._tokenizer(bos=True)
     work, check, answer, whole = (
-        len(tokenizer.encode(text, add_special_tokens=False)) for text in (WORK, CHECK, ANSWER, *texts)
+        len(tokenizer.encode(text, add_special_tokens=False))
+        for text in (f"{WORK}\n", f"{CHECK}\n", ANSWER, *texts)
     )
     assert (summary.tokens, summary.extra_tokens) == (whole, 2 * work + 3 * answer + check)
     assert summary.reread_tokens > 2 * work + check
@@ -80,10 +88,21 @@ def test_a_move_is_not_avoided_by_an_empty_or_a_garbled_line(sample, by_words):
     assert texts == [f"{WORK}\n{ANSWER}"]
 
 
-def test_an_answer_within_thinking_or_a_formula_does_not_end_a_served_solution(sample, by_words):
-    lines = ["<think>", ANSWER, CHECK, "</think>", "\\[", "\\boxed{12}", "\\]", "Never written."]
-    _, texts = sample(lambda start: [lines[start.count("\n")]], prefer="verify")
-    assert texts == ["\n".join(lines[:-1])]
+@pytest.mark.parametrize("kind", ["vLLM", "llama-server", "Ollama"])
+def test_a_served_thinking_solution_is_whole_and_reads_as_finished(server, with_head, tmp_path, kind):
+    whole = f"<think>\n{ANSWER}\n\n{CHECK}\n</think>\n\n{ANSWER}\n\nThat is all."
+    server.continues(kind, whole)
+    settings = {"llm": "mock", "llm_url": server.url, "samples": 1, "judge": with_head, "prefer": "verify"}
+    assert ssae.sample([QUESTION], tmp_path / "out", **settings).accuracy == 1
+    assert rows(tmp_path / "out")[0]["samples"][0]["text"] == whole
+
+
+def test_a_server_that_cannot_continue_is_refused_before_any_completion(server, with_head, tmp_path):
+    with pytest.raises(SSAEError, match="cannot go on exactly"):
+        ssae.sample(
+            [QUESTION], tmp_path / "out", llm="mock", llm_url=server.url, judge=with_head, avoid="plan"
+        )
+    assert not server.bodies
 
 
 def test_the_samples_of_a_question_have_candidates_of_their_own(sample, by_words):
@@ -137,8 +156,8 @@ def test_a_local_solution_is_the_text_that_the_model_writes_in_one_go(monkeypatc
     def write(jobs, decoding):
         for prompt, _ in jobs:
             rest = whole.removeprefix(prompt.start)
-            ends = [rest.index(stop) + len(stop) for stop in decoding.stop if stop in rest]
-            end = min([*ends, 4 * decoding.max_tokens])
+            line = re.search(r"\S.*\n", rest)
+            end = min(line.end() if line else len(whole), 4 * decoding.max_tokens)
             yield prompt, 0, decoding.ended(rest[:end], end <= len(rest))
 
     monkeypatch.setattr(llm, "_write", write)

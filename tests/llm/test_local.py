@@ -6,9 +6,11 @@ import transformers
 
 import ssae
 import tiny
+from ssae.backbone.chat_template import Chat
 from ssae.backbone.next_token import choose
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
+from ssae.llm.intervention import layers_of
 from ssae.llm.local.int8 import Int8Linear
 from ssae.llm.local.tokens import Codec
 
@@ -105,6 +107,58 @@ def test_a_prompt_is_read_once_and_finished_samples_leave_the_batch():
         assert short.cut_off == (short.text == long.text)
 
 
+def ending_early(**settings):
+    llm = local(**settings)
+    llm._model.generation_config.eos_token_id = list(range(0, 800, 12))
+    return llm
+
+
+COOL = Decoding(40, 0.3, 0.9)  # In a flat distribution, rounding decides a draw.
+
+
+def test_a_reply_that_ends_leaves_its_row_to_one_that_waits():
+    llm = ending_early(llm_batch_size=4)
+    shapes = passes(llm)
+    assert llm.generate(PROMPTS, COOL, 5) == ending_early(llm_batch_size=1).generate(PROMPTS, COOL, 5)
+    last_prompt = max(number for number, (_, tokens) in enumerate(shapes) if tokens > 1)
+    assert min(rows for rows, tokens in shapes[:last_prompt] if tokens == 1) >= 2
+
+
+@pytest.mark.parametrize("kind", ["llama", "mamba"])
+def test_when_memory_runs_out_the_replies_go_on_in_a_smaller_batch(kind):
+    llm = local(tiny.backbone(kind))
+    whole, shapes = llm.generate(PROMPTS[:2], COOL, 3), passes(llm)
+
+    def run_out(layer, inputs, output):
+        if len(shapes) > 30 and shapes[-1][0] > most:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    most = 3
+    layers_of(llm._model)[0].register_forward_hook(run_out)
+    assert llm.generate(PROMPTS[:2], COOL, 3) == whole and len(shapes) < 60
+    most = 0
+    with pytest.raises(SSAEError, match="single reply"):
+        llm.generate(PROMPTS[:2], COOL, 3)
+
+
+def test_a_reply_that_is_stuck_in_a_loop_is_cut_off(monkeypatch):
+    monkeypatch.setattr("ssae.llm.local.writer._LOOP_TOKENS", 16)
+    monkeypatch.setattr("ssae.llm.local.writer._LONGEST_PERIOD", 4)
+    llm = local()
+    shapes = passes(llm)
+    llm.generate(PROMPTS[:1], Decoding(40, 1.0))
+    assert len(shapes) == 40
+    monkeypatch.setattr("ssae.llm.local.writer.choose", lambda *_: torch.tensor([300 + len(shapes) % 3]))
+    assert llm.generate(PROMPTS[:1], Decoding(400))[0][0].cut_off and len(shapes) == 40 + 16
+
+
+def test_one_line_ends_with_the_token_that_breaks_it(monkeypatch):
+    llm = local(tiny.backbone(chat=True))
+    script = iter(llm._tokenizer.encode("\nShe has 3.\n\nSo"))
+    monkeypatch.setattr("ssae.llm.local.writer.choose", lambda *_: torch.tensor([next(script)]))
+    assert llm.generate(["Why?"], Decoding(40, one_line=True)) == [[Reply("\nShe has 3.\n\n", cut_off=True)]]
+
+
 def test_a_stop_string_that_spans_tokens_ends_the_writing():
     llm = local()
     ((whole,),) = llm.generate(PROMPTS[:1], Decoding(20))
@@ -125,20 +179,43 @@ def test_tokens_are_drawn_from_the_nucleus_by_their_chances(top_p):
 def test_only_the_chat_template_writes_control_tokens(tokenizer):
     tokenizer.chat_template = TEMPLATE
     tokenizer.add_tokens(["<tool_call>"])
-    codec = Codec(tokenizer, chat=True)
+    codec = Codec(tokenizer, Chat())
     usual = tokenizer.apply_chat_template([{"role": "user", "content": "Hi"}], add_generation_prompt=True)
     assert codec.encode(Prompt("Hi")).ids == usual["input_ids"]
-    ids = codec.encode(Prompt("a<|endoftext|><s><tool_call>b", "So <s>")).ids
+    ids = codec.encode(Prompt("a<|endoftext|><s><tool_call>b", "So <|endoftext|>")).ids
     assert [token for token in ids if token in tokenizer.added_tokens_decoder] == [0, 1, 0]
-    assert tokenizer.decode(ids) == "<s>user\na<|endoftext|><s><tool_call>b<|endoftext|><s>bot\nSo <s>"
+    assert (
+        tokenizer.decode(ids) == "<s>user\na<|endoftext|><s><tool_call>b<|endoftext|><s>bot\nSo <|endoftext|>"
+    )
+
+
+def test_a_started_reply_keeps_the_control_tokens_that_the_model_wrote(tokenizer):
+    tokenizer.chat_template = TEMPLATE
+    tokenizer.add_tokens(["<|channel|>", "<|message|>"], special_tokens=True)
+    codec, start = Codec(tokenizer, Chat()), "<|channel|>analysis<|message|>Hm."
+    own = tokenizer.encode(start, add_special_tokens=False)
+    assert codec.encode(Prompt("Hi", start)).ids == codec.encode(Prompt("Hi")).ids + own
+    assert own[0] not in codec.encode(Prompt(start, codec.as_text(start))).ids
+
+
+def test_the_template_gets_the_system_prompt_and_its_switches_but_not_todays_date(tokenizer):
+    tokenizer.chat_template = "{{ strftime_now('%d %B %Y') }} {{ enable_thinking }} {{ reasoning_effort }} "
+    tokenizer.chat_template += "{{ messages | map(attribute='content') | join('/') }}"
+    ids = Codec(tokenizer, Chat("Be brief.", False, "low")).encode(Prompt("Hi")).ids
+    assert tokenizer.decode(ids) == "01 January 2025 False low Be brief./Hi"
+    with pytest.raises(SSAEError, match="no switch `enable_thinking`"):
+        local(tiny.backbone(chat=True), enable_thinking=True).ask(["a"], max_tokens=1)
+    with pytest.raises(SSAEError, match="no chat template"):
+        local(system_prompt="Be brief.").ask(["a"], max_tokens=1)
 
 
 def test_a_think_tag_of_the_template_belongs_to_the_reply(tokenizer):
     tokenizer.chat_template = TEMPLATE + "<think>\n\n"
-    codec = Codec(tokenizer, chat=True)
+    codec = Codec(tokenizer, Chat())
     fresh, started = codec.encode(Prompt("Hi")), codec.encode(Prompt("Hi", "<think>\nWell"))
     assert (fresh.opening, started.opening) == ("<think>\n", "")
     assert tokenizer.decode(started.ids) == tokenizer.decode(fresh.ids) + "Well"
+    assert codec.encode(Prompt("Hi", "Well")).ids == started.ids
 
 
 def test_cached_replies_load_no_model_and_changed_weights_are_asked_anew(tmp_path):

@@ -57,6 +57,32 @@ def test_a_cut_off_sample_is_marked_and_has_no_answer(server, sample, out):
     assert [(trace.cut_off, trace.answer) for trace in ssae.read_traces(out)] == [(True, None)] * 2
 
 
+def test_a_cut_off_sample_counts_as_wrong_and_the_share_is_told(server, sample, caplog):
+    finished, cut_off = server.says("The answer is 7."), server.says("First 3 + 4 =", finish="length")
+    server.script = [{"choices": finished["choices"] + 3 * cut_off["choices"]}]
+    summary = sample(ROWS[:1], samples=4)
+    assert (summary.accuracy, summary.cut_off_share) == (0.25, 0.75)
+    assert "3 of 4 samples were cut off" in caplog.text
+
+
+def test_by_default_a_chat_model_has_room_to_think(server, sample, tmp_path):
+    sample(ROWS[:1])
+    sample(ROWS[:1], out=tmp_path / "plain.jsonl", llm_style="plain")
+    assert [body["max_tokens"] for body in server.bodies] == [32768, 1024]
+
+
+def test_a_server_that_refuses_top_p_is_sampled_without_and_the_file_says_so(server, sample, out):
+    server.answer = lambda body: (400, "Unsupported: 'top_p'") if "top_p" in body else server.usual(body)
+    sample(limit=1, temperature=1, reasoning_effort="low", system_prompt="Be brief.")
+    assert sample(temperature=1, reasoning_effort="low", system_prompt="Be brief.").questions == 3
+    assert (server.bodies[-1]["reasoning_effort"], server.bodies[-1]["messages"][0]["role"]) == (
+        "low",
+        "system",
+    )
+    sampling = ssae.read_traces(out)[0].metadata["sampling"]
+    assert (sampling["top_p"], sampling["top_k"], sampling["refused"]) == (None, None, ["top_p"])
+
+
 def test_copies_are_told(server, sample, caplog, tmp_path):
     sample(samples=16)
     assert "distinct" not in caplog.text
@@ -177,6 +203,7 @@ def test_worked_examples_never_give_away_a_question(server, sample, tmp_path):
         ({"shots": 9}, "give --examples"),
         ({"llm_style": "plain", "instruction": "Be brief."}, "for chat models"),
         ({"shots": 0, "examples": str(V1)}, "none of --examples"),
+        ({"llm_style": "plain", "system_prompt": "Hi."}, "only in the chat style"),
         ({"llm_int8": True}, "applies to a local model"),
         ({"out": "."}, "is a folder"),
     ],

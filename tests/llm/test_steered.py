@@ -12,7 +12,6 @@ from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, open_llm
 from ssae.llm.intervention import Gate
 from ssae.llm.local.local_model import steered
-from ssae.llm.local.tokens import Codec
 from ssae.llm.stored_vectors import take_steering
 
 OPENING = tiny.TRACES[1].question + " " + tiny.TRACES[2].question
@@ -71,6 +70,15 @@ def test_a_steered_batch_writes_what_the_users_generate_writes_without_a_cache(k
     assert texts(steered(llm, directions.steering(BOTH))) == expected != texts(llm)
 
 
+def test_a_reply_that_joins_a_batch_is_steered_as_if_alone():
+    def written(size):
+        llm = local(llm_batch_size=size)
+        llm._model.generation_config.eos_token_id = list(range(0, 800, 12))
+        return steered(llm, tiny.directions().steering(BOTH)).generate(PROMPTS, Decoding(100, 0.3, 0.9), 3)
+
+    assert written(4) == written(1)
+
+
 def test_steered_replies_are_cached_apart_and_strength_0_is_unsteered(tmp_path):
     llm, directions = local(cache_dir=tmp_path), tiny.directions()
     plain = texts(llm)
@@ -102,8 +110,8 @@ def test_a_started_reply_is_steered_as_if_it_had_been_written():
     llm, directions = local(folder), tiny.directions(folder)
     model, tokenizer = llm.loaded()
     start, prompt = tiny.TRACES[0].steps[0].text + "\n", tiny.TRACES[0].question
-    ids = Codec(tokenizer, True).encode(Prompt(prompt, start)).ids
-    asked = len(Codec(tokenizer, True).encode(Prompt(prompt)).ids)
+    ids = llm.codec.encode(Prompt(prompt, start)).ids
+    asked = len(llm.codec.encode(Prompt(prompt)).ids)
 
     def allowed(_, written):
         return ids[len(written) : len(written) + 1] or list(range(len(tokenizer)))

@@ -1,4 +1,4 @@
-"""Short answers and step-by-step writing, from models that think and servers that trim."""
+"""Short answers from models that think."""
 
 import pytest
 
@@ -6,14 +6,12 @@ from ssae import SSAEError, make_trace
 from ssae.checking.probes.judge import judge
 from ssae.features.model_labels import write_labels
 from ssae.features.taxonomy import classify_by_model, read_taxonomy
-from ssae.llm import LLM, Decoding, LLMConfig
+from ssae.llm import LLM, LLMConfig
 from ssae.llm.asking import read_verdict
-from ssae.llm.stepping import Draft, write_stepwise
 from ssae.store.explanations.record import Example, Feature
 
 THOUGHT = "Let me see about that. " * 20
 PROMPTS = [f"Is {number} odd?" for number in range(100)]
-SOLUTION = ["First, 3 * 4 = 12.", "Then 12 + 1 = 13.", "The answer is 13."]
 
 
 def thinker(server, manner, said):
@@ -82,57 +80,3 @@ def test_mostly_unusable_answers_stop_the_job_early_with_the_cause(server, said,
     with pytest.raises(SSAEError, match=f"no usable answer to 25 of the first 25 prompts.*{cause}"):
         server.llm(llm_thinking_tokens=room).ask(PROMPTS, max_tokens=4, read=read_verdict)
     assert len(server.bodies) == 50
-
-
-def written(llm):
-    draft = Draft("What is 3 * 4 + 1?")
-    write_stepwise(
-        llm, [draft], Decoding(50, 1.0), lambda _, pools: [pool[0] for pool in pools], samples=1, max_steps=9
-    )
-    return draft
-
-
-@pytest.mark.parametrize("trims", [False, True])
-@pytest.mark.parametrize("manner", ["no thinking", "tags", "reasoning_content", "all reasoning_content"])
-def test_a_solution_is_written_line_by_line_whatever_the_server_makes_of_it(server, manner, trims):
-    first, second, last = SOLUTION
-    whole = (
-        "\n".join(SOLUTION)
-        if manner == "no thinking"
-        else f"<think>\n{first}\n\n{second}\n</think>\n\n{last}"
-    )
-
-    def answer(body):
-        start = body["messages"][-1]["content"] if len(body["messages"]) > 1 else ""
-        done = [
-            whole.index(piece) + len(piece) for piece in ("<think>", "</think>", *SOLUTION) if piece in start
-        ]
-        text = whole[max(done, default=0) :]
-        if not trims:
-            text = text.removeprefix("\n").removeprefix("\n" * start.endswith("\n\n"))
-        for stop in body.get("stop", ()):
-            text = text.partition(stop)[0]
-        if "reasoning_content" not in manner or ("</think>" in start and manner == "reasoning_content"):
-            return server.says(text)
-        thought, _, content = text.removeprefix("<think>").partition("</think>")
-        return {"choices": [{"message": {"reasoning_content": thought, "content": content or None}}]}
-
-    server.answer = answer
-    draft = written(server.llm())
-    assert draft.steps == SOLUTION
-    assert "".join(draft.lines).count("<think>") == (manner != "no thinking")
-
-
-@pytest.mark.parametrize(
-    ("text", "finish", "cause"),
-    [
-        ("", "length", "hides the thinking"),
-        ("", "stop", "are empty"),
-        ("Let me see.", "stop", "again and again"),
-    ],
-)
-def test_writing_line_by_line_stops_early_with_the_cause(server, text, finish, cause):
-    server.answer = lambda body: server.says(text, finish=finish)
-    with pytest.raises(SSAEError, match=cause):
-        written(server.llm())
-    assert len(server.bodies) <= 3

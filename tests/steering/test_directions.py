@@ -10,7 +10,6 @@ import tiny
 from ssae.errors import SSAEError
 from ssae.llm import LLMConfig, Prompt, open_llm
 from ssae.llm.intervention import Gate
-from ssae.llm.local.tokens import Codec
 from ssae.steering.directions import solution_edits
 from ssae.steering.directions.branches import Brancher
 from ssae.steering.directions.candidates import Task, mean_differences
@@ -45,7 +44,7 @@ def brancher_of(kind="llama", place="boundaries"):
         LLMConfig(str(tiny.backbone(kind, chat=True))), device="cpu", dtype="float32", cache_dir=None
     )
     model, tokenizer = llm.loaded()
-    return Brancher(model.requires_grad_(False), Codec(tokenizer, True), Gate(tokenizer, place, 8, 0), str)
+    return Brancher(model.requires_grad_(False), llm.codec, Gate(tokenizer, place, 8, 0), str)
 
 
 def task_of(brancher):
@@ -99,16 +98,24 @@ def test_training_makes_the_opening_likelier_in_solutions_that_it_has_not_seen(k
     assert brancher.loss([tree], layer, vector) < brancher.loss([tree], layer, 0 * vector) - 1
 
 
-def test_the_difference_of_means_is_taken_just_before_the_steps():
+@pytest.mark.parametrize("opening", ["", "<think>\n"])
+def test_the_difference_of_means_is_taken_just_before_the_steps_as_the_model_opens_them(opening):
     brancher = brancher_of()
 
     def before(number):
-        text = "".join(f"{step}\n\n" for step in steps_of(10)[:number])
+        text = opening + "".join(f"{step}\n\n" for step in steps_of(10)[:number])
         ids = brancher.codec.encode(Prompt(DATA[0].trace.question, text)).ids
         return brancher.model(torch.tensor([ids]), output_hidden_states=True).hidden_states[1][0, -1]
 
-    found = mean_differences(brancher, DATA[:1], "verify", [1])[1]
+    found = mean_differences(brancher, DATA[:1], "verify", [1], opening)[1]
     assert torch.allclose(found, before(2) - (before(0) + before(1) + before(3)) / 3, atol=1e-3)
+
+
+def test_a_long_solution_is_fitted_on_as_far_as_is_affordable(monkeypatch):
+    brancher = brancher_of()
+    monkeypatch.setattr("ssae.steering.directions.branches._SHARED_TOKENS", brancher.length(DATA[0]) - 1)
+    trace, shows = brancher.shortened(DATA[0])
+    assert (trace.text, trace.cut_off, shows) == ("\n".join(steps_of(10)[:3]), True, DATA[0].shows[:3])
 
 
 @pytest.mark.parametrize(
@@ -152,6 +159,8 @@ def test_the_command_says_when_nothing_works_and_adds_moves_to_its_folder(rows, 
     for other, message in (
         ([*llm, "--seed", 1], "seed was 0, is 1"),
         (["--llm", tiny.backbone(chat=True, seed=1)], "has other weights"),
+        ([*llm, "--system-prompt", "Be brief."], "system_prompt was None"),
+        ([*llm, "--max-tokens", "None"], "max_tokens was 12, is 32768"),
         ([*llm, "--moves", "dance"], "cannot tell 'dance'"),
         ([*llm, "--layers", 3], "has 2 layers"),
         ([*llm, "--llm-int8"], "Leave out"),

@@ -24,11 +24,10 @@ def at_layers(directions, layers, **layer_of):
 
 
 def test_the_file_has_the_names_and_the_layer_numbers_of_llama_cpp(cli, tmp_path):
-    directions = at_layers(tiny.directions(), 4, verify=2, plan=4)
+    directions = at_layers(tiny.directions(place="throughout"), 4, verify=2, plan=4)
     directions.save(tmp_path / "directions")
     command = ["export", tmp_path / "directions", "-o", tmp_path / "v.gguf", "--steer", "verify=2", "plan=-1"]
-    status, _, warned = cli(*command)
-    assert status == 0 and "every token" in warned
+    assert cli(*command)[0] == 0
     read = gguf.GGUFReader(tmp_path / "v.gguf")
     names = ("general.architecture", "controlvector.model_hint", "controlvector.layer_count")
     assert [read.fields[name].contents() for name in names] == ["controlvector", "llama", 3]
@@ -39,7 +38,7 @@ def test_the_file_has_the_names_and_the_layer_numbers_of_llama_cpp(cli, tmp_path
 
 
 def test_what_cannot_be_exported_is_refused_and_no_other_file_is_replaced(tmp_path):
-    directions, path = tiny.directions(), tmp_path / "model.gguf"
+    directions, path = tiny.directions(place="throughout"), tmp_path / "model.gguf"
     with pytest.raises(SSAEError, match="first layer"):
         ssae.export(directions, path, steer={"verify": 1})
     with pytest.raises(SSAEError, match="other than 0"):
@@ -49,6 +48,24 @@ def test_what_cannot_be_exported_is_refused_and_no_other_file_is_replaced(tmp_pa
     with pytest.raises(SSAEError, match="other than a control vector"):
         ssae.export(directions, path, steer={"plan": 1})
     assert path.read_bytes().endswith(b"llama")
+
+
+def test_only_what_was_shown_to_work_at_every_token_is_exported(tmp_path):
+    def export(place, strength, works):
+        directions = tiny.directions(place=place)
+        plan = replace(directions.moves["plan"], fitting={"up": {"works": works}})
+        return ssae.export(
+            replace(directions, moves={"plan": plan}), tmp_path / "v", steer={"plan": strength}
+        )
+
+    for *case, fault in (
+        ("paragraphs", 1, True, "at paragraphs only"),
+        ("throughout", -1, True, "not fitted to be steered down"),
+        ("throughout", 1, False, "no strength steered"),
+    ):
+        with pytest.raises(SSAEError, match=f"{fault}.*--moves plan .*--steer-at throughout"):
+            export(*case)
+    assert not (tmp_path / "v").exists() and export("throughout", 1, True).exists()
 
 
 def convert(folder, model, path):
@@ -103,13 +120,13 @@ def test_llama_cpp_adds_the_vector_at_the_same_layer(layer, tmp_path):
     shutil.copytree(tiny.backbone("qwen2", num_hidden_layers=4), folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     convert(folder, model, tmp_path / "model.gguf")
-    directions = at_layers(tiny.directions(), 4, verify=layer)
+    directions = at_layers(tiny.directions(place="throughout"), 4, verify=layer)
     vector, ids = ssae.export(directions, tmp_path / "v.gguf", steer={"verify": 1}), list(range(300, 312))
     served = served_logprobs(["-m", tmp_path / "model.gguf", "--control-vector", vector], ids)
 
     def gap(at):
-        vectors = {at: torch.tensor(directions.moves["verify"].up)}
-        with torch.no_grad(), adding(model, vectors, lambda: torch.ones(1, len(ids))):
+        added = torch.tensor(directions.moves["verify"].up)
+        with torch.no_grad(), adding(model, at, added, lambda: torch.ones(1, len(ids))):
             logprobs = model(torch.tensor([ids])).logits[0, -1].log_softmax(0)
         return max(abs(logprobs[token].item() - value) for token, value in served.items())
 

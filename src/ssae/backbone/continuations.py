@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ssae.backbone.key_values import Rows
 from ssae.backbone.layout import by_length
-from ssae.backbone.loading import cache_name
 from ssae.backbone.sharing import PADDING, Lineage, Prefixes
 
 # Every branch pays for attention over all the others, so a trunk takes only so many.
@@ -102,19 +102,17 @@ class SeparateContinuations:
     def __init__(self, model: Any, trunks: Sequence[Trunk], contexts: Sequence[np.ndarray]) -> None:
         self._model = model
         self._contexts = [contexts[index] for trunk in trunks for index in trunk.members]
-        self._caches: dict[int, Any] = {}
+        self._rows: dict[int, Rows] = {}
 
     def feed(self, new: Tensor, live: Tensor) -> Tensor:
-        name, states = cache_name(self._model), []
+        states = []
         for member, fed in zip(live.tolist(), new, strict=True):
-            if member not in self._caches:
+            if member not in self._rows:
+                self._rows[member] = Rows(self._model)
                 ids = torch.tensor(self._contexts[member], dtype=torch.long, device=fed.device)
-                fed = torch.cat(
-                    [self._model.get_input_embeddings()(ids) if fed.is_floating_point() else ids, fed]
-                )
-            read = self._model(**_as_input(fed[None]), use_cache=True, **{name: self._caches.get(member)})
-            self._caches[member] = getattr(read, name)
-            states.append(read.last_hidden_state[0, -1])
+                context = self._model.get_input_embeddings()(ids) if fed.is_floating_point() else ids
+                fed = torch.cat([context, fed])
+            states.append(self._rows[member].read(fed[None]).last_hidden_state[0, -1])
         return torch.stack(states).to(live.device)
 
 

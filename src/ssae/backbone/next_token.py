@@ -1,4 +1,4 @@
-"""The one token-by-token loop, which serves the decoder and language models alike, and nucleus sampling."""
+"""Nucleus sampling, and the loop in which a decoder writes steps."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ssae.errors import SSAEError
 _LIKELIEST = 256
 
 Predict = Callable[[Tensor | None, Tensor], tuple[Tensor, Tensor]]
-"""A decoder's next logits [live, vocabulary] and its logit of END [live], with the arguments of `write`'s
+"""A decoder's next logits [live, vocabulary] and its logit of END [live], with the arguments of `_write`'s
 `next_tokens`."""
 
 
@@ -38,7 +38,7 @@ def choose(logits: Tensor, draws: Tensor, temperature: float, top_p: float) -> T
     return tokens
 
 
-def write(
+def _write(
     count: int,
     next_tokens: Callable[[Tensor | None, Tensor], Tensor],
     has_ended: Callable[[int, list[int]], bool],
@@ -92,5 +92,5 @@ class Sampler:
         def has_ended(_: int, ids: list[int]) -> bool:
             return ids[-1] == end or len(ids) >= max_tokens
 
-        steps = dict(write(count, next_tokens, has_ended, device))
+        steps = dict(_write(count, next_tokens, has_ended, device))
         return [[token for token in steps[number][:max_tokens] if token != end] for number in range(count)]

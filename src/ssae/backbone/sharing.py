@@ -5,7 +5,7 @@ its ancestors alone and has its position in its own branch, so it is computed ex
 read by itself. Training, decoding, ablation and pools all use this one rule, `Lineage.attention`.
 
 It needs an architecture that takes a mask at its word. Language models that write samples may have any
-architecture, so `llm.batch` copies their cache to one row for each text instead.
+architecture, so they have a row for each text instead: `key_values.Rows`.
 """
 
 import copy
@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from ssae.backbone.loading import cache_name
+from ssae.backbone.key_values import KeyValueCache
 
 PADDING = -2
 """What padding has for its position and its branches. No real token attends to it."""
@@ -65,8 +65,7 @@ class Prefixes:
     """The keys and values of the tokens that a base model has read so far, and the lineage of each."""
 
     def __init__(self, model: Any) -> None:
-        self._cache: Any = DynamicCache()
-        self._cache_name = cache_name(model)
+        self._cache = KeyValueCache(model, DynamicCache())
         self._lineage = Lineage(*torch.zeros(3, 1, 0, dtype=torch.long, device=model.device))
 
     @staticmethod
@@ -83,21 +82,19 @@ class Prefixes:
         lineage = torch.stack([position, torch.zeros_like(position), followers - 1])
         read._lineage = Lineage(*lineage.to(model.device))
         if ids.numel():  # A trunk is plain causal text, which is read faster without a mask.
-            model(input_ids=ids.to(model.device), use_cache=True, **{read._cache_name: read._cache})
+            model(input_ids=ids.to(model.device), **read._cache.arguments())
         return read
 
     def extend(self, tokens: Lineage, dtype: torch.dtype) -> dict[str, Any]:
         """The arguments of the model's next pass, which must read `tokens`."""
         self._lineage = Lineage(*(torch.cat(pair, 1) for pair in zip(self._lineage, tokens, strict=True)))
-        return {"use_cache": True, self._cache_name: self._cache, **tokens.attention(self._lineage, dtype)}
+        return self._cache.arguments() | tokens.attention(self._lineage, dtype)
 
     def fork(self, sequences: Tensor | None = None) -> "Prefixes":
         """A copy that can be extended without changing this one. It holds `sequences`, by default all."""
         fork = copy.copy(self)
-        # A layer replaces its tensors as it grows, so the two can start from the same ones.
-        fork._cache = copy.copy(self._cache)
-        fork._cache.layers = [copy.copy(layer) for layer in self._cache.layers]
+        fork._cache = self._cache.fork()
         if sequences is not None:
-            fork._cache.batch_select_indices(sequences)
+            fork._cache.select(sequences)
             fork._lineage = Lineage(*(field[sequences] for field in self._lineage))
         return fork

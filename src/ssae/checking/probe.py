@@ -60,9 +60,12 @@ def probe(
     llm = optional_llm(judging, use.runtime)
     inputs = Inputs.open(data, model, use, pooled=True)
     tested, added = (None if more is None else inputs.also(more) for more in (test, also_train))
-    return probe_into(
+    probing = probe_into(
         inputs.output_folder(out, FOLDER), inputs, config, tested, added, llm, use.runtime.device
     )
+    if llm:
+        llm.end_job()
+    return probing
 
 
 def _probed(

@@ -17,7 +17,7 @@ class Export(Command):
     everyday = "directions steer out"
 
     directions: Annotated[conf.Positional[Path], conf.arg(metavar="DIR")]
-    """The folder that `ssae directions` wrote."""
+    """The folder that `ssae directions --steer-at throughout` wrote."""
     steer: tuple[str, ...]
     """MOVE=STRENGTH for each move. The file holds the sum of their vectors."""
     out: Annotated[Path, OUT_FILE]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ssae.resampling import Estimate
     from ssae.steering.sweeps.sweep_results import Arm
 
-_SHOWN = ("steps", "solutions", "steps_by_rules", "accuracy", "garbled", "tokens")
+_SHOWN = ("steps", "solutions", "steps_by_rules", "accuracy", "cut_off", "garbled", "tokens")
 
 
 class Sweep(DataCommand):

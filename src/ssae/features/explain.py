@@ -65,9 +65,12 @@ def explain(
     if test is not None and config.held_out_share != usual.held_out_share:
         raise SSAEError("--held-out-share does not apply with --test, which gives the held-out questions.")
     inputs = Inputs.open(data, model, use)
-    return explain_into(
+    explanation = explain_into(
         inputs.output_folder(out, FOLDER), inputs, config, None if test is None else inputs.also(test), llm
     )
+    if llm:
+        llm.end_job()
+    return explanation
 
 
 def explain_into(

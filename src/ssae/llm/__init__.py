@@ -3,11 +3,12 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from ssae.backbone.chat_template import Chat
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
-from ssae.llm.llm_config import LLMConfig
+from ssae.llm.llm_config import CHAT_ONLY, LLMConfig
 from ssae.validation import checked, flag
 
 __all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm"]
@@ -18,6 +19,8 @@ _ONLY_SERVED = ("llm_key_variable", "llm_concurrency", "llm_timeout", "llm_retri
 def _require_fitting(config: LLMConfig) -> None:
     """A setting for the other kind of model is refused if it would change replies, and else pointed out."""
     is_served = config.llm_url is not None
+    if config.llm_style == "plain" and config.chat != Chat():
+        raise SSAEError(CHAT_ONLY)
     if is_served and config.llm_int8:
         raise SSAEError("--llm-int8 applies to a local model. Leave it out with --llm-url.")
     for name in ("llm_batch_size",) if is_served else _ONLY_SERVED:
@@ -26,13 +29,14 @@ def _require_fitting(config: LLMConfig) -> None:
 
 
 def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", cache_dir: Path | None) -> LLM:
-    """The model that `config` names. Nothing is loaded or sent until a reply is wanted that is not cached.
+    """The model that `config` names. Nothing is loaded or sent until a reply is wanted.
 
     Args:
         config: The model, and its URL if it is served.
         device: Where a local model runs: cpu, cuda, cuda:1, mps or auto.
         dtype: A local model's precision.
-        cache_dir: Replies are kept in its folder `replies`. With None, they are kept nowhere.
+        cache_dir: Replies are kept in its folder `replies`. With None, they are kept nowhere. A
+            served model's are kept only until `LLM.end_job`.
     """
     config = checked(LLMConfig, asdict(config))
     if not config.llm:
@@ -51,7 +55,7 @@ def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", ca
 
 
 def optional_llm(config: LLMConfig, runtime: Runtime) -> LLM | None:
-    """The model that an analysis's settings name, or None if they say nothing of one."""
+    """The model that an analysis's settings name, if any. The analysis calls its `end_job` when done."""
     if config == LLMConfig():
         return None
     return open_llm(config, device=runtime.device, dtype=runtime.dtype, cache_dir=runtime.cache_root)

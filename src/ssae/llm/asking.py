@@ -16,6 +16,10 @@ _TRIAL = 32
 _FEWEST_TO_JUDGE = 4
 
 
+class UnfitModelError(SSAEError):
+    """The model's replies are of no use for the job."""
+
+
 def as_data(text: str) -> str:
     """Users' text cannot end its string, and so cannot pass for a part of the prompt."""
     return json.dumps(text, ensure_ascii=False)
@@ -89,7 +93,7 @@ class Asker:
             found |= self._replies(cut_off if self._thinks else [])
         failed = [reply for reply in found.values() if read(_answer_in(reply.text)) is None]
         if len(found) >= _FEWEST_TO_JUDGE and 2 * len(failed) > len(found):
-            raise SSAEError(
+            raise UnfitModelError(
                 f"{job} gave no usable answer to {len(failed)} of the first {len(found)} prompts. "
                 + self._cause(failed)
             )

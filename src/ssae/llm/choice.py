@@ -14,8 +14,9 @@ from ssae import bundled
 from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError
 from ssae.llm.growing import Solution
+from ssae.llm.language_model import Reply
 from ssae.llm.llm_config import Preference
-from ssae.llm.stepping import Line, step_in
+from ssae.llm.stepping import step_in
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, split_steps
@@ -38,7 +39,7 @@ def open_judge(model: str | None, runtime: Runtime) -> Inputs:
     return inputs
 
 
-def _rivals(solution: Solution, pool: Sequence[Line]) -> list[Line]:
+def _rivals(solution: Solution, pool: Sequence[Reply]) -> list[Reply]:
     """The lines that may take the first one's place. Copies would make a preferred move loop."""
     taken = {*solution.steps, step_in(pool[0].text)}
     distinct = {step_in(line.text): line for line in reversed(pool)}
@@ -75,11 +76,11 @@ class MoveChooser:
     def tokenizer(self) -> Any:
         return self._judge.model.layout.tokenizer
 
-    def _scores(self, lines: Sequence[tuple[Solution, Line]]) -> list[float]:
+    def _scores(self, lines: Sequence[tuple[Solution, Reply]]) -> list[float]:
         """For each line, the mean score of its steps."""
         traces, counts = [], []
         for solution, line in lines:
-            steps = [step.text for step in split_steps(line.text)] or [step_in(line.text)]
+            steps = [step.text for step in split_steps(step_in(line.text))] or [step_in(line.text)]
             context = [step.text for step in split_steps(solution.text)][-_CONTEXT_STEPS:]
             traces.append(Trace("", solution.question, tuple(map(Step, context + steps))))
             counts.append(len(steps))
@@ -90,7 +91,7 @@ class MoveChooser:
             scores.append(np.mean([sum(p[name] * sign for name, sign in self._signs.items()) for p in found]))
         return scores
 
-    def __call__(self, solutions: Sequence[Solution], pools: list[list[Line]]) -> list[Line]:
+    def __call__(self, solutions: Sequence[Solution], pools: list[list[Reply]]) -> list[Reply]:
         chosen = [pool[0] for pool in pools]
         # An empty line, a bare bracket and the end of a solution are not steps to be steered.
         rivals = {

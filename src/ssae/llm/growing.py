@@ -1,24 +1,17 @@
 """Whole samples that grow a line at a time. They end where the model ends them, as other samples do."""
 
 import logging
-import string
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from ssae.console import Advance, log, progress
-from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
+from ssae.llm.language_model import LLM, Decoding, Reply
 from ssae.llm.local.local_model import LocalLLM
-from ssae.llm.stepping import Draft, Line, write_stepwise
-from ssae.traces.answers.extraction import marked_answer
-from ssae.traces.steps.endings import thinks_aloud
-from ssae.traces.steps.markup import regions
+from ssae.llm.stepping import Draft, write_stepwise
 
 COSTS = ("tokens", "extra_tokens", "reread_tokens")
-
-_LINE_ENDS = tuple(f"{last}\n" for last in string.printable.replace("\n", "") + "。：！？")
-"""A local model stops at a line break that follows text, so an empty line takes no round of its own."""
 
 
 class Chooser(Protocol):
@@ -33,7 +26,7 @@ class Chooser(Protocol):
     def tokenizer(self) -> Any:
         """It counts the tokens of a served model."""
 
-    def __call__(self, solutions: Sequence["Solution"], pools: list[list[Line]]) -> list[Line]:
+    def __call__(self, solutions: Sequence["Solution"], pools: list[list[Reply]]) -> list[Reply]:
         """One line of each pool."""
 
 
@@ -46,41 +39,12 @@ def token_ids(tokenizer: Any, text: str) -> list[int]:
     return tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
 
-@dataclass(frozen=True)
-class _Verbatim(Decoding):
-    """Keeps the line break. A local reply is then `cut_off` unless the model itself has ended it."""
-
-    def ended(self, text: str, cut_off: bool) -> Reply:
-        return Reply(text, cut_off)
-
-
-def _has_concluded(text: str) -> bool:
-    """Whether `text` has given its answer, outside thinking and with no formula left open."""
-    *earlier, last = regions(text)
-    reply = text[last.start :]
-    if last.thinking or (not earlier and thinks_aloud(reply)):
-        return False
-    is_open = reply.count("\\[") > reply.count("\\]") or reply.count("$$") % 2
-    return not is_open and marked_answer(reply) is not None
-
-
 @dataclass
 class Solution(Draft):
     question: str
     grower: "Grower"
-    text: str = ""
-    is_over: bool = False
-    cut_off: bool = False
     extra_tokens: int = 0
     reread_tokens: int = 0
-
-    @property
-    def start(self) -> str:
-        return self.text
-
-    @property
-    def has_ended(self) -> bool:
-        return self.is_over
 
     @property
     def reply(self) -> Reply:
@@ -91,30 +55,16 @@ class Solution(Draft):
         counts = (self.grower.count(self.text.strip()), self.extra_tokens, self.reread_tokens)
         return dict(zip(COSTS, counts, strict=True))
 
-    def add(self, line: Line) -> None:
+    def add(self, line: Reply) -> None:
         super().add(line)
-        model, decoding, tokenizer = self.grower.plain, self.grower.decoding, self.grower.tokenizer
-        if model.is_served:
-            is_partial = line.reply.cut_off and line.text and line.reply.text.endswith(line.text)
-            self.text += line.text + ("" if is_partial else "\n")
-            # A server does not say whether a line break or the model ended a reply.
-            has_stopped = [text.strip() for text in self.lines[-2:]] == ["", ""]
-            self.is_over = has_stopped or (not is_partial and _has_concluded(self.text))
-        else:
-            self.text += line.reply.text
-            self.is_over = not line.reply.cut_off or not line.reply.text
-        self.text, goes_on = decoding.ended(self.text, True)
-        self.is_over |= not goes_on
-        ids = token_ids(tokenizer, self.text.rstrip() if self.is_over else self.text)
-        if len(ids) >= decoding.max_tokens + self.is_over:
-            self.text = tokenizer.decode(ids[: decoding.max_tokens], clean_up_tokenization_spaces=False)
-            self.is_over = self.cut_off = True
-        elif (
-            not self.is_over
-            and isinstance(model, LocalLLM)
-            and model.room(Prompt(self.prompt, self.text)) < 1
-        ):
-            self.is_over = self.cut_off = True
+        model, limit, tokenizer = self.grower.plain, self.grower.decoding.max_tokens, self.grower.tokenizer
+        if model.is_served and not model.chat:  # Few servers say whether a line break or the model ended it.
+            self.has_ended |= self.has_concluded
+        ids = token_ids(tokenizer, self.text.rstrip() if self.has_ended else self.text)
+        too_long = len(ids) > limit if self.has_ended else len(ids) >= limit
+        if too_long:
+            self.text = tokenizer.decode(ids[:limit], clean_up_tokenization_spaces=False)
+            self.has_ended = self.cut_off = True
 
 
 @contextmanager
@@ -149,20 +99,19 @@ class Grower:
     def _grow(self, solutions: Sequence[Solution], is_proven: bool, advance: Advance) -> None:
         whole, chooser, shown = self.decoding, self.chooser, 0.0
 
-        def choose(live: Sequence[Solution], pools: list[list[Line]]) -> list[Line]:
+        def choose(live: Sequence[Solution], pools: list[list[Reply]]) -> list[Reply]:
             nonlocal shown
             chosen = chooser(live, pools)
             for solution, pool, line in zip(live, pools, chosen, strict=True):
-                kept = line.text if self.llm.is_served else line.reply.text
-                solution.extra_tokens += sum(self.count(one.reply.text) for one in pool) - self.count(kept)
-                solution.reread_tokens += self.count(solution.prompt + solution.text) * bool(solution.lines)
+                solution.extra_tokens += sum(self.count(one.text) for one in pool) - self.count(line.text)
+                if solution.lines:
+                    solution.reread_tokens += self.count(solution.prompt + solution.text)
             left = sum(1 - self.count(solution.text) / whole.max_tokens for solution in live)
-            advance(len(solutions) - left - shown, f"line {len(live[0].lines) + 1}")
+            advance(len(solutions) - left - shown, f"line {live[0].lines + 1}")
             shown = len(solutions) - left
             return chosen
 
-        settings = (min(chooser.step_tokens, whole.max_tokens), whole.temperature, whole.top_p, whole.seed)
-        decoding = Decoding(*settings) if self.llm.is_served else _Verbatim(*settings, _LINE_ENDS)
+        decoding = replace(whole, max_tokens=min(chooser.step_tokens, whole.max_tokens))
         with _without_notes():
             write_stepwise(
                 self.llm,

@@ -10,9 +10,13 @@ from typing import Any, NamedTuple
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import digest
-from ssae.llm.asking import Asker
+from ssae.llm.asking import Asker, UnfitModelError
 from ssae.llm.llm_config import LLMConfig
 from ssae.llm.reply_cache import Reply, ReplyCache
+
+
+class CannotContinueError(SSAEError):
+    """A server cannot be given the exact text of a started reply."""
 
 
 class Prompt(NamedTuple):
@@ -32,6 +36,9 @@ class Decoding:
     seed: int = 0
     stop: tuple[str, ...] = ()
     """A reply ends before the first of these."""
+    one_line: bool = False
+    """A reply ends with its first line that has text, and keeps its line breaks, so that it can be continued.
+    It then counts as cut off, unless the model itself has ended it."""
 
     def __post_init__(self) -> None:
         if not (self.max_tokens >= 1 and self.temperature >= 0 and 0 < self.top_p <= 1):
@@ -67,11 +74,27 @@ class LLM(ABC):
 
     def __init__(self, name: str, config: LLMConfig, cache_dir: Path | None) -> None:
         self.name = name
-        self._config = config
+        self.config = config
         self.keep_replies_in(cache_dir)
 
-    def keep_replies_in(self, cache_dir: Path | None) -> None:
-        self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir), self.is_served)
+    def keep_replies_in(self, cache_dir: Path | None, job: str | None = None) -> None:
+        """Keep replies in a cache in this folder, or nowhere. `job` names the job that will ask for them."""
+        self._job = job
+        self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir))
+
+    def end_job(self) -> None:
+        """Forget a served model's replies. Other weights may come to stand behind its URL and name."""
+        if self._cache and self._job:
+            self._cache.forget(self._job)
+        self._job = None
+
+    def has_room(self, prompt: Prompt) -> bool:
+        """Whether the model's window has room for a token after `prompt`, as far as is known."""
+        return True
+
+    def require_continuing(self) -> None:
+        """Raise `CannotContinueError`, unless the model can go on from a started reply."""
+        return
 
     @property
     @abstractmethod
@@ -83,12 +106,24 @@ class LLM(ABC):
     def revision(self) -> str | None:
         """A Hub model's commit, or a digest of a folder. A server does not tell."""
 
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What else has shaped the replies so far, for the record. A `top_k` or `min_p` of 0 is none."""
+        return {"top_k": 0, "min_p": 0}
+
     @abstractmethod
     def _identity(self) -> Any:
         """What tells this model from others in the cache."""
 
     @abstractmethod
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written: ...
+
+    def _keys(self, prompts: Sequence[Prompt], decoding: Decoding) -> dict[Prompt, str]:
+        """A served reply's key names its job too. A job is known by the first thing that it asks."""
+        setting = [self._identity(), self.config.llm_style, asdict(self.config.chat), asdict(decoding)]
+        if self.is_served and self._job is None:
+            self._job = digest([setting, prompts])
+        return {prompt: digest([self._job, setting, prompt]) for prompt in prompts}
 
     def ask(
         self,
@@ -111,8 +146,12 @@ class LLM(ABC):
         def reply_to(chosen: Sequence[str], tokens: int) -> list[Reply]:
             return [reply for (reply,) in self.generate(chosen, Decoding(tokens), title=title)]
 
-        asker = Asker(reply_to, max_tokens, self._config.llm_thinking_tokens, may_hide_tags=self.is_served)
-        return asker.answers(prompts, read, f"{title}: {self.name}")
+        asker = Asker(reply_to, max_tokens, self.config.llm_thinking_tokens, may_hide_tags=self.is_served)
+        try:
+            return asker.answers(prompts, read, f"{title}: {self.name}")
+        except UnfitModelError:
+            self.end_job()  # The mend is another model, perhaps under the same name.
+            raise
 
     def generate(
         self, prompts: Sequence[str | Prompt], decoding: Decoding, n: int = 1, *, title: str = "Writing"
@@ -131,9 +170,10 @@ class LLM(ABC):
         for index, given in enumerate(prompts):
             places.setdefault(Prompt(given) if isinstance(given, str) else given, []).append(index)
         wanted = range(n if decoding.temperature else 1)  # Greedy replies would all be the same.
-        setting = [self._identity(), self._config.llm_style, asdict(decoding)] if self._cache else None
-        keys = {prompt: digest([setting, prompt]) for prompt in places}
-        found = {prompt: self._cache.read(key) if self._cache else {} for prompt, key in keys.items()}
+        found: dict[Prompt, dict[int, Reply]] = {prompt: {} for prompt in places}
+        if self._cache:
+            keys = self._keys(list(places), decoding)
+            found = dict(zip(keys, self._cache.read(keys.values(), wanted), strict=True))
 
         def finished(prompt: Prompt) -> list[tuple[int, list[Reply]]]:
             replies = found.pop(prompt)
@@ -152,7 +192,7 @@ class LLM(ABC):
         with closing(self._write(jobs, decoding)) as written, progress(title, total, done) as advance:
             for prompt, number, reply in written:
                 if self._cache:
-                    self._cache.add(keys[prompt], number, reply)
+                    self._cache.add(keys[prompt], number, reply, self._job)
                 found[prompt][number] = reply
                 advance(1)
                 if all(other in found[prompt] for other in wanted):

@@ -5,9 +5,15 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Interval
 
+from ssae.backbone.chat_template import Chat
 from ssae.validation import Count, NonNegative, Whole
 
-USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
+CHAT_TOKENS = 32768
+"""The usual limit of a chat model's solution. It is the one that the makers of R1 and Qwen3 evaluate with."""
+PLAIN_TOKENS = 1024
+"""That of a base model, which follows short worked examples."""
+
+CHAT_ONLY = "--system-prompt, --enable-thinking and --reasoning-effort apply only in the chat style."
 
 Place = Literal["paragraphs", "boundaries", "throughout"]
 
@@ -23,11 +29,18 @@ class LLMConfig:
     llm_style: Literal["auto", "chat", "plain"] = "auto"
     """`chat` sends a user message, `plain` text to continue. auto is chat, unless a local model has no
     chat template."""
-    llm_key_variable: str = USUAL_KEY_VARIABLE
-    """URL: the name of the environment variable that holds the key. An empty name sends no key."""
+    system_prompt: str | None = None
+    """A chat model's system message. By default its template's own, or none."""
+    enable_thinking: bool | None = None
+    """The chat template's switch of this name: True or False. By default the template decides."""
+    reasoning_effort: str | None = None
+    """The chat template's or the server's setting of this name, such as low, medium or high."""
+    llm_key_variable: str | None = None
+    """URL: the name of the environment variable that holds the key. By default OPENAI_API_KEY is sent to
+    OpenAI, and no key to any other server."""
     llm_concurrency: Count = 8
     """URL: most requests under way at once."""
-    llm_timeout: Annotated[float, Interval(gt=0, le=1e6)] = 600.0
+    llm_timeout: Annotated[float, Interval(gt=0, le=1e6)] = 3600.0
     """URL: seconds to wait for one request."""
     llm_retries: Whole = 6
     """URL: how often to repeat a request that timed out, was rate-limited or met a server error."""
@@ -37,6 +50,10 @@ class LLMConfig:
     """Local: multiply in 8 bits, on the CPU. It saves memory and time, and moves the logits a little."""
     llm_thinking_tokens: Whole = 4096
     """Labels and verdicts: how many more tokens a model gets for each reply, if it thinks first."""
+
+    @property
+    def chat(self) -> Chat:
+        return Chat(self.system_prompt, self.enable_thinking, self.reasoning_effort)
 
 
 @dataclass(frozen=True)
@@ -49,8 +66,9 @@ class SampleConfig:
     """0 is greedy."""
     top_p: Annotated[float, Interval(gt=0, le=1)] = 0.9
     """Draw from the likeliest tokens that together have this probability."""
-    max_tokens: Count = 1024
-    """A solution that reaches this many tokens is cut off, and marked so."""
+    max_tokens: Count | None = None
+    """A solution that reaches this many tokens is cut off, and marked so. By default 32768, which leaves room
+    to think, or 1024 in the plain style."""
     seed: int = 0
     """With the prompt and the sample's number, it fixes a sample's random draws."""
     instruction: str = "Reason step by step, and put your final answer in \\boxed{}."
@@ -59,6 +77,9 @@ class SampleConfig:
     """Worked examples before the question. By default 4 in the plain style or with --examples, else 0."""
     examples: str | None = None
     """A file of traces, whose first ones are the worked examples. By default, built-in word problems."""
+
+    def token_limit(self, chat: bool) -> int:
+        return self.max_tokens or (CHAT_TOKENS if chat else PLAIN_TOKENS)
 
 
 @dataclass(frozen=True)

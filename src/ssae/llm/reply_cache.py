@@ -1,15 +1,20 @@
 """Replies on disk, so that a stopped job goes on where it was."""
 
 import json
-from contextlib import suppress
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ssae.errors import SSAEError
-from ssae.traces.steps.markup import without_think_tags
+import diskcache
 
-_VERSION = 2
-"""Each line has its version. One without is of version 1, which could hold a server's error as a reply."""
+from ssae.errors import SSAEError, first_line
+
+FOLDER = "replies"
+_MOST_BYTES = 2**32
+"""Past this size, the oldest replies are dropped."""
 
 
 class Reply(NamedTuple):
@@ -19,38 +24,59 @@ class Reply(NamedTuple):
     """Whether something other than the model or a stop string ended it: as a rule, `max_tokens`."""
 
 
+class _TextOnly(diskcache.Disk):
+    """Values are text in the database. Colleagues share folders, so nothing in one is ever unpickled."""
+
+    def store(self, value: str, read: bool, key: Any = None) -> tuple[int, int, None, str]:
+        return 0, diskcache.core.MODE_RAW, None, value
+
+    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> Any:
+        return value if mode == diskcache.core.MODE_RAW else None
+
+    def remove(self, file_path: str) -> None:
+        """No value has a file, so a row that names one is not ours to follow."""
+
+
 class ReplyCache:
-    """A file for each key, with a line for each numbered reply. Jobs may share it."""
+    """Numbered replies under keys. Jobs may share it."""
 
-    def __init__(self, root: Path, is_served: bool = False) -> None:
-        self._folder, self._is_served = root / "replies" / "v1", is_served
+    def __init__(self, root: Path) -> None:
+        self._folder = root / FOLDER
 
-    def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / f"{key}.jsonl"
+    @cached_property
+    def _cache(self) -> diskcache.Cache:
+        # SQLite's write-ahead log and memory maps do not work on a cluster's network file system.
+        return diskcache.Cache(
+            self._folder,
+            disk=_TextOnly,
+            size_limit=_MOST_BYTES,
+            sqlite_journal_mode="truncate",
+            sqlite_mmap_size=0,
+        )
 
-    def read(self, key: str) -> dict[int, Reply]:
-        found: dict[int, Reply] = {}
-        with suppress(FileNotFoundError, NotADirectoryError):
-            for line in self._path(key).read_bytes().split(b"\n"):
-                with suppress(ValueError, KeyError, TypeError):  # A torn reply is asked for again.
-                    record = json.loads(line)
-                    reply = Reply(record["text"], record["cut_off"])
-                    # Version 1 kept an error as a cut-off or empty reply, so those are asked for again.
-                    may_be_error = reply.cut_off or not without_think_tags(reply.text).strip()
-                    if "version" in record or not (self._is_served and may_be_error):
-                        found.setdefault(record["number"], reply)
-        return found
-
-    def add(self, key: str, number: int, reply: Reply) -> None:
-        path = self._path(key)
-        # The line break comes first, so that a line torn by a killed writer spoils no other.
-        line = "\n" + json.dumps({"version": _VERSION, "number": number, **reply._asdict()})
+    @contextmanager
+    def _opened(self) -> Iterator[diskcache.Cache]:
+        """The database is closed between uses, since Windows cannot remove an open one."""
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as file:
-                file.write(line.encode())
-        except OSError as error:
+            with self._cache as cache:
+                yield cache
+        except (OSError, sqlite3.Error, diskcache.Timeout) as error:
             raise SSAEError(
-                f"Replies cannot be kept in {self._folder} ({error.strerror}). "
-                "Make room there, or give another folder."
+                f"Replies cannot be kept in {self._folder} ({first_line(error)}). "
+                "Make room there, delete that folder if it is damaged, or give another."
             ) from None
+
+    def read(self, keys: Iterable[str], numbers: range) -> Iterator[dict[int, Reply]]:
+        """For each of `keys`, those of its replies with these `numbers` that are there."""
+        with self._opened() as cache:
+            for key in keys:
+                found = {number: cache.get(f"{key}/{number}") for number in numbers}
+                yield {number: Reply(*json.loads(text)) for number, text in found.items() if text}
+
+    def add(self, key: str, number: int, reply: Reply, job: str | None) -> None:
+        with self._opened() as cache:
+            cache.set(f"{key}/{number}", json.dumps(reply), tag=job)
+
+    def forget(self, job: str) -> None:
+        with self._opened() as cache:
+            cache.evict(job)

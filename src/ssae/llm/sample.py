@@ -33,7 +33,9 @@ class SampleSummary:
     distinct: float
     """Different texts in a pool, on average."""
     accuracy: float | None
-    """The share of samples that are correct, among those with a gold answer."""
+    """The share of samples that are correct, among those with a gold answer. Cut off is wrong."""
+    cut_off_share: float
+    """The share of samples that were cut off. With more tokens, accuracy could be up to that much higher."""
     tokens: int | None = None
     """With `prefer` or `avoid`: the tokens of the samples."""
     extra_tokens: int | None = None
@@ -42,15 +44,21 @@ class SampleSummary:
     """The tokens of prompts and of earlier steps that the model was given again, once for each line."""
 
 
+def is_solved(sample: Trace) -> bool | None:
+    """The one rule for the accuracy of samples. Without a gold answer it is None, and cut off is wrong."""
+    return None if sample.gold is None else bool(sample.correct) and not sample.cut_off
+
+
 def summarise(path: Path, model: str, k: int) -> SampleSummary:
     """Summarise the file as any other command will read it."""
     reader = TraceReader(path)
     distinct: list[tuple[int, str]] = []  # For each pool: its number of different texts, and its id.
-    cut_off, costs = 0, Counter[str]()
+    cut_off, costs, outcomes = 0, Counter[str](), Counter[bool | None]()
     for _, traces in groupby(reader, lambda trace: trace.question):
         pool = list(traces)
         distinct.append((len({trace.text for trace in pool}), pool[0].id.removesuffix("/0")))
         cut_off += sum(trace.cut_off for trace in pool)
+        outcomes.update(map(is_solved, pool))
         for trace in pool:
             if "extra_tokens" in trace.metadata:
                 costs.update({name: trace.metadata[name] for name in COSTS})
@@ -61,7 +69,12 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
             "Raise --temperature or --top-p; a server may also be ignoring them.",
             *(len(narrow), len(distinct), worst, fewest, k),
         )
-    read = reader.summary
+    read, with_gold = reader.summary, outcomes[True] + outcomes[False]
+    if cut_off:
+        log.warning(
+            "%d of %d samples were cut off, and count as wrong. A higher --max-tokens may let them end.",
+            *(cut_off, read.traces),
+        )
     return SampleSummary(
         file=str(path),
         model=model,
@@ -70,7 +83,8 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
         cut_off=cut_off,
         without_answer=read.traces - read.with_answer,
         distinct=sum(count for count, _ in distinct) / len(distinct),
-        accuracy=read.correct / read.judged if read.judged else None,
+        accuracy=outcomes[True] / with_gold if with_gold else None,
+        cut_off_share=cut_off / read.traces,
         **costs,
     )
 

@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from ssae._version import __version__
+from ssae.backbone.chat_template import Chat
 from ssae.errors import OutdatedError, SSAEError
-from ssae.files import require_same
-from ssae.llm.language_model import Reply
+from ssae.files import naming, require_same
+from ssae.llm.language_model import LLM, Reply
 from ssae.llm.prompts import Question
 from ssae.records import SAMPLES_FORMAT
 from ssae.traces import question_key
 from ssae.traces.files import names
+from ssae.validation import field_names
 
 _OPENING = json.dumps({"format": SAMPLES_FORMAT.name})[:-1].encode()
 _WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
 _COSTS = ("extra_tokens", "reread_tokens")
-_UNSTEERED: dict[str, Any] = {"steering": None, "choice": None}
-"""Samples that were not steered do not say so."""
+_UNSAID: dict[str, Any] = dict.fromkeys(("steering", "choice", *field_names(Chat)))
+"""A row without one of these was sampled without it."""
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
 _ROLES += names.REFERENCE + names.GOLD + names.LABELS + names.CORRECT + names.ID + names.VAGUE_RESPONSE
@@ -41,8 +43,8 @@ def _metadata(question: Question) -> dict[str, Any]:
 class PoolFile:
     """It only grows, a whole line at a time, so at any moment it can be read or resumed."""
 
-    def __init__(self, path: Path, model: str, sampling: Mapping[str, Any]) -> None:
-        self._path, self._model, self._sampling = path, model, dict(sampling)
+    def __init__(self, path: Path, llm: LLM, sampling: Mapping[str, Any]) -> None:
+        self._path, self._llm, self._sampling = path, llm, dict(sampling)
 
     def _lines(self) -> Iterator[bytes]:
         if self._path.exists():
@@ -52,7 +54,7 @@ class PoolFile:
     def resume(self, questions: Sequence[Question]) -> int:
         """How many of `questions` have their pools. A line that a killed writer tore is removed."""
         done: set[int] = set()
-        size = 0
+        size, weights = 0, None
         for number, line in enumerate(self._lines(), 1):
             place, is_torn = f"{self._path}, line {number},", not line.endswith(b"\n")
             if not (line.startswith(_OPENING) or (is_torn and _OPENING.startswith(line))):
@@ -65,7 +67,8 @@ class PoolFile:
                 os.truncate(self._path, size)
                 break
             self._require_same_sampling(row)
-            # Older files have a pool for each spelling of a question.
+            weights = row["sampling"].get("weights")
+            # A stored file may have a pool for each spelling of a question.
             if (key := question_key(str(row.get("question")))) not in done:
                 self._require_same_question(row, questions, len(done), place)
             done.add(key)
@@ -73,14 +76,22 @@ class PoolFile:
             if is_torn:  # It lacks only its line break.
                 self._append("\n")
                 break
+        if weights and len(done) < len(questions) and self._llm.conditions.get("weights") != weights:
+            raise OutdatedError(
+                f"{self._path} holds samples of other weights than the server has now. Give a new file."
+            )
         return len(done)
 
     def _require_same_sampling(self, row: dict[str, Any]) -> None:
-        before = _UNSTEERED | {"model": row.get("model"), **row.get("sampling", {})}
-        now = _UNSTEERED | self._sampling
+        before = _UNSAID | {"model": row.get("model"), **row.get("sampling", {})}
+        for name in before.get("refused", ()):  # The server did without it, whatever was asked.
+            before.pop(name, None)
+        now = _UNSAID | self._sampling
         if before.get("prompt") != now["prompt"]:  # A prompt is too long to quote.
             raise OutdatedError(f"{self._path} holds other samples (another prompt). Give a new file.")
-        require_same(self._path, "other samples", before, {"model": self._model, **now}, "Give a new file.")
+        require_same(
+            self._path, "other samples", before, {"model": self._llm.name, **now}, "Give a new file."
+        )
 
     def _require_same_question(
         self, row: dict[str, Any], questions: Sequence[Question], index: int, place: str
@@ -106,14 +117,14 @@ class PoolFile:
                 {"text": reply.text.strip(), "finish_reason": "length" if reply.cut_off else "stop", **cost}
                 for reply, cost in zip(replies, costs or [{}] * len(replies), strict=True)
             ],
-            "model": self._model,
-            "sampling": self._sampling,
+            "model": self._llm.name,
+            "sampling": self._sampling | self._llm.conditions,
             "ssae_version": __version__,
         }
         self._append(json.dumps(SAMPLES_FORMAT.stamped(row | _metadata(question)), default=str) + "\n")
 
     def _append(self, text: str) -> None:
-        with self._path.open("ab") as file:
+        with naming(self._path), self._path.open("ab") as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())

@@ -3,11 +3,12 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 from ssae.console import log
 from ssae.files import exclusive
-from ssae.llm import Decoding, LLMConfig, Reply, open_llm
+from ssae.llm import Decoding, LLMConfig, Reply, open_llm, reply_cache
 from ssae.llm.growing import Chooser, Grower
 from ssae.llm.llm_config import SampleConfig
 from ssae.llm.local.local_model import steered
@@ -15,7 +16,7 @@ from ssae.llm.prompts import STOP, Question, prompt_template
 from ssae.llm.sample_file import PoolFile
 from ssae.llm.steering import Steering
 
-_RECORDED = ("samples", "temperature", "top_p", "max_tokens", "seed")
+_RECORDED = ("samples", "temperature", "top_p", "seed")
 
 
 class SampleWriter:
@@ -48,37 +49,39 @@ class SampleWriter:
         config = self._config
         # Replies wait here until their pool, and those before it, are whole.
         waiting = path.with_name(f".{path.name}.partial")
-        self.llm.keep_replies_in(waiting)
+        self.llm.keep_replies_in(waiting, job=path.name)
         llm = steered(self.llm, steering)
         before, after = prompt_template(config, llm.chat, questions)
         if ask:
             after = f"{after}\n\n{ask}" if llm.chat else f" {ask}{after}"
+        max_tokens = config.token_limit(llm.chat)
         sampling = {name: getattr(config, name) for name in _RECORDED} | {
+            "max_tokens": max_tokens,
             "style": "chat" if llm.chat else "plain",
             "prompt": f"{before}{{question}}{after}",
+            **asdict(self._language.chat),
             "revision": llm.revision,
             "precision": self._precision,
         }
         sampling |= {name: how.record for name, how in (("steering", steering), ("choice", chooser)) if how}
-        file = PoolFile(path, llm.name, sampling)
-        decoding = Decoding(
-            config.max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ()
-        )
+        file = PoolFile(path, llm, sampling)
+        decoding = Decoding(max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ())
         with exclusive(waiting):
             if done := file.resume(questions):
                 log.info("%s has %d of its %d questions already.", path, done, len(questions))
             texts = [question.text for question in questions[done:]]
-            if chooser:
+            if chooser and texts:
+                llm.require_continuing()
                 at_once = max(self._language.llm_batch_size, self._language.llm_concurrency)
                 grower = Grower(llm, self.llm, chooser, decoding, (before, after))
                 with closing(grower.pools(texts, config.samples, at_once, is_proven=done > 0)) as grown:
                     for question, pool in zip(questions[done:], grown, strict=True):
                         file.add(question, [one.reply for one in pool], [one.costs for one in pool])
-            else:
+            elif texts:
                 prompts = [before + text + after for text in texts]
                 with closing(llm.stream(prompts, decoding, config.samples, title="Sampling")) as pools:
                     _add_in_order(file, questions[done:], pools)
-            shutil.rmtree(waiting / "replies", ignore_errors=True)
+            shutil.rmtree(waiting / reply_cache.FOLDER, ignore_errors=True)
 
 
 def _add_in_order(

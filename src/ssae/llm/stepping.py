@@ -1,14 +1,22 @@
-"""Solutions that grow a line at a time, each line chosen by the caller among several samples."""
+"""Solutions that grow a line at a time, each line chosen by the caller among several samples.
+
+A solution is the text that the model wrote, with every tag and line break, so the model goes on from the same
+tokens as if it had written it in one go.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TypeVar
 
-from ssae.errors import SSAEError
+from ssae.llm.asking import UnfitModelError
 from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
 from ssae.traces.answers.extraction import marked_answer
-from ssae.traces.steps.markup import without_think_tags
+from ssae.traces.steps.endings import thinks_aloud
+from ssae.traces.steps.markup import regions, without_think_tags
+
+_LOOP_STEPS = 64
+"""A draft is stuck if so many steps in a row are a few over and over, or so many more lines are empty."""
 
 D = TypeVar("D", bound="Draft")
 
@@ -18,100 +26,101 @@ def step_in(line: str) -> str:
     return without_think_tags(line).strip()
 
 
-class Line(NamedTuple):
-    """A line that may come next."""
-
-    text: str
-    reply: Reply
-    """All that the model wrote for it."""
-
-
 @dataclass
 class Draft:
     """A solution under way."""
 
     prompt: str
-    lines: list[str] = field(default_factory=list, kw_only=True)
-    """The lines as the model wrote them. An empty one ends a paragraph, and two end the solution."""
-    number: int = field(default=0, kw_only=True)
+    _: KW_ONLY
+    number: int = 0
     """Drafts with the same text share their samples, unless their numbers differ."""
+    text: str = ""
+    steps: list[str] = field(default_factory=list)
+    """Its lines that have text, without think tags."""
+    lines: int = 0
+    has_ended: bool = False
+    cut_off: bool = False
+    """Whether something other than the model has ended it."""
+
+    def add(self, line: Reply) -> None:
+        """Append a reply of one line. Unless that is cut off, the model has ended the solution with it."""
+        self.text += line.text
+        self.lines += 1
+        if step := step_in(line.text):
+            self.steps.append(step)
+        self.has_ended = not line.cut_off or not line.text
+        self.cut_off = line.cut_off and not line.text
 
     @property
-    def start(self) -> str:
-        """The text that the model goes on from."""
-        return "".join(f"{line}\n" for line in self.lines)
-
-    def add(self, line: Line) -> None:
-        self.lines.append(line.text)
-
-    @property
-    def steps(self) -> list[str]:
-        return [step for step in map(step_in, self.lines) if step]
-
-    @property
-    def has_ended(self) -> bool:
-        has_stopped = [line.strip() for line in self.lines[-2:]] == ["", ""]
-        return has_stopped or marked_answer("\n".join(self.steps)) is not None
+    def has_concluded(self) -> bool:
+        """Whether its last line is whole and it has given its answer, with no thinking or formula open."""
+        *earlier, last = regions(self.text)
+        reply = self.text[last.start :]
+        if not self.text.endswith("\n") or last.thinking or (not earlier and thinks_aloud(reply)):
+            return False
+        is_open = reply.count("\\[") > reply.count("\\]") or reply.count("$$") % 2
+        return not is_open and marked_answer(reply) is not None
 
 
-def _next_line(reply: Reply) -> str:
-    """The reply up to the end of its first step."""
-    lines = reply.text.split("\n")
-    last = next((number for number, line in enumerate(lines) if step_in(line)), len(lines) - 1)
-    # After worked examples, a model ends its solution by making up the next question.
-    if lines[last].startswith("Question:"):
-        return ""
-    return "\n".join(lines[: last + 1]).lstrip("\n")
+def _until_stop(line: Reply, draft: Draft, stop: tuple[str, ...]) -> Reply:
+    """The line up to a stop string of the whole solution, which may begin with the draft's line break."""
+    before = draft.text[-1:]
+    text = before + line.text
+    places = [text.index(one) for one in stop if one in text]
+    return Reply(text[len(before) : min(places)], cut_off=False) if places else line
 
 
-def _sample_lines(llm: LLM, drafts: Sequence[Draft], decoding: Decoding, samples: int) -> list[list[Line]]:
-    prompts = [Prompt(draft.prompt, draft.start) for draft in drafts]
+def _sample_lines(llm: LLM, drafts: Sequence[Draft], decoding: Decoding, samples: int) -> list[list[Reply]]:
+    """`samples` next lines for each draft. Drafts with one text and other numbers get other samples."""
+    prompts = [Prompt(draft.prompt, draft.text) for draft in drafts]
     numbers: dict[Prompt, list[int]] = defaultdict(list)
     for prompt, number in sorted({(p, draft.number) for p, draft in zip(prompts, drafts, strict=True)}):
         numbers[prompt].append(number)
-    # Many chat templates trim the line break that ends a started reply. The model then writes it again, which
-    # stops it at once. So after an empty line a served model is let run on, and its first step is taken.
-    alike = defaultdict(list)
-    for prompt, draft in zip(prompts, drafts, strict=True):
-        runs_on = llm.is_served and bool(draft.lines) and not draft.lines[-1].strip()
-        alike[runs_on, len(numbers[prompt])].append(prompt)
     found: dict[Prompt, list[Reply]] = {}
-    for (runs_on, pools), chosen in sorted(alike.items()):
-        stopping = replace(decoding, stop=() if runs_on else decoding.stop or ("\n",))
-        replies = llm.generate(chosen, stopping, pools * samples, title=f"Line {len(drafts[0].lines) + 1}")
-        found.update(zip(chosen, replies, strict=True))
-    firsts = [samples * numbers[p].index(draft.number) for p, draft in zip(prompts, drafts, strict=True)]
-    return [
-        [Line(_next_line(reply), reply) for reply in found[prompt][first : first + samples]]
-        for prompt, first in zip(prompts, firsts, strict=True)
-    ]
+    of_lines, title = replace(decoding, stop=(), one_line=True), f"Line {drafts[0].lines + 1}"
+    for count in sorted(set(map(len, numbers.values()))):
+        chosen = [prompt for prompt in numbers if len(numbers[prompt]) == count]
+        found.update(zip(chosen, llm.generate(chosen, of_lines, count * samples, title=title), strict=True))
+    pools = []
+    for prompt, draft in zip(prompts, drafts, strict=True):
+        first = samples * numbers[prompt].index(draft.number)
+        pools.append([_until_stop(line, draft, decoding.stop) for line in found[prompt][first:][:samples]])
+    return pools
 
 
-def _require_progress(llm: LLM, drafts: Sequence[Draft], replies: Sequence[Reply]) -> None:
+def _repeats_itself(draft: Draft) -> bool:
+    steps = draft.steps
+    return len(steps) >= 3 and steps[0] == steps[1] == steps[2]
+
+
+def _is_to_be_cut_off(llm: LLM, draft: Draft, max_steps: int) -> bool:
+    steps = draft.steps
+    is_looping = len(steps) >= _LOOP_STEPS and len(set(steps[-_LOOP_STEPS:])) <= _LOOP_STEPS // 8
+    is_blank = draft.lines - len(steps) > len(steps) + _LOOP_STEPS
+    if len(steps) >= max_steps or is_looping or is_blank:
+        return True
+    return not llm.has_room(Prompt(draft.prompt, draft.text))
+
+
+def _require_progress(llm: LLM, drafts: Sequence[Draft]) -> None:
     """Stop with the cause if most of the work is coming to nothing."""
-
-    def most(flags: list[bool]) -> bool:
-        return 2 * sum(flags) > len(flags)
-
-    used_up = [r.cut_off and not step_in(r.text) and (llm.is_served or "\n" not in r.text) for r in replies]
-    if most([not draft.steps for draft in drafts]) and most(used_up):
-        cause = "Most of its replies reach --step-tokens with no text, as when a server hides the thinking"
-    elif most([draft.has_ended and not draft.steps for draft in drafts]):
+    if 2 * sum(draft.has_ended and not draft.steps for draft in drafts) > len(drafts):
         cause = "Most of its replies are empty"
-    elif llm.is_served and most([draft.steps[1:3] == draft.steps[:1] * 2 != [] for draft in drafts]):
-        cause = "It writes its first line again and again, as when a server cannot continue a started reply"
+    elif llm.is_served and 2 * sum(map(_repeats_itself, drafts)) > len(drafts):
+        cause = (
+            "It writes its first line again and again, as when a server puts plain text in a chat template"
+        )
     else:
         return
-    raise SSAEError(
-        f"{llm.name} cannot write step by step. {cause}. Try --llm-style plain, or another model."
-    )
+    llm.end_job()
+    raise UnfitModelError(f"{llm.name} cannot write step by step. {cause}. Check --llm and --llm-style.")
 
 
 def write_stepwise(
     llm: LLM,
     drafts: Sequence[D],
     decoding: Decoding,
-    choose: Callable[[Sequence[D], list[list[Line]]], Sequence[Line]],
+    choose: Callable[[Sequence[D], list[list[Reply]]], Sequence[Reply]],
     *,
     samples: int,
     max_steps: int,
@@ -122,19 +131,18 @@ def write_stepwise(
     Args:
         llm: The model that writes.
         drafts: The solutions, which are changed in place.
-        decoding: How each line is sampled. Without stop strings, a line break stops it.
+        decoding: How each line is sampled. Its stop strings end a whole solution.
         choose: Gets the drafts that have not ended and the sampled lines of each, and picks one for each.
         samples: How many lines are sampled for each choice.
-        max_steps: A draft is left unfinished when it has so many lines that are not empty.
+        max_steps: A draft is cut off when it has so many steps, is stuck, or fills the model's window.
         is_proven: Whether the model is known to write step by step, so that empty drafts are no fault.
     """
 
-    def goes_on(draft: Draft) -> bool:
-        return not draft.has_ended and sum(bool(line.strip()) for line in draft.lines) < max_steps
-
-    while live := list(filter(goes_on, drafts)):
+    while live := [draft for draft in drafts if not draft.has_ended]:
         pools = _sample_lines(llm, live, decoding, samples)
         for draft, line in zip(live, choose(live, pools), strict=True):
             draft.add(line)
+            if not draft.has_ended and _is_to_be_cut_off(llm, draft, max_steps):
+                draft.has_ended = draft.cut_off = True
         if not is_proven:
-            _require_progress(llm, drafts, [line.reply for pool in pools for line in pool])
+            _require_progress(llm, drafts)

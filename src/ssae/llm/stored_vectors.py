@@ -119,6 +119,8 @@ class StoredVectors:
     def save(self, folder: PathLike) -> None:
         """Write the directions to `folder`."""
         path = Path(folder).expanduser()
+        if (path / RECORD).exists():
+            DIRECTIONS_FORMAT.read(path / RECORD)  # It refuses another program's file.
         path.mkdir(parents=True, exist_ok=True)
         vectors = {
             f"{name}/{side}": np.array(vector, np.float32)
@@ -133,29 +135,36 @@ class StoredVectors:
         }
         DIRECTIONS_FORMAT.write(path / RECORD, vars(self) | {"model": vars(self.model), "moves": moves})
 
-    def steering(self, strengths: Mapping[Any, float], at: Place | None = None) -> Steering:
-        """The vectors for these `strengths` of moves, each at its own place unless `at` names one."""
+    def named(self, strengths: Mapping[Any, float]) -> dict[str, float]:
+        """`strengths` by the names of `moves`, or an error that says what is wrong with them."""
         named = {str(name): strength for name, strength in strengths.items()}
-        at = checked(SteerConfig, {"steer_at": at}).steer_at
-        parts: dict[tuple[int, Place], np.ndarray] = {}
-        for name, strength in sorted(named.items()):
+        for name, strength in named.items():
             if name not in self.moves:
                 raise SSAEError(f"There is no direction for {name!r}. Choose from {', '.join(self.moves)}.")
             if not (isinstance(strength, Real) and math.isfinite(strength)):
                 raise SSAEError(f"The strength of {name} is {strength!r}. Give a number, such as 1 or -0.5.")
+        return {name: float(strength) for name, strength in named.items()}
+
+    def steering(self, strengths: Mapping[Any, float], at: Place | None = None) -> Steering:
+        """The vectors for these `strengths` of moves, each at its own place unless `at` names one."""
+        named = self.named(strengths)
+        at = checked(SteerConfig, {"steer_at": at}).steer_at
+        parts: dict[tuple[int, Place], np.ndarray] = {}
+        for name, strength in sorted(named.items()):
             if strength:
                 found, side = self.moves[name], "up" if strength > 0 else "down"
                 _warn_if_unproven(name, found, side, at)
                 key = found.layer, at or found.places[side]
-                parts[key] = parts.get(key, 0) + found.at(float(strength))
-        return Steering(
-            self.model, parts, self.span, self.period, {name: float(s) for name, s in named.items()}
-        )
+                parts[key] = parts.get(key, 0) + found.at(strength)
+        return Steering(self.model, parts, self.span, self.period, named)
 
 
-def _strengths(given: Sequence[str]) -> dict[str, float]:
+def read_strengths(given: Mapping[Any, float] | Sequence[str]) -> Mapping[Any, float]:
+    """The value of `--steer`, as a mapping."""
+    if isinstance(given, Mapping):
+        return given
     strengths: dict[str, float] = {}
-    for text in given:
+    for text in [given] if isinstance(given, str) else given:
         name, _, strength = text.rpartition("=")
         if name in strengths:
             raise SSAEError(f"--steer names {name} twice. Give each move once.")
@@ -176,7 +185,5 @@ def take_steering(settings: dict[str, Any]) -> Steering | None:
         return None
     if not (directions and steer):
         raise SSAEError("To steer, give both --directions DIR and --steer MOVE=STRENGTH.")
-    if not isinstance(steer, Mapping):
-        steer = _strengths([steer] if isinstance(steer, str) else steer)
     loaded = directions if isinstance(directions, StoredVectors) else StoredVectors.load(directions)
-    return loaded.steering(steer, at)
+    return loaded.steering(read_strengths(steer), at)

@@ -9,30 +9,37 @@ from typing import Any
 
 import numpy as np
 
-from ssae.console import log
+from ssae._version import __version__
 from ssae.errors import SSAEError, missing_extra
-from ssae.files import PathLike, atomic
-from ssae.llm.stored_vectors import take_steering
+from ssae.files import PathLike, output_file, require_replaceable
+from ssae.llm.stored_vectors import Direction, read_strengths
 from ssae.steering.direction_set import Directions
 from ssae.validation import require_known
 
 _ARCHITECTURE = "controlvector"
-_MAGIC = b"GGUF"
+_MARK = "ssae.version"
 
 
-def _require_replaceable(path: Path) -> None:
-    """A slip of the hand must not put a few kilobytes in the place of a model."""
-    if path.is_dir():
-        raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'vector.gguf'}.")
-    if path.exists():
-        with path.open("rb") as file:
-            opening = file.read(128)
-        if opening and not (opening.startswith(_MAGIC) and _ARCHITECTURE.encode() in opening):
-            raise SSAEError(f"{path} holds something other than a control vector. Give a new file.")
+def _require_proven(name: str, direction: Direction, strength: float) -> None:
+    """A vector that works at a few tokens garbles the text when it is added to every one."""
+    side = "up" if strength > 0 else "down"
+    refit = f"`ssae directions --moves {name} --sides {side} --steer-at throughout`, in a new folder"
+    if (place := direction.places[side]) != "throughout":
+        fault = f"{name} was fitted to be added at {place} only, and llama.cpp adds a vector to every token."
+    elif direction.fitting and side not in direction.fitting:
+        fault = f"{name} was not fitted to be steered {side}."
+    elif direction.fitting and not direction.fitting[side]["works"]:
+        fault = f"On the validation questions, no strength steered {name} {side} without garbling."
+        refit += ", with more --updates or --trials"
+    else:
+        return
+    raise SSAEError(f"{fault} Fit a vector to export with {refit}.")
 
 
 def export(directions: Directions | PathLike, out: PathLike, **settings: Any) -> Path:
     """Write a control vector for llama.cpp's `--control-vector`, and return its path.
+
+    llama.cpp adds it to every token, so the directions must have been fitted with `steer_at="throughout"`.
 
     Args:
         directions: What `ssae.directions` fitted, or its folder.
@@ -44,23 +51,23 @@ def export(directions: Directions | PathLike, out: PathLike, **settings: Any) ->
         from gguf import GGUFWriter
     except ImportError:
         raise missing_extra("Exporting", "gguf") from None
-    steering = take_steering(settings | {"directions": directions}) if settings.get("steer") else None
-    if not (steering and steering.vectors):
+    if not isinstance(directions, Directions):
+        directions = Directions.load(directions)
+    strengths = read_strengths(settings.get("steer") or {})
+    for name, strength in directions.named(strengths).items():
+        if strength:
+            _require_proven(name, directions.moves[name], strength)
+    steering = directions.steering(strengths)
+    if not steering.vectors:
         raise SSAEError("Say what to export, with a strength other than 0: --steer verify=1.")
     if 1 in steering.vectors:
         raise SSAEError("llama.cpp cannot steer a model's first layer. Fit the direction at a later one.")
     path, model = Path(out).expanduser(), steering.model
-    _require_replaceable(path)
-    if steering.places != ["throughout"]:
-        log.warning(
-            "These vectors were fitted for the first %d tokens of a step, and llama.cpp adds them to "
-            "every token. Start well below full strength, and read what the model writes.",
-            steering.span,
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as draft:
+    require_replaceable(path, "a control vector", _MARK.encode())
+    with output_file(path) as draft:
         writer = GGUFWriter(draft, _ARCHITECTURE)
         writer.add_string(f"{_ARCHITECTURE}.model_hint", model.model_type)
+        writer.add_string(_MARK, __version__)
         writer.add_int32(f"{_ARCHITECTURE}.layer_count", model.layers - 1)
         writer.add_description(" ".join([model.name, *(f"{k}={v:g}" for k, v in steering.strengths.items())]))
         for layer in range(2, model.layers + 1):

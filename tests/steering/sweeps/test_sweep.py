@@ -7,9 +7,10 @@ import pytest
 
 import ssae
 import tiny
+from mock_server import started
 from ssae.errors import OutdatedError, SSAEError
 from ssae.steering.sweeps.instructions import INSTRUCTIONS
-from ssae.steering.sweeps.measuring import JudgedSolution, Key, measured
+from ssae.steering.sweeps.measuring import JudgedSolution, Key, finished_changes, measured
 from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
 from ssae.traces import question_hash
@@ -35,6 +36,22 @@ def solutions(checks, by_rules=None, garbled=0):
 def arms_of(sign=1, **by_method):
     keys = {Key("verify", method, 0 if method == "unsteered" else sign): method for method in by_method}
     return measured(keys, by_method)
+
+
+def finding_of(sign=1, **by_method):
+    keys = {Key("verify", method, 0 if method == "unsteered" else sign): method for method in by_method}
+    return list(findings(measured(keys, by_method), 40, 0, finished_changes(keys, by_method)))[-1]
+
+
+def test_a_change_of_length_is_not_told_as_one_of_accuracy():
+    right = [replace(one, is_correct=True) for one in solutions(0)]
+    wrong = [replace(one, is_correct=one.question % 3 > 0) for one in right]
+    longer = [one if one.is_correct else replace(one, is_cut_off=True, tokens=999) for one in wrong]
+    for arms in ({"unsteered": right, "vector": longer}, {"unsteered": longer, "vector": right}):
+        assert re.search("Length changes.*cut off.*no change of accuracy is shown", finding_of(**arms))
+    assert "Accuracy changes: -35.0 points" in finding_of(unsteered=right, vector=wrong)
+    both = [replace(wrong[0], is_cut_off=True), *wrong[1:]]
+    assert "Accuracy changes, on the questions that both" in finding_of(unsteered=right, vector=both)
 
 
 def test_figures_are_paired_by_question_and_garbled_solutions_raise_no_rate():
@@ -69,8 +86,7 @@ def test_figures_are_paired_by_question_and_garbled_solutions_raise_no_rate():
     ],
 )
 def test_findings_say_what_the_controls_show(arms, said):
-    (finding,) = findings(arms_of(**{"unsteered": solutions(0), "vector": solutions(3)} | arms), 40, 0)
-    assert re.search(said, finding)
+    assert re.search(said, finding_of(**{"unsteered": solutions(0), "vector": solutions(3)} | arms))
 
 
 def test_sweeps_over_one_folder_share_their_unsteered_arm_and_add_up(with_head, tmp_path, caplog):
@@ -108,11 +124,12 @@ def test_sweeps_over_one_folder_share_their_unsteered_arm_and_add_up(with_head, 
 def test_the_command_compares_the_prompt_with_choice_on_a_served_model(server, cli, with_head, tmp_path):
     def answer(body):
         lines = ["She has 2 * 4 = 8 pens.", "Let me check.", "So 8 / 4 = 2 bags.", "The answer is 8."]
-        if INSTRUCTIONS["verify"].more not in body["messages"][0]["content"]:
+        if INSTRUCTIONS["verify"].more not in body["prompt"]:
             del lines[1:3]
-        text = lines[len(body["messages"]) > 1] if "stop" in body else "\n".join(lines)
-        return server.says(*[text] * body.get("n", 1))
+        text = "\n".join(lines).removeprefix(started(body))
+        return {"choices": [{"text": text}] * body.get("n", 1)}
 
+    server.pose_as("vLLM")
     server.answer = answer
     data = tmp_path / "questions.jsonl"
     data.write_text("".join(json.dumps({"question": t.question, "gold": t.gold}) + "\n" for t in QUESTIONS))
@@ -120,7 +137,7 @@ def test_the_command_compares_the_prompt_with_choice_on_a_served_model(server, c
     command += ["--judge", with_head, "--moves", "verify", "--strengths", "1"]
     status, found, _ = cli(*command, "--json")
     assert status == 0 and [arm["method"] for arm in found["arms"]] == ["unsteered", "prompt", "choice"]
-    assert [arm["measures"]["steps_by_rules"]["value"] for arm in found["arms"]] == [0, 0.5, 0]
+    assert [arm["measures"]["solutions_by_rules"]["value"] for arm in found["arms"]] == [0, 1, 0]
     assert [arm["measures"]["accuracy"]["value"] for arm in found["arms"]] == [0.5] * 3
     assert [arm["extra_tokens"] > 0 for arm in found["arms"]] == [False, False, True]
     requests = len(server.bodies)
@@ -135,6 +152,7 @@ def test_the_command_compares_the_prompt_with_choice_on_a_served_model(server, c
         ({"moves": "verify", "arms": "random"}, "random arm needs --directions"),
         ({"moves": "verify", "ask": "Check."}, "one sign"),
         ({"moves": "verify", "strengths": [float("nan")]}, "strengths is nan"),
+        ({"moves": "verify"}, "cannot go on exactly.*--arms prompt"),
         ({"directions": True}, "only a local model"),
     ],
 )
@@ -150,7 +168,7 @@ def test_a_panel_stays_empty_where_nothing_can_be_measured():
     without_gold = [replace(one, is_correct=None) for one in solutions(1)]
     arms = arms_of(unsteered=without_gold, vector=without_gold)
     figure = sweep_figure(ssae.Sweep("", "", 40, {}, "", arms, ()))
-    assert [bool(axes.containers) for axes in figure.axes] == [True, True, True, False, True, True]
+    assert [bool(axes.containers) for axes in figure.axes] == [True, True, True, False, True, True, True]
 
 
 def test_version_1_opens():

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -16,14 +16,17 @@ from ssae.checking.voting.vote_config import StepwiseConfig
 from ssae.checking.voting.votes import Accuracy, Vote, Voting
 from ssae.console import log
 from ssae.files import digest
-from ssae.llm import LLM, Decoding
+from ssae.llm import LLM, Decoding, Reply
 from ssae.llm.llm_config import SampleConfig
-from ssae.llm.prompts import Question, prompt_template
-from ssae.llm.stepping import Draft, Line, step_in, write_stepwise
+from ssae.llm.prompts import STOP, Question, prompt_template
+from ssae.llm.stepping import Draft, step_in, write_stepwise
 from ssae.traces import Step, Trace, extract_answer, group_answers, make_trace, question_hash, same_answer
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.calculations.arithmetic import calculations
 from ssae.traces.calculations.expressions import NUMBER, value_of
+from ssae.traces.steps.markup import regions
+
+_CHAT_STEPS, _PLAIN_STEPS = 2048, 24
 
 
 @dataclass
@@ -31,9 +34,15 @@ class _Path(Draft):
     question: Question
     tau: float
 
+    def add(self, line: Reply) -> None:
+        super().add(line)
+        self.has_ended |= self.has_concluded
+
     @property
     def answer(self) -> str | None:
-        return extract_answer("\n".join(self.steps)) if self.has_ended else None
+        """A solution that was cut off, or ended while it was thinking, has none."""
+        is_whole = not self.cut_off and not regions(self.text)[-1].thinking
+        return extract_answer(self.text) if is_whole else None
 
 
 def _result(step: str) -> Hashable:
@@ -103,6 +112,9 @@ def vote_stepwise(
     scorer: Scorer,
 ) -> Voting:
     """Each question is solved twice: under `tau`, and under 0. While they agree, they share samples."""
+    llm.require_continuing()
+    config = replace(config, max_steps=config.max_steps or (_CHAT_STEPS if llm.chat else _PLAIN_STEPS))
+    assert config.max_steps is not None
     is_default, notes = tau is None, []
     if tau is None:
         tau, note = default_tau(scorer.checker)
@@ -116,7 +128,7 @@ def vote_stepwise(
     ]
     scored = 0
 
-    def choose(paths: Sequence[_Path], pools: list[list[Line]]) -> list[Line]:
+    def choose(paths: Sequence[_Path], pools: list[list[Reply]]) -> list[Reply]:
         nonlocal scored
         choices = [[line.text for line in pool] for pool in pools]
         scores = _log_scores(paths, [list(map(step_in, lines)) for lines in choices], scorer)
@@ -124,10 +136,15 @@ def vote_stepwise(
         winners = map(elect, choices, scores, [path.tau for path in paths])
         return [pool[texts.index(won)] for pool, texts, won in zip(pools, choices, winners, strict=True)]
 
-    decoding = Decoding(config.step_tokens, sampling.temperature, sampling.top_p, sampling.seed)
+    decoding = Decoding(
+        config.step_tokens, sampling.temperature, sampling.top_p, sampling.seed, STOP if before else ()
+    )
     paths = [path for pair in pairs for path in pair]
     write_stepwise(llm, paths, decoding, choose, samples=sampling.samples, max_steps=config.max_steps)
 
+    if unfinished := sum(any(path.cut_off for path in pair) for pair in pairs):
+        notes.append(f"Questions with a solution that was cut off, and so has no answer: {unfinished}.")
+        log.warning("%s", notes[-1])
     if is_default and tau and (count := _leave_unfamiliar_to_majority(pairs, scorer)):
         notes.append(UNFAMILIAR.format(count=count))
         log.warning("%s", notes[-1])
@@ -145,6 +162,8 @@ def vote_stepwise(
         hashes = np.array([question_hash(vote.question) for vote in known], np.uint64)
         found = compared(outcomes, hashes, {"probe-guided": (f"tau {tau:g}",)}, {})
         accuracy = Accuracy(len(known), (sampling.samples,), found)
-    settings = asdict(sampling) | asdict(config) | {"tau": tau, "llm": llm.name}
+    settings = asdict(sampling) | asdict(config) | asdict(llm.config.chat) | llm.conditions
+    settings |= {"tau": tau, "llm": llm.name}
+    llm.end_job()
     model = scorer.checker.model if scored else None
     return Voting(model, settings, __version__, scored, accuracy, tuple(votes), notes=tuple(notes))

@@ -36,7 +36,8 @@ class VoteConfig:
 class StepwiseConfig:
     """Voting step by step, with --llm."""
 
-    max_steps: Count = 24
-    """A solution that has not ended after so many steps has no answer."""
+    max_steps: Count | None = None
+    """A solution that has not ended after so many steps has no answer. By default 2048, which leaves room to
+    think, or 24 in the plain style."""
     step_tokens: Count = 128
     """A sampled step is cut off here."""

@@ -1,48 +1,34 @@
 """A transformers model on this machine. Its weights are loaded when the first reply has to be written."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from ssae.backbone.chat_template import Chat
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.language_model import LLM, Decoding, Job, Prompt, Written
-from ssae.llm.llm_config import LLMConfig
+from ssae.llm.llm_config import CHAT_ONLY, LLMConfig
 from ssae.llm.local.tokens import Codec, Encoded
 
 if TYPE_CHECKING:
+    from ssae.llm.local.writer import Request
     from ssae.llm.steering import Steering
 
 # Prompts are sorted by length within this many batches, so that they still finish roughly in order.
 _BATCHES_SORTED = 32
-# Reading a batch's prompts takes one pass, whose memory this bounds.
-_PROMPT_TOKENS_PER_BATCH = 16384
 _MODEL_FILES = (".safetensors", ".bin", ".model", ".jinja")
 
 
-class _Wanted(NamedTuple):
-    prompt: Prompt
-    number: int
-    encoded: Encoded
-    started: int
-
-
-def _batches(wanted: list[_Wanted], size: int) -> Iterator[list[_Wanted]]:
-    span = size * _BATCHES_SORTED
-    for first in range(0, len(wanted), span):
-        batch: list[_Wanted] = []
-        # Longest first, so that a lack of memory shows at once.
-        for one in sorted(wanted[first : first + span], key=lambda one: -len(one.encoded.ids)):
-            prompts = len({other.prompt for other in (*batch, one)})
-            is_long = prompts > 1 and prompts * len(batch[0].encoded.ids) > _PROMPT_TOKENS_PER_BATCH
-            if len(batch) == size or is_long:
-                yield batch
-                batch = []
-            batch.append(one)
-        yield batch
+def _by_length(requests: list["Request"], span: int) -> list["Request"]:
+    """Longest first within each `span`, so that little is padding and a lack of memory shows at once."""
+    ordered = []
+    for first in range(0, len(requests), span):
+        ordered += sorted(requests[first : first + span], key=lambda request: -len(request.prompt))
+    return ordered
 
 
 def _folder_digest(folder: Path) -> str:
@@ -77,7 +63,7 @@ class LocalLLM(LLM):
             return Path(hf_hub_download(self.name, "config.json")).parent.name
 
     def _identity(self) -> Any:
-        return [self._source, self.revision, *["int8"] * self._config.llm_int8]
+        return [self._source, self.revision, self.config.llm_int8]
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -89,10 +75,19 @@ class LocalLLM(LLM):
 
     @property
     def chat(self) -> bool:
-        style = self._config.llm_style
+        style = self.config.llm_style
         if style == "chat" and not self._tokenizer.chat_template:
             raise SSAEError(f"{self.name!r} has no chat template. Leave out --llm-style chat.")
-        return style != "plain" and bool(self._tokenizer.chat_template)
+        is_chat = style != "plain" and bool(self._tokenizer.chat_template)
+        if is_chat:
+            self.config.chat.require_switches(self._tokenizer)
+        elif self.config.chat != Chat():
+            raise SSAEError(f"{self.name!r} has no chat template. {CHAT_ONLY}")
+        return is_chat
+
+    @cached_property
+    def codec(self) -> Codec:
+        return Codec(self._tokenizer, self.config.chat if self.chat else None)
 
     @cached_property
     def _model(self) -> Any:
@@ -101,12 +96,12 @@ class LocalLLM(LLM):
         from ssae.llm.intervention import weight_signs
         from ssae.llm.local.int8 import in_8_bits
 
-        device = choose_device("cpu" if self._config.llm_int8 else self._device)
-        dtype = "auto" if self._config.llm_int8 else choose_dtype(self._dtype, device)
+        device = choose_device("cpu" if self.config.llm_int8 else self._device)
+        dtype = "auto" if self.config.llm_int8 else choose_dtype(self._dtype, device)
         commit = None if self._folder else self.revision
         with self._loading():
-            model = load_whole(self._source, repr(self.name), revision=commit, dtype=dtype).to(device)
-        if not self._config.llm_int8:
+            model = load_whole(self._source, repr(self.name), revision=commit, dtype=dtype, device_map=device)
+        if not self.config.llm_int8:
             return model
         with suppress(SSAEError):  # A model that cannot be steered can still write.
             self.signs = weight_signs(model)
@@ -118,7 +113,10 @@ class LocalLLM(LLM):
 
     def room(self, prompt: Prompt) -> int:
         """How many tokens the model's window has left after `prompt`."""
-        return self._window - len(Codec(self._tokenizer, self.chat).encode(prompt).ids)
+        return self._window - len(self.codec.encode(prompt).ids)
+
+    def has_room(self, prompt: Prompt) -> bool:
+        return self.room(prompt) > 0
 
     def loaded(self) -> tuple[Any, Any]:
         """The transformers model and its tokenizer."""
@@ -140,35 +138,33 @@ class LocalLLM(LLM):
         if steering:
             require_target(steering.model, self.signs, self.name)
             intervention = Intervention(self._model, self._tokenizer, steering) if steering.parts else None
-        codec = Codec(self._tokenizer, self.chat)
-        window = self._window
-        wanted = []
+        wanted: dict[Request, tuple[Prompt, int, str]] = {}
         for prompt, numbers in jobs:
-            encoded = codec.encode(prompt)
-            if not 0 < len(encoded.ids) < window:
-                raise SSAEError(
-                    f"The prompt that ends {prompt.text[-60:]!r} has {len(encoded.ids):,} tokens, and "
-                    f"{self.name!r} takes from 1 to {window - 1:,}. Change it, or use another model."
-                )
-            asked = codec.encode(Prompt(prompt.text)) if intervention and prompt.start else encoded
-            started = max(len(encoded.ids) - len(asked.ids), 0)
-            wanted += [_Wanted(prompt, number, encoded, started) for number in numbers]
-        writer = Writer(self._model, codec, decoding, intervention)
-        for batch in _batches(wanted, self._config.llm_batch_size):
-            requests = [
-                Request(
-                    ids, decoding.seed_of(prompt, n), min(decoding.max_tokens, window - len(ids)), started
-                )
-                for prompt, n, (ids, _), started in batch
-            ]
-            for index, reply in writer.replies(requests):
-                prompt, number, encoded, _ = batch[index]
-                yield prompt, number, reply._replace(text=encoded.opening + reply.text)
+            ids, opening = self._encoded(prompt)
+            started = len(ids) - len(self.codec.encode(Prompt(prompt.text)).ids) if prompt.start else 0
+            limit = min(decoding.max_tokens, self._window - len(ids))
+            for number in numbers:
+                request = Request(ids, decoding.seed_of(prompt, number), limit, max(started, 0))
+                wanted[request] = prompt, number, opening
+        size = self.config.llm_batch_size
+        writer = Writer(self._model, self.codec, decoding, size, intervention)
+        for request, reply in writer.replies(_by_length(list(wanted), size * _BATCHES_SORTED)):
+            prompt, number, opening = wanted[request]
+            yield prompt, number, reply._replace(text=opening + reply.text)
+
+    def _encoded(self, prompt: Prompt) -> Encoded:
+        encoded = self.codec.encode(prompt)
+        if not 0 < len(encoded.ids) < self._window:
+            raise SSAEError(
+                f"The prompt that ends {prompt.text[-60:]!r} has {len(encoded.ids):,} tokens, and "
+                f"{self.name!r} takes from 1 to {self._window - 1:,}. Change it, or use another model."
+            )
+        return encoded
 
 
 class _SteeredLLM(LLM):
     def __init__(self, plain: LocalLLM, steering: "Steering") -> None:
-        super().__init__(plain.name, plain._config, None)
+        super().__init__(plain.name, plain.config, None)
         self._plain, self._steering, self._cache = plain, steering, plain._cache
 
     @property
@@ -179,8 +175,12 @@ class _SteeredLLM(LLM):
     def revision(self) -> str:
         return self._plain.revision
 
+    def has_room(self, prompt: Prompt) -> bool:
+        return self._plain.has_room(prompt)
+
     def _identity(self) -> Any:
-        return [*self._plain._identity(), *[self._steering.record] * bool(self._steering.parts)]
+        plain = self._plain._identity()
+        return [*plain, self._steering.record] if self._steering.parts else plain
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
         return self._plain._write(jobs, decoding, self._steering)

@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ssae.backbone.chat_template import Chat, before_reply, think_tags
 from ssae.llm.language_model import Prompt
 
 _TAG = re.compile(r"[<\[]\S+[>\]]")
-_OPEN_THOUGHT = re.compile(r"<think>\s*\Z")
 # It marks where a prompt is cut apart. Being random, it is in no user's text.
 _CUT = uuid.uuid4().hex
 
@@ -27,30 +27,32 @@ def _any_of(tokens: Sequence[str]) -> re.Pattern[str]:
 class Codec:
     """A tokenizer that keeps users' text apart from control tokens. With `chat`, it applies its template."""
 
-    def __init__(self, tokenizer: Any, chat: bool) -> None:
-        self._tokenizer, self._chat = tokenizer, chat
+    def __init__(self, tokenizer: Any, chat: Chat | None = None) -> None:
+        self._tokenizer = tokenizer
         self.vocabulary = len(tokenizer)
         """Some heads have spare rows past this many, which stand for no text."""
-        added = tokenizer.added_tokens_decoder.values()
-        special = [token.content for token in added if token.special]
-        self._special = _any_of(special)
         # Tags such as <tool_call> steer a model too, though its tokenizer does not call them special.
-        self._control = _any_of(special + [token.content for token in added if _TAG.fullmatch(token.content)])
+        added = tokenizer.added_tokens_decoder.values()
+        self._control = _any_of([one.content for one in added if one.special or _TAG.fullmatch(one.content)])
+        self._end = _any_of([tokenizer.eos_token] if tokenizer.eos_token else [])
+        self._chat = chat
+        self.tags = think_tags(tokenizer)
+
+    def as_text(self, text: str) -> str:
+        """A user's `text`, marked so that `encode` finds no control token in it."""
+        return self._control.sub(rf"\g<0>{_CUT}", text)
 
     def encode(self, prompt: Prompt) -> Encoded:
-        """Only the chat template writes control tokens.
+        """Only the chat template and the model itself write control tokens.
 
-        Where the prompt spells one, the text is cut inside it and the pieces are tokenised apart. Any other
-        prompt is tokenised whole, as in the model's training.
+        Where the user's message spells one, the text is cut inside it and the pieces are tokenised apart. The
+        started reply is the model's own, and keeps those that open and close its thinking. Its end token
+        would have ended it, so that one is text.
         """
-        text, opening = self._control.sub(rf"\g<0>{_CUT}", prompt.text), ""
+        text, opening = self.as_text(prompt.text), ""
         if self._chat:
-            text = self._tokenizer.apply_chat_template(
-                [{"role": "user", "content": text}], add_generation_prompt=True, tokenize=False
-            )
-            if thought := _OPEN_THOUGHT.search(text):
-                text, opening = text[: thought.start()], "" if prompt.start else thought[0]
-        pieces = (text + opening + self._special.sub(rf"\g<0>{_CUT}", prompt.start)).split(_CUT)
+            text, opening = before_reply(self._chat.prompt(self._tokenizer, text), prompt.start)
+        pieces = (text + self._end.sub(rf"\g<0>{_CUT}", prompt.start)).split(_CUT)
         ids = [token for piece in pieces for token in self._ids(piece, special=False)]
         bos = self._tokenizer.bos_token_id
         if not self._chat and bos is not None and (not ids or self._ids("a", special=True)[0] == bos):

@@ -1,70 +1,228 @@
-"""A local model's replies to one batch of prompts."""
+"""A local model's replies, written side by side.
 
+Equal prompts are read once, and so is an opening that all of them have, such as worked examples. A reply that
+ends leaves its row to one that waits. If memory runs out, the replies under way are read again in a smaller
+batch. Each reply has its own random draws, so none of this changes what is written.
+"""
+
+import gc
 import random
+import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from itertools import groupby, islice, takewhile
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ssae.backbone.next_token import choose, write
-from ssae.errors import SSAEError
+from ssae.backbone.key_values import Rows
+from ssae.backbone.next_token import choose
+from ssae.console import log
+from ssae.errors import SSAEError, is_out_of_memory
 from ssae.llm.intervention import Intervention
 from ssae.llm.language_model import Decoding, Reply
-from ssae.llm.local.batch import Batch
 from ssae.llm.local.tokens import Codec
 
+# Reading prompts takes one pass, whose memory this bounds.
+_PROMPT_TOKENS_AT_ONCE = 16384
+# A shorter common opening saves less than its extra pass costs.
+_WORTH_SHARING = 16
+# Refilling takes a pass and copies the cache, so it waits until this share of the rows is free.
+_WORTH_REFILLING = 1 / 8
+# A reply is cut off once so many tokens in a row repeat a stretch of at most so many.
+_LOOP_TOKENS, _LONGEST_PERIOD = 1024, 256
+_WHOLE_LINE = re.compile(r"\S.*\n")
 
-class Request(NamedTuple):
-    """One reply to write."""
+
+@dataclass(eq=False)
+class Request:
+    """One reply to write, and its tokens so far."""
 
     prompt: list[int]
     seed: int
     max_tokens: int
     started: int = 0
     """How many of the prompt's last tokens are the start of the reply."""
+    tokens: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._draws = random.Random(self.seed)
+        self.draw = self._draws.random()
+        """The uniform number that picks the next token."""
+
+    def add(self, token: int) -> None:
+        self.tokens.append(token)
+        self.draw = self._draws.random()
+
+    @property
+    def given(self) -> tuple[tuple[int, ...], int]:
+        """All tokens so far, and how many of them are the reply."""
+        return (*self.prompt, *self.tokens), self.started + len(self.tokens)
 
 
-@dataclass(frozen=True)
+def _is_stuck(tokens: list[int]) -> bool:
+    if len(tokens) < _LOOP_TOKENS or len(tokens) % _LONGEST_PERIOD:
+        return False
+    tail = tokens[-_LOOP_TOKENS:]
+    return any(tail[period:] == tail[:-period] for period in range(1, _LONGEST_PERIOD + 1))
+
+
+class _UnderWay:
+    """Requests whose prompts have been read, in the order of their rows, with their next `logits`."""
+
+    @torch.inference_mode()
+    def __init__(self, model: Any, intervention: Intervention | None, requests: list[Request]) -> None:
+        self._model, self._intervention, self.requests = model, intervention, requests
+        self.rows = Rows(model)
+        given = [request.given for request in requests]
+        distinct = list(dict.fromkeys(given))
+        # Steering starts at a prompt's last token, so that and the reply are never shared.
+        shared = self._read_opening(
+            [ids[: -1 - (written if intervention else 0)] for ids, written in distinct]
+        )
+        self._read([ids[shared:] for ids, _ in distinct], [written for _, written in distinct])
+        copies = [distinct.index(one) for one in given]
+        self.rows.select(copies)
+        self.logits = self.logits[copies]
+
+    def _read_opening(self, prompts: Sequence[Sequence[int]]) -> int:
+        """Read the tokens that all `prompts` start with, if that is exact and pays, and say how many."""
+        columns = zip(*prompts, strict=False)
+        shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
+        if len(prompts) == 1 or shared < _WORTH_SHARING:
+            return 0
+        self._read([prompts[0][:shared]], [-1])
+        if not self.rows.ignores_padding:
+            self.rows = Rows(self._model)
+            return 0
+        self.rows.select([0] * len(prompts))
+        return shared
+
+    def _read(self, tokens: Sequence[Sequence[int]], written: Sequence[int]) -> None:
+        """`written` counts the tokens of each reply, these included. Before a prompt ends it is -1."""
+        ids, intervention = self.rows.padded(tokens), self._intervention
+        if intervention:
+            intervention.aim(self.rows.followed_by(ids), ids.new_tensor(written), ids.shape[1])
+        with intervention.active() if intervention else nullcontext():
+            self.logits: Tensor = self.rows.read(ids).logits[:, -1].float()
+
+    @torch.inference_mode()
+    def join(self, other: "_UnderWay") -> None:
+        self.rows.join(other.rows)
+        self.requests, self.logits = self.requests + other.requests, torch.cat([self.logits, other.logits])
+
+    @torch.inference_mode()
+    def go_on(self, live: Sequence[Request]) -> None:
+        """Read the newest token of each of `live`. The other requests leave."""
+        is_live = [request in live for request in self.requests]
+        # The last rows take the places of those that ended, so that the others' caches stay put.
+        late = [row for row in range(len(live), len(is_live)) if is_live[row]]
+        rows = [row if is_live[row] else late.pop() for row in range(len(live))]
+        self.rows.select(rows)
+        self.requests = [self.requests[row] for row in rows]
+        written = [request.started + len(request.tokens) for request in self.requests]
+        self._read([request.tokens[-1:] for request in self.requests], written)
+
+
+def _admit(waiting: deque[Request], free: int, is_empty: bool) -> list[Request]:
+    """Take the next requests that fit in `free` rows, and whose prompts one pass can read."""
+    taken: list[Request] = []
+    longest = 0
+    next_up = islice(waiting, free + 1)
+    for count, ((ids, _), group) in enumerate(groupby(next_up, lambda request: request.given), 1):
+        alike, longest = list(group), max(longest, len(ids))
+        # The requests of a long prompt wait for each other, since it would otherwise be read again.
+        would_reread = len(taken) + len(alike) > free and len(ids) > alike[0].max_tokens
+        is_too_long = count * longest > _PROMPT_TOKENS_AT_ONCE
+        if (taken and is_too_long) or (would_reread and (taken or not is_empty)):
+            break
+        taken += alike[: free - len(taken)]
+    return [waiting.popleft() for _ in taken]
+
+
+@dataclass
 class Writer:
     model: Any
     codec: Codec
     decoding: Decoding
+    batch_size: int
+    """The most rows. It shrinks when memory runs out."""
     intervention: Intervention | None = None
 
-    def replies(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
-        """Yield each request's index and its reply, as soon as that ends."""
-        decoding, ends = self.decoding, self.codec.end_tokens(self.model)
-        generators = [random.Random(request.seed) for request in requests]
+    def replies(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
+        """Yield each request with its reply, as soon as that ends."""
+        waiting, live = deque(requests), list[Request]()
+        while waiting:
+            try:
+                yield from self._write(waiting, live)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(live) == 1:
+                    raise SSAEError(
+                        "The device ran out of memory for a single reply. Lower --max-tokens, give --dtype "
+                        "bfloat16, or serve the model and give --llm-url."
+                    ) from None
+            if live:
+                self.batch_size = len(live) // 2
+                log.info("Memory ran out, so the batch shrinks to %d replies.", self.batch_size)
+                waiting.extendleft(reversed(live))
+                live.clear()
+                gc.collect()  # The error's frames held the cache.
 
-        def next_tokens(tokens: Tensor | None, live: Tensor) -> Tensor:
-            logits = batch.next_logits(tokens, live)[:, : self.codec.vocabulary]
-            if not logits.amax(1).isfinite().all():
-                raise SSAEError("The language model's logits are not finite. Try --dtype float32.")
-            draws = logits.new_tensor([generators[index].random() for index in live.tolist()])
-            return choose(logits, draws, decoding.temperature, decoding.top_p)
+    def _write(self, waiting: deque[Request], live: list[Request]) -> Iterator[tuple[Request, Reply]]:
+        """Write until nothing is `waiting`. `live` always has the requests that are under way."""
+        ends = self.codec.end_tokens(self.model)
+        batch: _UnderWay | None = None
+        while waiting or batch:
+            free = self.batch_size - len(live)
+            has_room = batch is None or (
+                batch.rows.ignores_padding and free >= _WORTH_REFILLING * self.batch_size
+            )
+            if has_room and (admitted := _admit(waiting, free, is_empty=batch is None)):
+                live += admitted
+                if batch:
+                    batch.join(_UnderWay(self.model, self.intervention, admitted))
+                else:
+                    batch = _UnderWay(self.model, self.intervention, admitted)
+                continue
+            assert batch is not None
+            for request, token in zip(batch.requests, self._next_tokens(batch), strict=True):
+                request.add(token)
+                if token in ends or self._is_to_stop(request):
+                    live.remove(request)
+                    yield request, self._reply(request, cut_off=token not in ends)
+            if live:
+                batch.go_on(live)
+            else:
+                batch = None
 
-        def has_ended(index: int, ids: list[int]) -> bool:
-            prompt, _, max_tokens, _ = requests[index]
-            return ids[-1] in ends or len(ids) >= max_tokens or self._has_stop_string(prompt, ids)
+    def _next_tokens(self, batch: _UnderWay) -> list[int]:
+        logits = batch.logits[:, : self.codec.vocabulary]
+        if not logits.amax(1).isfinite().all():
+            raise SSAEError("The language model's logits are not finite. Try --dtype float32.")
+        draws = logits.new_tensor([request.draw for request in batch.requests])
+        return choose(logits, draws, self.decoding.temperature, self.decoding.top_p).tolist()
 
-        try:
-            prompts, _, _, started = zip(*requests, strict=True)
-            batch = Batch(self.model, prompts, self.intervention, started)
-            for index, ids in write(len(requests), next_tokens, has_ended, self.model.device):
-                cut_off = ids[-1] not in ends
-                text = self.codec.decode(ids if cut_off else ids[:-1], requests[index].prompt)
-                yield index, decoding.ended(text, cut_off)
-        except torch.OutOfMemoryError:
-            raise SSAEError(
-                f"The device ran out of memory for {len(requests)} replies at once. Lower --llm-batch-size."
-            ) from None
-
-    def _has_stop_string(self, prompt: list[int], ids: list[int]) -> bool:
-        if not self.decoding.stop:
+    def _is_to_stop(self, request: Request) -> bool:
+        tokens, stops = request.tokens, self.decoding.stop
+        if len(tokens) >= request.max_tokens or _is_stuck(tokens):
+            return True
+        if self.decoding.one_line and "\n" in self._last_text(request, 1):
+            return bool(_WHOLE_LINE.search(self._last_text(request, len(tokens))))
+        if not stops:
             return False
         # No token is shorter than a byte, so a new stop string lies within the last few.
-        longest = max(len(stop.encode()) for stop in self.decoding.stop)
-        tail = self.codec.decode(ids[-longest:], prompt + ids[:-longest])
-        return any(stop in tail for stop in self.decoding.stop)
+        tail = self._last_text(request, max(len(stop.encode()) for stop in stops))
+        return any(stop in tail for stop in stops)
+
+    def _last_text(self, request: Request, count: int) -> str:
+        """The text of the reply's last `count` tokens."""
+        return self.codec.decode(request.tokens[-count:], request.tokens[:-count] or request.prompt)
+
+    def _reply(self, request: Request, cut_off: bool) -> Reply:
+        text = self.codec.decode(request.tokens if cut_off else request.tokens[:-1], request.prompt)
+        return self.decoding.ended(text, cut_off)

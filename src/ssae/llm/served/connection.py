@@ -16,15 +16,23 @@ import openai
 
 from ssae.console import log
 from ssae.errors import SSAEError, first_line
-from ssae.llm.llm_config import USUAL_KEY_VARIABLE, LLMConfig
+from ssae.llm.llm_config import LLMConfig
 
 # Shorter keys are stand-ins such as "none", which a reply may hold by chance.
 _REAL_KEY = 16
 # The client adds headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and others, meant for another server.
 _SENT_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
+# Where llama-server and Ollama put a completion on their own routes.
+_OWN_COMPLETIONS = {"stop_type", "done_reason"}
+# It tells `send` that a request asks for no completion, and is not sent on.
+_LOOK_UP = "x-look-up"
 _RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
-_NO_CREDIT, _BAD_GATEWAY = 402, 502
-_CHECK_KEY = "Check the key in the environment variable that --llm-key-variable names."
+_NO_CREDIT, _NOT_FOUND, _BAD_GATEWAY = 402, 404, 502
+_CHECK_KEY = (
+    "Put the server's key in an environment variable, and name that with --llm-key-variable. "
+    "Otherwise OPENAI_API_KEY goes to OpenAI, and no key to any other server."
+)
+_OPENAI = re.compile(r"https://(?:[a-z]{2}\.)?api\.openai\.com(?::443)?", re.I)  # Some regions have a host.
 _CHECK_URL = "Check --llm-url, which usually ends in /v1, and the model's name in --llm."
 _ADD_CREDIT = "The account has no credit left. Add some, then run the same command again."
 _TRY_LATER = "Check the server, lower --llm-concurrency or raise --llm-timeout; then run the command again."
@@ -49,10 +57,14 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-def _key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip() if variable else ""
+def key_for(address: "Address", variable: str | None) -> str:
+    """The key to send, or an empty text. Unless a `variable` is named, OpenAI's goes to OpenAI alone."""
+    if variable is None:
+        key = os.environ.get("OPENAI_API_KEY", "").strip() if address.is_openai else ""
+    else:
+        key = os.environ.get(variable, "").strip() if variable else ""
     # The messages leave the name out, since people give the key in its place.
-    if not key and variable not in ("", USUAL_KEY_VARIABLE):
+    if variable and not key:
         raise SSAEError("The variable that --llm-key-variable names is not set. Give its name, not the key.")
     if not re.fullmatch("[!-~]*", key):
         raise SSAEError(f"The key holds a space or a character that no key has. {_CHECK_KEY}")
@@ -72,7 +84,10 @@ class Address:
             raise SSAEError("--llm-url is not an HTTP URL. Give one such as http://localhost:8000/v1.")
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self.path = re.sub(r"(?:/chat)?/completions$", "", parts.path.rstrip("/"))
+        self.root = self.path.removesuffix("/v1")
+        """Where the server's own routes start, beside OpenAI's."""
         self.query = parts.query
+        self.is_openai = bool(_OPENAI.fullmatch(self.origin))
         self.is_loopback = _is_loopback(parts.hostname or "")
         login = unquote(parts.username or ""), unquote(parts.password or "")
         self.login = login if any(login) else None
@@ -96,6 +111,8 @@ def _error_in(answer: Any) -> Any:
 
     Gateways such as OpenRouter send status 200 first, and then put an error in the body or in a choice.
     """
+    if isinstance(answer, dict) and answer.keys() & _OWN_COMPLETIONS and not answer.get("error"):
+        return None
     choices = answer.get("choices") if isinstance(answer, dict) else None
     if not (isinstance(choices, list) and choices and all(isinstance(choice, dict) for choice in choices)):
         return (isinstance(answer, dict) and answer.get("error")) or answer or "no completion"
@@ -103,6 +120,11 @@ def _error_in(answer: Any) -> Any:
         if part.get("error") or str(part.get("finish_reason")).lower() in ("error", "abort"):
             return part.get("error") or f"the reply ended with the finish reason {part['finish_reason']}"
     return None
+
+
+def _may_pass(status: int) -> bool:
+    """Whether a fault is one that the client tries again after."""
+    return status in (408, 409, 429) or status >= 500
 
 
 def _true_status(status: int, error: Any, choices_asked: int) -> int:
@@ -120,7 +142,7 @@ class Connection(httpx2.Client):
     """The connections of one job, which its threads share. The `openai` client sends each try through it."""
 
     def __init__(self, address: Address, config: LLMConfig) -> None:
-        key = _key(config.llm_key_variable)
+        key = key_for(address, config.llm_key_variable)
         super().__init__(
             verify=_tls(),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=config.llm_concurrency),
@@ -149,14 +171,32 @@ class Connection(httpx2.Client):
         self.close()
         logging.getLogger("httpx2").removeFilter(self._censor)
 
-    def complete(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
-        """The server's answer to `body`, which has at least one choice and no error."""
+    def complete(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        """The server's answer to `body`, which has at least one completion and no error."""
+        response = self._request(path, body, {})
+        if not response.is_success:
+            raise self._explained(response)
+        return response.json()
+
+    def look_up(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The answer of a route that a server may lack, or else nothing. Without a `body` it is a GET."""
+        response = self._request(path, body, {_LOOK_UP: "1"})
+        if _may_pass(response.status_code):
+            raise self._explained(response)
+        answer = _parsed(response.text)
+        return answer if response.is_success and isinstance(answer, dict) else {}
+
+    def _request(self, path: str, body: dict[str, Any] | None, headers: dict[str, str]) -> httpx2.Response:
         address = self._address
-        url = f"{address.origin}{address.path}/{route}" + (f"?{address.query}" if address.query else "")
+        url = f"{address.origin}{path}" + (f"?{address.query}" if address.query else "")
+        options: Any = {"headers": headers}
         try:
-            return self._client.post(url, content=json.dumps(body).encode(), cast_to=httpx2.Response).json()
+            if body is None:
+                return self._client.get(url, cast_to=httpx2.Response, options=options)
+            content = json.dumps(body).encode()
+            return self._client.post(url, content=content, cast_to=httpx2.Response, options=options)
         except openai.APIStatusError as error:
-            raise self._explained(error.response) from None
+            return error.response
         except openai.APITimeoutError:
             fault = f"did not answer within {self._seconds:g} seconds"
         except openai.APIConnectionError as error:
@@ -167,13 +207,18 @@ class Connection(httpx2.Client):
         """Make one try. The response has no key in its text, and an error in its text shows in its status."""
         if self.has_failed:
             raise SSAEError("The job was stopped.")
+        is_look_up = _LOOK_UP in request.headers
         for name in set(request.headers) - _SENT_HEADERS:
             del request.headers[name]
         if self._key:
             request.headers["Authorization"] = f"Bearer {self._key}"
         response, text = self._exchange(request)
-        choices_asked = json.loads(request.content).get("n", 1)
-        status = _true_status(response.status_code, _error_in(_parsed(text)), choices_asked)
+        if is_look_up:
+            # A server may fail on a route that it only pretends to have.
+            status = _NOT_FOUND if response.status_code in (500, 501) else response.status_code
+        else:
+            choices_asked = json.loads(request.content).get("n", 1)
+            status = _true_status(response.status_code, _error_in(_parsed(text)), choices_asked)
         headers = {name: response.headers[name] for name in _RETRY_HEADERS if name in response.headers}
         return httpx2.Response(status, headers=headers, text=text, request=request)
 
@@ -207,7 +252,7 @@ class Connection(httpx2.Client):
         fault = f"{self._address.origin} answered {status} ({reason})."
         if status in (400, 422):
             return RefusedError(f"{fault} Check --llm, --llm-style and the token limit.", reason)
-        if status not in (408, 409, 429) and status < 500:
+        if not _may_pass(status):
             return SSAEError(f"{fault} {_MENDS.get(status, _CHECK_URL)}")
         if wait := response.headers.get("retry-after"):
             fault += f" It says when to try again: Retry-After {wait}."

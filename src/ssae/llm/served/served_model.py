@@ -4,45 +4,40 @@ import re
 import threading
 from collections import deque
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from ssae.backbone.chat_template import Chat, before_reply
 from ssae.console import log
 from ssae.errors import SSAEError
-from ssae.llm.language_model import LLM, Decoding, Job, Prompt, Reply, Written
+from ssae.llm.language_model import LLM, CannotContinueError, Decoding, Job, Prompt, Reply, Written
 from ssae.llm.llm_config import LLMConfig
 from ssae.llm.served.connection import Address, Connection, RefusedError
+from ssae.llm.served.dialects import Body, Dialect, Frame, find_dialect, is_unfinished
 from ssae.traces.files.chat import text_of
-from ssae.traces.steps.markup import regions
 
-_UNFINISHED = ("length", "max_tokens", "model_length", "content_filter")
-_MOST_CHOICES, _MOST_STOPS = 128, 4  # OpenAI's limits.
+_MOST_STOPS = 4  # OpenAI's limit.
 _DISPENSABLE = {
     "seed": "seed, so its samples cannot be repeated",
     "stop": "stop strings, so its replies are cut here after it has written them in full",
-    "temperature": "temperature of 0, so its replies are sampled and not greedy",
+    "top_p": "top_p, so it samples by its own rule",
+    "temperature": "temperature, so its replies are sampled at its own, and not greedy",
 }
+_NO_ROOM = re.compile(r"too large|maximum context|context (?:length|size)|max_model_len|_tokens.*(?:less|<=)")
 _OPENING, _CLOSING = "<think>\n", "\n</think>\n\n"
 
 
-def _reply(choice: dict[str, Any], prompt: Prompt, decoding: Decoding, repeats_start: bool) -> Reply:
-    """A choice as the text that the model wrote, with the think tags that a server may have taken out."""
+def _text(choice: Body) -> str:
+    """The text of a choice, with think tags around any thinking that the server has set apart."""
     try:
-        text = text_of(choice.get("message") or choice.get("text"), lambda what: None)
+        text = text_of(choice["message"], lambda what: None) if "message" in choice else choice.get("text")
     except SSAEError:  # It is a message with no text in it.
-        text = ""
-    if repeats_start and "message" in choice:
-        text = text.removeprefix(prompt.start)
-    opening = ""
-    if text.startswith(_OPENING):
-        # Thinking that nothing follows has not ended.
-        opening, text = _OPENING, text.removeprefix(_OPENING).removesuffix(_CLOSING)
-        # Servers also return the continuation of a started reply as reasoning, even after the thinking.
-        if prompt.start.strip() and (regions(prompt.start)[-1].thinking or _CLOSING not in text):
-            opening = ""
-    reply = decoding.ended(text, str(choice.get("finish_reason")).lower() in _UNFINISHED)
-    return reply._replace(text=opening + reply.text)
+        return ""
+    if "message" in choice and text.startswith(_OPENING):
+        return text.removesuffix(_CLOSING)  # Thinking that nothing follows has not ended.
+    return text or ""
 
 
 class ServedLLM(LLM):
@@ -53,35 +48,65 @@ class ServedLLM(LLM):
     def __init__(self, name: str, config: LLMConfig, cache_dir: Path | None) -> None:
         super().__init__(name, config, cache_dir)
         self._address = Address(config.llm_url or "")
-        self._most_choices = _MOST_CHOICES
+        self._most_choices = Dialect.most_choices
         self._limit_name = "max_tokens"
-        self._refused: set[str] = set()
+        self._refused: set[str] = set(Dialect.neutral) if self._address.is_openai else set()
+        self._has_met_window = False
 
     @property
     def chat(self) -> bool:
-        return self._config.llm_style != "plain"
+        return self.config.llm_style != "plain"
 
     @property
     def revision(self) -> None:
         return None
 
+    @cached_property
+    def _server(self) -> tuple[Dialect, Frame | None]:
+        """The kind of server, and what its template writes around a message, if it shows that."""
+        with Connection(self._address, self.config) as connection:
+            dialect = find_dialect(connection, self._address, self.name)
+            return dialect, dialect.frame(connection, self.config.chat) if self.chat else None
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """A setting that the server refused, or may have ignored, is None."""
+        dialect, frame = self._server
+        is_known = dialect.name and (frame or not self.chat)
+        filters = {name: 0 if is_known and name not in self._refused else None for name in ("top_k", "min_p")}
+        refused = sorted(self._refused & {"seed", "top_p", "temperature"})
+        found = {"server": dialect.name, "weights": dialect.weights, "refused": refused}
+        return filters | found | dict.fromkeys(refused)
+
     def _identity(self) -> Any:
-        return [self._address.origin, self._address.path, self.name]
+        dialect, frame = self._server
+        return [self._address.origin, self._address.path, self.name, dialect.weights, frame]
+
+    def require_continuing(self) -> None:
+        if self.chat and self._server[1] is None:
+            raise CannotContinueError(
+                f"{self._address.origin} does not show the prompt that its chat template writes, so it "
+                "cannot go on exactly from a started reply. Serve the model with vLLM, llama-server or "
+                "Ollama and give its own URL, or run it locally. For a base model, give --llm-style plain."
+            )
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
+        if decoding.one_line or any(job.prompt.start for job in jobs):
+            self.require_continuing()
+        self._most_choices = min(self._most_choices, self._server[0].most_choices)
         waiting, under_way = deque(jobs), 0
         failure: Exception | None = None
         results: SimpleQueue[tuple[Job, list[Reply] | Exception]] = SimpleQueue()
 
         def work(job: Job) -> None:
             try:
-                results.put((job, self._request(server, job, decoding)))
+                results.put((job, self._request(connection, job, decoding)))
             except Exception as error:
                 results.put((job, error))
 
-        with Connection(self._address, self._config) as server:
+        with Connection(self._address, self.config) as connection:
             while under_way or (waiting and not failure):
-                while waiting and not failure and under_way < self._config.llm_concurrency:
+                while waiting and not failure and under_way < self.config.llm_concurrency:
                     prompt, numbers = waiting.popleft()
                     most = self._most_choices
                     if numbers[most:]:
@@ -94,7 +119,7 @@ class ServedLLM(LLM):
                 if isinstance(result, Exception):
                     # Requests under way are paid for, so their replies are awaited and kept.
                     failure = failure or result
-                    server.has_failed = True
+                    connection.has_failed = True
                     continue
                 if numbers[len(result) :]:
                     waiting.appendleft(Job(prompt, numbers[len(result) :]))
@@ -104,54 +129,97 @@ class ServedLLM(LLM):
         if failure:
             raise failure
 
-    def _request(self, server: Connection, job: Job, decoding: Decoding) -> list[Reply]:
+    def _request(self, connection: Connection, job: Job, decoding: Decoding) -> list[Reply]:
         """Replies to the job's first numbers; none, if it must be asked for in another way."""
-        route, body = "chat/completions" if self.chat else "completions", self._body(job, decoding)
+        settings = self._settings(job, decoding)
+        limit_name = self._limit_name
         try:
-            answer = server.complete(route, body)
+            try:
+                return self._replies(
+                    connection, job.prompt, decoding, settings | {limit_name: decoding.max_tokens}
+                )
+            except RefusedError as error:
+                # A completion without a limit has 16 tokens on a server that follows OpenAI.
+                if not (_NO_ROOM.search(error.reason) and (self.chat or self._server[0].name)):
+                    raise
+            replies = self._replies(connection, job.prompt, decoding, settings)
         except RefusedError as error:
-            if self._adapt(body, error.reason):
+            if job.prompt.start and _NO_ROOM.search(error.reason):  # The reply has filled the window.
+                return [Reply("", cut_off=True)] * len(job.numbers)
+            if self._adapt(settings, limit_name, error.reason):
                 return []
+            if "temperature" in error.reason:
+                raise SSAEError(f"{error} Some reasoning models take only --temperature 1.") from None
             raise
-        # llama.cpp, the one server that reports timings, repeats the part of a message that it was given.
-        return [_reply(choice, job.prompt, decoding, "timings" in answer) for choice in answer["choices"]]
+        if not self._has_met_window:
+            self._has_met_window = True
+            log.info("The server has no room for %d tokens, so its own limit holds.", decoding.max_tokens)
+        return replies
 
-    def _body(self, job: Job, decoding: Decoding) -> dict[str, Any]:
-        body = {"model": self.name, **self._input(job.prompt), self._limit_name: decoding.max_tokens}
+    def _settings(self, job: Job, decoding: Decoding) -> Body:
+        """A request's settings but its limit, under OpenAI's names."""
+        dialect = self._server[0]
+        settings: Body = {"temperature": decoding.temperature}
         if decoding.temperature:
-            body |= {"temperature": decoding.temperature, "top_p": decoding.top_p}
-            if "seed" not in self._refused:
-                body["seed"] = decoding.seed_of(job.prompt, job.numbers[0])
-        elif "temperature" not in self._refused:
-            body["temperature"] = 0
+            settings |= {"top_p": decoding.top_p, "seed": decoding.seed_of(job.prompt, job.numbers[0])}
+        if decoding.temperature or dialect.name:  # A penalty on repetition changes a greedy reply too.
+            settings |= dialect.neutral
         if len(job.numbers) > 1:
-            body["n"] = len(job.numbers)
-        if decoding.stop and "stop" not in self._refused:
-            body["stop"] = decoding.stop[:_MOST_STOPS]  # `Decoding.ended` applies them all.
-        return body
+            settings["n"] = len(job.numbers)
+        # `Decoding.ended` applies all stop strings, whichever the server has.
+        if stops := dialect.line_stops if decoding.one_line else decoding.stop[:_MOST_STOPS]:
+            settings["stop"] = stops
+        return {name: value for name, value in settings.items() if name not in self._refused}
 
-    def _input(self, prompt: Prompt) -> dict[str, Any]:
-        if not self.chat:
-            return {"prompt": prompt.text + prompt.start}
-        messages = [{"role": "user", "content": prompt.text}]
-        if not prompt.start.strip():
-            return {"messages": messages}
-        messages.append({"role": "assistant", "content": prompt.start})
-        return {"messages": messages, "continue_final_message": True, "add_generation_prompt": False}
+    def _replies(
+        self, connection: Connection, prompt: Prompt, decoding: Decoding, settings: Body
+    ) -> list[Reply]:
+        dialect, frame = self._server
+        text, opening = before_reply(frame.around(prompt.text), prompt.start) if frame else (prompt.text, "")
+        if self.chat and not frame:
+            body = {"model": self.name, **_chat_input(self.config.chat, prompt.text), **settings}
+            choices = connection.complete(f"{self._address.path}/chat/completions", body)["choices"]
+        else:
+            choices = dialect.complete(connection, text + prompt.start, frame is not None, settings)
+        replies = []
+        for choice in choices:
+            if decoding.one_line:
+                reply = dialect.line(choice, _text(choice), prompt.start)
+            else:
+                reply = decoding.ended(_text(choice), is_unfinished(choice.get("finish_reason")))
+            replies.append(reply._replace(text=opening + reply.text))
+        return replies
 
-    def _adapt(self, body: dict[str, Any], reason: str) -> bool:
-        """Give up what the server may have refused in `body`. False if there is nothing left to give up."""
-        named = (name for name in _DISPENSABLE if name in body and name in reason)
-        # A temperature above 0 is the user's setting, and not ours to give up.
-        refused = next((name for name in named if name != "temperature" or not body[name]), None)
-        if "max_tokens" in body and re.search("supported.*max_completion_tokens", reason):
+    def _adapt(self, settings: Body, limit_name: str, reason: str) -> bool:
+        """Give up what the server may have refused in `settings`. False if nothing is left to give up."""
+        named = [name for name in _DISPENSABLE if name in settings and name in reason]
+        # A temperature is the user's setting, unless it asks for greedy replies or for none of its own.
+        if settings.get("temperature") not in (0, 1):
+            named = [name for name in named if name != "temperature"]
+        neutral = [name for name in self._server[0].neutral if name in settings]
+        blames_n = "n" in settings and re.search(r"\bn\b", reason)
+        if limit_name == "max_tokens" and re.search("supported.*max_completion_tokens", reason):
             self._limit_name = "max_completion_tokens"
-        elif refused and not ("n" in body and re.search(r"\bn\b", reason)):
-            if refused not in self._refused:
-                log.warning("%s takes no %s.", self._address.origin, _DISPENSABLE[refused])
-            self._refused.add(refused)
-        elif "n" in body:
-            self._most_choices = min(self._most_choices, body["n"] // 2)
+        elif refused := [name for name in neutral if name in reason]:
+            self._refused.update(refused)
+        elif named and not blames_n:
+            if named[0] not in self._refused:
+                log.warning("%s takes no %s.", self._address.origin, _DISPENSABLE[named[0]])
+            self._refused.add(named[0])
+        elif "n" in settings:
+            self._most_choices = min(self._most_choices, settings["n"] // 2)
+        elif neutral and not self._server[0].name:  # Some servers do not say which field they do not know.
+            self._refused.update(neutral)
         else:
             return False
         return True
+
+
+def _chat_input(chat: Chat, text: str) -> Body:
+    """OpenAI takes `reasoning_effort`, and servers of open models pass switches on to the template."""
+    body: Body = {"messages": chat.messages(text)}
+    if chat.reasoning_effort is not None:
+        body["reasoning_effort"] = chat.reasoning_effort
+    if chat.enable_thinking is not None:
+        body["chat_template_kwargs"] = chat.switches
+    return body

@@ -5,9 +5,11 @@ follows the solution, where the steered model should stay as it was. Each soluti
 and its keys and values are kept, so an update computes only the branches.
 """
 
+import inspect
 import random
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
+from ssae.backbone.key_values import KeyValueCache
 from ssae.backbone.loading import cache_name
 from ssae.backbone.sharing import Lineage, obstacle
 from ssae.llm import Prompt
@@ -28,6 +31,9 @@ _LIKELIEST = 32
 """The unsteered model's distribution is kept as so many tokens, and the rest as one."""
 _SEPARATOR_TOKENS = 2
 _TINY = 1e-6
+_SHARED_TOKENS, _REREAD_TOKENS = 4096, 1024
+"""So much of a solution is fitted on: where its keys and values are kept, and where it is read again."""
+_LOGITS_AT_ONCE = 256
 
 
 class Branch(NamedTuple):
@@ -71,19 +77,44 @@ class Brancher:
     def _ids(self, prompt: str, start: str) -> list[int]:
         return self.codec.encode(Prompt(prompt, start)).ids
 
+    def length(self, solution: Labelled) -> int:
+        return len(self._ids(self.prompt_of(solution.trace.question), solution.trace.text))
+
+    def obstacle(self, tokens: int) -> str | None:
+        """Why branches cannot share the keys and values of a solution this long. None if they can."""
+        return obstacle(self.model.config, tokens + self.gate.span + _SEPARATOR_TOKENS)
+
+    def shortened(self, solution: Labelled) -> Labelled:
+        """The solution's first steps, as many as are affordable, and at least one."""
+        trace, shows = solution
+        limit = _REREAD_TOKENS if self.obstacle(_SHARED_TOKENS) else _SHARED_TOKENS
+        if self.length(solution) <= limit:
+            return solution
+
+        def first(count: int) -> Labelled:
+            text = trace.text[: trace.steps[count - 1].end]
+            return Labelled(replace(trace, steps=trace.steps[:count], text=text, cut_off=True), shows[:count])
+
+        fitting = bisect_right(range(1, len(shows) + 1), limit, key=lambda count: self.length(first(count)))
+        return first(max(fitting, 1))
+
     @torch.no_grad()
     def read(self, solution: Labelled) -> ReadSolution:
         prompt = self.prompt_of(solution.trace.question)
         ids = self._ids(prompt, solution.trace.text)
         first = min(len(self._ids(prompt, "")), len(ids)) - 1
-        shares = not obstacle(self.model.config, len(ids) + self.gate.span + _SEPARATOR_TOKENS)
-        cache: Any = DynamicCache()
-        given = {cache_name(self.model): cache} if shares else {}
-        logits = self.model(
-            input_ids=torch.tensor([ids], device=self.model.device), use_cache=shares, **given
-        ).logits
-        probabilities, targets = logits[0, first:].float().softmax(1).topk(_LIKELIEST)
-        kept = [(layer.keys[0].transpose(0, 1), layer.values[0].transpose(0, 1)) for layer in cache.layers]
+        shares = not self.obstacle(len(ids))
+        cache = KeyValueCache(self.model, DynamicCache())
+        given = cache.arguments() if shares else {"use_cache": False}
+        logits = self.model(input_ids=torch.tensor([ids], device=self.model.device), **given).logits
+        likeliest = [
+            part.float().softmax(1).topk(_LIKELIEST) for part in logits[0, first:].split(_LOGITS_AT_ONCE)
+        ]
+        probabilities, targets = map(torch.cat, zip(*likeliest, strict=True))
+        # Those of all solutions would not fit on a GPU beside the model.
+        kept = [
+            (one.keys[0].transpose(0, 1).cpu(), one.values[0].transpose(0, 1).cpu()) for one in cache.layers
+        ]
         return ReadSolution(solution, prompt, ids, first, targets, probabilities, kept if shares else None)
 
     def _steered(self, trunk: ReadSolution, ids: list[int], last: int) -> Tensor:
@@ -93,7 +124,7 @@ class Brancher:
     def edited(self, trunk: ReadSolution, edit: SolutionEdit) -> Branch:
         """The branch that follows `edit` for as long as a boundary is steered."""
         kept = trunk.solution.trace.text[: edit.kept]
-        ids = self._ids(trunk.prompt, kept + edit.text)
+        ids = self._ids(trunk.prompt, kept + self.codec.as_text(edit.text))
         shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(ids, trunk.ids, strict=False))))
         start = min(len(self._ids(trunk.prompt, kept)), shared, len(ids) - 1) - 1
         ids = ids[: start + 1 + self.gate.span + _SEPARATOR_TOKENS]
@@ -168,7 +199,7 @@ class Brancher:
                 pad_sequence([kept[:length] for kept in part], batch_first=True)
                 for part in zip(*layers, strict=True)
             )
-            cached_keys, cached_values = (part.transpose(1, 2) for part in both)
+            cached_keys, cached_values = (part.to(ids.device).transpose(1, 2) for part in both)
             cache.update(cached_keys, cached_values, index)
         given = Lineage(position, number, number).attention(keys, self.model.dtype) | {
             cache_name(self.model): cache
@@ -178,11 +209,17 @@ class Brancher:
 
     def _read_apart(self, trees: Sequence[Tree], layer: int, vector: Tensor) -> Tensor:
         """As `_read_shared`, for any architecture: each branch is read with all the text before it."""
+        takes = inspect.signature(self.model.forward).parameters
+
+        def last(tokens: int) -> dict[str, int]:
+            return {"logits_to_keep": tokens} if "logits_to_keep" in takes else {}
+
         logits = []
         for trunk, branches in trees:
             for branch in branches:
                 ids = torch.cat([branch.ids.new_tensor(trunk.ids[: branch.start]), branch.ids])
                 steered = torch.cat([branch.steered.new_zeros(branch.start), branch.steered])[None]
                 with adding(self.model, layer, vector, steered.clone):
-                    logits.append(self.model(input_ids=ids[None], use_cache=False).logits[0, branch.start :])
+                    read = self.model(input_ids=ids[None], use_cache=False, **last(len(branch.ids)))
+                logits.append(read.logits[0, -len(branch.ids) :])
         return torch.cat(logits)

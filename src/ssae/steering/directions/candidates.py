@@ -1,7 +1,8 @@
 """The two ways to a vector: training it on edits, and a difference of mean states."""
 
 import random
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from ssae.llm.intervention import layers_of
 from ssae.steering.directions.branches import Brancher, ReadSolution, Tree
 from ssae.steering.directions.solution_edits import Editor
 from ssae.store.step_labels import Labelled
+from ssae.traces import Step
+from ssae.traces.steps.markup import regions
 
 _SOLUTIONS = 4
 """An update sees so many solutions."""
@@ -28,6 +31,9 @@ _SHARE_OF_UPDATES_PER_LAYER = 0.2
 _MEAN_NORMS = (0.125, 0.25, 0.5)
 """The lengths that a difference of means is scored at, as shares of a state's norm."""
 _MEAN_TRACES, _MEAN_TOKENS = 12, 768
+"""So many traces are read, each for so many tokens after its prompt."""
+_STEPS_BEFORE = 8
+"""A trace is read from so many steps before the first that shows the move."""
 
 
 class Candidate(NamedTuple):
@@ -143,28 +149,47 @@ def states(brancher: Brancher, ids: Sequence[int], layers: Sequence[int]) -> dic
     return found
 
 
+def _as_own(brancher: Brancher, steps: Sequence[Step], opening: str) -> Iterator[tuple[str, str]]:
+    """For each of another's `steps`, the reply up to it and with it, in the tags of the model that reads.
+
+    `opening` is what that model writes before its first step. Where it thinks and the steps stop thinking, it
+    closes its thinking.
+    """
+    codec, text = brancher.codec, opening
+    is_thinking = regions(opening)[-1].thinking
+    for before, step in zip([steps[0], *steps], steps, strict=False):
+        if is_thinking and before.thinking and not step.thinking:
+            text, is_thinking = text.rstrip() + (codec.tags.closes if codec.tags else "\n</think>\n\n"), False
+        with_step = text + codec.as_text(step.text)
+        yield text, with_step
+        text = f"{with_step}\n\n"
+
+
 def mean_differences(
-    brancher: Brancher, traces: Sequence[Labelled], name: str, layers: Sequence[int]
+    brancher: Brancher, traces: Sequence[Labelled], name: str, layers: Sequence[int], opening: str
 ) -> dict[int, Tensor]:
     """At each layer, the mean state just before a step of the move, minus that before other steps.
 
     This is SEAL's vector (arXiv 2504.07986), from stretches of the traces that show the move most often.
     """
-    limit = min(_MEAN_TOKENS, getattr(brancher.model.config, "max_position_embeddings", None) or _MEAN_TOKENS)
+    window = getattr(brancher.model.config, "max_position_embeddings", None) or sys.maxsize
     richest = sorted(traces, key=lambda one: -sum(name in labels for labels in one.shows))[:_MEAN_TRACES]
     read: dict[bool, list[Tensor]] = {True: [], False: []}
     with progress(f"Averaging the states of {name}", len(richest)) as advance:
         for trace, shows in richest:
-            prompt, text, places = brancher.prompt_of(trace.question), "", {}
+            prompt, places = brancher.prompt_of(trace.question), {}
+            limit = min(len(brancher.codec.encode(Prompt(prompt)).ids) + _MEAN_TOKENS, window)
             first = next((n for n, labels in enumerate(shows) if name in labels), 0)
-            for step, labels in list(zip(trace.steps, shows, strict=True))[max(first - 8, 0) :]:
-                longer = brancher.codec.encode(Prompt(prompt, f"{text}{step.text}")).ids
+            stretch = slice(max(first - _STEPS_BEFORE, 0), None)
+            replies = _as_own(brancher, trace.steps[stretch], opening) if trace.steps else ()
+            for (before, with_step), labels in zip(replies, shows[stretch], strict=True):
+                longer = brancher.codec.encode(Prompt(prompt, with_step)).ids
                 if len(longer) > limit:
                     break
                 if labels:
-                    lead = brancher.codec.encode(Prompt(prompt, f"{text}A")).ids
+                    lead = brancher.codec.encode(Prompt(prompt, f"{before}A")).ids
                     places[len(lead) - 2] = name in labels
-                text, ids = f"{text}{step.text}\n\n", longer
+                ids = longer
             if places:
                 found = torch.stack([one.cpu() for one in states(brancher, ids, layers).values()], 1)
                 for place, shown in places.items():

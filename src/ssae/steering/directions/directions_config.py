@@ -40,8 +40,9 @@ class DirectionsConfig:
     """How many others it solves under each strength that is tried."""
     trials: Count = 3
     """Most strengths to try for a vector."""
-    max_tokens: Count = 320
-    """The length of those solutions. Raise it for a model that thinks at length."""
+    max_tokens: Count | None = None
+    """Those solutions are cut off here. By default 32768, which leaves room to think, or 1024 in the plain
+    style."""
     instruction: str = SampleConfig.instruction
     """What a chat model is told after the question."""
     move_field: str = "move"

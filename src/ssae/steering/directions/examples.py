@@ -36,7 +36,8 @@ class Labels:
     def require_judged(self, names: Collection[str]) -> None:
         """A strength is chosen by what it does to sampled solutions, so the model has to know each name."""
         head, features = self._inputs.head, self._inputs.groups.get("behaviour", range(0))
-        assert head is not None
+        if head is None:
+            raise SSAEError("Steered solutions are judged by a model with a head for moves. Give it with -m.")
         known = [*head.moves, *head.marks]
         for name in names:
             if name not in (*known, *map(str, features)):

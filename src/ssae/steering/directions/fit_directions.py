@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ssae.backbone.chat_template import Chat
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike, digest, exclusive, require_free, require_same
@@ -41,7 +42,8 @@ def _begun(folder: Path, fitter: Fitter, config: DirectionsConfig, fitting: dict
         return Directions(fitter.target, {}, config.span, config.period, fitting)
     found = Directions.load(folder)
     require_target(found.model, fitter.target.signs, fitter.target.name)
-    require_same(folder, "other directions", found.fitting.get("settings", {}), fitting["settings"])
+    before = asdict(Chat()) | found.fitting.get("settings", {})
+    require_same(folder, "other directions", before, fitting["settings"])
     return found
 
 
@@ -88,6 +90,7 @@ def directions(
     recorded = {name: value for name, value in asdict(config).items() if name not in ("moves", "sides")}
     recorded |= {"data": digest([[t.question, [step.text for step in t.steps]] for t in traces])}
     recorded |= {"judge": inputs.head and inputs.head.identity, "chat": llm.chat}
+    recorded |= {"max_tokens": fitter.decoding.max_tokens, **asdict(language.chat)}
     questions = sorted({question_hash(trace.question) for trace in traces})
     sides: list[Side] = ["up", "down"] if config.sides == "both" else [config.sides]
 

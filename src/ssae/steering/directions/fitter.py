@@ -1,6 +1,7 @@
 """Fitting one side of one move, from the model's own solutions to the strength that works."""
 
 import random
+import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -14,7 +15,6 @@ from ssae.llm import Decoding
 from ssae.llm.intervention import Gate, layers_of
 from ssae.llm.llm_config import Place, SampleConfig
 from ssae.llm.local.local_model import LocalLLM, steered
-from ssae.llm.local.tokens import Codec
 from ssae.llm.prompts import STOP, prompt_template
 from ssae.llm.steering import Steering, Target
 from ssae.steering.directions import solution_edits
@@ -84,10 +84,14 @@ class Fitter:
     ) -> None:
         self._llm, self._labels, self._config = llm, labels, config
         self.training, self.validation = _choose_questions(traces, config)
-        sampling = SampleConfig(instruction=config.instruction)
+        sampling = SampleConfig(instruction=config.instruction, max_tokens=config.max_tokens)
         before, after = prompt_template(sampling, llm.chat, [])
-        self._decoding = Decoding(
-            config.max_tokens, sampling.temperature, sampling.top_p, config.seed, STOP if before else ()
+        self.decoding = Decoding(
+            sampling.token_limit(llm.chat),
+            sampling.temperature,
+            sampling.top_p,
+            config.seed,
+            STOP if before else (),
         )
         model, tokenizer = llm.loaded()
         model.requires_grad_(False)
@@ -97,9 +101,7 @@ class Fitter:
         if self._layers[-1] > depth:
             raise SSAEError(f"--layers has {self._layers[-1]}, and {llm.name} has {depth} layers.")
         gate = Gate(tokenizer, "boundaries", config.span, 0)
-        self._brancher = Brancher(
-            model, Codec(tokenizer, llm.chat), gate, lambda question: before + question + after
-        )
+        self._brancher = Brancher(model, llm.codec, gate, lambda question: before + question + after)
 
     def _brancher_at(self, place: Place) -> Brancher:
         """Any paragraph may come to be steered, so training leaves none out."""
@@ -107,7 +109,7 @@ class Fitter:
 
     def solve(self, questions: Sequence[str], title: str, steering: Steering | None = None) -> list[Labelled]:
         prompts = list(map(self._brancher.prompt_of, questions))
-        pools = steered(self._llm, steering).generate(prompts, self._decoding, title=title)
+        pools = steered(self._llm, steering).generate(prompts, self.decoding, title=title)
         traces = [
             Trace(str(n), question, tuple(split_steps(reply.text)), reply.text, cut_off=reply.cut_off)
             for n, (question, (reply,)) in enumerate(zip(questions, pools, strict=True))
@@ -123,13 +125,15 @@ class Fitter:
         """Those of training and of validation."""
         held = len(self.validation)
         parts = [
-            [one for one in part if one.shows] for part in (self._unsteered[held:], self._unsteered[:held])
+            [self._brancher.shortened(one) for one in part if one.shows]
+            for part in (self._unsteered[held:], self._unsteered[:held])
         ]
         if not all(parts):
             raise SSAEError(
                 f"{self._llm.name} writes no steps for the data's questions. Try --llm-style plain."
             )
         parts[1] = parts[1][:_SOLUTIONS_SCORED]
+        self._warn_of_rereading(parts[0])
         trunks: tuple[list[ReadSolution], list[ReadSolution]] = [], []
         with progress("Reading the solutions", sum(map(len, parts))) as advance:
             for read, part in zip(trunks, parts, strict=True):
@@ -137,6 +141,22 @@ class Fitter:
                     read.append(self._brancher.read(solution))
                     advance(1)
         return trunks
+
+    def _warn_of_rereading(self, solutions: Sequence[Labelled]) -> None:
+        longest = max(map(self._brancher.length, solutions))
+        if self._config.method != "mean" and (cause := self._brancher.obstacle(longest)):
+            log.warning(
+                "Each update reads its solutions again, up to %d tokens for each of about 16 branches, "
+                "because %s. That is slow; --method mean needs no updates.",
+                *(longest, cause),
+            )
+
+    @cached_property
+    def _opening(self) -> str:
+        """What the model most often writes before its first step, such as the tag that opens its thinking."""
+        traces = [trace for trace, _ in self._unsteered if trace.steps]
+        openings = [trace.text[: trace.steps[0].start] for trace in traces]
+        return statistics.mode(openings or [""])
 
     @cached_property
     def _norms(self) -> dict[int, float]:
@@ -185,7 +205,7 @@ class Fitter:
     def _candidate(self, name: str, side: Side, task: Task, method: Method) -> Candidate:
         if method == "trained":
             return task.trained(self._config.updates)
-        means = mean_differences(self._brancher, self._examples(name), name, list(task.norms))
+        means = mean_differences(self._brancher, self._examples(name), name, list(task.norms), self._opening)
         return task.scaled({layer: mean if side == "up" else -mean for layer, mean in means.items()})
 
     def _rates(self, name: str, candidate: Candidate, place: Place, scale: float) -> Rates:

@@ -1,5 +1,6 @@
 """Judged solutions to the figures of arms. All arms see the same resampled questions."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from ssae import resampling
 from ssae.llm.growing import token_ids
+from ssae.llm.sample import is_solved
+from ssae.resampling import Estimate
 from ssae.steering.sweeps.rules import NAMES, shown_by_rules
 from ssae.steering.sweeps.sweep_results import Arm, Measures
 from ssae.store.inputs import Inputs
@@ -44,13 +47,13 @@ def judged(inputs: Inputs, tokenizer: Any) -> list[JudgedSolution]:
     """The solutions of `inputs`. Their moves are kept in the cache, for a later sweep in the same folder."""
     behaviours = inputs.groups.get("behaviour", range(0))
     solutions = []
-    for stored in inputs.kept_store().encoded():
+    for stored in inputs.encoded():
         trace, shows = labelled_by_head(stored, behaviours)
         solution = JudgedSolution(
             question=question_hash(trace.question),
             by_model=[labels for labels in shows if labels],
             by_rules=shown_by_rules(trace),
-            is_correct=None if trace.gold is None else bool(trace.correct),
+            is_correct=is_solved(trace),
             tokens=len(token_ids(tokenizer, trace.text)),
             extra_tokens=trace.metadata.get("extra_tokens", 0),
             is_garbled=garbling(trace.text) is not None,
@@ -85,6 +88,38 @@ def _measures(draws: Draws, minus: Draws | None = None) -> Measures:
     return Measures(
         **{name: None if np.isnan(v[0]) else resampling.estimate(v) for name, v in figures.items()}
     )
+
+
+def _accuracy_by_question(solutions: Sequence[JudgedSolution]) -> dict[int, float]:
+    """For each question that has a gold answer, and none of whose solutions was cut off."""
+    pools = defaultdict(list)
+    for solution in solutions:
+        pools[solution.question].append(solution)
+    return {
+        question: float(np.mean([bool(one.is_correct) for one in pool]))
+        for question, pool in pools.items()
+        if not any(one.is_cut_off or one.is_correct is None for one in pool)
+    }
+
+
+def _finished_change(arm: Sequence[JudgedSolution], unsteered: Sequence[JudgedSolution]) -> Estimate | None:
+    """The change of accuracy on the questions that both arms finished."""
+    now, before = _accuracy_by_question(arm), _accuracy_by_question(unsteered)
+    questions = sorted(now.keys() & before.keys())
+    if len(questions) < 2:
+        return None
+    changes = np.array([now[question] - before[question] for question in questions])
+    return resampling.estimate(resampling.bootstrap(np.array(questions, np.uint64), resampling.mean(changes)))
+
+
+def finished_changes(
+    files: Mapping[Key, str], solutions: Mapping[str, Sequence[JudgedSolution]]
+) -> dict[Key, Estimate | None]:
+    """For each arm, its change of accuracy where the limit on tokens played no part."""
+    return {
+        key: _finished_change(solutions[file], solutions[files[Key(key.move, "unsteered", 0)]])
+        for key, file in files.items()
+    }
 
 
 def measured(files: Mapping[Key, str], solutions: Mapping[str, Sequence[JudgedSolution]]) -> tuple[Arm, ...]:

@@ -14,6 +14,7 @@ from ssae.figures import save_figure
 from ssae.files import PathLike, digest, require_free
 from ssae.llm.choice import MoveChooser, open_judge
 from ssae.llm.growing import counting_tokenizer
+from ssae.llm.language_model import CannotContinueError
 from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Place, Preference
 from ssae.llm.local.local_model import steered
 from ssae.llm.prompts import read_questions
@@ -21,7 +22,7 @@ from ssae.llm.sample_writer import SampleWriter
 from ssae.llm.steering import Steering
 from ssae.steering.direction_set import Directions
 from ssae.steering.sweeps.instructions import INSTRUCTIONS
-from ssae.steering.sweeps.measuring import Key, judged, measured
+from ssae.steering.sweeps.measuring import Key, finished_changes, judged, measured
 from ssae.steering.sweeps.sweep_config import Method, SweepConfig, SweepSampling
 from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
@@ -163,6 +164,11 @@ def sweep(
     plans = list(_Planner(config, directions, steer_at, choice, sampling, judge).plans())
     for plan in plans:
         steered(sampler.llm, plan.steering)  # It refuses a served model.
+    if any(plan.chooser and not (folder / plan.file).exists() for plan in plans):
+        try:
+            sampler.llm.require_continuing()
+        except CannotContinueError as error:
+            raise CannotContinueError(f"{error} With --arms prompt, the sweep needs none of that.") from None
     questions = read_questions(data, reading)
     used = set(directions.fitting.get("questions", ())) if directions else set()
     if fitted_on := sum(question_hash(question.text) in used for question in questions):
@@ -186,12 +192,12 @@ def sweep(
     tokenizer = counting_tokenizer(sampler.llm, judge.model.layout)
     solutions = {file: judged(judge.also(folder / file), tokenizer) for file in dict.fromkeys(files.values())}
     arms = measured(files, solutions)
-    said = tuple(findings(arms, len(questions), fitted_on))
+    said = tuple(findings(arms, len(questions), fitted_on, finished_changes(files, solutions)))
     found = Sweep(
         sampler.llm.name,
         judge.head.identity,
         len(questions),
-        asdict(sampling),
+        asdict(sampling) | {"max_tokens": sampling.token_limit(sampler.llm.chat)} | asdict(language.chat),
         __version__,
         arms,
         said,

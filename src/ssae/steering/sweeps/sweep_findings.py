@@ -1,8 +1,9 @@
 """A sweep's figures in sentences. A difference counts if its interval leaves out zero."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ssae.resampling import Estimate
+from ssae.steering.sweeps.measuring import Key
 from ssae.steering.sweeps.sweep_results import Arm
 
 _FEWEST_QUESTIONS = 20
@@ -24,7 +25,7 @@ def _points(difference: Estimate) -> str:
     )
 
 
-def _sentences(arm: Arm) -> Iterator[str]:
+def _sentences(arm: Arm, finished: Estimate | None) -> Iterator[str]:
     change, sign = arm.change, arm.strength
     assert change is not None
     if change.steps is None:
@@ -49,12 +50,36 @@ def _sentences(arm: Arm) -> Iterator[str]:
         }[_side(arm.over_prompt.steps, sign)]
     if change.garbled and change.garbled.value > _MOST_GARBLING:
         yield f"More solutions are garbled: {_points(change.garbled)}."
-    if change.accuracy and _side(change.accuracy):
+    if change.tokens and _side(change.tokens):
+        yield f"Length changes: {change.tokens:+.0f} tokens."
+    yield from _of_accuracy(arm, finished)
+
+
+def _of_accuracy(arm: Arm, finished: Estimate | None) -> Iterator[str]:
+    """A longer solution is more often cut off, and then counts as wrong. That is no change of accuracy."""
+    change = arm.change
+    assert change is not None
+    if not (change.accuracy and (side := _side(change.accuracy))):
+        return
+    assert change.cut_off is not None
+    if not (change.cut_off.value or (arm.measures.cut_off and arm.measures.cut_off.value)):
         yield f"Accuracy changes: {_points(change.accuracy)}."
+    elif finished and _side(finished) == side:
+        yield f"Accuracy changes, on the questions that both arms finished: {_points(finished)}."
+    else:
+        yield (
+            f"Solutions that are cut off count as wrong, and their share moves by {_points(change.cut_off)}. "
+            "On the questions that both arms finished, no change of accuracy is shown. Raise --max-tokens."
+        )
 
 
-def findings(arms: Sequence[Arm], questions: int, fitted_on: int) -> Iterator[str]:
-    """A finding for each arm that steers. `fitted_on` of the `questions` went into the directions."""
+def findings(
+    arms: Sequence[Arm], questions: int, fitted_on: int, finished: Mapping[Key, Estimate | None]
+) -> Iterator[str]:
+    """A finding for each arm that steers. `fitted_on` of the `questions` went into the directions.
+
+    `finished` is what `measuring.finished_changes` gives.
+    """
     if questions < _FEWEST_QUESTIONS:
         yield f"With fewer than {_FEWEST_QUESTIONS} questions, the intervals are too narrow to be trusted."
     if fitted_on:
@@ -63,4 +88,5 @@ def findings(arms: Sequence[Arm], questions: int, fitted_on: int) -> Iterator[st
         yield "In some arm most solutions are cut off, so accuracy and length depend on --max-tokens."
     for arm in arms:
         if arm.method in ("vector", "choice"):
-            yield f"{arm.move}, {arm.name}. {' '.join(_sentences(arm))}"
+            sentences = _sentences(arm, finished[Key(arm.move, arm.method, arm.strength)])
+            yield f"{arm.move}, {arm.name}. {' '.join(sentences)}"

@@ -14,6 +14,7 @@ _PANELS = {
     "solutions": "solutions with the move",
     "steps_by_rules": "steps, by the rules",
     "accuracy": "accuracy",
+    "cut_off": "cut off, and so wrong",
     "tokens": "tokens",
     "garbled": "garbled solutions",
 }
@@ -54,7 +55,7 @@ def _draw(axes: Any, arms: Sequence[Arm], measure: str) -> None:
 def sweep_figure(sweep: Sweep) -> Figure:
     """A row for each move: each measure against the strength, with its 95% interval."""
     with rc_context({"text.parse_math": False}):  # A dollar sign in a user's name is text.
-        figure = Figure((14, 0.7 + 2.3 * len(sweep.moves)), layout="constrained")
+        figure = Figure((16, 0.7 + 2.3 * len(sweep.moves)), layout="constrained")
         grid = figure.subplots(len(sweep.moves), len(_PANELS), squeeze=False, sharex=True)
         legend: dict[str, Any] = {}
         for row, move in zip(grid, sweep.moves, strict=True):

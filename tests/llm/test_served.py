@@ -1,8 +1,10 @@
-import json
 import logging
+import pickle
 import socket
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from types import SimpleNamespace
@@ -11,6 +13,8 @@ import pytest
 
 from ssae.errors import SSAEError
 from ssae.llm import Decoding, LLMConfig, Prompt, Reply, open_llm
+from ssae.llm.asking import read_verdict
+from ssae.llm.served.connection import Address, key_for
 
 WARM = Decoding(20, temperature=0.7, top_p=0.9)
 KEY = "made-up-key-0123456789"
@@ -97,7 +101,6 @@ def test_an_error_inside_a_200_is_tried_again_and_never_kept(server, tmp_path, a
     server.script = [answer] * 3
     with pytest.raises(SSAEError, match=r"answered 502 \((The provider went away|the reply ended)"):
         server.llm(tmp_path, llm_retries=1).ask(["a"], max_tokens=5)
-    assert not list(tmp_path.rglob("*.jsonl"))
     assert server.llm(tmp_path).ask(["a"], max_tokens=5)[0].startswith("a Draw")
     assert len(server.bodies) == 4
 
@@ -116,22 +119,6 @@ def test_a_lack_of_credit_stops_at_once(server, answer):
     with pytest.raises(SSAEError, match=r"Top up.*no credit"):
         server.llm(llm_concurrency=1).generate(list("abc"), WARM, 4)
     assert len(server.bodies) == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "cut_off", "is_replayed"),
-    [("Whole", False, True), ("Half a", True, False), ("", False, False), ("<think>", False, False)],
-)
-def test_what_may_be_an_error_in_a_cache_of_version_1_is_asked_again_once(
-    server, tmp_path, text, cut_off, is_replayed
-):
-    server.llm(tmp_path).generate(["a"], WARM)
-    (path,) = tmp_path.rglob("*.jsonl")
-    path.write_text("\n" + json.dumps({"number": 0, "text": text, "cut_off": cut_off}))
-    server.answer, server.bodies = lambda body: server.says("New", finish="length"), []
-    for _ in range(2):
-        ((reply,),) = server.llm(tmp_path).generate(["a"], WARM)
-        assert (reply.text, len(server.bodies)) == ((text, 0) if is_replayed else ("New", 1))
 
 
 def test_a_wait_of_hours_is_left_to_the_user(server):
@@ -156,16 +143,36 @@ def test_a_stopped_job_keeps_its_replies_and_asks_only_for_the_rest(server, tmp_
     server.script = [server.says("A"), server.says("B"), (404, "no such model")]
     with pytest.raises(SSAEError, match=r"no such model.*--llm-url"):
         server.llm(tmp_path, llm_concurrency=1).ask(list("abcd"), max_tokens=5)
-    (torn,) = (path for path in tmp_path.rglob("*.jsonl") if '"B"' in path.read_text())
-    torn.write_text(torn.read_text()[:-4])
     server.bodies.clear()
     replies = server.llm(tmp_path).ask(list("abcd"), max_tokens=5)
-    assert [reply[0] for reply in replies] == list("Abcd")
-    assert server.llm(tmp_path).ask(list("abcd"), max_tokens=5) == replies
-    assert len(server.bodies) == 3
-    server.llm(tmp_path).ask(["a"], max_tokens=6)
-    server.llm(tmp_path, llm="another").ask(["a"], max_tokens=5)
-    assert len(server.bodies) == 5
+    assert [reply[0] for reply in replies] == list("ABcd") and len(server.bodies) == 2
+
+
+def test_a_reply_serves_only_the_job_that_asked_for_it_and_only_until_that_ends(server, tmp_path):
+    def job(prompts, weights):
+        server.answer = lambda body: server.says(weights)
+        llm = server.llm(tmp_path)
+        return llm, llm.ask(prompts, max_tokens=5)
+
+    stopped, _ = job(["a", "b"], "old")
+    assert job(["a"], "new")[1] == ["new"]
+    assert job(["a", "b"], "new")[1] == ["old", "old"]
+    stopped.end_job()
+    assert job(["a", "b"], "new")[1] == ["new", "new"]
+
+
+def test_a_job_that_the_model_was_unfit_for_starts_anew(server, tmp_path):
+    with pytest.raises(SSAEError, match="no usable answer"):
+        server.llm(tmp_path).ask(list("abcd"), max_tokens=5, read=read_verdict)
+    server.answer = lambda body: server.says("Yes")
+    assert server.llm(tmp_path).ask(list("abcd"), max_tokens=5, read=read_verdict) == ["Yes"] * 4
+
+
+def test_a_pickle_in_the_cache_is_never_loaded(server, tmp_path):
+    server.llm(tmp_path).ask(["a"], max_tokens=5)
+    with closing(sqlite3.connect(tmp_path / "replies/cache.db")) as database, database:
+        database.execute("UPDATE Cache SET mode = 4, value = ?", [pickle.dumps('["unpickled", false]')])
+    assert server.llm(tmp_path).ask(["a"], max_tokens=5)[0].startswith("a Draw")
 
 
 @pytest.mark.parametrize("manner", ["obeys", "ignores", "caps", "refuses", "fails"])
@@ -217,23 +224,57 @@ def test_stop_strings_hold_even_if_the_server_ignores_them(server):
     assert pool == [Reply("one", False), Reply("one two", True)]
 
 
-def test_a_started_reply_is_continued(server):
-    server.script = [
-        server.says("So so"),
-        server.says("So so") | {"timings": {}},
-        {"choices": [{"text": "!"}]},
-    ]
-    llms = [server.llm(), server.llm(), server.llm(llm_style="plain")]
-    assert [llm.generate([Prompt("Q ", "So")], WARM)[0][0].text for llm in llms] == ["So so", " so", "!"]
-    assert server.bodies[0]["messages"][-1] == {"role": "assistant", "content": "So"}
-    assert server.bodies[0]["continue_final_message"]
-    assert (server.seen[2][0], server.bodies[2]["prompt"]) == ("/v1/completions", "Q So")
+def test_a_server_that_hides_its_template_continues_plain_text_and_no_chat(server):
+    with pytest.raises(SSAEError, match="cannot go on exactly from a started reply"):
+        server.llm().generate([Prompt("Q ", "So")], WARM)
+    server.script = [{"choices": [{"text": "!"}]}]
+    assert server.llm(llm_style="plain").generate([Prompt("Q ", "So")], WARM) == [[Reply("!")]]
+    assert (server.seen, server.bodies[0]["prompt"]) == ([("/v1/completions", None)], "Q So")
+
+
+def test_a_limit_that_the_servers_window_has_no_room_for_gives_way_to_that(server):
+    fault = (
+        "'max_tokens' or 'max_completion_tokens' is too large: 20. This model's maximum context length is 9"
+    )
+    server.answer = lambda body: (400, fault) if "max_tokens" in body else server.usual(body)
+    assert len(server.llm().generate(["a"], WARM, 4)[0]) == 4 and len(server.bodies) == 2
+
+
+@pytest.mark.parametrize("fault", ["Unrecognized request arguments supplied: min_p, top_k", "Invalid input"])
+def test_filters_are_switched_off_where_the_server_takes_that(server, fault):
+    server.answer = lambda body: (400, fault) if "top_k" in body else server.usual(body)
+    assert server.llm().generate(["a"], WARM)[0][0].text.startswith("a Draw")
+    assert (server.bodies[0]["top_k"], server.bodies[0]["min_p"]) == (-1, 0)
+
+
+def test_openais_key_goes_to_no_other_server_unless_it_is_named(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.script = [(401, "No key")]
+    with pytest.raises(SSAEError, match="name that with --llm-key-variable"):
+        server.llm().ask(["a"], max_tokens=5)
+    assert KEY not in str(server.headers)
+    server.llm(llm_key_variable="OPENAI_API_KEY").ask(["a"], max_tokens=5)
+    assert server.seen[-1][1] == f"Bearer {KEY}"
+
+
+def test_only_openais_own_host_over_https_counts_as_openai(monkeypatch):
+    """The addresses are only parsed."""
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for url in ("https://api.openai.com/v1", "https://eu.api.openai.com:443/v1"):
+        assert key_for(Address(url), None) == KEY and not key_for(Address(url), "")
+    for url in (
+        "http://api.openai.com/v1",
+        "https://api.openai.com.example",
+        "https://api.openai.com@example",
+    ):
+        assert not key_for(Address(url), None)
 
 
 @pytest.mark.parametrize("place", ["variable", "password", "query", "path"])
 def test_a_key_is_sent_and_never_written_down(server, tmp_path, monkeypatch, caplog, place):
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY if place == "variable" else "")
+    monkeypatch.setenv("MY_KEY", KEY)
+    variable = "MY_KEY" if place == "variable" else None
     url = {
         "variable": server.url,
         "password": server.url.replace("//", f"//me:{KEY}@"),
@@ -242,10 +283,13 @@ def test_a_key_is_sent_and_never_written_down(server, tmp_path, monkeypatch, cap
     }[place]
     server.script = [(503, KEY), server.says(f"Your key is {KEY}"), (401, f"Wrong key {KEY}")]
     with pytest.raises(SSAEError, match="401") as error:
-        server.llm(tmp_path, llm_url=url, llm_concurrency=1).ask(["a", "b"], max_tokens=5)
+        server.llm(tmp_path, llm_url=url, llm_concurrency=1, llm_key_variable=variable).ask(
+            ["a", "b"], max_tokens=5
+        )
     assert ("Basic " if place == "password" else KEY) in str(server.seen[0])
-    (kept,) = tmp_path.rglob("*.jsonl")
-    assert KEY not in f"{error.value} {caplog.text} {kept.read_text()} {LLMConfig(llm_url=url)}"
+    kept = (tmp_path / "replies/cache.db").read_bytes()
+    assert b"Your key is" in kept
+    assert KEY not in f"{error.value} {caplog.text} {kept} {LLMConfig(llm_url=url)}"
 
 
 def test_the_clients_own_variables_are_not_sent(server, monkeypatch):
