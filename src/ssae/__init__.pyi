@@ -28,6 +28,7 @@ from .steering.directions.fit_directions import directions as directions
 from .features.editing.editor import StepEditor as StepEditor
 from .features.editing.steer import Steered as Steered, steer as steer
 from .llm.sample import sample as sample
+from .store.corpus import Data as Data
 from .store.encode import encode as encode
 from .store.tables import CodeStore as CodeStore
 from .steering.sweeps.sweep import sweep as sweep

@@ -1,7 +1,6 @@
 """`sample`: solutions from a language model, steered or not."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -90,7 +89,7 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
 
 
 def sample(
-    data: Source | Iterable[Trace],
+    data: Source,
     out: PathLike,
     *,
     device: str = "auto",

@@ -1,7 +1,7 @@
 """`sweep`: sample the questions in each arm, judge the solutions, and compare the arms."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -28,7 +28,7 @@ from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
 from ssae.steering.sweeps.sweep_results import RECORD, Sweep
 from ssae.store.inputs import Inputs
-from ssae.traces import ReadOptions, Source, Trace, question_hash
+from ssae.traces import ReadOptions, Source, question_hash
 from ssae.validation import listed, typed
 
 _FIGURE = "sweep.svg"
@@ -131,7 +131,7 @@ def _in_order(files: dict[Key, str]) -> dict[Key, str]:
 
 
 def sweep(
-    data: Source | Iterable[Trace],
+    data: Source,
     out: PathLike,
     *,
     directions: Directions | PathLike | None = None,

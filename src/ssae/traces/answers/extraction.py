@@ -15,11 +15,11 @@ from ssae.traces.answers.numerals import (
     writes_decimal_comma,
 )
 from ssae.traces.answers.phrases import closing_phrases
-from ssae.traces.files.names import word_list
 from ssae.traces.steps.boundaries import Prose
 from ssae.traces.steps.markup import CALCULATOR_NOTE, END_TOKEN, answer_lines, regions
 from ssae.traces.steps.maths import brace_partners, unbreakable_spans
 from ssae.traces.steps.source_code import blocks
+from ssae.traces.word_lists import word_list
 
 _LONGEST = 1_000
 # Without a marker, an answer stands near the end.
