@@ -94,7 +94,7 @@ def planted_report(out: Path, steps: int) -> tuple[Path, Path]:
     if not (out / "model/config.json").exists():
         settings = {"backbone": tiny.backbone(), "expansion": 36, "width": 16, "epochs": 1, "min_updates": 0}
         ssae.train(traces[:300], out / "model", **settings)
-    settings = {"backbone": tiny.backbone(), "explain_minutes": 0.1, "probe_steps": 600}
+    settings = {"backbone": tiny.backbone(), "evaluate": True, "explain_minutes": 0.1, "probe_steps": 600}
     return out / "run", Path(ssae.run(traces, out / "run", model=out / "model", **settings).report)
 
 

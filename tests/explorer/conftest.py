@@ -30,7 +30,7 @@ def run(probed, tmp_path_factory):
         for trace in tiny.sums(12, wrong_share=share):
             traces.append(replace(trace, id=f"{trace.id}/{share}", metadata={"share": share}))
     folder = tmp_path_factory.mktemp("explored") / "run"
-    ssae.run(traces, folder, model=probed, explain_minutes=0.01, cache=False)
+    ssae.run(traces, folder, model=probed, evaluate=True, explain_minutes=0.01, cache=False)
     return folder
 
 

@@ -109,7 +109,7 @@ def test_a_run_follows_its_models_head_and_suggests_think_small(with_head, tmp_p
     tiny.add_head(model, moves=("a", "b"))
     assert run([replace(t, steps=tuple(replace(step, thinking=True) for step in t.steps)) for t in traces])
     assert ssae.annotate(tmp_path / "run").names.moves == ("a", "b")
-    assert "read again" not in caplog.text
+    assert "named again" not in caplog.text
 
 
 def test_a_run_prints_the_share_of_each_move(thinker, labelled, cli, tmp_path):

@@ -38,6 +38,13 @@ def test_the_command_scores_folds_and_held_out_values(with_head, labelled, tmp_p
     assert SSAE.from_pretrained(model).move_head.record.fitting["held_out"][0]["questions"] == 6
 
 
+def test_a_new_folder_gets_the_new_head_and_nothing_is_set_aside(with_head, labelled, tmp_path, caplog):
+    ssae.fit_moves(labelled(8), with_head, tmp_path / "new", move_field="act", networks=2, epochs=1)
+    assert "have changed" not in caplog.text and not (tmp_path / "new/replaced").exists()
+    old, new = (SSAE.from_pretrained(folder).move_head.record for folder in (with_head, tmp_path / "new"))
+    assert old.moves == tiny.MOVES != new.moves
+
+
 def test_no_question_of_the_test_data_is_fitted_on(labelled, tmp_path):
     rows = [
         {"question": f"Q{n}", "steps": ["a", "", "b", "c"], "act": ["x", "x", "y", None]} for n in range(8)
