@@ -270,8 +270,10 @@ class _Run:
         between_steps = [corpus.whole_text_digest] if inputs.model.config.layout == "native" else []
         key = digest([inputs.identity, corpus.text_digest, inputs.store.info.dtype, *between_steps])
         if path.exists():
-            self.evaluation, made_from = evaluations.read_evaluation(path)
-            return require_same(path, "another evaluation", {"inputs": made_from}, {"inputs": key})
+            evaluation, made_from = evaluations.read_evaluation(path)
+            require_same(path, "another evaluation", {"inputs": made_from}, {"inputs": key})
+            self.evaluation = evaluation
+            return
         if not self.evaluates:
             return
         trace_of_window = np.arange(len(corpus.windows_per_trace)).repeat(corpus.windows_per_trace)
