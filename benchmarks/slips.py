@@ -1,17 +1,19 @@
 """How often right and wrong solutions have a false calculation, and the verdicts on thinking.
 
-python benchmarks/slips.py DATA_FOLDER {calculations,thinking} [--half design|report|both] [--show]
+python benchmarks/slips.py DATA_FOLDER {calculations,thinking,loop} [--half design|report|both] [--show]
 
 A hash of its text puts each question in one half. The rules were designed on `design`.
 
 `calculations` needs no model. Its baseline is a regular expression for `a + b = c`. With --released SRC, the
-rule of the first release is run too. `thinking` gives the verdicts of `ssae check`.
+rule of the first release is run too. `thinking` gives the verdicts of `ssae check`. `loop` times thinking that
+repeats a false calculation, at two lengths.
 """
 
 import argparse
 import operator
 import re
 import runpy
+import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -113,15 +115,25 @@ def thinking(args: argparse.Namespace) -> None:
             print(result.trace.id, result.trace.correct, result.verdict, slip.step, slip.sentence)
 
 
+def loop(_: argparse.Namespace) -> None:
+    seconds = []
+    for count in (500, 2000):
+        steps = (ssae.Step(f"Try {n} of {count}: 44 + 6 = 48.", thinking=True) for n in range(count))
+        trace, start = Trace("", "What is 44 + 6?", tuple(steps)), time.process_time()
+        assert len(slips(trace)) == count
+        seconds.append(time.process_time() - start)
+    print(f"2,000 repeats take {seconds[1]:.1f} s, {seconds[1] / seconds[0]:.1f} times as long as 500.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("part", choices=["calculations", "thinking"])
+    parser.add_argument("part", choices=["calculations", "thinking", "loop"])
     parser.add_argument("--half", choices=HALVES, default="report")
     parser.add_argument("--released", type=Path, metavar="SRC")
     parser.add_argument("--show", action="store_true", help="List what is flagged.")
     args = parser.parse_args()
-    (thinking if args.part == "thinking" else false_calculations)(args)
+    {"calculations": false_calculations, "thinking": thinking, "loop": loop}[args.part](args)
 
 
 if __name__ == "__main__":

@@ -93,12 +93,15 @@ def logprob_signals(logprobs: Sequence[np.ndarray], digits: Sequence[np.ndarray]
     return -np.log1p(-np.array(rows, np.float32).clip(max=0))
 
 
-def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float]]:
-    """Yield each step's signals, in the order of ARITHMETIC."""
+def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[dict[str, float]]:
+    """Yield each step's signals by their names in ARITHMETIC."""
     given = numbers_in(question)
-    known, is_whole = variants(given) | _COMMON, all(n.denominator == 1 for n in given)
+    is_whole = all(number.denominator == 1 for number in given)
+    known = variants(given) | _COMMON
+    unused_given = set(given)
     used, unused_results, mentioned = set[Fraction](), set[Fraction](), set[Fraction]()
-    unused_given, went_wrong, written_before, last_result = set(given), False, set[str](), None
+    written_before = set[str]()
+    went_wrong, last_result = False, None
     for step in steps:
         found = calculations(step, question)
         left = [token for calculation in found for token in calculation.left]
@@ -114,26 +117,26 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
         unused_results -= operands
         mentioned |= variants(numbers_in(step))
         last_result = values[-1] if values else last_result
-        yield [
-            is_false,
-            went_wrong,
-            bool(found),
-            math.log1p(sum(token.kind == "operator" for token in left)),
-            bool(new & operands - results),
-            bool(new - operands - results),
-            not new and not found,
-            is_whole and any(value.denominator > 1 and value > 1 for value in values),
-            any(value < 0 for value in values),
-            bool((operands & used) - _COMMON),
-            bool(newly_used),
-            len(unused_given) / max(len(given), 1),
-            bool(found and unused_results),
-            math.log1p(len(given)),
-            bool(answer),
-            min(len(given - mentioned), 2) if answer else 0,
-            bool(answer) and last_result is not None and last_result not in answer,
-            bool(written & written_before),
-        ]
+        yield {
+            "false calculation": is_false,
+            "false calculation earlier": went_wrong,
+            "any calculation": bool(found),
+            "operations": math.log1p(sum(token.kind == "operator" for token in left)),
+            "operand from nowhere": bool((new & operands) - results),
+            "number from nowhere": bool(new - operands - results),
+            "no new number": not new and not found,
+            "broken result": is_whole and any(value.denominator > 1 and value > 1 for value in values),
+            "negative result": any(value < 0 for value in values),
+            "operand used before": bool((operands & used) - _COMMON),
+            "new use of the question's numbers": bool(newly_used),
+            "question's numbers unused": len(unused_given) / max(len(given), 1),
+            "result unused": bool(found and unused_results),
+            "numbers in the question": math.log1p(len(given)),
+            "final answer": bool(answer),
+            "answer that ignores numbers of the question": min(len(given - mentioned), 2) if answer else 0,
+            "answer that is not the last result": bool(answer) and last_result not in (None, *answer),
+            "repeated calculation": bool(written & written_before),
+        }
         written_before |= written
         known |= variants(new)
         used |= operands
@@ -143,7 +146,8 @@ def _arithmetic_rows(question: str, steps: Sequence[str]) -> Iterator[list[float
 
 def arithmetic_signals(question: str, steps: Sequence[str]) -> np.ndarray:
     """[steps, ARITHMETIC]: whether the calculations hold, and where their numbers come from."""
-    return np.array(list(_arithmetic_rows(question, steps)), np.float32)
+    rows = _arithmetic_rows(question, steps)
+    return np.array([[row[name] for name in ARITHMETIC] for row in rows], np.float32)
 
 
 def _follows(number: float, known: set[float]) -> bool:

@@ -29,6 +29,7 @@ _SIGN = re.compile(r"(?:[=≈]|approx|is |equals |gives |makes |leaves |comes to
 """Most steps of thinking have none, and are not worth cutting into tokens."""
 _PARTS = {"number", "fraction", "operator", "percent", "power", "open", "close"}
 _LONGEST_SIDE = 80  # In tokens. It bounds the work on one equals sign.
+_REMEMBERED = 2048  # Steps. Checking a trace reads each of its steps several times.
 _MOST_PLACES = 8  # A value that needs more is shown rounded.
 
 
@@ -201,18 +202,23 @@ def _is_false(equation: Equation, question: str) -> bool:
     return not equation.operators & _riddles_in(question)
 
 
+@lru_cache(maxsize=_REMEMBERED)
+def _calculations(text: str, context: str) -> tuple[Calculation, ...]:
+    found = []
+    for equation in _equations(text, context):
+        holds = _holds(equation)
+        if holds or _is_false(equation, context):
+            found.append(Calculation(tuple(equation.left), tuple(equation.right), equation.values[0], holds))
+    return tuple(found)
+
+
 def calculations(text: str, context: str = "") -> list[Calculation]:
     """Find the calculations in `text`. Nothing is run: they are parsed, and computed in exact fractions.
 
     `context`, such as the question, may say that the numbers are in another base or wrap around, or that an
     operator has another meaning.
     """
-    found = []
-    for equation in _equations(text, context) if _SIGN.search(text) else ():
-        holds = _holds(equation)
-        if holds or _is_false(equation, context):
-            found.append(Calculation(tuple(equation.left), tuple(equation.right), equation.values[0], holds))
-    return found
+    return list(_calculations(text, context)) if _SIGN.search(text) else []
 
 
 def verify(text: str) -> bool | None:
