@@ -5,8 +5,8 @@ python benchmarks/slips.py DATA_FOLDER {calculations,thinking,loop} [--half desi
 A hash of its text puts each question in one half. The rules were designed on `design`.
 
 `calculations` needs no model. Its baseline is a regular expression for `a + b = c`. With --released SRC, the
-rule of the first release is run too. `thinking` gives the verdicts of `ssae check`. `loop` times thinking that
-repeats a false calculation, at two lengths.
+rule of the first release is run too. `thinking` gives the verdicts of `ssae check`.
+`loop` times thinking that repeats a false calculation, at two lengths.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def thinking(args: argparse.Namespace) -> None:
 def loop(_: argparse.Namespace) -> None:
     seconds = []
     for count in (500, 2000):
-        steps = (ssae.Step(f"Try {n} of {count}: 44 + 6 = 48.", thinking=True) for n in range(count))
+        steps = (ssae.Step(f"So 44 + 6 = 48. That was try {count + n}.", thinking=True) for n in range(count))
         trace, start = Trace("", "What is 44 + 6?", tuple(steps)), time.process_time()
         assert len(slips(trace)) == count
         seconds.append(time.process_time() - start)

@@ -99,6 +99,22 @@ def test_check_names_a_step_only_above_the_checkers_threshold(threshold, first_e
     assert checked_trace(stored("New?", 9.0, 1.0), checker(threshold)).first_error == first_error
 
 
+@pytest.mark.parametrize(
+    ("step", "notes"),
+    [
+        ("6 - 8 = -2", ("In step 0, 6 - 8 is -2, which is negative.",)),
+        ("1 - 8 / 1/2 = -15", ()),
+        ("8 - 6 = 2", ()),
+    ],
+)
+def test_a_step_says_what_lowered_its_score_only_if_that_is_certain(step, notes):
+    weights = tuple(-float(name == "negative result") for name in SIGNALS)
+    strict = replace(checker(), probe=replace(checker().probe, signal_weights=weights))
+    given = stored("New?", 0.0)
+    given.trace = ssae.Trace("", "New?", (ssae.Step(step),))
+    assert checked_trace(given, strict).steps[0].concerns == notes
+
+
 def test_a_question_that_was_learned_from_is_scored_by_its_folds_probe_however_it_is_spelled():
     logits = [
         special.logit(checked_trace(stored(q, 0.0), checker()).step_scores[0]) for q in ("New?", "se en")
