@@ -108,7 +108,8 @@ LOOPS = {
 @pytest.mark.parametrize("kind", LOOPS)
 def test_the_work_on_thinking_that_loops_grows_with_its_length_and_no_faster(kind):
     def work(count):
-        looping, found = trace(*LOOPS[kind](count)), []
+        # A question of its own keeps one run from reusing the steps that another has read.
+        looping, found = replace(trace(*LOOPS[kind](count)), question=f"{kind}, {count}?"), []
         lines = lines_run(lambda: (found.extend(slips(looping)), concerns_of(looping)))
         assert len(found) == count
         return lines
