@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import ssae
-from guards import surface
+from guards.commands import printed
 from ssae.cli.help import flags
 from ssae.cli.main import COMMANDS
 from ssae.cli.parsing import parse
@@ -18,7 +18,7 @@ def kind_of(command):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_shows_a_few_flags_and_an_example_that_parses(command):
-    short, full = surface.printed(command, "--help"), surface.printed(command, "--help-all")
+    short, full = printed(command, "--help"), printed(command, "--help-all")
     shown, everything = (
         set(re.findall(r"^\W (?:-\w \S+, )?(--[\w-]+)", text, re.M)) for text in (short, full)
     )

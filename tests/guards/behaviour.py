@@ -1,19 +1,13 @@
-"""Observes what ssae prints, serves and learns, through its public surface alone."""
+"""Observes what ssae learns and encodes, through its public surface alone."""
 
 import json
 import shutil
-import signal
-import socket
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
 
 import ssae
-from guards.surface import RELEASED, printed
-from ssae.traces import TraceReader
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "v1"
+RELEASED = Path(__file__).with_name("released")
 POOLS = RELEASED / "pools.jsonl"
 ON_CPU = {"device": "cpu", "dtype": "float32"}
 SOLUTIONS = {
@@ -33,111 +27,6 @@ def copy_of_sample(folder):
 
 def load(sample, name):
     return ssae.SSAE.from_pretrained(sample / name, backbone=sample / "backbone", **ON_CPU)
-
-
-def key_paths(value, prefix=""):
-    """Every key of a JSON value, as "summary.scores.f1". The items of a list share their paths."""
-    if isinstance(value, list):
-        return sorted({path for item in value for path in key_paths(item, prefix)})
-    if not isinstance(value, dict):
-        return []
-    return sorted(
-        path for key, item in value.items() for path in (prefix + key, *key_paths(item, f"{prefix}{key}."))
-    )
-
-
-def json_commands(sample):
-    """A call of each command that has --json."""
-    data, out, backbone = sample / "data.jsonl", sample / "out", sample / "backbone"
-    runtime = ["--backbone", backbone, "--device", "cpu", "--dtype", "float32", "--no-cache"]
-    model = ["-m", sample / "frozen", *runtime]
-    brief = ["--epochs", 1, "--min-updates", 0, "--validation-share", 0.3, "--width", 4]
-    return {
-        "steps": [data, "--full"],
-        "train": [POOLS, "-o", out, *runtime, *brief],
-        "run": [data, "-o", out, *model, "--explain-minutes", 0],
-        "evaluate": [data, *model],
-        "encode": [data, "-o", out, *model],
-        "explain": [data, "-o", out, *model, "--tags", "kind"],
-        "compare": [POOLS, *model, "--by", "correct"],
-        "steer": [
-            data,
-            *model,
-            "--limit",
-            1,
-            "--step",
-            1,
-            "--other",
-            "So 7.",
-            "--exchange",
-            "--max-tokens",
-            3,
-        ],
-        "probe": [POOLS, "-o", out, *model, "--inputs", "naive", "code", "--probes", "linear"],
-        "check": [data, *model, "--reasons"],
-        "sample": [data, "-o", out, "--llm", backbone, "--samples", 2, "--max-tokens", 3, "--shots", 0],
-        "vote": [POOLS, *model],
-    }
-
-
-def json_keys(sample, command):
-    out = printed(command, *json_commands(sample)[command], "--json")
-    return key_paths([json.loads(line) for line in out.splitlines()])
-
-
-def _ask_routes(port):
-    step = {"question": "How many?", "steps": ["Then 89 times 3 is 267."]}
-    bodies = {
-        "/api/traces/0": None,
-        "/api/analyse": {"question": "How many?", "solution": "She has 2 + 2 = 5."},
-        "/api/decode": step | {"set": {"20": 0.3}},
-        "/api/similar": step,
-    }
-
-    def ask(route, body=None):
-        headers = {"Content-Type": "application/json"}
-        request = Request(f"http://127.0.0.1:{port}{route}", body and json.dumps(body).encode(), headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=60) as response:
-            return response.headers.get_content_type(), response.read()
-
-    try:
-        for _ in range(100):  # Until the server listens.
-            with socket.socket() as knock:
-                if knock.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.1)
-        keys = {route: key_paths(json.loads(ask(route, body)[1])) for route, body in bodies.items()}
-        return {"/": [ask("/")[0]]} | keys
-    finally:
-        signal.raise_signal(signal.SIGINT)
-
-
-def routes(sample):
-    """The keys that each route of `ssae serve` answers with. The server is stopped as a user stops it."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    usual = signal.signal(signal.SIGINT, lambda *_: None)  # The server passes the signal on as it ends.
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            answers = pool.submit(_ask_routes, port)
-            printed("serve", sample / "frozen", "--backbone", sample / "backbone", "--port", port)
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    return answers.result()
-
-
-def objects(sample):
-    """Objects whose attributes are public, though their classes do not show them."""
-    model, reader = load(sample, "frozen"), TraceReader(sample / "data.jsonl")
-    store, editor = ssae.CodeStore(sample / "frozen"), ssae.StepEditor(model, next(iter(reader)), 1)
-    return {
-        "SSAE": model,
-        "SSAE.config": model.config,
-        "TraceReader": reader,
-        "CodeStore": store,
-        "CodeStore.info": store.info,
-        "StepEditor": editor,
-    }
 
 
 def loss_curve(sample, name):

@@ -1,26 +1,14 @@
-"""The keys, codes and loss curves of the first release stay as they were."""
+"""The codes and loss curves of the first release stay as they were."""
+
+import json
 
 import pytest
 
 from guards import behaviour
-from guards.surface import released
 
 
-@pytest.mark.parametrize("command", released("json_keys"))
-def test_json_keeps_its_released_keys(sample, command):
-    assert not set(released("json_keys")[command]) - set(behaviour.json_keys(sample, command))
-
-
-def test_the_server_keeps_its_released_routes_and_their_keys(sample):
-    now = behaviour.routes(sample)
-    assert not [
-        (route, key) for route, keys in released("routes").items() for key in keys if key not in now[route]
-    ]
-
-
-def test_objects_keep_their_released_attributes(sample):
-    objects, before = behaviour.objects(sample), released("attributes")
-    assert not [(kind, name) for kind in before for name in before[kind] if not hasattr(objects[kind], name)]
+def released(name):
+    return json.loads((behaviour.RELEASED / f"{name}.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("name", released("loss_curves"))

@@ -11,8 +11,7 @@ import pytest
 import torch
 
 import ssae
-from guards.behaviour import ON_CPU, POOLS, SAMPLE, load
-from guards.surface import RELEASED
+from guards.behaviour import ON_CPU, POOLS, RELEASED, SAMPLE, load
 
 FORMATS = (
     "model training trainer-state codes evaluation explanation explaining probing checker run samples voting"
