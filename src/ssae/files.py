@@ -1,4 +1,4 @@
-"""Writing that a crash cannot tear, versioned JSON records, and output folders."""
+"""Writing that a crash cannot tear, and the checks of output files and folders."""
 
 import errno
 import hashlib
@@ -10,12 +10,11 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ssae.console import log
-from ssae.errors import OutdatedError, SSAEError, first_line
+from ssae.errors import OutdatedError, SSAEError
 
 PathLike = str | os.PathLike[str]
 
@@ -109,40 +108,6 @@ def require_same(
     """Refuse to go on in a folder whose result is stale. `kind` says what it holds, such as "other codes"."""
     if differences := changes(before, now):
         raise OutdatedError(f"{folder} holds {kind} ({differences}). {mend}")
-
-
-@dataclass(frozen=True)
-class Format:
-    """A stored format. Every record says which format and version it is in."""
-
-    name: str
-    version: int
-
-    def dumps(self, record: Mapping[str, Any], indent: int | None = 2) -> str:
-        stamped = {"format": self.name, "format_version": self.version, **record}
-        return json.dumps(stamped, indent=indent, allow_nan=False) + "\n"
-
-    def loads(self, text: bytes, origin: Path) -> dict[str, Any]:
-        try:
-            record = json.loads(text)
-        except ValueError as error:
-            raise SSAEError(f"{origin} is damaged ({first_line(error)}).") from error
-        if not isinstance(record, dict) or record.pop("format", None) != self.name:
-            raise SSAEError(f"{origin} is not in the {self.name} format.")
-        if (version := record.pop("format_version", None)) not in range(1, self.version + 1):
-            raise SSAEError(
-                f"{origin} is in version {version} of the {self.name} format, and this ssae reads "
-                f"up to version {self.version}. Upgrade ssae."
-            )
-        return record
-
-    def write(self, path: Path, record: Mapping[str, Any], indent: int | None = 2) -> None:
-        write_text(path, self.dumps(record, indent))
-
-    def read(self, path: Path) -> dict[str, Any]:
-        if not path.is_file():
-            raise SSAEError(f"{path} is missing.")
-        return self.loads(path.read_bytes(), path)
 
 
 def _require_writable(folder: Path) -> None:

@@ -178,12 +178,12 @@ def test_probe_reports_the_verdicts_beside_their_baselines(probed):
 
 @pytest.fixture(scope="module")
 def stored_model():
-    folder = SAMPLES / "v1"
+    folder = SAMPLES / "dad9b7b"
     return ssae.SSAE.from_pretrained(folder / "frozen", backbone=folder / "backbone", device="cpu")
 
 
 def test_a_checker_of_version_1_gives_its_old_scores_and_a_cautious_verdict(stored_model):
-    expected = json.loads((SAMPLES / "checker-v2/version_1_scores.json").read_text())
+    expected = json.loads((SAMPLES / "before-f09910a/checker-v2/version_1_scores.json").read_text())
     found = ssae.check(tiny.sums(len(expected)), stored_model, cache=False)
     for checked, (scores, first_error) in zip(found, expected, strict=True):
         assert checked.step_scores == pytest.approx(scores, abs=1e-3)
@@ -192,7 +192,7 @@ def test_a_checker_of_version_1_gives_its_old_scores_and_a_cautious_verdict(stor
 
 
 def test_the_samples_of_the_newer_versions_open_and_a_damaged_one_is_refused(stored_model, tmp_path):
-    inputs, sample = Inputs.open(tiny.sums(1), stored_model, Use()), SAMPLES / "checker-v2"
+    inputs, sample = Inputs.open(tiny.sums(1), stored_model, Use()), SAMPLES / "before-f09910a/checker-v2"
     assert require_checker(inputs, sample).votes_by == "concerns"
     assert len(ssae.Probing.load(sample).verdicts) == 3
     assert "unlike" in ssae.Voting.load(sample).notes[0]

@@ -15,7 +15,7 @@ from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.training.settings import resolve
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "explanation-v2"
+SAMPLE = Path(__file__).parents[1] / "samples" / "before-f09910a/explanation-v2"
 KINDS = [
     ("Let me double-check the {n}.", "verify"),
     ("Hmm.", "monitor"),

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import ssae
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "v1"
+SAMPLE = Path(__file__).parents[1] / "samples" / "dad9b7b"
 RELEASED = Path(__file__).with_name("released")
-POOLS = RELEASED / "pools.jsonl"
+POOLS = SAMPLE / "pools.jsonl"
 ON_CPU = {"device": "cpu", "dtype": "float32"}
 SOLUTIONS = {
     "Tom has 3 boxes of 12 eggs and breaks 5. How many are left?": [
@@ -27,6 +27,21 @@ def copy_of_sample(folder):
 
 def load(sample, name):
     return ssae.SSAE.from_pretrained(sample / name, backbone=sample / "backbone", **ON_CPU)
+
+
+def holds(opened, stored):
+    """Whether every stored value is in `opened`, which may have gained keys at any depth."""
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored
+
+
+def stored_record(path):
+    return {
+        key: value for key, value in json.loads(path.read_bytes()).items() if not key.startswith("format")
+    }
 
 
 def loss_curve(sample, name):

@@ -88,7 +88,7 @@ def _write_data():
 def _write_models():
     """Each SSAE is the run that the release wrote, with the two labels that examples look for."""
     for name in ("backbone", "MODEL"):
-        shutil.copytree(SAMPLES / "v1/backbone", name)
+        shutil.copytree(SAMPLES / "dad9b7b/backbone", name)
     writer = tiny.backbone(chat=True, num_hidden_layers=4, max_position_embeddings=256)
     for name in LANGUAGE_MODELS:
         shutil.copytree(writer, f"HuggingFaceTB/{name}")

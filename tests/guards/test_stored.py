@@ -1,7 +1,6 @@
 """What the first release stored still opens whole, and its unfinished work resumes."""
 
 import json
-import re
 import shutil
 from dataclasses import asdict
 
@@ -11,36 +10,11 @@ import pytest
 import torch
 
 import ssae
-from guards.behaviour import ON_CPU, POOLS, RELEASED, SAMPLE, load
+from guards.behaviour import ON_CPU, POOLS, SAMPLE, holds, load, stored_record
 
-FORMATS = (
-    "model training trainer-state codes evaluation explanation explaining probing checker run samples voting"
-)
 # The settings that the sample was trained with.
 TRAINING = {"epochs": 3, "min_updates": 0, "validation_share": 0, "step_tokens": 16, "width": 4}
 TRAINING |= ON_CPU | {"cache": False}
-
-
-def holds(opened, stored):
-    """Whether every stored value is in `opened`, which may have gained keys at any depth."""
-    if isinstance(stored, dict):
-        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(opened) == len(stored) and all(map(holds, opened, stored))
-    return opened == stored
-
-
-def stored_record(path):
-    return {
-        key: value for key, value in json.loads(path.read_bytes()).items() if not key.startswith("format")
-    }
-
-
-def test_the_sample_has_version_1_of_every_released_format():
-    files = [RELEASED / "samples.jsonl", *(path for path in SAMPLE.rglob("*") if path.is_file())]
-    header = re.compile(rb'"format": ?"ssae-([a-z-]+)",\s*"format_version": ?(\d+)')
-    found = {(name.decode(), int(version)) for f in files for name, version in header.findall(f.read_bytes())}
-    assert found == {(name, 1) for name in FORMATS.split()}
 
 
 @pytest.mark.parametrize("recipe", ["frozen", "paper"])
@@ -94,14 +68,14 @@ def test_a_stored_search_for_patterns_is_not_done_again(sample):
 def test_a_stored_checker_gives_the_stored_votes(sample):
     stored = ssae.Voting.load(sample / "voting")
     assert any(vote.answer != vote.majority_answer for vote in stored)
-    votes = ssae.vote(POOLS, load(sample, "frozen")).votes
+    votes = ssae.vote(POOLS, load(sample, "frozen"), aggregate="mean", tau=0.8).votes
     assert [(vote.question, vote.answer) for vote in votes] == [
         (vote.question, vote.answer) for vote in stored
     ]
 
 
 def test_stored_samples_are_read_and_not_drawn_again(tmp_path, server):
-    stored = RELEASED / "samples.jsonl"
+    stored = SAMPLE / "samples.jsonl"
     read = [(trace.id, trace.answer, trace.gold, trace.cut_off) for trace in ssae.read_traces(stored)]
     assert read == [("a/0", "7", "7", False), ("a/1", None, "7", True)]
     (tmp_path / "questions.jsonl").write_text('{"id": "a", "question": "What is 3 + 4?", "answer": "7"}')

@@ -10,7 +10,7 @@ import pytest
 import ssae
 from ssae.errors import OutdatedError, SSAEError
 
-V1 = Path(__file__).with_name("samples-v1.jsonl")
+V1 = Path(__file__).parents[1] / "samples/dad9b7b/samples.jsonl"
 ROWS = [
     {"id": "a", "question": "What is 3 + 4?", "answer": "7", "level": 1},
     {"id": "b", "question": "What is 2 * 4?", "answer": "8", "level": 2},

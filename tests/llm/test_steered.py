@@ -185,7 +185,9 @@ def test_bad_steering_is_refused(settings, message):
 
 
 def test_a_folder_of_version_1_opens_and_a_damaged_one_is_refused(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "samples/directions-v1", tmp_path / "directions")
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / "samples/before-f09910a/directions-v1", tmp_path / "directions"
+    )
     found = ssae.Directions.load(folder)
     assert (found.span, found.period, found.moves["plan"].layer) == (3, 4, 2)
     assert found.steering(BOTH).places == ["boundaries"]

@@ -121,9 +121,11 @@ def test_a_run_prints_the_share_of_each_move(thinker, labelled, cli, tmp_path):
 
 def test_a_head_of_version_1_gives_what_it_gave(tmp_path):
     samples = Path(__file__).parents[1] / "samples"
-    model = shutil.copytree(samples / "v1" / "frozen" / "model", tmp_path / "model")
-    shutil.copytree(samples / "move-head-v1", model / "moves")
+    model = shutil.copytree(samples / "dad9b7b" / "frozen" / "model", tmp_path / "model")
+    shutil.copytree(samples / "before-f09910a/move-head-v1", model / "moves")
     trace = ssae.make_trace("What is 2 + 3?", "We add 2 + 3.\nSo 2 + 3 = 5.\nWait, is 2 + 3 = 5?")
-    table = ssae.annotate([trace], model, backbone=samples / "v1" / "backbone", dtype="float32").to_pandas()
+    table = ssae.annotate(
+        [trace], model, backbone=samples / "dad9b7b" / "backbone", dtype="float32"
+    ).to_pandas()
     expected = [[0.9281, 0.5658], [0.9141, 0.4319], [0.9129, 0.5973]]
     np.testing.assert_allclose(table[["p_plan", "p_doubt"]], expected, atol=2e-3)

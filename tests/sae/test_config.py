@@ -11,7 +11,7 @@ import ssae
 import tiny
 from ssae import SSAE, SSAEError
 
-SAMPLE = Path(__file__).parents[1] / "samples/v1"
+SAMPLE = Path(__file__).parents[1] / "samples/dad9b7b"
 SETTINGS = tiny.SAMPLE_TRAINING | {"backbone": SAMPLE / "backbone"}
 
 
@@ -33,7 +33,7 @@ def test_a_released_training_resumes_as_it_began_and_refuses_a_change(tmp_path):
 
 
 def test_a_stored_model_of_version_2_gives_its_stored_codes():
-    folder = Path(__file__).with_name("sample-v2")
+    folder = SAMPLE.with_name("before-f09910a") / "model-v2"
     model = SSAE.from_pretrained(folder, backbone=SAMPLE / "backbone", device="cpu", dtype="float32")
     expected = json.loads((folder / "expected.json").read_text())
     assert model.identity() == expected["identity"]

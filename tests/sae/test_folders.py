@@ -16,7 +16,7 @@ import ssae
 from ssae import SSAE, SSAEError, bundled
 from ssae.sae.redaction import copy_redacted
 
-SAMPLE = Path(__file__).parents[1] / "samples/v1"
+SAMPLE = Path(__file__).parents[1] / "samples/dad9b7b"
 OPEN = {"backbone": SAMPLE / "backbone", "device": "cpu", "dtype": "float32"}
 
 

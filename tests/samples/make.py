@@ -3,7 +3,8 @@
     python tests/samples/make.py tests/samples/NAME
 
 Each folder here holds what one release wrote, and is named after it. `unreleased/` is for the versions that
-were raised since the last release, and may be written again. The others never change.
+were raised since the last release: remove it and write it again. The others never change. `before-f09910a/`
+holds single records in the formats of that release, written before it for the tests of their modules.
 
 All samples use the backbone, the traces and the pools of the first release's folder. `think-small-*` need the
 real SmolLM2-135M.
@@ -25,7 +26,7 @@ import ssae
 from ssae.sae.move_head import Widths
 from ssae.traces.planted import planted_traces
 
-FIRST_RELEASE = Path(__file__).with_name("v1").resolve()
+FIRST_RELEASE = Path(__file__).with_name("dad9b7b").resolve()
 SHARED = ("backbone", "data.jsonl", "pools.jsonl")
 ON_CPU = {"device": "cpu", "dtype": "float32", "cache": False}
 SHAPE = {"backbone": "backbone", "step_tokens": 16}
@@ -99,7 +100,7 @@ def write_expected():
     traces, expected = ssae.read_traces("data.jsonl"), {}
     for name in ("run", "behaviours", "bag"):
         model = ssae.SSAE.from_pretrained(name, device="cpu", dtype="float32")
-        codes = model.encode(traces[0]).codes.double().round(decimals=5).tolist()
+        codes = model.encode(traces[1]).codes.double().round(decimals=5).tolist()
         expected[name] = {"identity": model.identity(), "codes": codes}
     expected["step_scores"] = [found.step_scores for found in ssae.check(traces, "run", **ON_CPU)]
     Path("expected.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")

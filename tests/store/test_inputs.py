@@ -107,7 +107,7 @@ def test_a_store_of_codes_only_computes_log_probabilities_when_asked(folder, tra
 
 @pytest.fixture
 def released(tmp_path):
-    return Path(shutil.copytree(SAMPLES / "v1", tmp_path / "v1"))
+    return Path(shutil.copytree(SAMPLES / "dad9b7b", tmp_path / "v1"))
 
 
 def test_a_run_of_version_1_opens_whole(released):
@@ -125,7 +125,7 @@ def test_a_run_of_version_1_opens_whole(released):
 
 def test_a_store_of_version_2_opens_whole():
     """`ssae encode` wrote the sample, in two shards, from the data and the `frozen` model of version 1."""
-    store, released = CodeStore(Path(__file__).with_name("sample-v2")), CodeStore(SAMPLES / "v1/frozen")
+    store, released = CodeStore(SAMPLES / "before-f09910a/codes-v2"), CodeStore(SAMPLES / "dad9b7b/frozen")
     assert (store.info.version, store.info.model, store.info.parts) == (2, released.info.model, 2)
     assert store.table(["trace", "text", "tokens"]) == released.table(["trace", "text", "tokens"])
     np.testing.assert_allclose(store.matrix().toarray(), released.matrix().toarray(), atol=2e-3)

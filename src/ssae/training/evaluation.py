@@ -16,7 +16,8 @@ from ssae._version import __version__
 from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
 from ssae.errors import SSAEError
-from ssae.files import Format, PathLike
+from ssae.files import PathLike
+from ssae.records import EVALUATION_FORMAT
 from ssae.sae.encoding import merge_parts, sorted_batches, step_numbers
 from ssae.sae.features_only import NO_DECODER
 from ssae.sae.model import SSAE
@@ -26,7 +27,6 @@ from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs, ReadChunk
 from ssae.validation import checked, typed
 
-FORMAT = Format("ssae-evaluation", 1)
 RECORD = "evaluation.json"
 
 
@@ -72,7 +72,7 @@ class Evaluation(Sparsity):
 
 def read_evaluation(path: Path) -> tuple[Evaluation, str | None]:
     """A run's record, and the digest of what it was made from."""
-    record = FORMAT.read(path)
+    record = EVALUATION_FORMAT.read(path)
     inputs = record.pop("inputs", None)
     return checked(Evaluation, record, str(path)), inputs
 

@@ -172,6 +172,6 @@ def test_a_panel_stays_empty_where_nothing_can_be_measured():
 
 
 def test_version_1_opens():
-    sweep = ssae.Sweep.load(Path(__file__).with_name("sample-v1"))
+    sweep = ssae.Sweep.load(Path(__file__).parents[2] / "samples/before-f09910a/sweep-v1")
     assert [arm.name for arm in sweep] == ["unsteered", "prompt for more"]
     assert sweep.arms[1].change.steps_by_rules.value == 0.5
