@@ -6,9 +6,9 @@ labels/first_answers.jsonl is model-labelled. A line has a `file` of thinking/, 
 and the `span` of the step in the trace's text. That is the first step that states the final answer as a
 conclusion, in any words; of an answer in parts, the step that reaches the last. It is null if there is none.
 
-All traces have at most 7,000 characters, and were shuffled by `random.Random(0)`. In maths each model has 24
-traces, of which 16 are reported. In puzzles and physics a third of the questions were kept to design the rule
-on, and 40 finished traces of the others are reported.
+The traces were drawn at random from short ones: at most 7,000 characters in maths, and 9,000 in the others.
+In maths each model has 24 traces, of which 16 are reported. In puzzles and physics the rule was designed on
+56 traces each, and 40 others were labelled afterwards. Of their questions, 4 of 33 and 33 of 40 were new.
 """
 
 import argparse

@@ -52,6 +52,10 @@ def verdicts(path: Path, field: str, show: bool) -> None:
     traces = read_traces(path)
     print(f"\nAgreement of `correct` with `{field}` in {path.parent.name}/{path.name}")
     share("ssae", [trace.correct == trace.metadata[field] for trace in traces])
+    # A trace with no answer keeps the file's own verdict, so it agrees by construction.
+    answered = [trace for trace in traces if trace.answer is not None]
+    share("  traces with an answer", [trace.answer is not None for trace in traces])
+    share("  of those, agreeing", [trace.correct == trace.metadata[field] for trace in answered])
     share("baseline: last number", [last_number_is_gold(trace) == trace.metadata[field] for trace in traces])
     share("baseline: always correct", [trace.metadata[field] for trace in traces])
     for trace in traces:
@@ -93,4 +97,6 @@ if __name__ == "__main__":
     inventory(data)
     boundaries(read_traces(data / "long/r1_traces.jsonl"))
     verdicts(data / "pools/math_8.jsonl", "score", show=True)
+    for pool in ("gsm8k_12", "multiarith_12", "svamp_12_half"):
+        verdicts(data / f"pools/{pool}.jsonl", "correct", show=False)
     extraction(read_traces(data / "math500/test.json"))

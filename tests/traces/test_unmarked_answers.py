@@ -37,6 +37,9 @@ def read(jsonl):
         ("How many years do 4 tyres last?", "The 4 tyres wear out after 6 years.", "6"),
         ("What place of 9 did she finish in?", "She came 6th.", "6"),
         (HEAVIER, "**Answer:** 1 kg of sand is heavier.", "1 kg of sand is heavier"),
+        (ROPE, r"So \(50\) cm remain after \(6 \times 25\) cm are cut.", "50"),
+        (ROPE, "She has 50 cm left.\n\nCheck: 50 + 150 = 200.", "50"),
+        (ROPE, "The rest is 50 cm, because 6 * 25 = 150.", "50"),
         (FRUIT, "She has 12 apples and 14 pears.", "12"),
         ("Which is larger, 9.11 or 9.9?", "9.9 is larger than 9.11.", "9.9"),
         ("What is the boiling point of water?", "It boils at 100 degrees.", "100"),
@@ -68,6 +71,7 @@ def test_the_last_sentence_singles_out_a_number(question, reply, answer):
         (ROPE, "It is 6 * 25 = 6 * 25 = 6 * 25"),
         ("The script does not start.", "Now 12 tests pass."),
         (HEAVIER, "<think>So the answer is that 1 kg of each is as heavy.</think>They are equal."),
+        (ROPE, "50 cm are left. This uses 6 cuts."),
         (ROPE, "Do you mean 30 cm?"),
     ],
 )
@@ -96,6 +100,8 @@ def test_a_solution_with_no_answer_is_not_judged_wrong(read):
         ("Réponse : 1 250,75 €. Soit 3 parts.", "1250.75"),
         ("A resposta é 12 maçãs. São 3 sacos.", "12"),
         ("La risposta è 12. Sono 3 sacchi.", "12"),
+        ("Cada trozo mide 0,125 m.", "0.125"),
+        ("Ogni pezzo misura 2,125 m.", "2.125"),
         ("Cevap: 12 elma. 3 torba var.", "12"),
         ("Đáp án là 12 quả. Có 3 túi.", "12"),
         ("答えは210円です。（みかん6個分）", "210"),
@@ -112,7 +118,19 @@ def test_a_solution_with_no_answer_is_not_judged_wrong(read):
         ("The answer is ¹¹⁄₁₆ inch.", "11/16"),
         *(
             (f"So \\boxed{{12{unit}}}.", "12")
-            for unit in (" km/h", "km", " m/s²", " м", " Äpfel", "개", " µm", " kg·m/s^2", "\\,\\mathrm{m/s}")
+            for unit in (
+                " km/h",
+                "km",
+                "㎝",
+                "kWh",
+                " m/s²",
+                " м",
+                " Äpfel",
+                "개",
+                " µm",
+                " kg·m/s^2",
+                "\\,\\mathrm{m/s}",
+            )
         ),
         ("The answer is 12.", "12 км/ч"),
     ],
@@ -138,6 +156,9 @@ def test_a_factor_is_no_unit(answer):
         ("A) 18 is no square.\nB) 24 is none either.\nSo the square is 36.", "C"),
         ("B) 24 is not a square. The square is 36.", "C"),
         ("D) 40\n\nOn second thoughts, C is correct.", "C"),
+        ("It's C. The others end with 40.", "C"),
+        ("c) 36\n\nThe rest, up to 40, are not.", "C"),
+        ("36 is one. The last is not, being 40.", None),
         ("A square is a number times itself.", None),
     ],
 )

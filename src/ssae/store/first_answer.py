@@ -13,7 +13,7 @@ from functools import cached_property
 from ssae.traces import Trace
 from ssae.traces.answers.equivalence import kind_of, letter_of
 from ssae.traces.answers.extraction import marked_answer
-from ssae.traces.answers.mentions import as_number, calculates, mentions, plain, values
+from ssae.traces.answers.mentions import as_number, calculates, may_mention, mentions, plain, values
 from ssae.traces.steps import cues
 
 Moves = Sequence[str | None]
@@ -52,40 +52,47 @@ class _Thinking:
 
     def __init__(self, question: str, written: Sequence[str], moves: Moves) -> None:
         self.question, self.written, self.moves = plain(question), written, moves
+        self._texts: dict[int, str] = {}
         self._known, self._steps_read = set(values(self.question)), 0
+
+    def __len__(self) -> int:
+        return len(self.written)
+
+    def text(self, place: int) -> str:
+        if place not in self._texts:
+            self._texts[place] = plain(self.written[place])
+        return self._texts[place]
 
     @cached_property
     def texts(self) -> list[str]:
-        return list(map(plain, self.written))
+        return list(map(self.text, range(len(self))))
 
     def known_by(self, place: int) -> set[float]:
         """The numbers of the question and of the steps up to `place`, which must not fall between calls."""
-        for text in self.texts[self._steps_read : place + 1]:
-            self._known.update(values(text))
+        for unread in range(self._steps_read, place + 1):
+            self._known.update(values(self.text(unread)))
         self._steps_read = place + 1
         return self._known
 
     def is_tentative(self, place: int) -> bool:
         """Whether a step only floats or repeats what it says."""
         move = self.moves[place]
-        return move in ("explore", "read") or (
-            move != "answer" and bool(_TENTATIVE.search(self.texts[place]))
-        )
+        return move in ("explore", "read") or (move != "answer" and bool(_TENTATIVE.search(self.text(place))))
 
     def asserts(self, place: int) -> bool:
-        return not self.is_tentative(place) and not _CONDITIONAL.search(self.texts[place])
+        return not self.is_tentative(place) and not _CONDITIONAL.search(self.text(place))
 
     def names_answer(self, place: int) -> bool:
-        return self.moves[place] == "answer" or bool(_NAMES_ANSWER.search(self.texts[place]))
+        return self.moves[place] == "answer" or bool(_NAMES_ANSWER.search(self.text(place)))
 
     def concludes(self, place: int) -> bool:
-        return self.names_answer(place) or bool(_CONCLUDES.search(self.texts[place]))
+        return self.names_answer(place) or bool(_CONCLUDES.search(self.text(place)))
 
 
 def _work_goes_on(thinking: _Thinking, place: int, answer: float) -> bool:
     """Whether, before the model looks back, it calculates with the value or reaches a new result."""
-    for later in range(place + 1, min(place + 1 + _STEPS_AHEAD, len(thinking.texts))):
-        text = thinking.texts[later]
+    for later in range(place + 1, min(place + 1 + _STEPS_AHEAD, len(thinking))):
+        text = thinking.text(later)
         if thinking.moves[later] in ("verify", "answer") or _LOOKS_BACK.search(text):
             return False
         for mention in mentions(text):
@@ -113,7 +120,11 @@ def _rounds_to(value: float, answer: float) -> bool:
 
 def _statements(thinking: _Thinking, answer: float, measure: str | None) -> Iterator[tuple[int, bool]]:
     """Each step that states the number, other than to calculate with it, and whether it does as a result."""
-    for place, text in enumerate(thinking.texts):
+    passes = may_mention(answer)
+    for place, written in enumerate(thinking.written):
+        if not passes(written):
+            continue
+        text = thinking.text(place)
         if not any(_rounds_to(value, answer) for value in values(text)):
             continue
         stated = [
@@ -131,8 +142,8 @@ def _first_number(thinking: _Thinking, answer: float, measure: str | None) -> in
     is_given = answer in values(thinking.question)
     last_stage, first_hint = None, None
     for place, is_result in _statements(thinking, answer, measure):
-        text = thinking.texts[place]
-        is_calculated = is_result and calculates(" ".join(thinking.texts[max(place - 1, 0) : place + 1]))
+        text = thinking.text(place)
+        is_calculated = is_result and (calculates(text) or calculates(thinking.text(max(place - 1, 0))))
         # A given, or a small number in words, needs more than a mention.
         is_new = not is_given and (any(map(str.isdigit, text)) or (is_result and thinking.concludes(place)))
         is_named = thinking.names_answer(place)
@@ -180,20 +191,20 @@ def _first_claim(
 
     There is none if an earlier step may have asserted it in other words, or if the model goes on to waver.
     """
-    asserted = [place for place in range(len(thinking.texts)) if thinking.asserts(place)]
+    asserted = [place for place in range(len(thinking)) if thinking.asserts(place)]
     first = next(filter(says_it, asserted), None)
     if first is None:
         return None
     hint = next(
         (place for place in asserted if hints_at_it(place) or thinking.moves[place] == "answer"), None
     )
-    later = range(first + 1, len(thinking.texts))
+    later = range(first + 1, len(thinking))
     rivals = [place for place in later if _offers_answer(thinking, place) and not hints_at_it(place)]
     return None if _is_before(hint, first) or len(rivals) >= _RIVALS else first
 
 
 def _offers_answer(thinking: _Thinking, place: int) -> bool:
-    text = thinking.texts[place]
+    text = thinking.text(place)
     return "answer" in text and (thinking.is_tentative(place) or bool(_NAMES_ANSWER.search(text)))
 
 
@@ -221,7 +232,7 @@ def _first_yes_or_no(thinking: _Thinking, word: str) -> int | None:
     if any(map(other.search, thinking.texts)):
         return None
     return next(
-        (place for place, move in enumerate(thinking.moves) if move == "answer" and thinking.texts[place]),
+        (place for place, move in enumerate(thinking.moves) if move == "answer" and thinking.text(place)),
         None,
     )
 
@@ -240,7 +251,8 @@ def _first_phrase(thinking: _Thinking, phrase: str) -> int | None:
 def _first_step(thinking: _Thinking, answer: str, closing: Sequence[str]) -> int | None:
     *left_sides, value = re.split("[=≈]", plain(answer).strip("."))
     value = value.strip()
-    if len(left_sides) > 1 and "," in answer:  # It has several parts, which no one step need hold.
+    has_parts = len(left_sides) > 1 and ("," in answer or " and " in answer)
+    if has_parts:  # No one step need hold them all.
         return None
     if (number := as_number(value)) is not None:
         return _first_number(thinking, number, _measure(number, [answer, *reversed(closing)]))

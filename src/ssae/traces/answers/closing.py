@@ -39,14 +39,20 @@ _NAMES_QUANTITY = cues.pattern(r"\b(?:sum|total|number|value|product|answer)\b",
 _COUNTED = cues.pattern(r"\bhow (?:many|much) (?:more |fewer |less |total )?([a-z]{3,}?)(?:e?s)?\b(?! and)")
 
 _SIGNS_OFF = cues.pattern(r"\b(?:hope|let me know|feel free|anything else|good luck|done)\b", cues.AGREES)
+_CHECKS = cues.pattern(r"\W*+(?:check|verification|proof)\W*:", cues.ANNOUNCES_CHECK)
 _DECLINES = cues.pattern(
     cues.GIVES_UP, r"\bplease (?:check|provide|clarify)\b", r"\b(?:don't|do not) know\b", r"[?？]\W*\Z"
 )
 _REMARK = re.compile(r"(?<![\d+*/×^=-] )(?<![\d\\(+*/×^=-])[(（](?=[^()（）]*[^\W\d_]{2})[^()（）=]*+[)）]")
 _REST_OF_CLAUSE = r"(?:[^,;=]|(?<=\d),(?=\d))*+(?!=)"
 _REASON = cues.pattern(rf"\b(?:since|because|although|given that|instead of|not)\b{_REST_OF_CLAUSE}")
+_CLOSING_REASON = cues.pattern(r",? (?:because|since)\b")
 _CIRCUMSTANCE = cues.pattern(rf"\b(?:after|before|when|if|assuming|than|out of)\b{_REST_OF_CLAUSE}")
 _CONCLUSION = cues.pattern(r"[,;] (?:and )?(?:so|therefore|thus|hence|which (?:means|is|equals))\b")
+_CONCLUDES = cues.pattern(cues.CONCLUDES)
+VERB_BEFORE = re.compile(
+    r"(?:\b(?:is|are|was|were|has|have|had|costs?|makes?|takes?|needs?|weighs?) |[共是为要需有はで])[*$]*\Z"
+)
 _RESTATES = re.compile(r"[a-z ]{0,20}, or (?:about )?")
 _CALCULATES_ON = cues.pattern(rf" ?{cues.OPERATOR} ?[\d$(]")
 _PREPOSITION = cues.pattern(r"\b(?:(?<!total )of|in|with|from|on|for) \Z")
@@ -96,14 +102,14 @@ def _value(number: re.Match[str]) -> str:
 
 
 def closing_sentence(text: str) -> tuple[str, str]:
-    """The text before the last sentence, and that sentence. A remark or a farewell is passed over."""
+    """The text before the last sentence, and that sentence. Remarks and checks are passed over."""
     prose = Prose(text)
     end = len(text)
     for start in sorted({0, *prose.sentences(), *prose.lines()}, reverse=True):
         sentence = text[start:end].strip()
         says_nothing = not any(map(str.isalnum, _REMARK.sub("", sentence)))
         is_farewell = _SIGNS_OFF.search(sentence) and not NUMBER.search(sentence)
-        if not (says_nothing or is_farewell):
+        if not (says_nothing or is_farewell or (start and _CHECKS.match(sentence))):
             return text[:start], sentence
         end = start
     return "", ""
@@ -114,6 +120,11 @@ def singled_out(sentence: str, asked: Asked, earlier: str = "") -> re.Match[str]
     if asked.is_number is False or _DECLINES.search(sentence):
         return None
     sentence = _blanked(_REMARK, sentence)
+    reason = _CLOSING_REASON.search(sentence)
+    if reason and not _CONCLUSION.search(sentence, reason.end()):
+        head = sentence[: reason.start()]
+        if (number := singled_out(head, asked, earlier)) and _value(number) not in asked.givens:
+            return number
     conclusion = max((found.end() for found in _CONCLUSION.finditer(sentence)), default=0)
     start = conclusion if NUMBER.search(sentence, conclusion) else 0
     if result := _last_result(sentence, start):
@@ -122,6 +133,8 @@ def singled_out(sentence: str, asked: Asked, earlier: str = "") -> re.Match[str]
     latest = _last_result(earlier + sentence[:start])
     latest_value = _value(latest) if latest else None
     numbers = _candidates(sentence, start, asked, latest_value)
+    if _repeats_givens(numbers, sentence, asked, earlier, latest_value):
+        return None
     if all(plainly_equal(spelled(numbers[0]), spelled(other)) for other in numbers[1:]):
         return numbers[-1] if numbers else None
     for noun in _COUNTED.findall(asked.question.lower())[-1:]:
@@ -153,6 +166,22 @@ def _candidates(sentence: str, start: int, asked: Asked, latest: str | None) -> 
     if not asked.is_number:
         return []
     return [number for number in numbers if number in main or _value(number) not in asked.givens]
+
+
+def _repeats_givens(
+    numbers: list[re.Match[str]], sentence: str, asked: Asked, earlier: str, latest: str | None
+) -> bool:
+    """Whether the sentence only remarks on the question's numbers, after others have been named."""
+    if any(_value(number) == latest or _value(number) not in asked.givens for number in numbers):
+        return False
+    states = any(VERB_BEFORE.search(sentence, 0, number.start()) for number in numbers)
+    return bool(NUMBER.search(earlier)) and not states and not _CONCLUDES.match(sentence)
+
+
+def is_aside(sentence: str, offset: int) -> bool:
+    """Whether `offset` lies in a clause that gives a reason or a circumstance."""
+    clauses = (*_REASON.finditer(sentence), *_CIRCUMSTANCE.finditer(sentence))
+    return any(clause.start() <= offset < clause.end() for clause in clauses)
 
 
 def _blanked(pattern: re.Pattern[str], text: str) -> str:

@@ -34,6 +34,7 @@ _AS_LATEX = str.maketrans(
     }
 )
 _ROOT = re.compile(r"√ ?(?:\(([^()]*+)\)|([\d.]++|[a-z]))")
+_UNIT_SIGN = re.compile("[㎀-㏟]")
 _SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _TIMES_TEN = re.compile(r"\A(-?[\d.]++) ?(?:[x*]|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,3})[})]?(?![\d.])")
 _POWER = r"(?:\^\{?-?[1-4]\}?)?"
@@ -42,7 +43,8 @@ _UNIT_WORD = (
 )
 # With no space before it, a letter is a variable, unless it is a common unit or of another script.
 _UNIT = (
-    r"(?:(?<=[ %])|(?=[kcmµμn]m|[kmµμ]g|m[lL]|m/s|mph|min|lb|ft|oz|hr|[kMG]?(?:Hz|Pa)|[^ -~α-ω]))"
+    r"(?:(?<=[ %])|(?=[kcmn]m|[km]g|[µμ][a-zA-Z]|k[WJN]|[kMG]eV|m[lL]|m/s"
+    r"|mph|min|lb|ft|oz|hr|[kMG]?(?:Hz|Pa)|[^ -~α-ω]))"
     rf"/?(?:{_UNIT_WORD}(?:\.|\\cdot)? ?[/·-]? ?){{1,4}}"
 )
 _PLAIN = re.compile(
@@ -98,6 +100,7 @@ def _normalised(answer: str) -> str:
     text = in_ascii_digits(answer).replace("{,}", ",")
     if not text.isascii():
         text = _ROOT.sub(r"\\sqrt{\1\2}", text.translate(_AS_LATEX))
+        text = _UNIT_SIGN.sub(lambda sign: " " + unicodedata.normalize("NFKC", sign[0]), text)
         text = _SUPERSCRIPT.sub(lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
     text = _DECORATION.sub("", text.replace("−", "-"))
     text = re.sub(r"\\[dtc]frac", r"\\frac", text)

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from ssae.traces.answers.closing import Asked, closing_sentence, singled_out
+from ssae.traces.answers.closing import VERB_BEFORE, Asked, closing_sentence, is_aside, singled_out
 from ssae.traces.answers.equivalence import Kind, plainly_equal
 from ssae.traces.answers.letters import chosen_letter, labelled_option, leading_letters
 from ssae.traces.answers.numerals import (
@@ -41,7 +41,6 @@ _BETWEEN_BOXES = re.compile(r"(?:[\s$,]|\\[()]|\\q?quad|\\text\{ ?(?:and|or) ?\}
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,100})(?<=\S)\*\*")
 _SEPARATOR = re.compile(r"\d(?:,|\{,\})\d|\d\.\d{3}")
 _ABOUT = re.compile(r"\b(?:about|approximately|around|roughly|exactly|therefore|thus|indeed|just|only)\b")
-_VERB_BEFORE = re.compile(r"(?:\b(?:is|are|costs?|makes?|takes?|needs?|weighs?) |[共是为要需有はで])\Z")
 _ROOTS = re.compile(r"\b([a-z]) = -?[\d./]++(?:(?:,| or| and) \1 = -?[\d./]++)++\Z")
 _YES_OR_NO = re.compile(
     r"[\s*\"']*+(yes|no|true|false)[*\"']*+(?=\s*+(?:[,.;:!(—–\n]|- |because|since|\Z))", re.I
@@ -82,9 +81,12 @@ def answer_readings(text: str, cut_off: bool, asked: Asked) -> list[str | None]:
     """The final answer, and a second reading where "1,250" may or may not have a decimal comma."""
     text = in_ascii_digits(text)
     as_english = _final_answer(text, cut_off, asked)
-    if _SEPARATOR.search(tail := text[-_LONGEST:]) and writes_decimal_comma(tail):
-        return [_final_answer(with_decimal_points(text), cut_off, asked), as_english]
-    return [as_english]
+    tail = text[-_LONGEST:]
+    uses_comma = writes_decimal_comma(tail) if _SEPARATOR.search(tail) else False
+    if uses_comma is False:
+        return [as_english]
+    with_comma = _final_answer(with_decimal_points(text), cut_off, asked)
+    return [with_comma, as_english] if uses_comma else [as_english, with_comma]
 
 
 def _final_answer(text: str, cut_off: bool, asked: Asked) -> str | None:
@@ -246,6 +248,8 @@ def _listed(values: list[str], chosen: int = 0) -> str:
 def _phrased(text: str, cut_off: bool, asked: Asked) -> str | None:
     for phrase in reversed(closing_phrases(text)[-20:]):
         rest = text[phrase.end() : phrase.end() + _LONGEST].lstrip(" \t\n*:")
+        if not cut_off and (alone := NUMBER.fullmatch(rest.rstrip().removesuffix("."))):
+            return spelled(alone)  # The usual case, which needs no search for the sentence's end.
         if letters := leading_letters(rest, asked.kind == "choice"):
             return letters
         # To `Prose`, "18." at the start is the number of a list item.
@@ -318,7 +322,7 @@ def _stated_number(first: re.Match[str], asked: Asked) -> re.Match[str] | None:
         return singled_out(sentence, asked)
     if NUMBER.search(sentence, first.end()) and spelled(first) in asked.givens:
         other = singled_out(sentence, asked)  # "6 oranges cost 48 cents"
-        if other and _VERB_BEFORE.search(sentence, 0, other.start()):
+        if other and VERB_BEFORE.search(sentence, 0, other.start()):
             return other
     return first
 
@@ -361,7 +365,12 @@ def _closing_number(text: str, asked: Asked) -> str | None:
         if start <= numbers[-1].start("digits") < end and "\\begin" not in maths:
             # A formula is one value, though it has several numbers.
             result = tidied(_result(maths).rpartition("=")[2].strip())
-            if result and not NUMBER.fullmatch(result) and not maths.startswith("`"):
+            if (
+                result
+                and not NUMBER.fullmatch(result)
+                and not maths.startswith("`")
+                and not is_aside(sentence, start)
+            ):
                 return result
     number = singled_out(sentence, asked, earlier)
     return spelled(number) if number else None

@@ -21,6 +21,7 @@ _REJECTED = re.compile(
     r"(?:(?!because|since|\w\w[.,] ).){0,60}?"
     r"(?:\b(?:is|are) (?:not|wrong|incorrect|false|too)|n't|\bcannot|\bfails)\b"
 )
+_LABEL_FIRST = re.compile(r"\A(?:It(?:'s| is) (?=[A-J][.,])|(?=[A-J] [-–—] ))([A-J])|\A([a-e])\)")
 _SECOND_OPTION = re.compile(r"(?:^[ *-]*+|\. )(?:Option )?\(?B[).:]", re.M)
 _DISMISSED = re.compile(r"\bother (?:options|choices)\b|\bthe others\b", re.I)
 _SPACING = r"(?:\s|\\[ ,;]|\\quad|~)"
@@ -82,6 +83,7 @@ def chosen_letter(reply: str, is_choice: bool) -> str | None:
 def _stated_first(reply: str) -> str | None:
     """The option that opens a reply, unless it is rejected there or opens a list of all the options."""
     opening, _, rest = _plain(reply[:2000]).lstrip(" \n#").partition("\n")
+    opening = _LABEL_FIRST.sub(lambda label: f"({(label[1] or label[2]).upper()}) ", opening)
     letter = leading_letters(opening, is_choice=False)
     if letter is None or _REJECTED.match(opening):
         return None

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
@@ -110,6 +110,14 @@ def mentions(text: str) -> Iterator[Mention]:
 def calculates(text: str) -> bool:
     """Whether a text that is `plain` combines numbers."""
     return bool(_CALCULATES.search(re.sub(r"(?:[x*] ?)?10\^-?\d+", "", text)))
+
+
+def may_mention(value: float) -> Callable[[str], object]:
+    """A quick test of a text as it was written. Only one that passes can mention `value`, rounded or not."""
+    digits = f"{abs(value):.12e}".partition("e")[0].replace(".", "").rstrip("0")[:2] or "0"
+    word = _SPELLED[int(value)] if value in range(len(_SPELLED)) else digits
+    leading = "[.,{}]*".join(digits)
+    return re.compile(f"{leading}|{word}|{word.title()}|/|frac").search
 
 
 def as_number(answer: str) -> float | None:

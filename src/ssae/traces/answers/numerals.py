@@ -6,7 +6,7 @@ import unicodedata
 # A plain space groups thousands too, except as in "5 100-meter races" and "2 100/300".
 _THOUSANDS = r"(?:,|\{,\}|\\,|[\u00a0\u2009\u202f]| (?!\d{3}[-/])|['’])"
 _DECIMALS = r"\.\d++|,\d\d?(?!,?\d)"
-_DIGITS = rf"(?:\d{{1,3}}(?:{_THOUSANDS}\d{{3}})++(?!\d)|\d++)(?:{_DECIMALS})?|\.\d++"
+_DIGITS = rf"0,\d++(?!,\d)|(?:\d{{1,3}}(?:{_THOUSANDS}\d{{3}})++(?!\d)|\d++)(?:{_DECIMALS})?|\.\d++"
 POWERS_OF_TEN = {
     r"%|percent\b|per cent\b|prozent|por ?cien?to|pour ?cent|процент": -2,
     r"thousand|tausend|тыс": 3,
@@ -27,6 +27,7 @@ NUMBER = re.compile(
     rf"(?P<digits>\d{{1,2}}:\d\d(?!\d)(?: ?[AaPp]\.?[Mm]\b)?|√\d++(?:/\d++)?"
     rf"|(?:\d++ (?=\d++/\d))?(?:{_DIGITS})(?:/\d++|[eE][-+]?\d++)?(?:{_FACTOR})?)"
 )
+_GROUPS_THOUSANDS = re.compile(rf"(?<!\A0){_THOUSANDS}(?=\d{{3}})")
 
 _FRACTION = re.compile("[¼-¾⅐-⅞]|[⁰¹²³⁴-⁹]++[⁄/][₀-₉]++")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
@@ -38,7 +39,8 @@ _DECIMAL_COMMA_LANGUAGE = re.compile(
     r"|è|sono|risposta|het|zijn|antwoord|jest|wynosi|adalah|là|är|cevap)\b",
     re.I,
 )
-_ENGLISH = re.compile(r"\b(?:the|of|and|answer|are)\b", re.I)
+_ENGLISH = re.compile(r"\b(?:the|of|and|answer|are|is|has|have|so|we|it|he|she|they|that|total)\b", re.I)
+_WORD = re.compile(r"(?<![\\\w])[A-Za-zÀ-ž]{3,}")
 _CONTINENTAL = re.compile(
     r"(?<![\d,.])(?:(?P<grouped>[1-9]\d{0,2}(?:\.\d{3})++)|\d++(?=,|\{,))"
     r"(?:(?:,|\{,\})(?P<decimals>\d++))?+(?![,.]?\d)"
@@ -60,9 +62,14 @@ def _spelled_fraction(fraction: re.Match[str]) -> str:
     return (" " if follows_whole_number else "") + unicodedata.normalize("NFKC", fraction[0])
 
 
-def writes_decimal_comma(text: str) -> bool:
-    """Whether `text` is in a language that writes 1.234,5 where English writes 1,234.5."""
-    return len(_DECIMAL_COMMA_LANGUAGE.findall(text)) > len(_ENGLISH.findall(text))
+def writes_decimal_comma(text: str) -> bool | None:
+    """Whether `text` is in a language that writes 1.234,5 for 1,234.5; None if its language is not known."""
+    if " the " in text and text.isascii():
+        return False
+    english, other = len(_ENGLISH.findall(text)), len(_DECIMAL_COMMA_LANGUAGE.findall(text))
+    if not english and not other and len(_WORD.findall(text)) >= 3:
+        return None
+    return other > english
 
 
 def with_decimal_points(text: str) -> str:
@@ -80,7 +87,7 @@ def with_decimal_points(text: str) -> str:
 
 def spelled(number: re.Match[str]) -> str:
     """A match of `NUMBER` without its currency and thousands separators."""
-    return ("-" if number["sign"] else "") + re.sub(rf"{_THOUSANDS}(?=\d{{3}})", "", number["digits"])
+    return ("-" if number["sign"] else "") + _GROUPS_THOUSANDS.sub("", number["digits"])
 
 
 def tidied(value: str) -> str:
