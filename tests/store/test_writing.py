@@ -1,4 +1,5 @@
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -107,6 +108,9 @@ def test_a_store_stays_whole_until_its_successor_is(model, tmp_path, monkeypatch
     before = encode(TRACES[:10], model, tmp_path / "log").table()
     stopped(TRACES, model, tmp_path / "log", monkeypatch, after=4)
     assert CodeStore(tmp_path / "log").table() == before
+    assert len(pd.read_parquet(tmp_path / "log")) == len(before)
+    with suppress(pl.exceptions.PolarsError):  # It may refuse the hidden files, but must not add their rows.
+        assert len(pl.read_parquet(tmp_path / "log")) == len(before)
     rename = Path.replace
 
     def stopping_halfway(path, target):

@@ -179,10 +179,11 @@ def _store_for(inputs: Inputs, folder: Path) -> CodeStore:
     """The codes of `inputs`. Files are not encoded again if the run beside `folder` has their codes."""
     if inputs.is_stored:
         return inputs.store
-    wanted = (inputs.identity, inputs.digest, inputs.model.backbone.precision)
+    head = inputs.head and inputs.head.identity
+    wanted = (inputs.identity, inputs.digest, inputs.model.backbone.precision, head)
     with suppress(SSAEError):
         of_run = CodeStore(folder.parent / CODES)
-        if (of_run.info.model, of_run.info.data, of_run.info.dtype) == wanted:
+        if (of_run.info.model, of_run.info.data, of_run.info.dtype, of_run.info.head) == wanted:
             return of_run
     return inputs.store
 

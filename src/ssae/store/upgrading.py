@@ -6,6 +6,7 @@ A store's description is upgraded in `ssae/upgrades.py`. Its rows are upgraded h
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,8 @@ def _table_of_traces(steps: pa.Table, fields: Fields) -> pa.Array:
     _, firsts, counts = np.unique(steps["trace"].to_numpy(), return_index=True, return_counts=True)
     traces = []
     for row, count in zip(steps.take(firsts).to_pylist(), counts, strict=True):
-        known = {name: row[name] for name in ("answer", "gold", "correct")} | dict.fromkeys(_UNRECORDED)
+        known: dict[str, Any] = dict.fromkeys(_UNRECORDED)
+        known |= {name: row[name] for name in ("answer", "gold", "correct")}
         known["metadata"] = json.loads(row["trace_metadata"] or "{}")
         traces.append((row["trace"], Trace(row["trace_id"], row["question"], (Step(""),) * count, **known)))
     offsets = firsts.searchsorted(np.arange(len(steps) + 1)).astype(np.int32)
