@@ -36,8 +36,9 @@ test = thinking_sets.given(DATA, "test")
 steps = [step for trace in test for step in trace.steps]
 shown = [names for trace in test for names in shown_by_rules(trace)]
 print(f"The rules on {len(steps)} labelled test steps")
+rows = [row for row in thinking_sets.rows(DATA / "thinking/moves.jsonl") if row["split"] == "test"]
 for name in NAMES:
-    labelled = [step.metadata["move"] == name or bool(step.metadata.get(name)) for step in steps]
+    labelled = [has for row in rows for has in row.get(name) or (move == name for move in row["move"])]
     print(name, f"share {np.mean(labelled):.3f}", agreement([name in s for s in shown], labelled), sep=" | ")
 verifies = [step.metadata["move"] == "verify" for step in steps]
 print("verify, by its words alone |", agreement([bool(WORDS.search(step.text)) for step in steps], verifies))
