@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 
 from markupsafe import Markup
 
@@ -68,15 +68,19 @@ class Ribbon:
     """The shape of one trace."""
 
     moves: list[int]
-    """Each step's move, as its place in the legend; -1 for a step without text."""
+    """Each step's move, as its place in the legend; -1 for a tool call or a step without text."""
     marks: list[list[int]]
     """For each mark of the legend, the steps that carry it."""
     answer: int | None
     """The step in which the final answer first appears."""
     thinking: int | None
-    """The first step of the write-up, if thinking came before it."""
+    """The first step of the write-up, if thinking came before it. A run thinks on and off, and has none."""
     loop: tuple[int, int] | None
     """The first step of a loop, and the step after its last."""
+    calls: list[int]
+    """The steps that are tool calls."""
+    turns: list[int]
+    """The first step of each turn after the first."""
 
     @staticmethod
     def of(
@@ -91,8 +95,10 @@ class Ribbon:
             moves=[-1 if move is None else places[move] for move in moves],
             marks=[[n for n, names in enumerate(marks) if mark.name in names] for mark in legend.marks],
             answer=first_answer(trace),
-            thinking=None if thinking == len(trace.steps) else thinking,
+            thinking=None if thinking == len(trace.steps) or trace.is_run else thinking,
             loop=(loop.start, loop.stop) if loop else None,
+            calls=[n for n, step in enumerate(trace.steps) if step.kind == "call"],
+            turns=[n for n, (before, step) in enumerate(pairwise(trace.steps), 1) if step.turn > before.turn],
         )
 
 
@@ -114,6 +120,8 @@ def _strip(ribbon: Ribbon, legend: Legend, top: int) -> Iterator[Markup]:
             if width > _LETTER + 2:
                 yield _TEXT.format(x + width / 2, top + 17, "middle", _DARK_INK, style.letter)
         start += length
+    for step in ribbon.calls:
+        yield _RECT.format(step * cell, top + _STRIP // 3, cell, _STRIP // 3, "currentColor", "tool call")
     for row, (mark, marked) in enumerate(zip(legend.marks, ribbon.marks, strict=True)):
         y = _TEXT_ROW + _MARK_ROW * row + 5
         yield from (_SHAPE.format(mark.shape, (step + 0.5) * cell, y) for step in marked)

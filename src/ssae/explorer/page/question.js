@@ -31,8 +31,8 @@ async function questionView(name, query) {
     const put = async (number) => {
       const trace = await fetched(number);
       show(text, !trace.steps ? h("p.soft", "The report does not hold its text.") : h("ol.beside", trace.steps.map((step, at) =>
-        h("li", { style: trace.ribbon && `--move: ${moveAt(trace, at)?.colour}` }, link(url(`trace/${number}`, { step: at }), at), h("div",
-          trace.ribbon && [moveBadge(moveAt(trace, at)), marksAt(trace, at).map(markBadge), " "], rich(step.rich ?? step.text))))));
+        h("li", { style: trace.ribbon && `--move: ${kindAt(trace, at)?.colour}` }, link(url(`trace/${number}`, { step: at }), at), h("div",
+          turnStart(step, `${side}${at}`), trace.ribbon && [moveBadge(kindAt(trace, at)), marksAt(trace, at).map(markBadge), " "], rich(step.rich ?? step.text))))));
     };
     const oninput = ({ target }) => {
       remember({ [side]: target.value });

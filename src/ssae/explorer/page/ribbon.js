@@ -2,6 +2,9 @@
 
 const legendOf = (trace) => trace?.legend ?? data.legend;
 const moveAt = (trace, step) => legendOf(trace).moves[trace.ribbon.moves[step]];
+// A tool call has no move, and is shown in the place of one.
+const TOOL_CALL = { name: "tool call", colour: "var(--soft)", letter: "" };
+const kindAt = (trace, step) => moveAt(trace, step) ?? (trace.ribbon.calls.includes(step) ? TOOL_CALL : undefined);
 const marksAt = ({ ribbon, legend }, step) => (legend ?? data.legend).marks.filter((_, mark) => ribbon.marks[mark].includes(step));
 
 // Stretches of one move, as {move, start, stop}.
@@ -25,7 +28,8 @@ const landmarks = ({ ribbon }) => [
 
 function describeRibbon(trace) {
   const marks = legendOf(trace).marks.map((mark, at) => `${trace.ribbon.marks[at].length} with ${mark.name}`);
-  return [`${trace.length} steps`, ...marks, ...landmarks(trace).map(({ step, name }) => `${name} at step ${step}`)].join(", ");
+  const { calls, turns } = trace.ribbon, run = [turns.length > 0 && `${turns.length + 1} turns`, calls.length > 0 && `${calls.length} with a tool call`];
+  return [`${trace.length} steps`, ...run.filter(Boolean), ...marks, ...landmarks(trace).map(({ step, name }) => `${name} at step ${step}`)].join(", ");
 }
 
 // For lists: it stretches to its cell. `scale` is the number of steps that would fill it.
@@ -40,13 +44,14 @@ function smallRibbon(trace, scale = trace.length) {
     [...byMove].map(([move, runs]) => svg("path", {
       fill: legendOf(trace).moves[move].colour, d: runs.map(({ start, stop }) => `M${start} 6H${stop}V20H${start}z`).join(""), "shape-rendering": "crispEdges",
     })),
+    svg("path", { class: "calls", fill: "currentColor", opacity: 0.6, d: ribbon.calls.map((step) => `M${step} 11h1v4h-1z`).join("") }),
     lines("marks", ribbon.marks.flat().map((step) => step + 0.5), 0, 5),
     lines("answer", [ribbon.answer == null ? null : ribbon.answer + 0.5], 6, 26, { "stroke-width": 2.5 }),
     lines("end", [ribbon.thinking], 0, 26, { "stroke-dasharray": "2 2" }),
     ribbon.loop && svg("path", { d: `M${ribbon.loop[0]} 22H${ribbon.loop[1]}v3H${ribbon.loop[0]}z`, fill: "currentColor" }));
 }
 
-const SMALL_RIBBON_NOTE = "Ticks above a ribbon are marks, such as doubt. The thick line is where the answer first appears, the dotted one where thinking ends, and a bar below is a loop.";
+const SMALL_RIBBON_NOTE = "Ticks above a ribbon are marks, such as doubt. The thick line is where the answer first appears, the dotted one where thinking ends, and a bar below is a loop. A thin grey stretch is a tool call.";
 
 const MARK_ROW = 10, STRIP = 26, LANE = 13, TEXT_ROW = 15;
 
@@ -80,6 +85,8 @@ function drawRibbon(trace, width, { lanes = false, scale = trace.length } = {}) 
       svg("rect", { x: left, y: top + LANE * at, width: trace.length * cell, height: LANE - 1, opacity: 0.06 })]),
     marks.map(({ name }, at) => label(left - 6, TEXT_ROW + MARK_ROW * at + 8, name, "end", { "font-size": 10 }))],
     svg("g", { class: "runs" }, runsOf(ribbon.moves).filter(({ move }) => move >= 0).map(run)),
+    svg("g", { class: "calls", opacity: 0.6 }, ribbon.calls.map((step) => svg("rect", { x: xOf(step), y: (top + bottom) / 2 - 4, width: cell, height: 8 }))),
+    svg("g", { class: "turns" }, ribbon.turns.map((step) => line(xOf(step), top - 2, bottom + 2, { "stroke-width": 1 }))),
     marks.map((mark, at) => svg("g", { class: "marks" }, ribbon.marks[at].map((step) => markShape(mark, xOf(step + 0.5), TEXT_ROW + MARK_ROW * at + 5)))),
     ribbon.answer != null && [line(xOf(ribbon.answer + 0.5), 1, top), line(xOf(ribbon.answer + 0.5), top, bottom, { opacity: cell < 8 || lanes ? 1 : 0 }),
       words(xOf(ribbon.answer + 0.5), above, "answer first appears")],
@@ -114,7 +121,7 @@ function ribbonPanel(trace, choose, chosen) {
   const { ribbon } = trace, legend = legendOf(trace), starts = runsOf(ribbon.moves), readout = h("div.readout", { "aria-hidden": true });
   const view = svg("rect", { class: "transient", height: TEXT_ROW + 2, fill: "var(--accent)" });
   const cursor = svg("rect", { class: "transient cursor", fill: "none", stroke: "currentColor", "stroke-width": 2 });
-  const describe = (step) => `Step ${step}, ${[moveAt(trace, step), ...marksAt(trace, step)].filter(Boolean).map(({ name }) => name).join(", ")}`;
+  const describe = (step) => `Step ${step}, ${[kindAt(trace, step), ...marksAt(trace, step)].filter(Boolean).map(({ name }) => name).join(", ")}`;
   const read = (step) => show(readout, step == null ? "Click the ribbon to go to a step. Keys: j and k by steps, n and p by runs; the buttons name the others."
     : [h("b", describe(step)), " ", trace.steps[step].text]);
   let drawing, inView = [0, -1];
@@ -159,6 +166,8 @@ function ribbonPanel(trace, choose, chosen) {
   };
   viewKeys.set("n", () => jump(starts.map(({ start }) => start))).set("p", () => jump(starts.map(({ start }) => start), true));
   const places = landmarks(trace).map(({ step, name, key }) => button(name, [step], key, `step ${step}`));
+  if (ribbon.turns.length) places.unshift(button("new turn", ribbon.turns, "t", ribbon.turns.length));
+  if (ribbon.calls.length) places.unshift(button(moveBadge(TOOL_CALL), ribbon.calls, "c", ribbon.calls.length));
   const panel = h("div.sticky", slider, h("div.legend",
     legend.moves.map((move, at) => button(moveBadge(move), starts.filter((run) => run.move === at).map(({ start }) => start), null, ribbon.moves.filter((other) => other === at).length))),
   h("div.legend", legend.marks.map((mark, at) => button(markBadge(mark), ribbon.marks[at], mark.name[0].toLowerCase(), ribbon.marks[at].length)), places), readout);

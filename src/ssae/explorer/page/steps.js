@@ -5,9 +5,9 @@ const allSteps = () => (data.allSteps ??= data.traces.flatMap((trace) => (trace.
 const valueOf = ({ step }, feature) => step.values[step.features.indexOf(feature)] ?? 0;
 const hasMark = ({ trace, at }, mark) => trace.ribbon.marks[mark].includes(at);
 
-// A step after the end of the one before it, with where it is from.
+// A step after what was said just before it, with where it is from.
 const stepInContext = ({ trace, step, at }, feature) => [
-  at > 0 && h("div.context", trace.steps[at - 1].text.length > 160 ? `…${trace.steps[at - 1].text.slice(-160)}` : rich(trace.steps[at - 1].rich ?? trace.steps[at - 1].text)),
+  step.context ? h("div.context", `${SPEAKERS[step.context.at(-1).role]}: ${shortened(step.context.at(-1).text, 160)}`) : at > 0 && h("div.context", trace.steps[at - 1].text.length > 160 ? `…${trace.steps[at - 1].text.slice(-160)}` : rich(trace.steps[at - 1].rich ?? trace.steps[at - 1].text)),
   h("div", stepText(step, feature), " ", h("small", traceLink(trace.number, trace.id, at, feature)))];
 
 function stepsView(_, query) {
@@ -37,7 +37,7 @@ function stepsView(_, query) {
       },
       columns: [...(data.legend ? ["Move|left"] : []), "Step|left prose", "Strongest features|left optional"],
       row: (item) => [
-        ...(data.legend ? [h("div.kind", moveBadge(moveAt(item.trace, item.at)), marksAt(item.trace, item.at).map(markBadge))] : []),
+        ...(data.legend ? [h("div.kind", moveBadge(kindAt(item.trace, item.at)), marksAt(item.trace, item.at).map(markBadge))] : []),
         stepInContext(item, feature()), h("div.chips", chips(item.step, 0, 2))],
       record: ({ trace, step, at }) => [
         ["trace", trace.number], ["id", trace.id], ["step", at], ["text", step.text],

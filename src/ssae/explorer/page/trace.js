@@ -17,28 +17,37 @@ const chips = (step, from, to) => [...step.features.keys()].sort((a, b) => isBeh
   }, data.features[feature].label ? featureName(feature) : `${feature} unlabelled`);
 });
 
+const SPEAKERS = { tool: "Tool result", user: "User", system: "System" };
+
+// What tools or the user said, each folded to one line. `key` names them in the URL.
+const heard = (context, key) => context.map(({ role, text, length }, at) => foldout(`heard${key}.${at}`,
+  [h("b", SPEAKERS[role]), " ", length ? shortened(text, 200) : "(empty)"],
+  () => h("div", rich(text), length > text.length && h("small", ` The first ${count(text.length)} of ${count(length)} characters.`))));
+
+const turnStart = (step, number) => step.context && h("div.heard", heard(step.context, number), h("div.landmark", `Turn ${step.turn}`));
+
 // Beside a ribbon a step takes one line, with its move and its strongest behaviour. Its other features are folded away.
 function stepItem(trace, number, feature, stepLink) {
   const step = trace.steps[number], { ribbon } = trace, isSuspect = number === trace.verdict_step;
-  const notes = [!ribbon && step.thinking && "thinking", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
+  const notes = [(!ribbon || ribbon.turns.length > 0) && step.thinking && "thinking", !ribbon && step.call && "tool call", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
   const inSight = ribbon ? Number(step.features.some(isBehaviour)) : TOP_FEATURES;
   const summary = ribbon ? "more" : `${data.live ? `${data.decodes ? "Steer it, find" : "Find"} similar steps, or see its` : "Its"} ${step.active} features`;
   const decoded = step.reconstruction != null && ["From its code", rich(step.reconstruction)];
   const more = foldout(`more${number}`, h("small", summary), () => [ribbon && decoded && terms(decoded), h("div.chips", chips(step, inSight)), data.live && livePanel(trace, number)]);
   const facts = [...stepReasons(trace, number, stepLink), !ribbon && decoded].filter(Boolean);
-  return h("li", { class: isSuspect && "suspect", tabindex: -1, style: ribbon && `--move: ${moveAt(trace, number)?.colour ?? "transparent"}` },
-    ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name)),
+  return h("li", { class: [isSuspect && "suspect", step.call && "call"].filter(Boolean).join(" "), tabindex: -1, style: ribbon && `--move: ${kindAt(trace, number)?.colour ?? "transparent"}` },
+    h("div.before", turnStart(step, number), ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name))),
     h("div.number", stepLink(number, number), step.score != null && [
       h("span.score", { title: "P(correct)" }, fixed(step.score)),
       !ribbon && h("meter", { value: step.score, low: 0.5, high: 0.75, optimum: 1, "aria-label": "P(correct)" })]),
-    ribbon && h("div.kind", moveBadge(moveAt(trace, number)), marksAt(trace, number).map(markBadge)),
+    ribbon && h("div.kind", moveBadge(kindAt(trace, number)), marksAt(trace, number).map(markBadge)),
     h("div.step", stepText(step, feature), notes.length > 0 && h("small", ` ${notes.join(" · ")}`)),
     h("div.chips", chips(step, 0, inSight)), facts.length > 0 && terms(...facts), more);
 }
 
-// Hides all but the first step of each run of one move. Marked steps stay, and so do the runs that begin at `open`.
+// Hides all but the first step of each run of one move. Marked steps, calls and new turns stay, and so do the runs that begin at `open`.
 function foldRuns(trace, items, isOn, open, onOpen) {
-  const kept = new Set([...trace.ribbon.marks.flat(), ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
+  const kept = new Set([...trace.ribbon.marks.flat(), ...trace.ribbon.calls, ...trace.ribbon.turns, ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
   for (const { start, stop } of runsOf(trace.ribbon.moves)) {
     const rest = items.slice(start + 1, stop), isFolded = isOn && !open.has(start);
     rest.forEach((item, at) => (item.hidden = isFolded && !kept.has(start + 1 + at)));
@@ -103,7 +112,8 @@ function traceBody(trace) {
     h("p.soft", "Those that vary most in this trace, in the order in which they come up. Click a cell to go to its step."), heatMap(trace, numberIn(query, "feature"), choose)];
   const scores = data.checker && trace.whole && h("p.soft", `The figure under a step's number is its chance of being right, from a checker that learned from ${data.checker}. `,
     trace.verdict === "unknown" ? "It means little for this trace." : "It is only a hint.");
-  if (!panel) return [traceFacts(trace, stepLink), h("h2", "Features by step"), heat(), h("h2", "Steps"), h("p.soft", "Each with its strongest features."), scores, timeline];
+  const ending = trace.final_context && h("div.heard", heard(trace.final_context, "end"));
+  if (!panel) return [traceFacts(trace, stepLink), h("h2", "Features by step"), heat(), h("h2", "Steps"), h("p.soft", "Each with its strongest features."), scores, timeline, ending];
 
   const numbers = new Map(items.map((item, number) => [item, number]));
   const watcher = new IntersectionObserver((entries) => {
@@ -125,7 +135,7 @@ function traceBody(trace) {
     traceFacts(trace, stepLink), foldout("heat", "Features by step", heat), scores,
     !trace.whole && h("p.soft", "To keep the file small, it has only the strongest behaviour features of this trace. ", code("ssae serve"), " has all its features."),
     h("div.toggles", toggle("fold", "Fold runs of one move"), toggle("lanes", "A row for each move", panel.redraw), saveButton("SVG", "the ribbon", panel.save)),
-    panel, timeline,
+    panel, timeline, ending,
   ];
 }
 
