@@ -64,7 +64,8 @@ def served(run):
 def thinking(tmp_path_factory):
     """A store of thinking, with its report. The model has no decoder and no checker, and a user's own moves.
 
-    Traces 0 to 11 are bundled ones, 12 has 1,000 steps, corrects a slip and loops, and 13 is hostile.
+    Traces 0 to 11 are bundled ones, 12 has 1,000 steps, corrects a slip and loops, 13 is hostile, and
+    14 is a run with a hostile tool.
     """
     folder = tmp_path_factory.mktemp("thinking")
     settings = {"behaviours_only": True, "behaviours": 12, "cache": False, "device": "cpu"}
@@ -79,6 +80,12 @@ def thinking(tmp_path_factory):
             tiny.HOSTILE,
             [tiny.HOSTILE, '=1+1 "is", 2', r"It is $25% + y$, \(x = $4\), \(2 \times $5 = $10\)."],
             "odd",
+        ),
+        ssae.make_trace(
+            "Look.",
+            f"I look.\n<search>$a$ b</search>\n<result>{tiny.HOSTILE}</result>\n"
+            "Seen.\n<search>c</search>\n<result>No.</result>",
+            "run",
         ),
     ]
     store = ssae.encode(traces, folder / "model", folder / "store", cache=False)

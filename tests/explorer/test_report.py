@@ -104,12 +104,12 @@ def test_examples_link_to_their_steps_also_where_the_model_reads_them_as_written
 
 def test_a_report_gives_up_text_before_ribbons(thinking, monkeypatch):
     data = data_of(thinking / "report.html")
-    assert [len(data["traces"]), sum("steps" in trace for trace in data["traces"])] == [14, 14]
+    assert [len(data["traces"]), sum("steps" in trace for trace in data["traces"])] == [15, 15]
     assert sum(trace["length"] for trace in data["traces"] if trace.get("whole")) <= 100
     monkeypatch.setattr(report, "MOST_BYTES", (thinking / "report.html").stat().st_size - 8000)
     assert len(report._fitted(data).encode()) <= report.MOST_BYTES
     assert (
-        sum("steps" in trace for trace in data["traces"]) < sum("ribbon" in t for t in data["traces"]) == 14
+        sum("steps" in trace for trace in data["traces"]) < sum("ribbon" in t for t in data["traces"]) == 15
     )
 
 

@@ -217,3 +217,18 @@ def test_pasted_thinking_gets_its_ribbon_and_outlasts_a_reload_and_the_server(
         page.reload()
         expect(page.get_by_label("Solution")).to_have_value(trace.text)
         expect(page.locator("#gone")).to_be_hidden()
+
+
+def test_a_run_shows_its_calls_and_turns_and_folds_what_tools_said(page, visit, annotated):
+    assert [move is None for move in annotated[14].moves] == [False, True, False, True]
+    visit("trace/14")
+    expect(page.locator("li.call .step")).to_have_text(["search($a$ b)", "search(c)"])
+    expect(page.locator("li.call .kind")).to_have_text(["tool call"] * 2)
+    expect(page.locator(".ribbon .calls rect")).to_have_count(2)
+    expect(page.locator(".heard .landmark")).to_have_text("Turn 1")
+    expect(page.locator(".heard summary").last).to_have_text("Tool result No.")
+    expect(page.locator(".heard details > div")).to_have_count(0)
+    page.locator(".heard summary").first.click()
+    expect(page.locator(".heard details > div")).to_have_text(tiny.HOSTILE)
+    page.keyboard.press("t")
+    expect(page.locator(".chosen .step")).to_have_text("Seen.")

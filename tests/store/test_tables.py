@@ -63,6 +63,17 @@ def test_the_store_holds_what_the_model_encodes(model, store):
     assert last["triggers"] == (None if triggers is None else triggers[0, last["features"]].tolist())
 
 
+def test_a_run_comes_back_with_its_turns_and_other_results_give_other_codes(model, tmp_path):
+    text = "Look.\n<search>a</search><result>{}</result>\nSeen.\n<search>b</search><result></result>"
+    runs = [ssae.make_trace("Q?", text.format(result), result) for result in ("7 pens", "no such thing")]
+    store = ssae.encode(runs, model, tmp_path / "runs")
+    assert [stored.trace for stored in store.encoded()] == runs
+    assert pl.read_parquet(store.folder)["kind"].to_list() == ["text", "call"] * 4
+    first, second = np.split(store.matrix().toarray(), 2)
+    np.testing.assert_allclose(first[:2], second[:2], atol=2e-4)
+    assert not np.allclose(first[2], second[2], atol=2e-4)
+
+
 def test_a_stopped_job_writes_only_the_files_it_lacks(model, store, tmp_path, monkeypatch):
     written, write = [], writing.write_part
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import cycle
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console, Group
@@ -17,6 +18,7 @@ from ssae.console import is_main_process, printable
 if TYPE_CHECKING:
     from ssae.moves.annotate import AnnotatedTrace, Names
 
+_CONTEXT_SHOWN = 100
 _COLOURS = ("blue", "cyan", "magenta", "green", "yellow", "red", "bright_black", "bold green")
 """For the moves in the head's order. They are the terminal's own colours, which suit its background."""
 
@@ -53,7 +55,9 @@ def _show_trace(found: "AnnotatedTrace", names: "Names") -> None:
     table.add_column(overflow="fold")
     steps = zip(found.trace.steps, found.moves, found.marks, found.behaviours, strict=True)
     for number, (step, move, marks, behaviours) in enumerate(steps):
-        kind = Text(printable(move), colours[move]) if move else Text()
+        for role, said in step.context:
+            table.add_row("", Text(role, "dim"), Text(printable(shorten(said, _CONTEXT_SHOWN)), "dim"))
+        kind = Text(printable(move), colours[move]) if move else Text("call" if step.kind == "call" else "")
         kind.append(printable("".join(f" +{mark}" for mark in marks)), "bold")
         text = Text(printable(step.text))
         if behaviour := names.strongest(behaviours):

@@ -18,12 +18,15 @@ from ssae.store.inputs import Inputs
 from ssae.store.lazy_model import ModelGoneError
 from ssae.store.schema import StoredTrace
 from ssae.store.sets import as_text, fields_of
+from ssae.traces import Message, Step, Trace
 
 Shown = dict[str, Any]
 
 _MOST_FEATURES = 64
 _MOST_BEHAVIOURS = 3
 """Of a step that is shown without all its features."""
+_CONTEXT_LETTERS, _BRIEF_CONTEXT_LETTERS = 4_000, 300
+"""Of each thing that a tool or the user said, in a trace with all its features and in one without."""
 _FIELD_LETTERS = 200
 _DECODED_AT_ONCE, _DECODED_TOKENS = 48, 96
 # With more than these, a browser would take over 2 seconds to open the page.
@@ -75,10 +78,26 @@ def _text(text: str) -> Shown:
     return {"text": text} if isinstance(pieces := rich(text), str) else {"text": text, "rich": pieces}
 
 
+def _context(context: Sequence[Message], letters: int) -> list[Shown]:
+    return [{"role": role, "text": text[:letters], "length": len(text)} for role, text in context]
+
+
+def _step(step: Step, context_letters: int) -> Shown:
+    """A call is shown as it was written: the dollar signs of a shell are no maths."""
+    shown = {"text": step.text, "call": True} if step.kind == "call" else _text(step.text)
+    if step.context:
+        shown |= {"turn": step.turn, "context": _context(step.context, context_letters)}
+    return shown
+
+
+def _ending(trace: Trace, letters: int) -> Shown:
+    return {"final_context": _context(trace.final_context, letters)} if trace.final_context else {}
+
+
 def _steps(stored: StoredTrace, checked: Checked | None) -> Iterator[Shown]:
     tokens, features, values, triggers = stored.tokens, stored.features, stored.values, stored.triggers
     for number, step in enumerate(stored.trace.steps):
-        shown: Shown = {"rich": None} | _text(step.text)  # The server's routes promise this key.
+        shown: Shown = {"rich": None} | _step(step, _CONTEXT_LETTERS)  # The server's routes promise this key.
         shown |= {
             "thinking": step.thinking,
             "label": step.label,
@@ -103,7 +122,7 @@ def _brief_steps(stored: StoredTrace, behaviours: range) -> Iterator[Shown]:
             :_MOST_BEHAVIOURS
         ]
         strengths = [round(value, 2) for value in values[kept].tolist()]
-        yield _text(step.text) | {"features": features[kept].tolist(), "values": strengths}
+        yield _step(step, _BRIEF_CONTEXT_LETTERS) | {"features": features[kept].tolist(), "values": strengths}
 
 
 def encoded(
@@ -132,7 +151,7 @@ def shown_trace(results: Results, stored: StoredTrace) -> Shown:
     checked = _checked(results, stored)
     scored = checked if results.checker else None
     shown: Shown = {"steps": list(_steps(stored, scored)), "first_error": scored and scored.first_error}
-    shown |= _verdict(checked)
+    shown |= _verdict(checked) | _ending(stored.trace, _CONTEXT_LETTERS)
     # A trace that is read now gets its moves from the model's present head, which need not be the store's.
     if (legend := legend_of(stored.rows)) and legend != results.legend:
         shown["legend"] = asdict(legend)
@@ -157,6 +176,7 @@ def listed(results: Results, whole: dict[int, Shown]) -> list[Shown]:
                 shown[stored.number] = _heading(stored)
                 if stored.number in with_text:
                     shown[stored.number]["steps"] = list(_brief_steps(stored, results.behaviours))
+                    shown[stored.number] |= _ending(stored.trace, _BRIEF_CONTEXT_LETTERS)
                     shown[stored.number] |= _verdict(_checked(results, stored))
                 advance(1)
     # A pool is known by the number of its first trace.

@@ -33,7 +33,8 @@ _MOST_RIBBONS = 10
 class AnnotatedTrace:
     """A trace with what each of its steps does. Each tuple has an entry per step.
 
-    A step without text has None for its move and its probabilities, and no marks and no behaviours.
+    A tool call or a step without text has None for its move and its probabilities, and no marks and no
+    behaviours.
     """
 
     trace: Trace

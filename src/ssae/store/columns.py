@@ -19,7 +19,7 @@ from ssae.sae.encoded import EncodedTrace
 from ssae.sae.encoding import encode_chunk, step_numbers
 from ssae.sae.model import SSAE
 from ssae.sae.move_inputs import step_inputs
-from ssae.store.schema import NESTED, STEP_COLUMNS, Fields, as_json
+from ssae.store.schema import NESTED, OF_STEP, STEP_COLUMNS, Fields, as_json
 from ssae.traces import Trace
 
 
@@ -52,7 +52,7 @@ def _lists(values: Any, lengths: Any) -> pa.ListArray:
 def _text_columns(chunk: Chunk) -> dict[str, Any]:
     rows = [
         {"trace": number, "trace_id": trace.id, "step": place, "step_metadata": as_json(step.metadata)}
-        | {name: getattr(step, name) for name in ("text", "start", "end", "thinking", "label")}
+        | {name: getattr(step, name) for name in OF_STEP}
         | {name: getattr(trace, name) for name in ("question", "answer", "gold", "correct")}
         | {"trace_metadata": None if place else as_json(trace.metadata)}  # It can be far larger than a step.
         for number, trace in chunk.traces
@@ -110,7 +110,7 @@ def _struct(names: Sequence[str], values: np.ndarray, is_null: np.ndarray) -> pa
 
 
 def _move_columns(chunk: Chunk) -> dict[str, Any]:
-    """A step without text has no move, no probabilities and an empty list of marks."""
+    """A tool call, or a step without text, has no move, no probabilities and an empty list of marks."""
     if not (head := chunk.model.move_head) or not chunk.states:
         return {}
     moves, marks = head.record.moves, list(head.record.marks)
@@ -123,6 +123,7 @@ def _move_columns(chunk: Chunk) -> dict[str, Any]:
         inputs = step_inputs(trace, windows, trace_states)
         by_trace.append(np.full((len(trace.steps), len(moves) + len(marks)), np.nan, np.float32))
         by_trace[-1][inputs.steps] = head.probabilities(inputs).numpy()
+        by_trace[-1][[step.kind == "call" for step in trace.steps]] = np.nan
     of_moves, of_marks = np.hsplit(np.concatenate(by_trace), [len(moves)])
     is_empty = np.isnan(of_moves[:, 0])
     is_marked = of_marks >= np.array(list(head.record.marks.values()), np.float32)

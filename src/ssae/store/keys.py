@@ -25,6 +25,8 @@ def part_keys(window: Window) -> np.ndarray:
 def trace_key(trace: Trace, windows: Sequence[Window]) -> int:
     """A hash of all that a model reads of a trace. Its id, its place and its fields do not count."""
     key = hashlib.blake2b(json.dumps([step.text for step in trace.steps]).encode(), digest_size=8)
+    if calls := [number for number, step in enumerate(trace.steps) if step.kind == "call"]:
+        key.update(json.dumps(calls).encode())  # They get no move.
     for window in windows:
         key.update(window.ids.tobytes() + window.parts.tobytes())
     return int.from_bytes(key.digest(), signed=True)

@@ -16,8 +16,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ssae.traces import Step, Trace
+from ssae.traces import Message, Step, Trace
 
+_CONTEXT = pa.list_(pa.struct({"role": pa.string(), "text": pa.string()}))
 STEP_COLUMNS = {
     "trace": pa.int64(),
     "trace_id": pa.string(),
@@ -41,6 +42,9 @@ STEP_COLUMNS = {
     "end": pa.int32(),
     "token_ids": pa.list_(pa.int32()),
     "token_logprobs": pa.list_(pa.float32()),
+    "turn": pa.int32(),
+    "kind": pa.string(),
+    "context": _CONTEXT,
 }
 TRACE_COLUMNS = {
     "trace": pa.int64(),
@@ -55,9 +59,12 @@ TRACE_COLUMNS = {
     "steps": pa.int32(),
     "question_tokens": pa.int32(),
     "metadata": pa.string(),
+    "final_context": _CONTEXT,
 }
 NESTED = "traces"
-COLUMNS_OF_TRACES = [NESTED, "trace", "text", "start", "end", "thinking", "label", "step_metadata"]
+OF_STEP = ("text", "start", "end", "thinking", "label", "turn", "kind", "context")
+"""The columns that hold the attribute of `Step` of the same name."""
+COLUMNS_OF_TRACES = [NESTED, "trace", *OF_STEP, "step_metadata"]
 """The columns of the table of steps that `traces_in` needs."""
 
 _SHARED = ("question", "text", "answer", "gold", "correct", "cut_off", "loops")
@@ -104,16 +111,21 @@ class Fields:
         rows = [
             {"trace": number, "trace_id": trace.id, "steps": len(trace.steps), "question_tokens": tokens}
             | {name: getattr(trace, name) for name in _SHARED}
-            | {"metadata": as_json(trace.metadata)}
+            | {"metadata": as_json(trace.metadata), "final_context": trace.final_context}
             | {column: trace.metadata.get(name) for name, column, _ in fields}
             for (number, trace), tokens in zip(traces, question_tokens, strict=True)
         ]
         return pa.array(rows, pa.struct(TRACE_COLUMNS | {column: kind for _, column, kind in fields}))
 
 
+def _context(messages: list[dict[str, Any]] | None) -> tuple[Message, ...]:
+    return tuple(Message(**message) for message in messages or ())
+
+
 def _step(row: Mapping[str, Any]) -> Step:
     metadata = json.loads(row["step_metadata"] or "{}")
-    return Step(row["text"], row["start"], row["end"], row["thinking"], row["label"], metadata)
+    in_run = (row["turn"] or 0, row["kind"] or "text", _context(row["context"]))
+    return Step(row["text"], row["start"], row["end"], row["thinking"], row["label"], metadata, *in_run)
 
 
 def traces_in(table: pa.Table) -> Iterator[tuple[dict[str, Any], Trace]]:
@@ -124,6 +136,7 @@ def traces_in(table: pa.Table) -> Iterator[tuple[dict[str, Any], Trace]]:
         known = {name: row[name] for name in _SHARED} | {"metadata": json.loads(row["metadata"] or "{}")}
         # The table has nulls for what an old store did not record, and a `Trace` has defaults.
         known |= {"text": row["text"] or "", "cut_off": bool(row["cut_off"]), "loops": bool(row["loops"])}
+        known["final_context"] = _context(row.get("final_context"))
         yield row, Trace(row["trace_id"], steps=steps.get(row["trace"], ()), **known)
 
 
