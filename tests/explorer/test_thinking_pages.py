@@ -57,7 +57,12 @@ def test_keys_lead_to_the_answer_the_end_of_thinking_and_a_mark(page, visit, ann
     visit("trace/1")
     ends = sum(step.thinking for step in found.trace.steps)
     doubts = [n for n, marks in enumerate(found.marks) if "doubt" in marks]
-    for key, step in (("d", doubts[0]), ("a", first_answer(found.trace)), ("e", ends), ("k", ends - 1)):
+    for key, step in (
+        ("d", doubts[0]),
+        ("a", first_answer(found.trace, found.moves)),
+        ("e", ends),
+        ("k", ends - 1),
+    ):
         page.keyboard.press(key)
         expect(page.locator(".chosen .number")).to_have_text(str(step))
     assert page.locator(".kind .move").all_text_contents() == list(found.moves)
