@@ -111,7 +111,7 @@ class KeyValueCache:
     def arguments(self) -> dict[str, Any]:
         """What the model's next pass takes, to read the cache and add to it."""
         for number, layer in enumerate(self.layers):
-            if type(layer) is DynamicLayer and layer.get_seq_length():
+            if _is_full_attention(layer) and not isinstance(layer, _GrowingLayer):
                 self.layers[number] = _GrowingLayer(layer, layer.keys, layer.values)
         return {"use_cache": True, self._name: self._cache}
 

@@ -84,7 +84,7 @@ class PoolFile:
 
     def _require_same_sampling(self, row: dict[str, Any]) -> None:
         before = _UNSAID | {"model": row.get("model"), **row.get("sampling", {})}
-        for name in before.get("refused", ()):  # The server did without it, whatever was asked.
+        for name in before.get("refused") or ():  # The server did without it, whatever was asked.
             before.pop(name, None)
         now = _UNSAID | self._sampling
         if before.get("prompt") != now["prompt"]:  # A prompt is too long to quote.

@@ -73,6 +73,8 @@ def _is_stuck(tokens: list[int]) -> bool:
 class _UnderWay:
     """Requests whose prompts have been read, in the order of their rows, with their next `logits`."""
 
+    logits: Tensor
+
     @torch.inference_mode()
     def __init__(self, model: Any, intervention: Intervention | None, requests: list[Request]) -> None:
         self._model, self._intervention, self.requests = model, intervention, requests
@@ -107,7 +109,7 @@ class _UnderWay:
         if intervention:
             intervention.aim(self.rows.followed_by(ids), ids.new_tensor(written), ids.shape[1])
         with intervention.active() if intervention else nullcontext():
-            self.logits: Tensor = self.rows.read(ids).logits[:, -1].float()
+            self.logits = self.rows.read(ids).logits[:, -1].float()
 
     @torch.inference_mode()
     def join(self, other: "_UnderWay") -> None:

@@ -8,7 +8,7 @@ once what their template writes around a message, and are then sent the exact te
 import re
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any, ClassVar, NamedTuple
 
@@ -25,8 +25,10 @@ _UNFINISHED = ("length", "max_tokens", "model_length", "content_filter")
 _DATE_FORMATS = ("%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%B %d, %Y")
 _NEXT_LINES = tuple(f"\n{first}" for first in string.printable if first not in "\r\n")
 """A server cuts a token at a stop string. Stopping at the next line's first character keeps empty lines."""
-_THINK_TOKENS = ("<think>", "</think>", "[THINK]", "[/THINK]", "<|channel>", "<channel|>")
-_THINK_TOKENS += ("<|channel|>", "<|message|>", "<|start|>", "<|end|>", "<seed:think>", "</seed:think>")
+_THINK_TOKENS = (
+    *("<think>", "</think>", "<seed:think>", "</seed:think>", "[THINK]", "[/THINK]"),
+    *("<|channel>", "<channel|>", "<|channel|>", "<|message|>", "<|start|>", "<|end|>"),
+)
 
 
 def is_unfinished(reason: Any) -> bool:
@@ -87,12 +89,12 @@ class Dialect:
 
     def _require_switches(self, connection: Connection, chat: Chat, prompt: str, message: str) -> None:
         """A switch that the template does not know would be recorded, and have no effect."""
-        others = {
+        others: Body = {
             "enable_thinking": not chat.enable_thinking,
             "reasoning_effort": "high" if chat.reasoning_effort == "low" else "low",
         }
         for name in chat.switches:
-            other = Chat(**vars(chat) | {name: others[name]})
+            other = replace(chat, **{name: others[name]})
             if self._prompt(connection, other, message) == prompt:
                 raise SSAEError(
                     f"The served model's template has no switch `{name}`. Leave out {flag(name)}."

@@ -31,13 +31,14 @@ _OPENING, _CLOSING = "<think>\n", "\n</think>\n\n"
 
 def _text(choice: Body) -> str:
     """The text of a choice, with think tags around any thinking that the server has set apart."""
+    if "message" not in choice:
+        return choice.get("text") or ""
     try:
-        text = text_of(choice["message"], lambda what: None) if "message" in choice else choice.get("text")
+        text = text_of(choice["message"], lambda what: None)
     except SSAEError:  # It is a message with no text in it.
         return ""
-    if "message" in choice and text.startswith(_OPENING):
-        return text.removesuffix(_CLOSING)  # Thinking that nothing follows has not ended.
-    return text or ""
+    # Thinking that nothing follows has not ended.
+    return text.removesuffix(_CLOSING) if text.startswith(_OPENING) else text
 
 
 class ServedLLM(LLM):

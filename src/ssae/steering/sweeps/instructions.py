@@ -41,6 +41,10 @@ INSTRUCTIONS = {
         "State your answer as soon as you have it, and again at the end.",
         "State the answer only once, at the very end.",
     ),
+    "checking": Instructions(
+        "Once you have a result, go over the work again, or solve the problem a second way to be sure.",
+        "Once you have a result, keep it. Do not go over the work again or solve the problem a second way.",
+    ),
     "doubt": Instructions(
         "Question yourself as you work. Say what you are unsure of, and where you may have made a mistake.",
         "Be confident. Do not voice doubts or second-guess yourself.",
