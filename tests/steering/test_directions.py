@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,8 @@ from ssae.traces import make_trace
 
 MOVES = ["plan", "implement", "verify", "answer"]
 QUICK = {"updates": 2, "trials": 1, "max_tokens": 12, "training_questions": 4, "validation_questions": 4}
+GEMMA = {"num_hidden_layers": 8, "num_kv_shared_layers": 2, "global_head_dim": 8}
+GEMMA |= {"vocab_size_per_layer_input": 640, "hidden_size_per_layer_input": 4}
 
 
 def steps_of(number):
@@ -39,9 +42,12 @@ DATA = [labelled(number) for number in range(10, 22)]
 OWN = [labelled(number, (0, 1, 3)) for number in range(30, 38)]
 
 
-def brancher_of(kind="llama", place="boundaries"):
+def brancher_of(kind="llama", place="boundaries", **changes):
     llm = open_llm(
-        LLMConfig(str(tiny.backbone(kind, chat=True))), device="cpu", dtype="float32", cache_dir=None
+        LLMConfig(str(tiny.backbone(kind, chat=True, **changes))),
+        device="cpu",
+        dtype="float32",
+        cache_dir=None,
     )
     model, tokenizer = llm.loaded()
     return Brancher(model.requires_grad_(False), llm.codec, Gate(tokenizer, place, 8, 0), str)
@@ -79,6 +85,27 @@ def test_branches_that_share_a_cache_are_read_as_each_is_alone(kind, place):
     )
     unchanged = [(trunk, [brancher.unchanged(trunk, random.Random(0))]) for trunk, _ in trees]
     assert brancher.loss(unchanged, 1, 0 * vector).abs() < 1e-3 < brancher.loss(unchanged, 1, vector)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("mistral", {"sliding_window": 8}),
+        ("gpt_oss", {"sliding_window": 8, "num_local_experts": 4}),
+        ("gemma4_text", {"sliding_window": 8} | GEMMA),
+        ("bloom", {}),
+    ],
+)
+def test_a_branch_in_a_sliding_window_reads_only_its_own_tokens(kind, changes):
+    brancher = brancher_of(kind, **changes)
+    trees, vector = task_of(brancher)._held_out, torch.randn(32, generator=torch.Generator().manual_seed(0))
+    whole = brancher._read_apart([(replace(trunk, cache=None), found) for trunk, found in trees], 1, vector)
+    read = []
+    brancher.model.get_input_embeddings().register_forward_hook(
+        lambda _, ids, out: read.append(ids[0].numel())
+    )
+    assert torch.allclose(brancher._read_apart(trees, 1, vector), whole, atol=1e-3)
+    assert sum(read) == len(whole) and not brancher_of("mamba").keeps_tokens
 
 
 @pytest.mark.parametrize(("kind", "updates"), [("llama", 15), ("bloom", 5)])

@@ -10,6 +10,7 @@ import random
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
@@ -31,8 +32,8 @@ _LIKELIEST = 32
 """The unsteered model's distribution is kept as so many tokens, and the rest as one."""
 _SEPARATOR_TOKENS = 2
 _TINY = 1e-6
-_SHARED_TOKENS, _REREAD_TOKENS = 4096, 1024
-"""So much of a solution is fitted on: where its keys and values are kept, and where it is read again."""
+_SHARED_TOKENS, _APART_TOKENS = 4096, 1024
+"""So much of a solution is fitted on: where its branches share one pass, and where each takes its own."""
 _LOGITS_AT_ONCE = 256
 
 
@@ -61,7 +62,7 @@ class ReadSolution:
     targets: Tensor
     probabilities: Tensor
     cache: list[tuple[Tensor, Tensor]] | None
-    """Each layer's keys and values [tokens, heads, width]. None if the architecture cannot share them."""
+    """Each layer's keys and values [tokens, heads, width]. None if the model has a state besides."""
 
 
 Tree = tuple[ReadSolution, list[Branch]]
@@ -84,10 +85,21 @@ class Brancher:
         """Why branches cannot share the keys and values of a solution this long. None if they can."""
         return obstacle(self.model.config, tokens + self.gate.span + _SEPARATOR_TOKENS)
 
+    @cached_property
+    def keeps_tokens(self) -> bool:
+        """Whether the model remembers only each token's keys and values, so that it can go on from any."""
+        config = self.model.config.get_text_config()
+        if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+            return False  # A token's keys depend on how long the text is.
+        # A layer that borrows another's keys, as in Gemma 4, has a dummy.
+        kinds = {type(layer).__name__ for layer in DynamicCache(config=config).layers}
+        is_stateful = getattr(self.model, "_is_stateful", False)
+        return not is_stateful and kinds <= {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
+
     def shortened(self, solution: Labelled) -> Labelled:
         """The solution's first steps, as many as are affordable, and at least one."""
         trace, shows = solution
-        limit = _REREAD_TOKENS if self.obstacle(_SHARED_TOKENS) else _SHARED_TOKENS
+        limit = _APART_TOKENS if self.obstacle(_SHARED_TOKENS) else _SHARED_TOKENS
         if self.length(solution) <= limit:
             return solution
 
@@ -103,9 +115,8 @@ class Brancher:
         prompt = self.prompt_of(solution.trace.question)
         ids = self._ids(prompt, solution.trace.text)
         first = min(len(self._ids(prompt, "")), len(ids)) - 1
-        shares = not self.obstacle(len(ids))
-        cache = KeyValueCache(self.model, DynamicCache())
-        given = cache.arguments() if shares else {"use_cache": False}
+        cache = KeyValueCache(self.model, DynamicCache())  # Its sliding layers, too, keep every token.
+        given = cache.arguments() if self.keeps_tokens else {"use_cache": False}
         logits = self.model(input_ids=torch.tensor([ids], device=self.model.device), **given).logits
         likeliest = [
             part.float().softmax(1).topk(_LIKELIEST) for part in logits[0, first:].split(_LOGITS_AT_ONCE)
@@ -115,7 +126,7 @@ class Brancher:
         kept = [
             (one.keys[0].transpose(0, 1).cpu(), one.values[0].transpose(0, 1).cpu()) for one in cache.layers
         ]
-        return ReadSolution(solution, prompt, ids, first, targets, probabilities, kept if shares else None)
+        return ReadSolution(solution, prompt, ids, first, targets, probabilities, kept or None)
 
     def _steered(self, trunk: ReadSolution, ids: list[int], last: int) -> Tensor:
         written = torch.tensor([len(ids) - 1 - trunk.first], device=self.model.device)
@@ -158,7 +169,8 @@ class Brancher:
 
     def loss(self, trees: Sequence[Tree], layer: int, vector: Tensor) -> Tensor:
         """The mean over branches of the divergence from their targets, summed over their tokens."""
-        read = self._read_shared if all(trunk.cache for trunk, _ in trees) else self._read_apart
+        shares = all(trunk.cache and not self.obstacle(len(trunk.ids)) for trunk, _ in trees)
+        read = self._read_shared if shares else self._read_apart
         branches = [branch for _, branches in trees for branch in branches]
         # Before its first steered token, no vector can change a branch.
         reached = torch.cat([branch.steered.cumsum(0) > 0 for branch in branches])
@@ -208,18 +220,26 @@ class Brancher:
             return self.model(input_ids=ids, use_cache=True, **given).logits[number >= 0]
 
     def _read_apart(self, trees: Sequence[Tree], layer: int, vector: Tensor) -> Tensor:
-        """As `_read_shared`, for any architecture: each branch is read with all the text before it."""
-        takes = inspect.signature(self.model.forward).parameters
-
-        def last(tokens: int) -> dict[str, int]:
-            return {"logits_to_keep": tokens} if "logits_to_keep" in takes else {}
-
+        """As `_read_shared`, for any architecture: each branch takes a pass of its own."""
+        keeps_few = "logits_to_keep" in inspect.signature(self.model.forward).parameters
         logits = []
         for trunk, branches in trees:
             for branch in branches:
-                ids = torch.cat([branch.ids.new_tensor(trunk.ids[: branch.start]), branch.ids])
-                steered = torch.cat([branch.steered.new_zeros(branch.start), branch.steered])[None]
+                given, unread = self._before(trunk, branch.start)
+                ids = torch.cat([branch.ids.new_tensor(unread), branch.ids])
+                steered = torch.cat([branch.steered.new_zeros(len(unread)), branch.steered])[None]
+                if keeps_few:
+                    given["logits_to_keep"] = len(branch.ids)
                 with adding(self.model, layer, vector, steered.clone):
-                    read = self.model(input_ids=ids[None], use_cache=False, **last(len(branch.ids)))
-                logits.append(read.logits[0, -len(branch.ids) :])
+                    logits.append(self.model(input_ids=ids[None], **given).logits[0, -len(branch.ids) :])
         return torch.cat(logits)
+
+    def _before(self, trunk: ReadSolution, start: int) -> tuple[dict[str, Any], list[int]]:
+        """The model's arguments for a branch at `start`, and the tokens before it that must be read again."""
+        if trunk.cache is None:
+            return {"use_cache": False}, trunk.ids[:start]
+        cache = DynamicCache()
+        for index, both in enumerate(trunk.cache):
+            keys, values = (part[:start].to(self.model.device).transpose(0, 1)[None] for part in both)
+            cache.update(keys, values, index)
+        return {"use_cache": True, cache_name(self.model): cache}, []

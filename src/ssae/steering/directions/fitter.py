@@ -143,12 +143,11 @@ class Fitter:
         return trunks
 
     def _warn_of_rereading(self, solutions: Sequence[Labelled]) -> None:
-        longest = max(map(self._brancher.length, solutions))
-        if self._config.method != "mean" and (cause := self._brancher.obstacle(longest)):
+        if self._config.method != "mean" and not self._brancher.keeps_tokens:
             log.warning(
-                "Each update reads its solutions again, up to %d tokens for each of about 16 branches, "
-                "because %s. That is slow; --method mean needs no updates.",
-                *(longest, cause),
+                "%s cannot go on from the middle of a text that it has read, so each update reads about 16 "
+                "solutions of up to %d tokens again. That is slow; --method mean needs no updates.",
+                *(self._llm.name, max(map(self._brancher.length, solutions))),
             )
 
     @cached_property

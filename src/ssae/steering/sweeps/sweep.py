@@ -38,7 +38,7 @@ _ORDER = ("unsteered", *get_args(Method))
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _ArmPlan:
     """How one arm is sampled."""
 
     key: Key
@@ -81,23 +81,23 @@ class _Planner:
                 )
         return moves
 
-    def _arm(self, key: Key) -> _Plan | None:
+    def _arm(self, key: Key) -> _ArmPlan | None:
         move, method, strength = key
         if method == "choice":
             side: dict[str, Any] = {"prefer" if strength > 0 else "avoid": (move,)}
             preference = Preference(**asdict(self.choice), **side)
-            return _Plan(key, chooser=MoveChooser(preference, self.judge, self.sampling.temperature))
+            return _ArmPlan(key, chooser=MoveChooser(preference, self.judge, self.sampling.temperature))
         if method == "prompt":
             if ask := self.config.ask or (move in INSTRUCTIONS and INSTRUCTIONS[move][strength < 0]):
-                return _Plan(key, ask=ask)
+                return _ArmPlan(key, ask=ask)
             log.warning("No instruction is built in for %s, so it has no prompt arm. Give --ask.", move)
             return None
         if self.directions is None:
             raise SSAEError(f"The {method} arm needs --directions. Fit them with `ssae directions`.")
         directions = self.directions.random(self.sampling.seed) if method == "random" else self.directions
-        return _Plan(key, steering=directions.steering({move: strength}, self.place))
+        return _ArmPlan(key, steering=directions.steering({move: strength}, self.place))
 
-    def plans(self) -> Iterator[_Plan]:
+    def plans(self) -> Iterator[_ArmPlan]:
         """Every arm. A bad setting is refused here, before anything is sampled."""
         usual = ("vector", "random", "prompt") if self.directions else ("prompt", "choice")
         moves, methods = self.moves, dict.fromkeys(self.config.arms or usual)
@@ -106,7 +106,7 @@ class _Planner:
         if self.config.ask and ("prompt" not in methods or len(moves) * len(signs) != 1):
             raise SSAEError("--ask is for the prompt arm of one move, with --strengths of one sign.")
         for move in moves:
-            yield _Plan(Key(move, "unsteered", 0.0))
+            yield _ArmPlan(Key(move, "unsteered", 0.0))
             for method in methods:
                 levels = strengths if method in ("vector", "random") else signs
                 yield from filter(None, (self._arm(Key(move, method, level)) for level in levels))
