@@ -7,4 +7,6 @@ A listed use that still works fails too, so the list cannot go stale.
 
 BREAKS = {
     "feature: role": "`Feature.role`",
+    "--role-clusters": "`--role-clusters",
+    "ssae export directions --steer verify=1 -o verify.gguf": "`--steer-at throughout`",
 }

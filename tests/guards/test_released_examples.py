@@ -111,6 +111,7 @@ def uses_in(page):
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.parametrize("page", examples())
 def test_the_examples_run(page, among_stand_ins, server, monkeypatch):
+    server.pose_as("llama-server")
     server.answer = lambda body: server.says(
         *["It adds the two numbers.\nThe answer is 7."] * body.get("n", 1)
     )
