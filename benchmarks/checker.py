@@ -56,8 +56,8 @@ def percent(traces: Traces, hits: np.ndarray, among: np.ndarray) -> str:
     if not among.any():
         return ""
     questions = np.array([question_hash(trace.question) for trace in traces], np.uint64)
-    draws = resampling.bootstrap(questions[among], resampling.mean(100.0 * hits[among]))
-    return f"{resampling.estimate(draws):.1f}"
+    share = resampling.jackknife(questions[among], resampling.share(hits[among]))
+    return f"{resampling.estimate(100 * share):.1f}"
 
 
 def show_verdicts(name: str, traces: Traces, by_length: bool = False) -> None:

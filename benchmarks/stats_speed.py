@@ -1,4 +1,4 @@
-"""The time and memory of `ssae stats` on a store that is made up, with no backbone.
+"""The time and memory of `stats`, `table` and `compare` on a store that is made up, with no backbone.
 
 python benchmarks/stats_speed.py [--steps 1000000] [--steps-per-trace 100]
 """
@@ -21,12 +21,24 @@ MOVES = ["read", "analyze", "plan", "implement", "explore", "verify", "monitor",
 MARKS = ["doubt", "backtrack"]
 FEATURES, ACTIVE, TOKENS = 1200, 60, 25
 ROWS_PER_GROUP, GROUPS_PER_PART = 500, 4
+CALLS = [
+    "stats(store)",
+    "stats(store, by='model')",
+    "table(store)",
+    "compare(store, by='model', groups=['a'])",
+]
 
 
 def lists(values: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(
         np.arange(len(values) + 1, dtype=np.int32) * values.shape[1], values.ravel()
     )
+
+
+def distinct_features(random: np.random.Generator, steps: int) -> np.ndarray:
+    """[steps, ACTIVE]: one feature from each of ACTIVE equal ranges."""
+    size = FEATURES // ACTIVE
+    return (random.integers(size, size=(steps, ACTIVE)) + size * np.arange(ACTIVE)).astype(np.int32)
 
 
 def made_up(number: int, length: int, random: np.random.Generator) -> Trace:
@@ -58,7 +70,7 @@ def table_of(numbers: range, length: int) -> pa.Table:
     of_moves, of_marks = random.dirichlet([1] * len(MOVES), count), random.random((count, len(MARKS)))
     firsts = np.ceil(np.arange(count + 1) / length).astype(np.int32)
     columns = dict(zip(table.column_names, table.columns, strict=True)) | {
-        "features": lists(random.integers(FEATURES, size=(count, ACTIVE), dtype=np.int32)),
+        "features": lists(distinct_features(random, count)),
         "values": lists(random.random((count, ACTIVE), np.float32)),
         "token_ids": lists(random.integers(50_000, size=(count, TOKENS), dtype=np.int32)),
         "move": pa.array(MOVES).take(of_moves.argmax(1)),
@@ -95,9 +107,9 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         steps = write(Path(folder), args.steps, args.steps_per_trace)
-        for by in (None, "model"):
-            cost = cost_of("-c", f"import ssae; ssae.stats({folder!r}, by={by!r})")
-            print(f"{steps:,} steps, by {by}: {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB")
+        for call in CALLS:
+            cost = cost_of("-c", f"import ssae; store = {folder!r}; ssae.{call}")
+            print(f"{steps:,} steps, {call}: {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Stores whose moves are set by the test, and not by a head."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from ssae import Step, Trace
@@ -49,6 +51,7 @@ def write(folder, traces):
     info = StoreInfo(
         "m", "d", "b", "float32", 6, len(traces), len(rows), 1, len(traces), "0", 2, groups, head="h"
     )
+    info = replace(info, texts="t")
     folder.mkdir(exist_ok=True)
     write_part(Shard().path(folder, 0), info, iter([table]))
     return folder

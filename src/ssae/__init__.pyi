@@ -5,7 +5,7 @@ from .training.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .errors import SSAEError as SSAEError
 from .analysis.compare import Comparison as Comparison, compare as compare
 from .features.explain import explain as explain
-from .features.explanation import Explanation as Explanation, Feature as Feature
+from .store.explanations.record import Explanation as Explanation, Feature as Feature
 from .explorer.report import report as report
 from .explorer.serving import serve as serve
 from .steering.direction_set import Directions as Directions
@@ -20,6 +20,7 @@ from .moves.scores import MoveFit as MoveFit
 from .analysis.find import Found as Found, find as find
 from .analysis.stats import stats as stats
 from .analysis.stats_tables import Statistics as Statistics
+from .analysis.table import table as table
 from .pipeline import run as run
 from .checking.check import Checked as Checked, check as check, first_errors as first_errors
 from .checking.probe import probe as probe

@@ -1,33 +1,41 @@
-"""Intervals, permutation tests and false-discovery control.
+"""Intervals, tests and false-discovery control.
 
-Steps and traces of one question are not independent, so it is questions that are resampled. A row is whatever
-the caller counts: a step, a trace or a question. Draws are made a few at a time and are not kept, so memory
-does not grow with draws times rows. For very many steps, sum them by trace or by question first.
+Steps and traces of one question are not independent, so the question is the unit of evidence. A row is
+whatever the caller counts: a step, a trace or a question.
+
+Everything here rests on the jackknife: a figure is computed again without each question in turn. That gives
+each question's influence on it, and a variance that stays honest when one question outweighs the others,
+where that of a bootstrap collapses. Nothing is drawn at random, and a p-value can be as small as a correction
+for thousands of tests needs.
+
+No method can know of a kind of question that the data lacks. If a few questions hold most of a set's events
+and a handful of questions meet none of them, the set's interval is too narrow.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
 
-DRAWS = 1000
-_MOST_DRAWS_AT_ONCE = 100
-_MOST_CELLS_AT_ONCE = 2**17
-"""Draws times rows in one batch, which keeps each of its arrays within 1 MB."""
-_LEAST_SPREAD = 1e-7
-"""A statistic that varies less than this between draws is a constant with float32 rounding errors."""
+LEVEL = 0.05
+"""How often an interval may miss."""
+_MOST_BLOCKS = 250
+"""More questions than this are left out in so many blocks."""
+_MOST_CELLS_AT_ONCE = 2**18
+"""The size of an array that has a row for each row or question, which keeps it within 2 MB."""
+_ROUNDING = 1e-10
+"""An influence that is smaller than this share of its figure is a rounding error."""
+_BORROWED_QUESTIONS = 3
+"""In judging how a set's events cluster, the other set counts as so many of its questions."""
 
-Metric = Callable[[np.ndarray], np.ndarray]
-"""Takes how often each row counts, [draws, rows], and gives figures: [draws] or [draws, n]."""
-Seed = int | np.random.Generator
 Name = TypeVar("Name")
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure with its 95% interval, from resampling questions."""
+    """A figure with its 95% interval. A figure without bounds that rests on one question has no width."""
 
     value: float
     low: float
@@ -37,69 +45,92 @@ class Estimate:
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-def _batch_sizes(rows: int) -> Iterator[int]:
-    size = min(max(_MOST_CELLS_AT_ONCE // rows, 1), _MOST_DRAWS_AT_ONCE)
-    return (min(size, DRAWS - first) for first in range(0, DRAWS, size))
+@dataclass(frozen=True)
+class Metric:
+    """A figure that can be computed on any weighting of some rows."""
+
+    of: Callable[[np.ndarray], np.ndarray]
+    """Takes how often each row counts, [weightings, rows], and gives the figures, [weightings]."""
+    rows: np.ndarray
+    """[rows]: whether the figure rests on each."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    is_share: bool = False
+
+    def then(self, function: Callable[[np.ndarray], np.ndarray], bounds: tuple[float, float]) -> "Metric":
+        """A function of this metric, such as its root."""
+        return Metric(lambda counts: function(self.of(counts)), self.rows, bounds)
 
 
-def _row_counts(questions: np.ndarray, seed: Seed) -> Iterator[np.ndarray]:
-    """Yield batches of [draws, rows]. The first is the data itself, in which each row counts once."""
-    distinct, question_of_row = np.unique(questions, return_inverse=True)
-    random, probabilities = np.random.default_rng(seed), np.full(len(distinct), 1 / len(distinct))
-    yield np.ones((1, len(questions)), np.float32)
-    for size in _batch_sizes(len(questions)):
-        yield random.multinomial(len(distinct), probabilities, size).astype(np.float32)[:, question_of_row]
+@dataclass(frozen=True)
+class Jackknifed:
+    """A figure, and how much it hangs on each question. Those of the same questions can be subtracted."""
+
+    value: float
+    """NaN if no row counts."""
+    influence: np.ndarray
+    """[questions]. The sum of the squares is the variance. NaN for a question that it cannot do without."""
+    questions: int
+    """How many questions it rests on."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    is_share: bool = False
+
+    def __sub__(self, other: "Jackknifed") -> "Jackknifed":
+        """The paired difference."""
+        bounds = (self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0])
+        return Jackknifed(
+            self.value - other.value,
+            self.influence - other.influence,
+            min(self.questions, other.questions),
+            (0, 0) if other is self else bounds,
+        )
+
+    def __rmul__(self, factor: float) -> "Jackknifed":
+        """The figure in other units, such as percent."""
+        low, high = sorted(factor * bound for bound in self.bounds)
+        return replace(self, value=factor * self.value, influence=factor * self.influence, bounds=(low, high))
 
 
-def bootstrap_each(
-    questions: np.ndarray, metrics: Mapping[Name, Metric], seed: Seed = 0
-) -> dict[Name, np.ndarray]:
-    """Compute each metric on the data, and then on `DRAWS` resamplings of its questions.
-
-    All metrics see the same draws, so the difference between two results is paired.
-
-    Args:
-        questions: Each row's question, as a number or a hash.
-        metrics: The metrics, by any names.
-        seed: The seed of the draws.
-
-    Returns:
-        For each name, [1 + DRAWS] or [1 + DRAWS, n]. A draw that lacks a class or a set gives NaN.
-    """
-    batches: dict[Name, list[np.ndarray]] = {name: [] for name in metrics}
-    with np.errstate(invalid="ignore", divide="ignore"):
-        for counts in _row_counts(questions, seed):
-            for name, metric in metrics.items():
-                batches[name].append(metric(counts))
-    return {name: np.concatenate(figures) for name, figures in batches.items()}
+# Metrics.
 
 
-def bootstrap(questions: np.ndarray, metric: Metric, seed: Seed = 0) -> np.ndarray:
-    """Do as `bootstrap_each` does, for one metric."""
-    return bootstrap_each(questions, {"": metric}, seed)[""]
-
-
-def estimate(draws: np.ndarray) -> Estimate:
-    """Turn the [1 + DRAWS] figures of `bootstrap` into the figure and its interval."""
-    return Estimate(float(draws[0]), *np.nanpercentile(draws, [2.5, 97.5]).tolist())
+def share(values: np.ndarray, among: np.ndarray | None = None) -> Metric:
+    """As `mean`, for values that cannot leave the range from 0 to 1."""
+    return replace(mean(values.astype(float), among), bounds=(0, 1), is_share=True)
 
 
 def mean(values: np.ndarray, among: np.ndarray | None = None) -> Metric:
     """The mean of `values` over all rows, or over those where `among` is true."""
+    if values.dtype == bool:
+        return share(values, among)
     counted = np.ones(len(values)) if among is None else among.astype(float)
-    return lambda counts: counts @ (values * counted) / (counts @ counted)
+    lowest = 0 if (values >= 0).all() else -np.inf
+    return Metric(
+        lambda counts: counts @ (values * counted) / (counts @ counted), counted > 0, (lowest, np.inf)
+    )
 
 
-def rates(events: np.ndarray | sparse.csr_array, steps: np.ndarray) -> Metric:
-    """Events per step, from each row's count of n kinds of event, [rows, n], and of steps, [rows]."""
-    return lambda counts: (counts / (counts @ steps)[:, None]) @ events
+def rate(events: np.ndarray, steps: np.ndarray) -> Metric:
+    """The share of steps that have an event, from each row's count of both."""
+    return Metric(lambda counts: counts @ events / (counts @ steps), steps > 0, (0, 1), is_share=True)
+
+
+def of_classes(of: Callable[[np.ndarray], np.ndarray], truth: np.ndarray) -> Metric:
+    """A score from 0 to 1 that needs both classes of `truth`, and so is as certain as the rarer allows."""
+    classes, sizes = np.unique(truth, return_counts=True)
+    rows = truth == classes[sizes.argmin()] if len(classes) == 2 else np.ones(len(truth), bool)
+    return Metric(of, rows, (0, 1), is_share=True)
 
 
 def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> Metric:
     """The mean over classes of the share of their rows that are predicted rightly."""
     classes = (truth[:, None] == np.unique(truth)).astype(float)
     hits = classes * (truth == predicted)[:, None]
-    return lambda counts: np.nanmean(counts @ hits / (counts @ classes), 1)
+
+    def of(counts: np.ndarray) -> np.ndarray:
+        recalls = counts @ hits / (counts @ classes)
+        return np.nansum(recalls, 1) / np.isfinite(recalls).sum(1)
+
+    return of_classes(of, truth)
 
 
 def auroc(truth: np.ndarray, scores: np.ndarray) -> Metric:
@@ -108,14 +139,14 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> Metric:
     tie_starts = np.unique(scores[order], return_index=True)[1]
     is_positive = truth[order] == 1
 
-    def metric(counts: np.ndarray) -> np.ndarray:
+    def of(counts: np.ndarray) -> np.ndarray:
         counts = counts[:, order].astype(float)
         positives = np.add.reduceat(counts * is_positive, tie_starts, 1)
         negatives = np.add.reduceat(counts * ~is_positive, tie_starts, 1)
         negatives_below = negatives.cumsum(1) - negatives / 2
         return (positives * negatives_below).sum(1) / (positives.sum(1) * negatives.sum(1))
 
-    return metric
+    return of_classes(of, truth)
 
 
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
@@ -124,53 +155,231 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean([abs(probabilities[rows].mean() - labels[rows].mean()) for rows in bins]))
 
 
-def _relabellings(questions: np.ndarray, in_first: np.ndarray, seed: Seed) -> Iterator[np.ndarray]:
-    """Yield batches of [draws, rows]: which rows might have been in the first set, if the sets were alike.
-
-    A question with rows in both sets shuffles its rows between them. The other questions move as wholes.
-    """
-    random = np.random.default_rng(seed)
-    questions = np.unique(questions, return_inverse=True)[1]
-    share_in_first = np.bincount(questions, in_first) / np.bincount(questions)
-    in_one_set = share_in_first % 1 == 0
-    by_question = questions.argsort(kind="stable")
-    for size in _batch_sizes(len(questions)):
-        shuffled = np.empty((size, len(questions)), bool)
-        shuffled[:, by_question] = in_first[(questions + random.random(shuffled.shape)).argsort(1)]
-        moved = np.tile(share_in_first == 1, (size, 1))
-        moved[:, in_one_set] = random.permuted(moved[:, in_one_set], axis=1)
-        yield np.where(in_one_set[questions], moved[:, questions], shuffled)
+# One figure and its interval.
 
 
-def permutation_p_values(
-    questions: np.ndarray,
-    in_first: np.ndarray,
-    statistic: Callable[[np.ndarray], np.ndarray],
-    seed: Seed = 0,
-) -> np.ndarray:
-    """Test whether two sets of rows differ in each of n statistics, and return the [n] two-sided p-values.
+def _influence(value: Any, without: np.ndarray, units: int) -> np.ndarray:
+    """From a figure and its values `without` each question, of which `units` take part."""
+    change = value - without
+    return np.where(np.abs(change) < _ROUNDING * np.abs(value), 0, change) * np.sqrt(1 - 1 / max(units, 1))
 
-    Each statistic is standardised and the draws of all are pooled, because one statistic's thousand draws
-    could give no p-value small enough to survive a correction for a thousand tests.
 
-    Args:
-        questions: Each row's question, as a number or a hash.
-        in_first: Whether each row is in the first set. The others are in the second.
-        statistic: Takes such memberships, [draws, rows], and gives the sets' differences, [draws, n].
-        seed: The seed of the draws.
-    """
-    drawn = map(statistic, _relabellings(questions, in_first, seed))
-    differences = np.concatenate([statistic(in_first[None]), *drawn])
-    spread = differences.std(0)
-    scores = np.abs(differences - differences.mean(0)) / np.where(spread > _LEAST_SPREAD, spread, np.inf)
-    scores = scores.round(4)  # Draws that are equal but for rounding must tie.
-    pooled = np.sort(scores.ravel())
-    by_all = 1 - np.searchsorted(pooled, scores[0]) / len(pooled)
-    # The draws of a rare event have longer tails than the pool has, and then they decide.
-    by_itself = (scores[1:] >= scores[0]).mean(0)
-    return np.maximum(by_all, by_itself)
+def jackknife(questions: np.ndarray, metric: Metric) -> Jackknifed:
+    """Compute a metric on all rows, and without each of their `questions`, which are numbers or hashes."""
+    question = np.unique(questions, return_inverse=True)[1]
+    block = question % _MOST_BLOCKS
+    left_out = np.arange(-1, block.max() + 1)  # No row is in block -1.
+    at_once = max(_MOST_CELLS_AT_ONCE // len(block), 1)
+    batches = np.split(left_out, range(at_once, len(left_out), at_once))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        figures = np.concatenate([metric.of((block != batch[:, None]).astype(float)) for batch in batches])
+    influence = _influence(figures[0], figures[1:], len(np.unique(block[metric.rows])))
+    resting_on = len(np.unique(question[metric.rows]))
+    return Jackknifed(float(figures[0]), influence, resting_on, metric.bounds, metric.is_share)
+
+
+bootstrap = jackknife
+"""The former name, which `moves/scores.py` still calls."""
+
+
+def jackknife_each(questions: np.ndarray, metrics: Mapping[Name, Metric]) -> dict[Name, Jackknifed]:
+    """As `jackknife`, for metrics by any names."""
+    return {name: jackknife(questions, metric) for name, metric in metrics.items()}
+
+
+def ratio(over: np.ndarray, under: np.ndarray, is_share: bool = False) -> Jackknifed:
+    """As `jackknife` but faster, for the ratio of two sums, from each question's part of them."""
+    questions = int(np.count_nonzero(under))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value = over.sum() / under.sum()
+        without = (over.sum() - over) / (under.sum() - under)
+    influence = _influence(value, without, questions)
+    return Jackknifed(float(value), influence, questions, (0, 1 if is_share else np.inf), is_share)
+
+
+def _evidence(influence: np.ndarray) -> np.ndarray:
+    """How many questions a variance rests on, in effect: 1 if one makes all of it, and 0 if it is 0."""
+    squares = np.square(influence)
+    return np.square(squares.sum(0)) / np.square(squares).sum(0).clip(min=1e-300)
+
+
+def _freedom(influence: np.ndarray, most: Any) -> np.ndarray:
+    """Satterthwaite's degrees of freedom for a variance, from how evenly the questions make it up."""
+    evidence = _evidence(influence)
+    unevenness = 1 / evidence.clip(min=1) - 1 / len(influence)
+    return np.where(evidence > 0, np.minimum(2 / unevenness.clip(min=1e-12), most), most)
+
+
+def _widening(freedom: Any) -> Any:
+    """How much wider an interval is than if its variance were known."""
+    return special.stdtrit(freedom, LEVEL / 2) / special.ndtri(LEVEL / 2)
+
+
+def _share_interval(shares: Any, trials: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's interval for shares of so many independent trials, which need not be whole."""
+    hits, misses = shares * trials, (1 - shares) * trials
+    low = np.where(hits > 0, special.betaincinv(hits, misses + 1, LEVEL / 2), 0)
+    return low, np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - LEVEL / 2), 1)
+
+
+def _interval(figure: Jackknifed) -> tuple[Any, Any]:
+    value, influence, (lowest, highest) = figure.value, figure.influence, figure.bounds
+    variance, is_bounded = np.square(influence).sum(), np.isfinite(highest - lowest)
+    if figure.questions < 2 or not np.isfinite(variance):
+        return figure.bounds if is_bounded else (value, value)
+    if not variance:
+        # All questions agree, but there may be this share of others, none of which was met.
+        unseen = 1 - (LEVEL / 2) ** (1 / figure.questions)
+        ends = [value + unseen * (bound - value) for bound in figure.bounds]
+        return (ends[0], ends[1]) if is_bounded else (value, value)
+    freedom = _freedom(influence, figure.questions - 1)
+    if figure.is_share:
+        # Korn and Graubard: as if from so many independent trials as would give this variance.
+        width = highest - lowest
+        part = (value - lowest) / width
+        trials = part * (1 - part) * width**2 / variance
+        # The variance is itself uncertain, but no question is worth less than one trial for that.
+        trials = max(trials / _widening(freedom) ** 2, min(trials, figure.questions))
+        low, high = _share_interval(part, trials)
+        return lowest + width * low, lowest + width * high
+    reach = -special.stdtrit(freedom, LEVEL / 2)
+    # A skewed figure misses on its long side, which is lengthened by Cornish and Fisher's first term.
+    skew = (influence**3).sum() / variance**1.5 * (2 * reach**2 + 1) / 6
+    low, high = value + np.sqrt(variance) * np.array([min(skew, 0) - reach, max(skew, 0) + reach])
+    if lowest == 0 < value:
+        # A sample of amounts that misses their long tail also understates their variance.
+        high = value + (high - value) * min(np.sqrt(high / value), 2)
+    return max(low, lowest), min(high, highest)
+
+
+def estimate(figure: Jackknifed) -> Estimate:
+    """The figure with its 95% interval."""
+    low, high = _interval(figure)
+    return Estimate(figure.value, float(min(low, figure.value)), float(max(high, figure.value)))
+
+
+def p_value(figure: Jackknifed) -> float:
+    """The two-sided test of whether a figure, such as a difference, is 0."""
+    error = np.sqrt(np.square(figure.influence).sum())
+    if figure.questions < 2 or not np.isfinite(error) or not figure.value:
+        return 1.0
+    freedom = _freedom(figure.influence, figure.questions - 1)
+    p = 2 * special.stdtr(freedom, -abs(figure.value) / error) if error else 0
+    return max(float(p), _least_p(figure.questions))
+
+
+def _least_p(questions: int) -> float:
+    """The chance that so many questions all point one way, which no test can beat."""
+    return 0.5 ** min(questions - 1, 1000)
 
 
 def q_values(p_values: np.ndarray) -> np.ndarray:
     """The lowest false discovery rate at which each test is a discovery, by Benjamini and Hochberg."""
+    from scipy import stats
+
     return stats.false_discovery_control(p_values)
+
+
+# The rates of many kinds of event in two sets.
+
+
+class RateDifferences(NamedTuple):
+    """Each array has an entry per kind of event. The intervals are NaN if a set has only one question."""
+
+    first: np.ndarray
+    second: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    p: np.ndarray
+
+
+class _Rates:
+    """The rates in one set, from each question's `events`, [questions, kinds], and `steps`, [questions]."""
+
+    def __init__(self, events: np.ndarray, steps: np.ndarray) -> None:
+        self.steps, self.questions = steps.sum(), int(np.count_nonzero(steps))
+        self.length = np.square(steps).sum() / self.steps
+        """The steps of the question that a typical step is in."""
+        totals = events.sum(0)
+        self.rates = (totals / self.steps).clip(0, 1)
+        others = (self.steps - steps).clip(min=_ROUNDING)
+        self.influence = _influence(self.rates, (totals - events) / others[:, None], self.questions)
+        self.variance = np.square(self.influence).sum(0)
+        binomial = self.rates * (1 - self.rates) / self.steps
+        self.clustering = (self.variance / binomial.clip(min=1e-300)).clip(min=1)
+        """The design effect: how many steps are worth one independent trial."""
+
+    def clustering_beside(self, other: "_Rates") -> np.ndarray:
+        """A set that shows an event in few questions cannot show its bursts, so the other set's count too."""
+        grown = 1 + (other.clustering - 1) * max(self.length / other.length, 1)
+        excess = (np.minimum(grown, self.length) - self.clustering).clip(min=0)
+        borrowed = _BORROWED_QUESTIONS / (_BORROWED_QUESTIONS + _evidence(self.influence))
+        return self.clustering + borrowed * excess
+
+
+def _deviance(rates: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """The likelihood ratio test of two binomial `rates`, [2, kinds], with Yates's correction."""
+    hits = rates * trials
+    expected = trials * hits.sum(0) / trials.sum(0)
+    hits = hits - (hits - expected).clip(-0.5, 0.5)
+    misses, expected_misses = (trials - hits).clip(min=0), (trials - expected).clip(min=0)
+    return 2 * (special.kl_div(hits, expected) + special.kl_div(misses, expected_misses)).sum(0).clip(min=0)
+
+
+def _compared(a: _Rates, b: _Rates, questions: int) -> RateDifferences:
+    if min(a.questions, b.questions) < 2:
+        unknown = np.full(len(a.rates), np.nan)
+        return RateDifferences(a.rates, b.rates, unknown, unknown, np.ones(len(a.rates)))
+    influence, apart = a.influence - b.influence, a.variance + b.variance
+    # What a question adds to both sets cancels.
+    pairing = np.divide(np.square(influence).sum(0), apart, out=np.ones(len(apart)), where=apart > 0)
+    clustering = np.stack([a.clustering_beside(b), b.clustering_beside(a)]) * pairing
+    trials = np.array([[a.steps], [b.steps]]) / clustering.clip(min=1)
+    rates = np.stack([a.rates, b.rates])
+
+    # Welch's degrees of freedom, by the variances that the sets would have if they were alike.
+    parts = (1 / trials) / (1 / trials).sum(0)
+    # The other set vouches for a variance only as far as it clusters as much.
+    vouching = (clustering[::-1].clip(min=1) / clustering.clip(min=1)).clip(max=1)
+    of_sets = np.array([[a.questions], [b.questions]]) - 1 + _BORROWED_QUESTIONS * vouching
+    welch = 1 / (np.square(parts) / of_sets).sum(0)
+    freedom = _freedom(influence, np.minimum(welch, questions - 1))
+    p = 2 * special.stdtr(freedom, -np.sqrt(_deviance(rates, trials)))
+
+    # Newcombe's interval, from those of the two rates.
+    lows, highs = _share_interval(rates, trials / _widening(freedom) ** 2)
+    below, above, difference = rates - lows, highs - rates, a.rates - b.rates
+    low, high = difference - np.hypot(below[0], above[1]), difference + np.hypot(above[0], below[1])
+    # The two agree but for their approximations, and a reader must never see them disagree.
+    p = np.where((low <= 0) & (high >= 0), np.maximum(p, np.nextafter(LEVEL, 1)), p)
+    return RateDifferences(a.rates, b.rates, low, high, p.clip(min=_least_p(a.questions + b.questions)))
+
+
+def rate_differences(
+    questions: np.ndarray, events: sparse.sparray, steps: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> RateDifferences:
+    """Test whether each kind of event takes another share of the steps in one set than in another.
+
+    Each set's steps are reduced to as many independent trials as would give the jackknife's variance, and the
+    two rates are then compared as binomial ones (Rao and Scott). Each set has its own variance, so the sets
+    may differ in size and in the length of their traces, and may share any of their questions.
+
+    Args:
+        questions: Each row's question, as a number or a hash.
+        events: [rows, kinds]: how many of a row's steps have each kind of event.
+        steps: [rows].
+        first: [rows]: whether a row is in the first set, or else its weight there. Some row must be.
+        second: The same for the second set.
+    """
+    question = np.unique(questions, return_inverse=True)[1]
+    sets = []
+    for weights in (first.astype(float), second.astype(float)):
+        weights *= (weights @ steps) / (np.square(weights) @ steps)  # Uneven weights are worth fewer steps.
+        sets.append(sparse.csr_array((weights, (question, np.arange(len(steps))))))
+    taking_part = int(np.count_nonzero((sets[0] + sets[1]) @ steps))
+    events, at_once, parts = events.tocsc(), max(_MOST_CELLS_AT_ONCE // len(steps), 1), []
+    for start in range(0, events.shape[1], at_once):
+        some = events[:, start : start + at_once].toarray()
+        a, b = (_Rates(by_question @ some, by_question @ steps) for by_question in sets)
+        parts.append(_compared(a, b, taking_part))
+    return RateDifferences(*map(np.concatenate, zip(*parts, strict=True)))

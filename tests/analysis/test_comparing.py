@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 import ssae
 import stores
+from ssae.analysis.differences import Counts, differences
 
 
 def made(random, question, length, checks, side):
@@ -38,7 +40,7 @@ def test_a_planted_move_is_reported_with_examples_and_behaviours_come_before_con
         out.index("Moves and marks")
         < out.index("check by b")
         < out.index("Behaviour f")
-        < out.index("Other f")
+        < out.index("Content f")
     )
 
 
@@ -72,3 +74,11 @@ def test_the_write_up_and_other_traces_can_be_left_out(tmp_path):
     assert checks(compared(tmp_path, traces)).significant
     thinking = ssae.compare(tmp_path, by="side", thinking_only=True, where="n<15")
     assert (thinking.a.steps, checks(thinking).difference) == (15, 0)
+
+
+def test_a_terse_model_and_a_thinking_one_with_the_same_rates_show_no_discovery():
+    lengths = np.repeat([8, 100], 40)
+    for seed in range(10):
+        events = sparse.csr_array(np.random.default_rng(seed).binomial(lengths[:, None], 0.1, (80, 70)))
+        found = differences(Counts(events, lengths, np.arange(80), lengths == 8), 0.05)
+        assert not any(row.significant for row in found)

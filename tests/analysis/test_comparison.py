@@ -63,14 +63,15 @@ def test_two_files_and_a_field_give_the_same(trained, tmp_path, cli):
     ]
     for name, part in (("a", rows[::2]), ("b", rows[1::2]), ("both", rows[::2] + rows[1::2])):
         (tmp_path / name).write_text("\n".join(map(json.dumps, part)))
-    _, files, _ = cli("compare", tmp_path / "a", tmp_path / "b", "-m", trained, "--json")
-    _, field, _ = cli("compare", tmp_path / "both", "--by", "by", "-m", trained, "--json")
+    flags = ["-m", trained, "--fdr", "0.5"]  # The second set has only 20 steps.
+    _, files, _ = cli("compare", tmp_path / "a", tmp_path / "b", *flags, "--json")
+    _, field, _ = cli("compare", tmp_path / "both", "--by", "by", *flags, "--json")
     assert files["discoveries"] > 0
     for row in files["differences"] + field["differences"]:  # The traces have other ids.
         row |= {side: [step["text"] for step in row[side]] for side in ("examples_a", "examples_b")}
     assert files["differences"] == field["differences"]
     assert (field["b"]["name"], field["b"]["steps"]) == ("b", 20)
-    status, out, _ = cli("compare", tmp_path / "both", "--by", "by", "--groups", "b", "-m", trained)
+    status, out, _ = cli("compare", tmp_path / "both", "--by", "by", "--groups", "b", *flags)
     assert status == 0
     assert "B: the rest" in out
     assert "effect" in out
@@ -122,7 +123,7 @@ def test_a_store_is_divided_by_whether_traces_were_cut_off(encoded):
 
 def test_a_store_that_did_not_record_cut_offs_says_so():
     with pytest.raises(ssae.SSAEError, match="did not record cut_off"):
-        ssae.compare(Path(__file__).parents[1] / "samples/v1/frozen", by="cut_off")
+        ssae.compare(Path(__file__).parents[1] / "samples/dad9b7b/frozen", by="cut_off")
 
 
 def test_questions_that_differ_only_in_commas_and_spaces_are_not_paired(lexical):

@@ -9,7 +9,7 @@ import ssae
 import tiny
 from ssae import make_trace
 from ssae.features.mining import Miner
-from ssae.features.patterns import Pattern
+from ssae.store.explanations.patterns import Pattern
 from ssae.traces.planted import planted_traces
 
 

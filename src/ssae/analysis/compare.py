@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from scipy import sparse
 from ssae import bundled
 from ssae._version import __version__
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
+from ssae.analysis.trace_table import TraceTable, tabulate
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
-from ssae.store.events import Events, in_thinking
+from ssae.store.events import Events, Kind
 from ssae.store.explanations.label_checks import check_label
 from ssae.store.explanations.record import Explanation
 from ssae.store.explanations.steps import Steps
@@ -39,8 +41,7 @@ _LEAST_STEP_SHARE = 0.5
 """A rate counts weak firings as it counts strong ones, so a label must also fit most of the counted steps."""
 _EXAMPLES = 2
 _FEATURES_WITH_EXAMPLES = 100
-_FAMILIES = {"move": 0, "mark": 0, "behaviour": 1}
-"""The order in which discoveries are reported. All other features form the last family."""
+"""Of each group."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ class Comparison:
     discoveries: int
     """How many features differ. Moves and marks are not counted."""
     differences: tuple[Difference, ...]
-    """One for each feature that is active in at least 3 traces. Discoveries come first: those of behaviour
-    features and then the others, each by effect size."""
+    """One for each feature that is active in at least 3 traces. Discoveries come first, group by group from
+    behaviour features to content features, and within a group by effect size."""
     model: str
     ssae_version: str
     moves: tuple[Difference, ...] = ()
@@ -172,67 +173,70 @@ def _name(data: Any, otherwise: str) -> str:
     )
 
 
-def _tallied(events: Events, thinking_only: bool) -> tuple[sparse.csr_array, np.ndarray]:
-    """For each trace that has steps: how many have each event, [traces, events], and how many count."""
-    sums, steps = [], []
-    for table in events.store.tables(events.columns):
-        trace_of_row = np.unique(table["trace"].to_numpy(), return_inverse=True)[1]
-        counted = in_thinking(table) | (not thinking_only)
-        membership = sparse.csr_array((counted.astype(np.float32), (trace_of_row, np.arange(len(table)))))
-        sums.append(membership @ events.strengths(table).sign())
-        steps.append(np.bincount(trace_of_row, counted))
-    return sparse.vstack(sums, "csr"), np.concatenate(steps)
+def _families(kinds: Sequence[Kind]) -> np.ndarray:
+    """[events]: the table that each is reported in. Moves come first, then features from broad to fine."""
+    groups = ["move" if kind.feature is None else kind.group for kind in kinds]
+    others = [group for group in dict.fromkeys(groups) if group not in ("move", "behaviour", "content")]
+    order = ["move", "behaviour", *others, "content"]
+    return np.array([order.index(group) for group in groups])
 
 
-def _examples(
-    traces: Selection, events: Events, counts: sparse.csc_array, columns: Sequence[int], thinking_only: bool
-) -> dict[int, list[ExampleStep]]:
-    """Examples of some events. The traces are drawn by their `counts` of it, [traces, events]."""
+def _examples(table: TraceTable, columns: Sequence[int], thinking_only: bool) -> dict[int, list[ExampleStep]]:
+    """Examples of some events. Traces are drawn by how often they have it."""
     random, wanted, found = np.random.default_rng(0), defaultdict(list), defaultdict(list)
-    for column in columns:
-        if (having := counts[:, [column]]).nnz:
+    counts = table.counts[:, columns].tocsc()
+    for at, column in enumerate(columns):
+        if (having := counts[:, [at]]).nnz:
             shares = having.data.astype(float) / having.data.sum(dtype=float)
             for place in random.choice(having.indices, min(_EXAMPLES, having.nnz), replace=False, p=shares):
-                wanted[int(traces.numbers[place])].append(column)
-    for table in traces.store.tables([*events.columns, "trace_id", "step", "text"], wanted):
-        numbers, strengths = table["trace"].to_numpy(), events.strengths(table)
-        counted = in_thinking(table) | (not thinking_only)
-        for number in sorted(wanted.keys() & set(numbers.tolist())):
-            rows = np.flatnonzero(counted & (numbers == number))
+                wanted[int(table.traces.numbers[place])].append(column)
+    drawn = table.traces.where(np.isin(table.traces.numbers, list(wanted)))
+    for batch in table.events.batches(drawn, ["trace_id", "step"], thinking_only, "Finding examples"):
+        numbers, strengths = batch.rows["trace"].to_numpy(), table.events.strengths(batch.rows)
+        shown = batch.rows.select(["trace", "trace_id", "step", "text"]).combine_chunks()
+        for number in np.unique(numbers).tolist():
+            rows = np.flatnonzero(batch.counted & (numbers == number))
             best = rows[strengths[rows][:, wanted[number]].toarray().argmax(0)]
-            steps = table.select(["trace", "trace_id", "step", "text"]).take(best).to_pylist()
-            for column, step in zip(wanted[number], steps, strict=True):
+            for column, step in zip(wanted[number], shown.take(best).to_pylist(), strict=True):
                 found[column].append(ExampleStep(**step))
     return found
 
 
-def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinking_only: bool) -> Comparison:
-    sides = (a.traces, b.traces)
-    same_head = a.traces.store.info.head == b.traces.store.info.head
+def _tabulated(a: _Side, b: _Side, thinking_only: bool) -> list[TraceTable]:
+    """The traces of each side that have a step that counts."""
+    first, second = a.traces, b.traces
+    same_head = first.store.info.head == second.store.info.head
     if not same_head:
         log.warning(
             "The sets' moves are not of one head, so only features are compared. Annotate both again."
         )
-    events = {side.store: Events.of(side.store, with_moves=same_head) for side in sides}
-    tallied = {store: _tallied(of_store, thinking_only) for store, of_store in events.items()}
-    by_side = [tallied[side.store][0][side.places] for side in sides]
-    steps = [tallied[side.store][1][side.places] for side in sides]
+    if first.store is second.store:
+        both = tabulate(first.union(second), Events.of(first.store), thinking_only)
+        tables = [both.where(np.isin(both.traces.numbers, side.numbers)) for side in (first, second)]
+    else:
+        tables = [tabulate(side, Events.of(side.store, same_head), thinking_only) for side in (first, second)]
+    for side, table in zip((a, b), tables, strict=True):
+        if not table.steps.any():
+            raise SSAEError(f"The set {side.name} has no step with text to compare.")
+    return [table.where(table.steps > 0) for table in tables]
+
+
+def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinking_only: bool) -> Comparison:
+    tables = _tabulated(a, b, thinking_only)
     counts = Counts(
-        events=sparse.vstack(by_side, "csr"),
-        steps=np.concatenate(steps),
-        questions=np.concatenate([side.keys for side in sides]),
-        in_a=np.repeat([True, False], [len(side.numbers) for side in sides]),
+        events=sparse.vstack([table.counts for table in tables], "csr").tocsc(),
+        steps=np.concatenate([table.steps for table in tables]),
+        questions=np.concatenate([table.traces.keys for table in tables]),
+        in_a=np.repeat([True, False], [len(table.steps) for table in tables]),
     )
-    kinds = events[a.traces.store].kinds
-    families = np.array([_FAMILIES.get(kind.group or "", len(_FAMILIES)) for kind in kinds])
+    kinds = tables[0].events.kinds
+    families = _families(kinds)
     found = {row.feature or 0: row for row in differences(counts, fdr, families)}
-    of_moves = [column for column in found if kinds[column].feature is None]
-    discoveries = [column for column in found if found[column].significant and column not in of_moves]
-    shown = of_moves + discoveries[:_FEATURES_WITH_EXAMPLES]
-    in_a, in_b = (
-        _examples(side, events[side.store], of_side.tocsc(), shown, thinking_only)
-        for side, of_side in zip(sides, by_side, strict=True)
-    )
+    shown = [column for column in found if kinds[column].feature is None]
+    discoveries = [column for column in found if found[column].significant and column not in shown]
+    for _, of_group in groupby(discoveries, lambda column: families[column]):
+        shown += islice(of_group, _FEATURES_WITH_EXAMPLES)
+    in_a, in_b = (_examples(table, shown, thinking_only) for table in tables)
     rows = [
         replace(
             row, **kinds[column]._asdict(), examples_a=tuple(in_a[column]), examples_b=tuple(in_b[column])
@@ -241,8 +245,8 @@ def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinki
     ]
     features = [row for row in rows if row.feature is not None]
     return Comparison(
-        a=a.summary(int(steps[0].sum())),
-        b=b.summary(int(steps[1].sum())),
+        a=a.summary(int(tables[0].steps.sum())),
+        b=b.summary(int(tables[1].steps.sum())),
         fdr=fdr,
         discoveries=len(discoveries),
         differences=tuple(_labelled(features, a, b, labels) if labels else features),

@@ -12,7 +12,7 @@ from ssae.store.explanations.record import LabelCheck
 _LEAST_TRACES = 3
 """An event of fewer traces cannot be a discovery, and testing it would only cost the others their power."""
 _LEAST_MATCHED = 10
-"""The questions that each set needs in a match. With fewer, a resampled interval is far too narrow."""
+"""The questions that each set needs in a match. With fewer, hardly any difference could survive."""
 _LENGTH_BAND = 1.25
 """Traces are matched in bands of length. Each band starts at this many times the steps of the one before."""
 
@@ -49,13 +49,14 @@ class Difference:
     difference: float
     """`rate_a` less `rate_b`."""
     interval: tuple[float, float] | None
-    """The 95% interval of the difference, from resampling questions. None if a set has one question."""
+    """The 95% interval of the difference, over questions. None if a set has one question."""
     effect_size: float
     """Cohen's h."""
     p: float
     q: float
     """The lowest false discovery rate at which it is a discovery."""
     significant: bool
+    """Whether it is a discovery: `q` is within the rate that was asked for, and its interval leaves out 0."""
     label_check: LabelCheck | None = None
     """If the label was found on other traces, how it fares in the set where the feature is more frequent.
     Where it fails, `label` is None."""
@@ -83,7 +84,7 @@ class Difference:
 class Counts:
     """The traces of both sets, a row each."""
 
-    events: sparse.csr_array
+    events: sparse.csc_array
     """[traces, kinds]: how many steps have each kind of event, such as a feature being active."""
     steps: np.ndarray
     questions: np.ndarray
@@ -104,19 +105,14 @@ def _within(counts: Counts, strata: np.ndarray, found: Sequence[Difference]) -> 
     in_a, steps, questions = counts.in_a[kept], counts.steps[kept], counts.questions[kept]
     if not found or min(len(set(questions[in_a])), len(set(questions[~in_a]))) < _LEAST_MATCHED:
         return [None] * len(found)
-    rates = resampling.rates(counts.events[kept][:, [row.feature for row in found]], steps)
     stratum = np.unique(strata[kept], return_inverse=True)[1]
-    steps_by_stratum = sparse.csr_array((steps, (np.arange(len(steps)), stratum)))
-
-    def difference(times: np.ndarray) -> np.ndarray:
-        # A trace counts by the other set's share of its stratum, so both sets get the same mix of strata.
-        share_a = ((times * in_a) @ steps_by_stratum / (times @ steps_by_stratum).clip(min=1))[:, stratum]
-        return rates(times * in_a * (1 - share_a)) - rates(times * ~in_a * share_a)
-
-    gaps = map(resampling.estimate, resampling.bootstrap(questions, difference).T)
+    # A trace counts by the other set's share of its stratum, so both sets get the same mix of strata.
+    share_a = (np.bincount(stratum, steps * in_a) / np.bincount(stratum, steps))[stratum]
+    events = counts.events[:, [row.feature for row in found]][np.flatnonzero(kept)]
+    gaps = resampling.rate_differences(questions, events, steps, in_a * (1 - share_a), ~in_a * share_a)
+    rows = zip(found, (gaps.first - gaps.second).tolist(), gaps.low.tolist(), gaps.high.tolist(), strict=True)
     return [
-        Matched(gap.value, (gap.low, gap.high), gap.low > 0 if row.difference > 0 else gap.high < 0)
-        for row, gap in zip(found, gaps, strict=True)
+        Matched(gap, (low, high), low > 0 if row.difference > 0 else high < 0) for row, gap, low, high in rows
     ]
 
 
@@ -138,38 +134,27 @@ def differences(counts: Counts, fdr: float, families: np.ndarray | None = None) 
     tested = np.flatnonzero(np.diff(counts.events.tocsc().indptr) >= _LEAST_TRACES)
     if not len(tested):
         return []
-    rates, in_a, questions = (
-        resampling.rates(counts.events[:, tested], counts.steps),
-        counts.in_a,
-        counts.questions,
-    )
-    random = np.random.default_rng(0)
-    p = resampling.permutation_p_values(questions, in_a, lambda drawn: rates(drawn) - rates(~drawn), random)
-    q = _q_values(p, families[tested])
-    draws = resampling.bootstrap(questions, lambda times: rates(times * in_a) - rates(times * ~in_a), random)
-    has_interval = len(set(questions[in_a])) > 1 and len(set(questions[~in_a])) > 1
-    # Whole counts are summed before they are divided, so that no rate passes 1 by rounding.
-    rates_a, rates_b = (
-        side.astype(float) @ counts.events / counts.steps[side].sum() for side in (in_a, ~in_a)
-    )
-    effects = 2 * (np.arcsin(np.sqrt(rates_a)) - np.arcsin(np.sqrt(rates_b)))
+    questions = counts.questions
+    gaps = resampling.rate_differences(questions, counts.events, counts.steps, counts.in_a, ~counts.in_a)
+    q_values = _q_values(gaps.p[tested], families[tested])
+    effects = 2 * (np.arcsin(np.sqrt(gaps.first)) - np.arcsin(np.sqrt(gaps.second)))
 
-    def difference(at: int, column: int) -> Difference:
-        gap = resampling.estimate(draws[:, at])
+    def difference(column: int, q: float) -> Difference:
+        rate_a, rate_b, low, high, p = (float(values[column]) for values in gaps)
         return Difference(
             feature=column,
             label=None,
-            rate_a=float(rates_a[column]),
-            rate_b=float(rates_b[column]),
-            difference=float(rates_a[column] - rates_b[column]),
-            interval=(gap.low, gap.high) if has_interval else None,
+            rate_a=rate_a,
+            rate_b=rate_b,
+            difference=rate_a - rate_b,
+            interval=None if np.isnan(low) else (low, high),
             effect_size=float(effects[column]),
-            p=float(p[at]),
-            q=float(q[at]),
-            significant=bool(q[at] <= fdr),
+            p=p,
+            q=q,
+            significant=q <= fdr and (low > 0 or high < 0),
         )
 
-    found = [difference(at, column) for at, column in enumerate(tested.tolist())]
+    found = list(map(difference, tested.tolist(), q_values.tolist()))
     discoveries = [row for row in found if row.significant]
     discoveries.sort(key=lambda row: (families[row.feature], -abs(row.effect_size)))
     by_question, by_length = (

@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ssae import bundled, notebook
-from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.store.corpus import Data
-from ssae.store.events import Events, in_thinking, probabilities
+from ssae.store.events import Events, probabilities
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.inputs import Inputs
 from ssae.store.move_inputs import open_moves
@@ -170,7 +169,7 @@ class _Query:
         """[rows]: 0 for a step that does not match."""
         strengths, scores = self.events.strengths(table), np.ones(len(table))
         of_moves, of_marks = np.hsplit(
-            strengths[:, self.events.store.info.features :].toarray(), [len(self.events.moves)]
+            strengths[:, self.events.features :].toarray(), [len(self.events.moves)]
         )
         if self.moves:
             scores *= of_moves[:, self.moves].sum(1)
@@ -183,18 +182,18 @@ class _Query:
 def _matches(traces: Selection, query: _Query, thinking_only: bool) -> tuple[np.ndarray, int]:
     """A record of each matching step, in the order of the data, and how many steps were searched."""
     found, searched = [], 0
-    with progress("Searching", int(traces.lengths.sum())) as advance:
-        for table in traces.store.tables([*query.events.columns, "step", "text"], traces.numbers):
-            wanted = np.isin(table["trace"], traces.numbers)
-            advance(int(wanted.sum()))
-            wanted &= in_thinking(table) | (not thinking_only)
-            scores, searched = query.scores(table) * wanted, searched + int(wanted.sum())
-            rows = table.select(["trace", "step", "text"]).filter(scores > 0)
-            texts = np.fromiter(map(hash, rows["text"].to_pylist()), np.int64)
-            columns = [rows["trace"].to_numpy(), rows["step"].to_numpy(), scores[scores > 0], texts]
-            names = ("trace", "step", "score", "text")
-            kinds = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
-            found.append(np.rec.fromarrays(columns, dtype=kinds))
+    for batch in query.events.batches(traces, ["step"], thinking_only, "Searching"):
+        scores = query.scores(batch.rows) * batch.counted
+        searched += int(batch.counted.sum())
+        rows = batch.rows.select(["trace", "step", "text"]).filter(scores > 0)
+        columns = {
+            "trace": rows["trace"].to_numpy(),
+            "step": rows["step"].to_numpy(),
+            "score": scores[scores > 0],
+            "text": np.fromiter(map(hash, rows["text"].to_pylist()), np.int64),
+        }
+        kinds = [(name, column.dtype) for name, column in columns.items()]
+        found.append(np.rec.fromarrays(list(columns.values()), dtype=kinds))
     return np.concatenate(found), searched
 
 
@@ -285,8 +284,7 @@ def find(
     number = None if feature is None else _feature_number(feature, inputs)
     traces = selected(inputs, conditions)
     likeness = _likeness(like.strip(), inputs, traces) if like else None
-    matches, searched = _matches(
-        traces, _Query(Events.of(traces.store), *wanted, number, likeness), thinking_only
-    )
+    events = Events.of(traces.store, with_features=number is not None or like is not None)
+    matches, searched = _matches(traces, _Query(events, *wanted, number, likeness), thinking_only)
     chosen = _listed(matches, replace(listing, top=top or USUAL_TOP) if like else listing)
     return Found(_described(traces, chosen, neighbours), len(matches), searched)

@@ -1,9 +1,7 @@
 """`stats`: the rates, order and timing of moves. Every figure is a ratio of two sums over questions."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, product
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,6 @@ from scipy import sparse
 from ssae import resampling
 from ssae._version import __version__
 from ssae.analysis.stats_tables import (
-    TABLES,
     AnswerTiming,
     Run,
     Share,
@@ -22,8 +19,9 @@ from ssae.analysis.stats_tables import (
     TraceCounts,
     Transition,
 )
-from ssae.analysis.tallies import Tallies, tally
-from ssae.console import log
+from ssae.analysis.tallies import PARTS, TENTHS, tally, total
+from ssae.analysis.trace_table import TraceTable
+from ssae.analysis.trends import LEAST_POINTS, trends_of
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.resampling import Estimate
@@ -31,214 +29,184 @@ from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.filters import Where, conditions_of, selected, selected_fields
 from ssae.store.move_inputs import open_moves
-from ssae.store.sets import fields_of, listed, values_of
+from ssae.store.sets import fields_of, in_order, listed, number_of, values_of
 from ssae.validation import typed
 
 if TYPE_CHECKING:
     from ssae.sae.model import SSAE
 
-TENTHS = 10
 _RUNS = 10
-_MOST_GROUPS = 100
-_FEW_QUESTIONS = 10
+_MOST_FIELDS, _MOST_GROUPS = 2, 100
 _PLOT_KINDS = (".svg", ".pdf", ".png")
 
+Values = Mapping[str, Sequence[str | None]]
+"""For each field that divides the traces, each trace's value."""
 
-def _ratio(over: np.ndarray, under: np.ndarray) -> Estimate:
-    """From the draws of two sums. A draw that has nothing to divide by is left out."""
-    return resampling.estimate(over / np.where(under > 0, under, np.nan))
+
+def _share(over: np.ndarray, under: np.ndarray) -> Estimate:
+    """From each question's part of two sums."""
+    return resampling.estimate(resampling.ratio(over, under, is_share=True))
+
+
+def _mean(over: np.ndarray, under: np.ndarray) -> Estimate:
+    return resampling.estimate(resampling.ratio(over, under))
 
 
 class _Group:
     """The rows of the tables for some of the tallied traces."""
 
-    def __init__(self, name: str, tallies: Tallies, chosen: np.ndarray) -> None:
-        self.name, self.moves, self.names = name, tallies.moves, tallies.moves + tallies.marks
-        self.traces = tallies.traces.where(chosen)
-        self.facts = {key: values[chosen] for key, values in tallies.by_trace.items()}
-        kept = chosen[tallies.by_step["trace"]]
-        self.steps = {key: values[kept] for key, values in tallies.by_step.items()}
-        self.trace = (np.cumsum(chosen) - 1)[self.steps["trace"]]
-        """[steps]: the place of each step's trace in the group."""
-        self.questions, self.question = np.unique(self.traces.keys, return_inverse=True)
-        self.finished = ~self.traces.cut_off & ~self.facts["loops"]
-        self.parts = self._parts()
-        self.common_runs: list[tuple[int, ...]] = []
-        blocks = dict(self._step_sums()) | dict(self._order_sums()) | dict(self._trace_sums())
-        sums = sparse.hstack(list(blocks.values()), "csr").T.tocsr()
-        draws = resampling.bootstrap(self.questions, lambda times: (sums @ times.T).T)
-        ends = np.cumsum([block.shape[1] for block in blocks.values()])
-        self.drawn = dict(zip(blocks, np.split(draws.T, ends[:-1]), strict=True))
-        """For each block of sums, [columns, 1 + draws]."""
+    def __init__(self, fields: dict[str, str | None], table: TraceTable) -> None:
+        self.fields, self.table = fields, table
+        self.name = ", ".join(_named(*field) for field in fields.items()) or "all"
+        self.moves, self.names = table.events.moves, table.events.moves + table.events.marks
+        question = np.unique(table.traces.keys, return_inverse=True)[1]
+        self._by_question = sparse.csr_array((np.ones(len(question)), (question, np.arange(len(question)))))
 
-    def _parts(self) -> dict[str, np.ndarray]:
-        finished, loops = self.finished[self.trace], self.facts["loops"][self.trace]
-        thinking, after = self.steps["thinking"], self.steps["after"]
-        return {
-            "thinking": finished & thinking,
-            "write-up": finished & ~thinking,
-            "before the answer": thinking & self.facts["found"][self.trace] & ~after,
-            "after the answer": thinking & after,
-            "cut off": ~finished & ~loops,
-            "looping": loops,
-        }
-
-    def _block(self, traces: np.ndarray, columns: Any, width: int, weights: Any = 1.0) -> sparse.csr_array:
-        """[questions, width]: the sum of the `weights` of some entries, each with its trace and column."""
-        weights, columns = (np.broadcast_to(values, traces.shape) for values in (weights, columns))
-        entries = (weights.astype(float), (self.question[traces], columns))
-        return sparse.csr_array(entries, shape=(len(self.questions), width))
-
-    def _step_sums(self) -> Iterator[tuple[Any, sparse.csr_array]]:
-        width = len(self.names)
-        for part, in_part in self.parts.items():
-            rows, names = (self.steps["named"] & in_part[:, None]).nonzero()
-            yield (part, "steps"), self._block(self.trace[rows], names, width)
-            yield (part, "tokens"), self._block(self.trace[rows], names, width, self.steps["tokens"][rows])
-        trace = self.trace[self.parts["thinking"]]
-        places = (np.arange(len(trace)) - trace.searchsorted(trace) + 0.5) / np.bincount(trace)[trace]
-        rows, names = self.steps["named"][self.parts["thinking"]].nonzero()
-        yield "places", self._block(trace[rows], names, width, places[rows])
-        yield (
-            "tenths",
-            self._block(trace[rows], (places[rows] * TENTHS).astype(int) * width + names, TENTHS * width),
-        )
-
-    def _order_sums(self) -> Iterator[tuple[Any, sparse.csr_array]]:
-        kept, count = self.steps["thinking"] & ~self.parts["looping"], len(self.moves)
-        trace, move = self.trace[kept], self.steps["named"][kept, :count].argmax(1)
-        follows = trace[:-1] == trace[1:]
-        yield (
-            "transitions",
-            self._block(trace[1:][follows], (move[:-1] * count + move[1:])[follows], count**2),
-        )
-        is_new = (np.diff(trace, prepend=-1) != 0) | (np.diff(move, prepend=-1) != 0)
-        trace, move = trace[is_new], move[is_new]
-        whole, shape = trace[:-2] == trace[2:], (count,) * 3
-        runs = np.ravel_multi_index((move[:-2], move[1:-1], move[2:]), shape)[whole]
-        common = [run for run, _ in Counter(np.sort(runs).tolist()).most_common(_RUNS)]
-        self.common_runs = [tuple(map(int, np.unravel_index(run, shape))) for run in common]
-        column_of = np.full(count**3, len(common))  # The last column takes all other runs.
-        column_of[common] = range(len(common))
-        yield "runs", self._block(trace[2:][whole], column_of[runs], len(common) + 1)
-
-    def _trace_sums(self) -> Iterator[tuple[Any, sparse.csr_array]]:
-        traces = np.arange(len(self.finished))
-        before, after = (
-            np.bincount(self.trace, self.steps["tokens"] * self.parts[part], len(traces))
-            for part in ("before the answer", "after the answer")
-        )
-        figures = self.facts | {
-            "traces": 1,
-            "finished": self.finished,
-            "cut off": self.traces.cut_off,
-            "judged": [verdict is not None for verdict in self.traces.correct],
-            "right": self.traces.correct.astype(bool),
-            "answer's place": before / (before + after).clip(min=1),
-        }
-        return ((name, self._block(traces, 0, 1, values)) for name, values in figures.items())
+    def _sums(self, block: Any) -> np.ndarray:
+        """[columns, questions]."""
+        return (self._by_question @ self.table.sums[block]).toarray().T
 
     def _total(self, block: Any) -> np.ndarray:
-        """[1 + draws]. Each step has one move, so a part's total is the sum over moves, without the marks."""
-        return self.drawn[block][: len(self.moves)].sum(0)
-
-    def _mean(self, block: Any, among: str) -> Estimate | None:
-        return _ratio(self._total(block), self._total(among)) if self._total(among)[0] else None
+        """[questions]."""
+        return self._by_question @ total(self.table, block)
 
     def counts(self) -> TraceCounts:
+        verdicts, finished, loops = self.table.traces.correct, self._total("finished"), self._total("loops")
+        traces, cut_off = self._by_question.sum(1), self._by_question @ self.table.traces.cut_off
+        judged = self._by_question @ np.array([verdict is not None for verdict in verdicts])
+
+        def tokens(part: str) -> Estimate | None:
+            return _mean(self._total((part, "tokens")), finished) if finished.any() else None
+
         return TraceCounts(
             group=self.name,
-            traces=len(self.finished),
-            questions=len(self.questions),
-            steps=len(self.trace),
-            unmarked=int(self.facts["unmarked"].sum()),
-            cut_off=int(self.traces.cut_off.sum()),
-            looping=int(self.facts["loops"].sum()),
-            cut_off_share=_ratio(self._total("cut off"), self._total("traces")),
-            looping_share=_ratio(self._total("loops"), self._total("traces")),
-            correct=self._mean("right", "judged"),
-            declined=self._mean("declined", "finished"),
-            thinking_tokens=self._mean(("thinking", "tokens"), "finished"),
-            write_up_tokens=self._mean(("write-up", "tokens"), "finished"),
+            traces=len(verdicts),
+            questions=len(traces),
+            steps=int(self.table.steps.sum()),
+            unmarked=int(self._total("unmarked").sum()),
+            cut_off=int(cut_off.sum()),
+            looping=int(loops.sum()),
+            cut_off_share=_share(cut_off, traces),
+            looping_share=_share(loops, traces),
+            correct=_share(self._by_question @ verdicts.astype(bool), judged) if judged.any() else None,
+            declined=_share(self._total("declined"), finished) if finished.any() else None,
+            thinking_tokens=tokens("thinking"),
+            write_up_tokens=tokens("write-up"),
+            fields=self.fields,
         )
 
     def shares(self) -> Iterator[Share]:
-        for part, (at, name) in product(self.parts, enumerate(self.names)):
-            if self.parts[part].any():
-                steps, tokens = (
-                    _ratio(self.drawn[part, unit][at], self._total((part, unit)))
-                    for unit in ("steps", "tokens")
-                )
-                count = self.drawn[part, "steps"][at]
-                place = _ratio(self.drawn["places"][at], count) if part == "thinking" and count[0] else None
-                yield Share(self.name, part, name, int(count[0]), steps, tokens, place)
+        places = self._sums("places")
+        for part in PARTS:
+            all_steps, all_tokens = self._total((part, "steps")), self._total((part, "tokens"))
+            if not all_steps.any():
+                continue
+            steps, tokens = self._sums((part, "steps")), self._sums((part, "tokens"))
+            for at, name in enumerate(self.names):
+                count = int(steps[at].sum())
+                place = _share(places[at], steps[at]) if part == "thinking" and count else None
+                shares = _share(steps[at], all_steps), _share(tokens[at], all_tokens)
+                yield Share(self.name, part, name, count, *shares, place)
 
     def timing(self) -> Iterator[Timing]:
-        tenths = self.drawn["tenths"].reshape(TENTHS, len(self.names), -1)
+        tenths = self._sums("tenths").reshape(TENTHS, len(self.names), -1)
         totals = tenths[:, : len(self.moves)].sum(1)
-        for (at, name), tenth in product(enumerate(self.names), np.flatnonzero(totals[:, 0]).tolist()):
-            yield Timing(self.name, name, tenth, _ratio(tenths[tenth, at], totals[tenth]))
+        for (at, name), tenth in product(enumerate(self.names), np.flatnonzero(totals.any(1)).tolist()):
+            yield Timing(self.name, name, tenth, _share(tenths[tenth, at], totals[tenth]))
 
     def transitions(self) -> Iterator[Transition]:
-        for move, row in zip(self.moves, np.split(self.drawn["transitions"], len(self.moves)), strict=True):
-            for following, count in zip(self.moves, row, strict=True):
-                if row[:, 0].any():
-                    yield Transition(self.name, move, following, int(count[0]), _ratio(count, row.sum(0)))
+        for move, row in zip(self.moves, np.split(self._sums("transitions"), len(self.moves)), strict=True):
+            if (onward := row.sum(0)).any():
+                for following, count in zip(self.moves, row, strict=True):
+                    yield Transition(self.name, move, following, int(count.sum()), _share(count, onward))
 
     def runs(self) -> Iterator[Run]:
-        for run, count in zip(self.common_runs, self.drawn["runs"], strict=False):
-            moves = tuple(self.moves[at] for at in run)
-            yield Run(self.name, moves, int(count[0]), _ratio(count, self.drawn["runs"].sum(0)))
+        runs = self._by_question @ self.table.sums["runs"]
+        counts = runs.sum(0)
+        for run in np.argsort(-counts, kind="stable")[: min(_RUNS, np.count_nonzero(counts))]:
+            moves = tuple(self.moves[at] for at in np.unravel_index(run, (len(self.moves),) * 3))
+            yield Run(self.name, moves, int(counts[run]), _share(runs[:, [run]].sum(1), runs.sum(1)))
 
     def answers(self) -> Iterator[AnswerTiming]:
         found, after = self._total("found"), self._total(("after the answer", "tokens"))
-        if found[0]:
+        if found.any():
             yield AnswerTiming(
                 group=self.name,
-                traces=int(self.finished.sum()),
-                found=int(found[0]),
-                place=_ratio(self._total("answer's place"), found),
-                steps_after=_ratio(self._total(("after the answer", "steps")), found),
-                tokens_after=_ratio(after, found),
-                share_after=_ratio(after, after + self._total(("before the answer", "tokens"))),
+                traces=int(self._total("finished").sum()),
+                found=int(found.sum()),
+                place=_share(self._total("answer's place"), found),
+                steps_after=_mean(self._total(("after the answer", "steps")), found),
+                tokens_after=_mean(after, found),
+                share_after=_share(after, after + self._total(("before the answer", "tokens"))),
             )
 
 
-def _groups(values: list[str | None], by: str) -> np.ndarray:
-    """[traces]: the name of each one's group."""
-    if (count := len(set(values))) > _MOST_GROUPS:
+def _named(field: str, value: str | None) -> str:
+    return f"no {field}" if value is None else value
+
+
+def _divided(values: Values, traces: int) -> Iterator[tuple[dict[str, str | None], np.ndarray]]:
+    """Each combination of values that occurs, in order, and which traces have it."""
+    columns = [np.array(of_field, object) for of_field in values.values()]
+    orders = ([*in_order(value for value in column if value is not None), None] for column in columns)
+    occurring = set(zip(*columns, strict=True)) or {()}
+    for combination in filter(occurring.__contains__, product(*orders)):
+        chosen = np.ones(traces, bool)
+        for column, value in zip(columns, combination, strict=True):
+            chosen &= column == value
+        yield dict(zip(values, combination, strict=True)), chosen
+
+
+def _require_few_groups(values: Values) -> None:
+    if (count := len(set(zip(*values.values(), strict=True)))) > _MOST_GROUPS:
+        largest = max(values, key=lambda field: len(set(values[field])))
         raise SSAEError(
-            f"{by} has {count} values, such as {listed(values)}. Keep at most {_MOST_GROUPS} with --where."
+            f"--by {' '.join(values)} makes {count} groups, since {largest} has values such as "
+            f"{listed(values[largest])}. Keep at most {_MOST_GROUPS} with --where."
         )
-    return np.array([f"no {by}" if value is None else value for value in values], object)
 
 
-def _in_order(names: np.ndarray) -> list[str]:
-    """Checkpoint 500 stands before checkpoint 1000."""
-    return sorted(set(names), key=lambda name: re.sub(r"(?<![\d.])\d+", lambda n: n[0].zfill(20), name))
+def _trends(table: TraceTable, values: Values) -> dict[str, Any]:
+    """The fields of `Statistics` for trends, if some field holds numbers."""
+    for field, of_field in values.items():
+        distinct = {value for value in of_field if value is not None}
+        if len(distinct) >= LEAST_POINTS and None not in map(number_of, distinct):
+            others = {other: values[other] for other in values if other != field}
+            series = {
+                ", ".join(_named(*each) for each in fields.items()) or "all": chosen
+                for fields, chosen in _divided(others, len(of_field))
+            }
+            along = np.array([np.nan if value is None else float(value) for value in of_field])
+            curves, trends = trends_of(table, along, series)
+            return {"along": field, "curves": curves, "trends": trends}
+    return {}
 
 
-def statistics_of(tallies: Tallies, by: str | None = None) -> Statistics:
-    """The tables for tallied traces: for all of them, or for each value of the field `by`."""
-    traces = tallies.traces
-    names = (
-        _groups(values_of(selected_fields(traces, by), by), by)
-        if by
-        else np.full(len(traces.keys), "all", object)
-    )
-    groups = (_Group(name, tallies, names == name) for name in _in_order(names))
-    rows = [
-        ([g.counts()], [*g.shares()], [*g.timing()], [*g.transitions()], [*g.runs()], [*g.answers()])
-        for g in groups
-    ]
-    tables: list[Any] = [tuple(chain.from_iterable(table)) for table in zip(*rows, strict=True)]
+def _fields_of(by: str | Sequence[str] | None) -> list[str]:
+    fields = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
+    if len(fields) > _MOST_FIELDS:
+        raise SSAEError(f"--by takes one field or two, and was given {', '.join(fields)}.")
+    return fields
+
+
+def statistics_of(table: TraceTable, by: str | Sequence[str] | None = None) -> Statistics:
+    """The tables for what `tally` gave: for all traces, or for each value of one or two fields."""
+    values = {field: values_of(selected_fields(table.traces, field), field) for field in _fields_of(by)}
+    _require_few_groups(values)
+    groups = [_Group(fields, table.where(chosen)) for fields, chosen in _divided(values, len(table.steps))]
     return Statistics(
-        by,
-        tallies.moves,
-        tallies.marks,
-        **dict(zip(TABLES, tables, strict=True)),
-        model=traces.store.info.model,
+        by=", ".join(values) or None,
+        moves=table.events.moves,
+        marks=table.events.marks,
+        traces=tuple(group.counts() for group in groups),
+        shares=tuple(row for group in groups for row in group.shares()),
+        timing=tuple(row for group in groups for row in group.timing()),
+        transitions=tuple(row for group in groups for row in group.transitions()),
+        runs=tuple(row for group in groups for row in group.runs()),
+        answers=tuple(row for group in groups for row in group.answers()),
+        model=table.traces.store.info.model,
         ssae_version=__version__,
+        **_trends(table, values),
     )
 
 
@@ -246,7 +214,7 @@ def stats(
     data: Data,
     model: "SSAE | PathLike | None" = None,
     *,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     where: Where = (),
     plot: PathLike | None = None,
     **settings: Any,
@@ -256,27 +224,28 @@ def stats(
     Args:
         data: Files, traces, a store or a run.
         model: A model with a head for moves. A store that has moves needs none. Files get `think-small`.
-        by: A field. Each of its values gets rows of its own.
+        by: A field, or two. Each value gets rows of its own, and a field of numbers also gives trends.
         where: Conditions that the traces must meet, such as "domain=gsm8k".
         plot: A file to draw the tables in: SVG, PDF or PNG.
         settings: The other flags of `ssae stats`, with underscores.
     """
     (use,) = typed(settings, Use)
-    if plot is not None and Path(plot).suffix.lower() not in _PLOT_KINDS:
-        raise SSAEError(f"--plot is {plot}. Its name must end in {', '.join(_PLOT_KINDS)}.")
+    fields = _fields_of(by)
     if plot is not None:
         from ssae.figures import require_figure_file
 
+        if Path(plot).suffix.lower() not in _PLOT_KINDS:
+            raise SSAEError(f"--plot is {plot}. Its name must end in {', '.join(_PLOT_KINDS)}.")
         require_figure_file(Path(plot).expanduser())
     conditions, inputs = conditions_of(where), open_moves(data, model, use)
-    if by and not inputs.is_stored:
-        values_of(fields_of(inputs.traces), by)  # A misspelt field must not cost the time of encoding.
-    statistics = statistics_of(tally(selected(inputs, conditions)), by)
-    if few := [row.group for row in statistics.traces if row.questions < _FEW_QUESTIONS]:
-        log.warning("With under %d questions, intervals are too narrow: %s.", _FEW_QUESTIONS, ", ".join(few))
+    for field in () if inputs.is_stored else fields:
+        values_of(fields_of(inputs.traces), field)  # A misspelt field must not cost the time of encoding.
+    statistics = statistics_of(tally(selected(inputs, conditions)), fields)
     if plot is not None:
         from ssae.analysis.stats_plot import statistics_figure
+        from ssae.analysis.trends_plot import trends_figure
         from ssae.figures import save_figure
 
-        save_figure(statistics_figure(statistics), Path(plot).expanduser())
+        draw = trends_figure if statistics.curves else statistics_figure
+        save_figure(draw(statistics), Path(plot).expanduser())
     return statistics

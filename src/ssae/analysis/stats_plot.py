@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -54,14 +54,13 @@ def statistics_figure(statistics: Statistics) -> Figure:
     """A row for each group: the shares of moves, their timing in the same colours, and their transitions."""
     palette = colormaps["tab10" if len(statistics.moves) <= 10 else "tab20"]
     colours = {move: palette(place % palette.N) for place, move in enumerate(statistics.moves)}
-    with rc_context({"text.parse_math": False}):  # A dollar sign in a user's name is text.
-        figure = Figure((12, 3.2 * len(statistics.traces)), layout="constrained")
-        grid = figure.subplots(len(statistics.traces), 3, squeeze=False, sharex="col")
-        for (shares, timing, transitions), counts in zip(grid, statistics.traces, strict=True):
-            _draw_shares(shares, statistics, counts.group, colours)
-            _draw_timing(timing, statistics, counts.group, colours)
-            _draw_transitions(transitions, statistics, counts.group)
-            shares.spines[["top", "right"]].set_visible(False)
+    figure = Figure((12, 3.2 * len(statistics.traces)), layout="constrained")
+    grid = figure.subplots(len(statistics.traces), 3, squeeze=False, sharex="col")
+    for (shares, timing, transitions), counts in zip(grid, statistics.traces, strict=True):
+        _draw_shares(shares, statistics, counts.group, colours)
+        _draw_timing(timing, statistics, counts.group, colours)
+        _draw_transitions(transitions, statistics, counts.group)
+        shares.spines[["top", "right"]].set_visible(False)
     for axes in grid.flat:
         axes.tick_params(labelbottom=True)
     return figure

@@ -1,10 +1,10 @@
 """The tables that `stats` returns. Each row names its group: a value of the field `by`, or "all".
 
-A trace is finished if it was not cut off and does not loop. Every interval comes from resampling questions.
+A trace is finished if it was not cut off and does not loop. Intervals take questions as the unit of evidence.
 """
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ssae.errors import SSAEError
 from ssae.resampling import Estimate
@@ -12,7 +12,9 @@ from ssae.resampling import Estimate
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLES = ("traces", "shares", "timing", "transitions", "runs", "answers")
+TABLES = ("traces", "shares", "timing", "transitions", "runs", "answers", "curves", "trends")
+
+Change = Literal["rises", "falls", "is higher in the middle", "is lower in the middle"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class TraceCounts:
     thinking_tokens: Estimate | None
     """The mean over finished traces."""
     write_up_tokens: Estimate | None
+    fields: dict[str, str | None]
+    """The group's value of each field of `by`."""
 
 
 @dataclass(frozen=True)
@@ -100,11 +104,42 @@ class AnswerTiming:
     """The share of all thinking tokens that follow. Long traces weigh more here than in `place`."""
 
 
+@dataclass(frozen=True)
+class CurvePoint:
+    """One measure at one value of a numeric field."""
+
+    series: str
+    """The value of the other field of `by`, or "all"."""
+    kind: str
+    """A "move" or "mark" is a share of the thinking steps of finished traces, an "outcome" a share of traces,
+    and a "length" a mean over finished traces."""
+    name: str
+    at: float
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Whether a measure changes along a numeric field."""
+
+    series: str
+    kind: str
+    name: str
+    first: Estimate
+    """At the field's lowest value."""
+    last: Estimate
+    change: Change | None
+    """None if no change is shown, at a false discovery rate of 0.05 among all trends."""
+    p: float
+    q: float
+
+
 @dataclass(frozen=True, repr=False)
 class Statistics:
     """The tables of `ssae stats`."""
 
     by: str | None
+    """The field, or both with a comma between them."""
     moves: tuple[str, ...]
     marks: tuple[str, ...]
     traces: tuple[TraceCounts, ...]
@@ -115,6 +150,10 @@ class Statistics:
     answers: tuple[AnswerTiming, ...]
     model: str
     ssae_version: str
+    along: str | None = None
+    """The first field of `by` that holds numbers alone, and three or more. The last two tables need one."""
+    curves: tuple[CurvePoint, ...] = ()
+    trends: tuple[Trend, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Statistics of {sum(row.traces for row in self.traces):,} traces: {', '.join(TABLES)}>"

@@ -1,77 +1,141 @@
-"""One pass over a store, which keeps a few numbers of each step: all that `stats` needs."""
+"""The course of each trace's thinking, as sums: where moves fall, their order, and when the answer comes."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from ssae.console import progress
-from ssae.store.events import Events, in_thinking
+from ssae.analysis.trace_table import Sums, Tally, TraceTable, tabulate
+from ssae.store.events import Events, StepBatch
 from ssae.store.first_answer import first_answer_in, is_declined
 from ssae.store.schema import NESTED
 from ssae.store.selection import Selection
 
-_COLUMNS = ["trace", "thinking", "move", "marks", "token_ids", "text", NESTED]
+TENTHS = 10
+PARTS = ("thinking", "write-up", "before the answer", "after the answer", "cut off", "looping")
 
-Columns = dict[str, np.ndarray]
-
-
-class Tallies(NamedTuple):
-    """The steps of some traces. Steps without text are left out."""
-
-    traces: Selection
-    moves: tuple[str, ...]
-    marks: tuple[str, ...]
-    by_step: Columns
-    """trace (its place in `traces`), named [steps, moves + marks], tokens, thinking, after (the answer)."""
-    by_trace: Columns
-    """loops, unmarked (no step is marked as thinking), declined, and found (the first answer was)."""
+Blocks = Iterator[tuple[Any, sparse.csr_array]]
 
 
-def _read(table: pa.Table, events: Events, numbers: np.ndarray) -> tuple[Columns, Columns]:
-    """The shares of `by_step` and `by_trace` for the rows of some whole traces."""
-    trace_of_row = table["trace"].to_numpy()
-    texts, thinking = table["text"].to_pylist(), table["thinking"].to_pylist()
-    rows = pa.Table.from_struct_array(table[NESTED].combine_chunks().flatten())
-    after, by_trace = np.zeros(len(table), bool), []
-    for trace in rows.select(["trace", "steps", "question", "answer", "cut_off", "loops"]).to_pylist():
+class _Ending(NamedTuple):
+    """How a trace ends."""
+
+    finished: bool
+    loops: bool
+    unmarked: bool
+    """No step is marked as thinking."""
+    declined: bool
+    first_answer: int
+    """The step, or -1."""
+
+
+def _endings(rows: pa.Table) -> Iterator[_Ending]:
+    """For each trace that has `rows`."""
+    texts, thinking, moves = (rows[name].to_pylist() for name in ("text", "thinking", "move"))
+    traces = pa.Table.from_struct_array(rows[NESTED].combine_chunks().flatten())
+    start = 0
+    for trace in traces.select(["steps", "question", "answer", "cut_off", "loops"]).to_pylist():
         if not trace["steps"]:
             continue
-        start = int(trace_of_row.searchsorted(trace["trace"]))
         steps = slice(start, start + trace["steps"])
+        start = steps.stop
+        finished = not (trace["cut_off"] or trace["loops"])
         first, declined = None, False
-        if not (trace["cut_off"] or trace["loops"]):
-            first = first_answer_in(trace["question"], trace["answer"], texts[steps], thinking[steps])
+        if finished:
+            first = first_answer_in(
+                trace["question"], trace["answer"], texts[steps], thinking[steps], moves[steps]
+            )
             declined = is_declined(trace["answer"], texts[steps])
-        if first is not None:
-            after[start + first + 1 : steps.stop] = True
-        by_trace.append((trace["loops"], not any(thinking[steps]), declined, first is not None))
-    named = events.named(table)
-    by_step = {
-        "trace": numbers.searchsorted(trace_of_row).astype(np.int32),
-        "named": named,
-        "tokens": pc.list_value_length(table["token_ids"]).to_numpy(),
-        "thinking": in_thinking(table),
-        "after": after,
-    }
-    return (
-        {name: values[named.any(1)] for name, values in by_step.items()},
-        dict(zip(("loops", "unmarked", "declined", "found"), np.array(by_trace, bool).T, strict=True)),
-    )
+        unmarked = not any(thinking[steps])
+        yield _Ending(finished, trace["loops"], unmarked, declined, -1 if first is None else first)
 
 
-def tally(traces: Selection) -> Tallies:
-    """Read the traces, whose store must have moves."""
-    events, parts = Events.of(traces.store), []
-    with progress("Counting", int(traces.lengths.sum())) as advance:
-        for table in traces.store.tables(_COLUMNS, traces.numbers):
-            wanted = np.isin(table["trace"], traces.numbers)
-            if wanted.any():
-                parts.append(_read(table if wanted.all() else table.filter(wanted), events, traces.numbers))
-            advance(int(wanted.sum()))
-    by_step, by_trace = (
-        {name: np.concatenate([part[name] for part in shares]) for name in shares[0]}
-        for shares in zip(*parts, strict=True)
-    )
-    return Tallies(traces, events.moves, events.marks, by_step, by_trace)
+class _Course:
+    """The steps that count, of the traces of one batch."""
+
+    def __init__(self, batch: StepBatch, events: Events) -> None:
+        self.traces, self.moves = batch.traces, len(events.moves)
+        self.endings = dict(zip(_Ending._fields, np.array(list(_endings(batch.rows))).T, strict=True))
+        self.trace, self.thinking = batch.trace[batch.counted], batch.thinking[batch.counted]
+        self.named = events.named(batch.rows)[batch.counted]
+        self.tokens = pc.list_value_length(batch.rows["token_ids"]).to_numpy()[batch.counted]
+
+        finished, loops = (self.endings[name][self.trace] == 1 for name in ("finished", "loops"))
+        first = self.endings["first_answer"][self.trace]
+        answered = self.thinking & (first >= 0)
+        after = batch.rows["step"].to_numpy()[batch.counted] > first
+        self.parts = {
+            "thinking": finished & self.thinking,
+            "write-up": finished & ~self.thinking,
+            "before the answer": answered & ~after,
+            "after the answer": answered & after,
+            "cut off": ~finished & ~loops,
+            "looping": loops,
+        }
+
+    def _block(self, traces: np.ndarray, columns: Any, width: int, weights: Any = 1.0) -> sparse.csr_array:
+        """[traces, width]: the sum of the `weights` of some entries, each with its trace and column."""
+        weights, columns = (np.broadcast_to(values, traces.shape) for values in (weights, columns))
+        return sparse.csr_array((weights.astype(float), (traces, columns)), shape=(self.traces, width))
+
+    def shares(self) -> Blocks:
+        """The steps and the tokens of each move and mark, in each part."""
+        width = self.named.shape[1]
+        for part, in_part in self.parts.items():
+            rows, names = (self.named & in_part[:, None]).nonzero()
+            yield (part, "steps"), self._block(self.trace[rows], names, width)
+            yield (part, "tokens"), self._block(self.trace[rows], names, width, self.tokens[rows])
+
+    def timing(self) -> Blocks:
+        width, trace = self.named.shape[1], self.trace[self.parts["thinking"]]
+        places = (np.arange(len(trace)) - trace.searchsorted(trace) + 0.5) / np.bincount(trace)[trace]
+        rows, names = self.named[self.parts["thinking"]].nonzero()
+        tenths = (places[rows] * TENTHS).astype(int)
+        yield "places", self._block(trace[rows], names, width, places[rows])
+        yield "tenths", self._block(trace[rows], tenths * width + names, TENTHS * width)
+
+    def order(self) -> Blocks:
+        kept, count = self.thinking & ~self.parts["looping"], self.moves
+        trace, move = self.trace[kept], self.named[kept, :count].argmax(1)
+        follows, pairs = trace[:-1] == trace[1:], move[:-1] * count + move[1:]
+        yield "transitions", self._block(trace[1:][follows], pairs[follows], count**2)
+
+        is_new = (np.diff(trace, prepend=-1) != 0) | (np.diff(move, prepend=-1) != 0)
+        trace, move = trace[is_new], move[is_new]
+        whole = trace[:-2] == trace[2:]
+        runs = np.ravel_multi_index((move[:-2], move[1:-1], move[2:]), (count,) * 3)
+        yield "runs", self._block(trace[2:][whole], runs[whole], count**3)
+
+    def whole_traces(self) -> Blocks:
+        def tokens_in(steps: np.ndarray | bool) -> np.ndarray:
+            return np.bincount(self.trace, self.tokens * steps, self.traces)
+
+        before, after = tokens_in(self.parts["before the answer"]), tokens_in(self.parts["after the answer"])
+        figures = self.endings | {
+            "found": self.endings["first_answer"] >= 0,
+            "answer's place": before / (before + after).clip(min=1),
+            "tokens": tokens_in(True),
+            "thinking tokens": tokens_in(self.thinking),
+            "thinking steps": np.bincount(self.trace, self.thinking, self.traces),
+        }
+        for name, values in figures.items():
+            yield name, self._block(np.arange(self.traces), 0, 1, values)
+
+
+def _sums(batch: StepBatch, events: Events) -> Sums:
+    course = _Course(batch, events)
+    return dict([*course.shares(), *course.timing(), *course.order(), *course.whole_traces()])
+
+
+def tally(traces: Selection, thinking_only: bool = False) -> TraceTable:
+    """The table of traces with the course of their thinking, and without features. The store needs moves."""
+    events = Events.of(traces.store, with_features=False)
+    return tabulate(traces, events, thinking_only, Tally(("step", "token_ids", NESTED), _sums))
+
+
+def total(table: TraceTable, block: Any) -> np.ndarray:
+    """[traces]. Each step has one move, so a part's total is the sum over moves, without the marks."""
+    return table.sums[block][:, : len(table.events.moves)].sum(1)

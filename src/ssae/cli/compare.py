@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import tyro
 
 import ssae
 from ssae.cli.command import Settings, Switch, ThinkingCommand
-from ssae.cli.printing import show_json, show_table, show_text
+from ssae.cli.printing import one_line, show_json, show_table, show_text
 from ssae.console import log
 from ssae.errors import SSAEError
 
@@ -33,7 +34,7 @@ class Compare(ThinkingCommand):
     fdr: float = 0.05
     """The share of discoveries that may be false."""
     top: int = 20
-    """How many discoveries to print, of behaviour features and of the others. --json has every feature."""
+    """How many discoveries to print, of each group of features. --json has every feature."""
     examples: int = 3
     """For how many discoveries of each table to print example steps from both sets."""
     thinking_only: Switch = False
@@ -94,7 +95,8 @@ def main(command: Compare, settings: Settings) -> None:
         return show_json(asdict(result))
     for letter, side in (("A", result.a), ("B", result.b)):
         sizes = f"{side.traces} traces, {side.steps} steps, {side.questions} questions"
-        show_text(f"{letter}: {side.name} ({sizes}{f'; {side.cut_off} cut off' if side.cut_off else ''})")
+        cut_off = f"; {side.cut_off} cut off" if side.cut_off else ""
+        show_text(f"{letter}: {one_line(side.name)} ({sizes}{cut_off})")
     show_text(
         f"Questions in both sets: {result.shared_questions}. "
         f"Traces with one of like length in the other set: {result.matched_traces}."
@@ -105,9 +107,7 @@ def main(command: Compare, settings: Settings) -> None:
         f"{of_moves}{result.discoveries} of {len(result.differences)} features differ, "
         f"at a false discovery rate of {result.fdr:g}."
     )
-    features = result.differences[: result.discoveries]
-    behaviours = [row for row in features if row.group == "behaviour"][: command.top]
-    others = [row for row in features if row.group != "behaviour"][: command.top]
     _show("Moves and marks, as shares of steps", moves, command.examples)
-    _show("Behaviour features", behaviours, command.examples)
-    _show("Other features" if behaviours else "Features", others, command.examples)
+    for group, features in groupby(result.differences[: result.discoveries], lambda row: row.group):
+        title = f"{group.capitalize()} features" if group else "Features"
+        _show(title, list(features)[: command.top], command.examples)

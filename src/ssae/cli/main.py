@@ -23,6 +23,7 @@ COMMANDS = {
     "stats": "Count moves, their order, and the thinking after the answer",
     "compare": "Find the moves and features that separate two sets of traces",
     "find": "Find steps by move, mark or feature, or like a given one",
+    "table": "Write a row for each trace, as CSV or Parquet",
     "steer": "Edit a step's code and decode it",
     "directions": "Fit vectors that steer a language model's moves",
     "probe": "Probe the codes beside baselines, and train the checker",
@@ -34,7 +35,7 @@ COMMANDS = {
     "report": "Write a run's explorer as one HTML file",
     "serve": "Explore a run live: paste traces, and steer steps",
 }
-_READ_ONCE = ("encode", "annotate", "stats", "compare", "find", "check")
+_READ_ONCE = ("encode", "annotate", "stats", "compare", "find", "table", "check")
 """The commands that pass each trace through the model once, and neither train nor generate."""
 
 

@@ -36,17 +36,23 @@ def show(result: Mapping[str, Any], as_json: bool) -> None:
         show_text("\n".join(_lines(result)))
 
 
+def one_line(text: str) -> str:
+    """A user's name for something, in a form that cannot break a line or drive the terminal."""
+    return printable(" ".join(text.split()))
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}"
-    return "" if value is None else printable(" ".join(str(value).split()))
+    return "" if value is None else one_line(str(value))
 
 
 def show_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> None:
     """Print an empty line, then columns that are named after the keys. No rows print nothing."""
     if not rows:
         return
-    lines = [[name.replace("_", " ") for name in rows[0]], *(list(map(_cell, row.values())) for row in rows)]
+    heads = [one_line(name).replace("_", " ") for name in rows[0]]
+    lines = [heads, *(list(map(_cell, row.values())) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     show_text(f"\n{title}" if title else "")
     for line in lines:

@@ -57,7 +57,7 @@ def main(command: Probe, settings: Settings) -> None:
     probing = ssae.probe(**settings)
     if command.json:
         return show_json(asdict(probing))
-    show_text(f"Scored on {probing.scored_on}, with 95% intervals from resampling questions.")
+    show_text(f"Scored on {probing.scored_on}, with 95% intervals over questions.")
     if probing.cut_off:
         show_text(f"Traces that were cut off, and have no final answer: {probing.cut_off:,}.")
     for table in probing.tables:

@@ -8,7 +8,7 @@ from tyro import conf
 
 import ssae
 from ssae.cli.command import Settings, ThinkingCommand
-from ssae.cli.printing import show_json, show_table, show_text
+from ssae.cli.printing import one_line, show_json, show_table, show_text
 
 if TYPE_CHECKING:
     from ssae.analysis.stats_tables import Statistics
@@ -23,14 +23,14 @@ class Stats(ThinkingCommand):
     example = "traces.jsonl --by model --plot moves.svg"
     everyday = "data model by where plot json"
 
-    by: Annotated[str | None, conf.arg(metavar="FIELD")] = None
-    """Count apart for each value of this field: correct, or any that the data has."""
+    by: Annotated[tuple[str, ...] | None, conf.arg(metavar="FIELD [FIELD]")] = None
+    """Count apart by one or two fields: correct, or any that the data has. One of numbers gives trends."""
     plot: Annotated[Path | None, conf.arg(metavar="FILE")] = None
-    """Draw the shares, timing and transitions in this SVG, PDF or PNG file."""
+    """Draw the shares, timing and transitions, or else the trends, in this SVG, PDF or PNG file."""
 
 
 def _cell(estimate: "Estimate | None", spec: str = ".0%") -> str | None:
-    """An interval of no width, as one question gives, is left out."""
+    """An interval of no width, as a length has in one question, is left out."""
     if estimate is None:
         return None
     return format(estimate if estimate.low < estimate.high else estimate.value, spec)
@@ -68,7 +68,7 @@ def _show_overview(statistics: "Statistics") -> None:
 
 
 def _show_group(statistics: "Statistics", group: str) -> None:
-    of = f", {statistics.by} = {group}" if statistics.by else ""
+    of = one_line(f", {statistics.by} = {group}") if statistics.by else ""
     shares = [row for row in statistics.shares if row.group == group]
     by_name: dict[str, dict[str, object]] = {row.name: {"move or mark": row.name} for row in shares}
     for row in shares:
@@ -96,11 +96,47 @@ def _show_group(statistics: "Statistics", group: str) -> None:
     show_table(rows, f"Common runs{of}")
 
 
+def _show_trends(statistics: "Statistics") -> None:
+    def spec(kind: str) -> str:
+        return ".0f" if kind == "length" else ".1%"
+
+    along, all_series = statistics.along, list(dict.fromkeys(point.series for point in statistics.curves))
+    for series in all_series:
+        of = f", {series}" if len(all_series) > 1 else ""
+        points = [point for point in statistics.curves if point.series == series]
+        trends = [trend for trend in statistics.trends if trend.series == series]
+        names = dict.fromkeys(point.name for point in points)
+        by_place: dict[float, dict[str, object]] = {
+            at: {str(along): f"{at:.15g}", **names} for at in sorted({point.at for point in points})
+        }
+        for point in points:
+            by_place[point.at][point.name] = format(point.estimate.value, spec(point.kind))
+        show_table(list(by_place.values()), one_line(f"Shares of thinking steps, and traces, by {along}{of}"))
+        rows = [
+            {
+                " ": trend.name,
+                "first": _cell(trend.first, spec(trend.kind)),
+                "last": _cell(trend.last, spec(trend.kind)),
+                "change": trend.change or "none shown",
+                "q": f"{trend.q:.1g}",
+            }
+            for trend in sorted(trends, key=lambda trend: trend.change is None)
+        ]
+        show_table(rows, one_line(f"Trends along {along}{of}, at a false discovery rate of 0.05"))
+
+
 def main(command: Stats, settings: Settings) -> None:
     statistics = ssae.stats(**settings)
     if command.json:
         return show_json(asdict(statistics))
-    show_text("Brackets hold 95% intervals, from resampling questions. --json has one for every figure.")
+    show_text("Brackets hold 95% intervals, over questions. --json has one for every figure.")
+    if statistics.curves:
+        _show_trends(statistics)
+        if lacking := sum(
+            row.traces for row in statistics.traces if row.fields[str(statistics.along)] is None
+        ):
+            show_text(one_line(f"Traces that have no {statistics.along}, and are left out: {lacking}."))
+        return show_text("\n--json also has the timing, the transitions and the first answers of each group.")
     _show_overview(statistics)
     for counts in statistics.traces:
         _show_group(statistics, counts.group)

@@ -13,7 +13,7 @@ from ssae.console import progress
 from ssae.explorer.explorer_config import PageConfig
 from ssae.explorer.results import Results
 from ssae.explorer.text import rich
-from ssae.store.sets import BUILT_IN_FIELDS, as_text, stored_fields
+from ssae.store.sets import BUILT_IN_FIELDS, as_text, in_order, spelled_alike, stored_fields
 
 _LEAST_RIGHT_AND_WRONG = 10
 _LEAST_TRACES = 3
@@ -22,7 +22,7 @@ _MOST_VALUES, _MOST_VALUE_LETTERS = 12, 60
 """A field with more values, or longer ones, holds ids, measurements or prose."""
 _MOST_VALUES_IN_PAIRS = 3
 _MOST_FIELDS, _MOST_COMPARISONS = 8, 16
-"""Each comparison reads the store and resamples it, and the report should take seconds."""
+"""Each comparison reads the store and tests each feature, and the report should take seconds."""
 _EXAMPLE_LETTERS = 400
 
 
@@ -33,8 +33,10 @@ def groupings(results: Results) -> dict[str, list[str]]:
         for name, value in fields.items():
             if isinstance(value, str | int | float) and len(seen[name]) <= _MOST_VALUES:
                 seen[name][as_text(value)] += 1
+    for name, values in seen.items():
+        seen[name] = Counter(map(str, spelled_alike(list(values.elements()))))
     found = {
-        name: sorted(value for value, traces in values.items() if traces >= _LEAST_TRACES)
+        name: in_order(value for value, traces in values.items() if traces >= _LEAST_TRACES)
         for name, values in seen.items()
         if len(values) <= _MOST_VALUES and max(map(len, values)) <= _MOST_VALUE_LETTERS
     }

@@ -17,17 +17,17 @@ from ssae.checking.voting.votes_plot import voting_figure
 from ssae.errors import SSAEError
 from ssae.explorer.curves import training_curves
 from ssae.features.carrying import carried
-from ssae.features.explanation import Explanation
-from ssae.features.steps import Selection
 from ssae.features.taxonomy_plot import taxonomy_figure
 from ssae.files import PathLike
 from ssae.moves.ribbon import Legend
-from ssae.records import RUN_FORMAT
+from ssae.records import MODEL_FORMAT, RUN_FORMAT
 from ssae.runs import CODES, MODEL, RUN, read_metrics
 from ssae.sae import folders
 from ssae.settings import Loading, Use
+from ssae.store.explanations.record import Explanation
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS
+from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
 from ssae.training import evaluation as evaluations
 
@@ -121,7 +121,7 @@ class Results:
     @cached_property
     def model_record(self) -> dict[str, Any]:
         """The model's settings under `model`, and how it was trained under `provenance`."""
-        return folders.FORMAT.read(self._model_file) if self._model_file else {"model": {}, "provenance": {}}
+        return MODEL_FORMAT.read(self._model_file) if self._model_file else {"model": {}, "provenance": {}}
 
     def _has(self, part: str, record: str) -> bool:
         return (self.folder / part / record).exists()

@@ -20,7 +20,6 @@ from ssae.files import PathLike, atomic, set_aside
 from ssae.records import MODEL_FORMAT
 from ssae.runs import CODES, METRICS, MODEL, RUN
 
-FORMAT = MODEL_FORMAT
 CONFIG = "config.json"
 CARD = "README.md"
 CHECKPOINTS = "checkpoints"

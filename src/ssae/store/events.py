@@ -1,5 +1,9 @@
-"""What can be counted in the steps of a store: features, moves and marks."""
+"""What can be counted in the steps of a store: features, moves and marks; and which steps count.
 
+Every analysis reads steps through `Events.batches`, and learns what they have from `Events.strengths`.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from ssae.console import progress
+from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
+
+_BATCH_STEPS = 8192
+"""Enough that the fixed cost of a batch is small, in a few MB."""
 
 
 class Kind(NamedTuple):
@@ -19,10 +28,38 @@ class Kind(NamedTuple):
     label: str | None = None
 
 
-def in_thinking(table: pa.Table) -> np.ndarray:
-    """[rows]: whether each step is thinking. Where no step of a trace is marked so, all of them count."""
-    numbers, thinking = table["trace"].to_numpy(), table["thinking"].to_numpy()
-    return thinking | ~np.isin(numbers, numbers[thinking])
+class StepBatch(NamedTuple):
+    """The steps of some whole traces. Each array has an entry per row."""
+
+    rows: pa.Table
+    trace: np.ndarray
+    """The place of the step's trace in the batch."""
+    thinking: np.ndarray
+    """Where no step of a trace is marked as thinking, all of them are."""
+    counted: np.ndarray
+    """A step counts if it has text and, where moves are read, a move. With `thinking_only` it must think."""
+
+    @staticmethod
+    def of(rows: pa.Table, thinking_only: bool) -> "StepBatch":
+        trace = np.unique(rows["trace"].to_numpy(), return_inverse=True)[1]
+        marked = rows["thinking"].to_numpy()
+        thinking = marked | ~np.isin(trace, trace[marked])
+        counted = pc.binary_length(pc.utf8_trim_whitespace(rows["text"])).to_numpy() > 0
+        if "move" in rows.column_names:
+            counted &= rows["move"].is_valid().to_numpy()
+        return StepBatch(rows, trace, thinking, counted & thinking if thinking_only else counted)
+
+    @property
+    def traces(self) -> int:
+        return int(self.trace[-1]) + 1
+
+    def sum_by_trace(self, values: np.ndarray | sparse.csr_array) -> sparse.csr_array:
+        """From counts, [rows, n], to [traces, n], over the steps that count."""
+        entries = (self.counted.astype(np.float32), (self.trace, np.arange(len(self.trace))))
+        sums = sparse.csr_array(entries) @ sparse.csr_array(values)
+        # The sums of all traces are kept, and half the bytes hold them exactly.
+        indices, starts = sums.indices.astype(np.int32), sums.indptr.astype(np.int32)
+        return sparse.csr_array((sums.data.astype(np.float32), indices, starts), sums.shape)
 
 
 def probabilities(table: pa.Table) -> np.ndarray:
@@ -38,29 +75,46 @@ class Events:
     store: CodeStore
     moves: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
+    features: int = 0
 
     @staticmethod
-    def of(store: CodeStore, with_moves: bool = True) -> "Events":
+    def of(store: CodeStore, with_moves: bool = True, with_features: bool = True) -> "Events":
+        features = store.info.features if with_features else 0
         if not (with_moves and store.info.head):
-            return Events(store)
+            return Events(store, features=features)
         structs = next(store.tables(["move_probabilities", "mark_probabilities"])).columns
-        return Events(store, *(tuple(field.name for field in struct.type) for struct in structs))
+        moves, *marks = (tuple(field.name for field in struct.type) for struct in structs)
+        return Events(store, moves, marks[0] if marks else (), features)
 
     @property
     def kinds(self) -> list[Kind]:
-        info = self.store.info
-        group_of = {number: name for name, ends in info.groups.items() for number in range(*ends)}
+        group_of = {number: name for name, ends in self.store.info.groups.items() for number in range(*ends)}
         return [
-            *(Kind(group_of.get(number), number) for number in range(info.features)),
+            *(Kind(group_of.get(number), number) for number in range(self.features)),
             *(Kind("move", label=name) for name in self.moves),
             *(Kind("mark", label=name) for name in self.marks),
         ]
 
-    @property
-    def columns(self) -> list[str]:
-        """The columns of the table of steps that `strengths` and `in_thinking` need."""
-        of_head = ["move", "marks", "move_probabilities", "mark_probabilities"] if self.moves else []
-        return ["trace", "thinking", "features", "values", "norm", *of_head]
+    def batches(
+        self, traces: Selection, columns: Sequence[str], thinking_only: bool, title: str
+    ) -> Iterator[StepBatch]:
+        """The steps of `traces` in order, with what `strengths` needs and more `columns`."""
+        needed = ["trace", "thinking", "text", *columns]
+        if self.features:
+            needed += ["features", "values", "norm"]
+        if self.moves:
+            needed += ["move", "marks", "move_probabilities", "mark_probabilities"]
+        waiting, size, left = list[pa.Table](), 0, int(traces.lengths.sum())
+        with progress(title, left) as advance:
+            for table in self.store.tables(list(dict.fromkeys(needed)), traces.numbers):
+                numbers = table["trace"].to_numpy()
+                nearest = traces.numbers.take(traces.numbers.searchsorted(numbers), mode="clip")
+                waiting.append(table if (nearest == numbers).all() else table.filter(nearest == numbers))
+                size += len(waiting[-1])
+                if size and size >= min(_BATCH_STEPS, left):
+                    yield StepBatch.of(pa.concat_tables(waiting), thinking_only)
+                    advance(size)
+                    waiting, size, left = [], 0, left - size
 
     def named(self, table: pa.Table) -> np.ndarray:
         """[rows, moves + marks]: whether each step has each."""
@@ -74,8 +128,11 @@ class Events:
 
     def strengths(self, table: pa.Table) -> sparse.csr_array:
         """[rows, events]: a feature's activation, or the probability of a move or mark that the step has."""
-        activations = self.store.codes_of(table)
-        activations.data *= np.repeat(table["norm"].to_numpy(), np.diff(activations.indptr))
-        if not self.moves:
-            return activations
-        return sparse.hstack([activations, sparse.csr_array(self.named(table) * probabilities(table))], "csr")
+        blocks = []
+        if self.features:
+            activations = self.store.codes_of(table)
+            activations.data *= np.repeat(table["norm"].to_numpy(), np.diff(activations.indptr))
+            blocks.append(activations)
+        if self.moves:
+            blocks.append(sparse.csr_array(self.named(table) * probabilities(table)))
+        return sparse.hstack(blocks, "csr")

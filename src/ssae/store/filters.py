@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.store.inputs import Inputs
 from ssae.store.selection import Selection
-from ssae.store.sets import Fields, fields_of, listed, stored_fields, values_of
+from ssae.store.sets import Fields, fields_of, is_same, listed, number_of, stored_fields, values_of
 from ssae.traces import Trace
 
 Where = str | Sequence[str]
@@ -20,14 +21,6 @@ Where = str | Sequence[str]
 
 _CONDITION = re.compile(r"\s*([^=!<>~]+?)\s*(!=|<=|>=|!~|==?|[<>~])\s*(.*?)\s*", re.S)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-
-
-def _number(text: str) -> float:
-    """NaN for a text that is no number, so that every comparison with it fails."""
-    try:
-        return float(text)
-    except ValueError:
-        return float("nan")
 
 
 class Condition(NamedTuple):
@@ -40,13 +33,11 @@ class Condition(NamedTuple):
         if value is None:
             return False
         if self.relation in _ORDERS:
-            return _ORDERS[self.relation](_number(value), _number(self.value))
-        if self.relation.endswith("~"):
-            fits = self.value.casefold() in value.casefold()
-        else:
-            # People write True for what JSON calls true, and 1 for 1.0.
-            is_flag = value in ("true", "false") and value == self.value.lower()
-            fits = is_flag or value in (self.value, f"{self.value}.0")
+            number, bound = number_of(value), number_of(self.value)
+            return number is not None and bound is not None and _ORDERS[self.relation](number, bound)
+        fits = (
+            self.value.casefold() in value.casefold() if "~" in self.relation else is_same(value, self.value)
+        )
         return fits != self.relation.startswith("!")
 
 
@@ -55,7 +46,7 @@ def conditions_of(where: Where) -> list[Condition]:
     for text in [where] if isinstance(where, str) else where:
         if not (parts := _CONDITION.fullmatch(text)):
             raise SSAEError(f"--where is {text!r}. Write FIELD=VALUE, or use !=, <, <=, >, >=, ~ or !~.")
-        if parts[2] in _ORDERS and np.isnan(_number(parts[3])):
+        if parts[2] in _ORDERS and number_of(parts[3]) is None:
             raise SSAEError(f"--where is {text!r}, but {parts[2]} needs a number after it.")
         conditions.append(Condition(parts[1], parts[2].replace("==", "="), parts[3]))
     return conditions
@@ -72,6 +63,13 @@ def _meeting(traces: Iterable[Fields], conditions: Sequence[Condition]) -> np.nd
         for condition in (condition for condition in conditions if condition.field == name):
             if not (holds := np.fromiter(map(condition.holds, values), bool)).any():
                 raise SSAEError(f"No trace has {''.join(condition)}. {name} has the values {listed(values)}.")
+            if condition.relation.startswith("!") and holds.sum() == len(values) - values.count(None):
+                log.warning(
+                    "--where %s rules out no value: %s has the values %s.",
+                    "".join(condition),
+                    name,
+                    listed(values),
+                )
             if condition.relation == "=":
                 alternatives.append(holds)
             else:

@@ -44,6 +44,12 @@ class Selection(NamedTuple):
     def where(self, chosen: np.ndarray) -> "Selection":
         return Selection(self.store, *(column[chosen] for column in self[1:]))
 
+    def union(self, other: "Selection") -> "Selection":
+        """The traces of both, which are of one store."""
+        columns = [np.concatenate(pair) for pair in zip(self[1:], other[1:], strict=True)]
+        both = Selection(self.store, *columns)
+        return both.where(np.unique(both.numbers, return_index=True)[1])
+
     def sample(self, most_steps: int) -> "Selection":
         """The traces of at least two random questions, and of as many more as fit in `most_steps` steps."""
         question_of_trace = np.unique(self.hashes, return_inverse=True)[1]

@@ -1,8 +1,10 @@
 """Dividing traces into sets by one of their fields."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from ssae.traces import Trace
 BUILT_IN_FIELDS = ("correct", "cut_off", "loops")
 """What the reader finds out about every trace. The data's fields of these names count where it cannot."""
 _LISTED_VALUES, _LISTED_LETTERS = 12, 60
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
 Fields = Mapping[str, Any]
 
@@ -50,6 +53,38 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
+def number_of(text: str) -> Decimal | None:
+    """The number that a text spells, exactly, so that two long ids stay apart. None if it spells none."""
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def is_same(value: str, given: str) -> bool:
+    """Whether a user's text names a value. People write True for what JSON calls true, and 1 for 1.0."""
+    if value == given or (value in ("true", "false") and value == given.lower()):
+        return True
+    return (number := number_of(given)) is not None and number == number_of(value)
+
+
+def in_order(values: Iterable[str]) -> list[str]:
+    """The distinct values. Numbers come first, by size, and "step-500" stands before "step-1000"."""
+
+    def key(value: str) -> tuple[bool, Decimal | str, str]:
+        number = number_of(value)
+        padded = re.sub(r"(?<![\d.])\d+", lambda digits: digits[0].zfill(20), value)
+        return number is None, padded if number is None else number, value
+
+    return sorted(set(values), key=key)
+
+
+def spelled_alike(values: Sequence[str | None]) -> list[str | None]:
+    """`values`, with each number spelled as it is the first time, so that 1 and 1.0 are one group."""
+    firsts, spelling = dict[Decimal, str](), dict[str | None, str]()
+    for value in dict.fromkeys(values):
+        if value is not None and (number := number_of(value)) is not None:
+            spelling[value] = firsts.setdefault(number, value)
+    return [spelling.get(value, value) for value in values]
+
+
 def values_of(traces: Iterable[Fields], name: str, flag: str = "--by") -> list[str | None]:
     """Each trace's value of a field, as text. Some trace must have one."""
     values, known = [], set(BUILT_IN_FIELDS)
@@ -60,7 +95,7 @@ def values_of(traces: Iterable[Fields], name: str, flag: str = "--by") -> list[s
         raise SSAEError(
             f"{flag} is {name!r}, but no trace has that field. They have: {', '.join(sorted(known))}."
         )
-    return values
+    return spelled_alike(values)
 
 
 def listed(values: Iterable[str | None]) -> str:
@@ -74,10 +109,11 @@ def divide(traces: Iterable[Fields], by: str, groups: Sequence[Any] | None) -> D
     values = values_of(traces, by)
     seen = Counter(value for value in values if value is not None)
     if groups is None:
-        names = ["true", "false"] if set(seen) == {"true", "false"} else sorted(seen)
+        names = ["true", "false"] if set(seen) == {"true", "false"} else in_order(seen)
     else:
-        # People write True for what JSON calls true.
-        names = [name if name in seen else name.lower() for name in map(as_text, groups)]
+        names = [
+            next((value for value in seen if is_same(value, name)), name) for name in map(as_text, groups)
+        ]
     if groups is not None and len(names) == 1 and names[0] in seen and len(seen) > 1:
         set_of, names = dict.fromkeys(seen, 1) | {names[0]: 0}, [names[0], "the rest"]
     elif len(names) == len(seen.keys() & names) == 2:

@@ -63,7 +63,7 @@ def _score(name: str, regression: Regression, data: LabelledSteps) -> CheckerSco
     named = np.where(odds > thresholds[starts][traces], steps, NONE)
     return CheckerScore(
         name,
-        auroc=resampling.estimate(resampling.bootstrap(partition.questions[rows], auroc)),
+        auroc=resampling.estimate(resampling.jackknife(partition.questions[rows], auroc)),
         brier=float(np.mean((probabilities - labels) ** 2)),
         calibration_error=resampling.calibration_error(probabilities, labels),
         first_errors=score_errors(named, data.first_errors[traces], partition.questions[starts][traces]),

@@ -65,9 +65,9 @@ def score_errors(named: np.ndarray, truths: np.ndarray, questions: np.ndarray) -
     if is_wrong.all() or not is_wrong.any():
         return None
     on_wrong, on_right = resampling.mean(hits, is_wrong), resampling.mean(hits, ~is_wrong)
-    draws = resampling.bootstrap(questions[known], lambda n: 100 * _f1(on_wrong(n), on_right(n)))
+    f1 = resampling.of_classes(lambda counts: _f1(on_wrong.of(counts), on_right.of(counts)), is_wrong)
     return FirstErrors(
-        f1=resampling.estimate(draws),
+        f1=resampling.estimate(100 * resampling.jackknife(questions[known], f1)),
         wrong_accuracy=float(100 * hits[is_wrong].mean()),
         right_accuracy=float(100 * hits[~is_wrong].mean()),
         wrong=int(is_wrong.sum()),

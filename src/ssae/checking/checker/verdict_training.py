@@ -37,8 +37,8 @@ def _preferences(scores: np.ndarray, correct: np.ndarray, questions: np.ndarray)
 
 
 def _beats_chance(preferences: np.ndarray) -> bool:
-    draws = resampling.bootstrap(np.arange(len(preferences)), resampling.mean(preferences))
-    return resampling.estimate(draws).low > 0.5
+    preference = resampling.jackknife(np.arange(len(preferences)), resampling.share(preferences))
+    return resampling.estimate(preference).low > 0.5
 
 
 def _called_wrong(inputs: np.ndarray, probe: SolutionProbe, thresholds: Thresholds) -> np.ndarray:
@@ -140,6 +140,6 @@ class VerdictTraining:
         rows = partition.is_scored[starts] & self._is_known
         is_wrong = self._is_wrong[rows]
         for name, is_alarm in alarms.items() if 0 < is_wrong.sum() < len(is_wrong) else ():
-            shares = (resampling.mean(100.0 * is_alarm[rows], among) for among in (~is_wrong, is_wrong))
-            draws = (resampling.bootstrap(self._questions[rows], share) for share in shares)
-            yield VerdictScore(name, *map(resampling.estimate, draws))
+            shares = (resampling.share(is_alarm[rows], among) for among in (~is_wrong, is_wrong))
+            figures = (100 * resampling.jackknife(self._questions[rows], share) for share in shares)
+            yield VerdictScore(name, *map(resampling.estimate, figures))

@@ -12,7 +12,7 @@ from ssae.checking.probes.splits import Partition, Split
 from ssae.checking.probes.targets import Amount, ProbeTarget, ProbeTask
 from ssae.checking.probes.views import Views
 from ssae.console import log, progress
-from ssae.resampling import bootstrap_each, estimate
+from ssae.resampling import estimate, jackknife_each
 
 
 def _shuffled(task: ProbeTask, split: Split, seed: int) -> ProbeTask:
@@ -61,13 +61,15 @@ def probe_target(
         log.warning("%s (%s) is not probed: all scored steps have one label.", target.name, target.labels)
         return None
     questions = partition.questions[rows]
-    draws = {
-        (name, kind): bootstrap_each(questions, target.metrics(rows, predictions))
+    jackknifed = {
+        (name, kind): jackknife_each(questions, target.metrics(rows, predictions))
         for name, kind, predictions in _predictions(target, splits, views, config, device)
     }
     sign, found = -1 if target.headline in LOWER_IS_BETTER else 1, []
-    for (name, kind), figures in draws.items():
-        code = draws.get(("code", config.probes[0] if kind == "none" else kind)) if name != "code" else None
+    for (name, kind), figures in jackknifed.items():
+        code = (
+            jackknifed.get(("code", config.probes[0] if kind == "none" else kind)) if name != "code" else None
+        )
         lead = estimate(sign * (code[target.headline] - figures[target.headline])) if code else None
         found.append(ProbeRow(name, kind, {key: estimate(values) for key, values in figures.items()}, lead))
     return Table(target.name, target.labels, len(rows), len(set(questions)), target.headline, tuple(found))

@@ -62,7 +62,7 @@ class Amount(ProbeTarget):
 
     def metrics(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, Metric]:
         squared = resampling.mean((predictions[:, 0] - self.values[rows]) ** 2)
-        return {"rmse": lambda counts: np.sqrt(squared(counts))}
+        return {"rmse": squared.then(np.sqrt, (0, np.inf))}
 
 
 def _log_shares(classes: np.ndarray, count: int) -> Tensor:
@@ -155,6 +155,6 @@ class FirstToken(ProbeTarget):
     def metrics(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, Metric]:
         likelihood = resampling.mean(predictions[:, 0])
         return {
-            "perplexity": lambda counts: np.exp(-likelihood(counts)),
+            "perplexity": likelihood.then(lambda mean: np.exp(-mean), (1, np.inf)),
             "accuracy": resampling.mean(predictions[:, 1] == self.values[rows]),
         }

@@ -106,17 +106,18 @@ def compared(
     curves: Mapping[str, Sequence[float]],
 ) -> tuple[Method, ...]:
     """Compare each method with `majority`. `outcomes` say how right its answer to each question is."""
-    percentages = {name: resampling.mean(100.0 * hits) for name, hits in outcomes.items()}
-    draws = resampling.bootstrap_each(questions, percentages)
+    right = {
+        name: 100 * resampling.jackknife(questions, resampling.share(hits)) for name, hits in outcomes.items()
+    }
     return tuple(
         Method(
             name,
-            accuracy=resampling.estimate(draws[name]),
-            gain=resampling.estimate(draws[name] - draws["majority"]),
+            accuracy=resampling.estimate(right[name]),
+            gain=resampling.estimate(right[name] - right["majority"]),
             settings=settings.get(name, ()),
-            by_k=tuple(curves.get(name, [float(draws[name][0])])),
+            by_k=tuple(curves.get(name, [right[name].value])),
         )
-        for name in draws
+        for name in right
     )
 
 

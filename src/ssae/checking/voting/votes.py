@@ -32,7 +32,7 @@ class Method:
     name: str
     accuracy: Estimate
     gain: Estimate
-    """Over the majority vote, on the same resampled questions."""
+    """Over the majority vote, on the same questions."""
     settings: tuple[str, ...]
     """The settings that each fold used, or a single entry if all used the same."""
     by_k: tuple[float, ...]

@@ -69,7 +69,7 @@ function differenceTable(comparison, rows) {
 }
 
 const differenceNote = (comparison) => h("p.soft", h("small",
-  `Shares of steps. A filled dot is a discovery, at a false discovery rate of ${comparison.fdr}; the 95% intervals resample questions. Effect is Cohen's h, `,
+  `Shares of steps. A filled dot is a discovery, at a false discovery rate of ${comparison.fdr}; the 95% intervals are over questions. Effect is Cohen's h, `,
   "where 0.2 is small and 0.8 large. “At equal length” says whether a discovery is still there among traces of like length."));
 
 function compareView(_, query) {

@@ -14,9 +14,9 @@ from ssae.errors import SSAEError
 from ssae.features.editing import edits
 from ssae.features.editing.continuing import continued
 from ssae.features.editing.edits import Edit, Name, Names, Overlap
-from ssae.features.explanation import BEHAVIOUR, Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.sae.model import SSAE
+from ssae.store.explanations.record import BEHAVIOUR, Explanation, explanation_of
 from ssae.traces import Trace
 
 

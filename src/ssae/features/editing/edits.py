@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ssae.errors import SSAEError
-from ssae.features.explanation import BEHAVIOUR, Explanation
 from ssae.sae.features_only import NO_DECODER
 from ssae.sae.guidance import SWITCHED_ON
 from ssae.sae.network import Network
+from ssae.store.explanations.record import BEHAVIOUR, Explanation
 
 Name = int | str
 """A feature's number, or what `Explanation.find` knows it by."""

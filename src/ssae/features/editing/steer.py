@@ -18,12 +18,12 @@ from ssae.features.editing import edits
 from ssae.features.editing.continuing import continued
 from ssae.features.editing.editor import up_to, with_other_step
 from ssae.features.editing.edits import Edit, Name, Names, Overlap
-from ssae.features.explanation import BEHAVIOUR, Explanation, explanation_of
 from ssae.files import PathLike
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.model import SSAE
 from ssae.settings import Use
 from ssae.store.corpus import Data, open_traces
+from ssae.store.explanations.record import BEHAVIOUR, Explanation, explanation_of
 from ssae.store.lazy_model import open_model
 from ssae.traces import Trace
 from ssae.validation import typed

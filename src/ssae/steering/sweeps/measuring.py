@@ -1,4 +1,4 @@
-"""Judged solutions to the figures of arms. All arms see the same resampled questions."""
+"""Judged solutions to the figures of arms. All arms see the same questions."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,8 +18,8 @@ from ssae.store.step_labels import labelled_by_head
 from ssae.traces import question_hash
 from ssae.traces.steps.garbling import garbling
 
-Draws = dict[str, np.ndarray]
-"""For each field of `Measures`, what `resampling.bootstrap` gives."""
+Figures = dict[str, resampling.Jackknifed]
+"""For each field of `Measures`, what `resampling.jackknife` gives."""
 
 
 class Key(NamedTuple):
@@ -63,7 +63,7 @@ def judged(inputs: Inputs, tokenizer: Any) -> list[JudgedSolution]:
     return solutions
 
 
-def _draws(solutions: Sequence[JudgedSolution], move: str) -> Draws:
+def _figures(solutions: Sequence[JudgedSolution], move: str) -> Figures:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(solution, name) for solution in solutions], float)
 
@@ -71,22 +71,23 @@ def _draws(solutions: Sequence[JudgedSolution], move: str) -> Draws:
     metrics = {
         "accuracy": resampling.mean(correct == 1, ~np.isnan(correct)),
         "tokens": resampling.mean(column("tokens")),
-        "garbled": resampling.mean(column("is_garbled")),
-        "cut_off": resampling.mean(column("is_cut_off")),
+        "garbled": resampling.share(column("is_garbled")),
+        "cut_off": resampling.share(column("is_cut_off")),
     }
     for suffix, judge in (("", "by_model"), ("_by_rules", "by_rules")):
         shown = [getattr(solution, judge) for solution in solutions]
         hits = np.array([sum(move in names for names in steps) for steps in shown])
         counted = is_sound & (judge == "by_model" or move in NAMES)
-        metrics["steps" + suffix] = resampling.rates(hits * counted, counted * list(map(len, shown)))
+        metrics["steps" + suffix] = resampling.rate(hits * counted, counted * list(map(len, shown)))
         metrics["solutions" + suffix] = resampling.mean(hits > 0, counted)
-    return resampling.bootstrap_each(np.array([one.question for one in solutions], np.uint64), metrics)
+    return resampling.jackknife_each(np.array([one.question for one in solutions], np.uint64), metrics)
 
 
-def _measures(draws: Draws, minus: Draws | None = None) -> Measures:
-    figures = {name: values - (minus[name] if minus else 0) for name, values in draws.items()}
+def _measures(figures: Figures, minus: Figures | None = None) -> Measures:
+    if minus:
+        figures = {name: figure - minus[name] for name, figure in figures.items()}
     return Measures(
-        **{name: None if np.isnan(v[0]) else resampling.estimate(v) for name, v in figures.items()}
+        **{name: None if np.isnan(v.value) else resampling.estimate(v) for name, v in figures.items()}
     )
 
 
@@ -108,8 +109,13 @@ def _finished_change(arm: Sequence[JudgedSolution], unsteered: Sequence[JudgedSo
     questions = sorted(now.keys() & before.keys())
     if len(questions) < 2:
         return None
-    changes = np.array([now[question] - before[question] for question in questions])
-    return resampling.estimate(resampling.bootstrap(np.array(questions, np.uint64), resampling.mean(changes)))
+    steered, plain = (
+        resampling.ratio(
+            np.array([of_arm[question] for question in questions]), np.ones(len(questions)), True
+        )
+        for of_arm in (now, before)
+    )
+    return resampling.estimate(steered - plain)
 
 
 def finished_changes(
@@ -124,17 +130,17 @@ def finished_changes(
 
 def measured(files: Mapping[Key, str], solutions: Mapping[str, Sequence[JudgedSolution]]) -> tuple[Arm, ...]:
     """The arms whose samples are in `files`, from the `solutions` of each file."""
-    draws = {key: _draws(solutions[file], key.move) for key, file in files.items()}
+    figures = {key: _figures(solutions[file], key.move) for key, file in files.items()}
 
     def arm(key: Key) -> Arm:
         def over(method: str, strength: float, compared: Sequence[str]) -> Measures | None:
-            other = draws.get(Key(key.move, method, strength))
-            return _measures(draws[key], other) if other and key.method in compared else None
+            other = figures.get(Key(key.move, method, strength))
+            return _measures(figures[key], other) if other and key.method in compared else None
 
         return Arm(
             *key,
             file=files[key],
-            measures=_measures(draws[key]),
+            measures=_measures(figures[key]),
             change=over("unsteered", 0, ("vector", "random", "prompt", "choice")),
             over_prompt=over("prompt", float(np.sign(key.strength)), ("vector", "choice")),
             over_random=over("random", key.strength, ("vector",)),

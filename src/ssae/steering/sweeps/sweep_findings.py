@@ -7,7 +7,7 @@ from ssae.steering.sweeps.measuring import Key
 from ssae.steering.sweeps.sweep_results import Arm
 
 _FEWEST_QUESTIONS = 20
-"""With fewer, intervals from resampling are too narrow."""
+"""With fewer, intervals are so wide that only a large change can show."""
 _MOST_GARBLING = 0.1
 """A rise in the share of garbled solutions beyond this is told, whatever its interval."""
 
@@ -81,7 +81,7 @@ def findings(
     `finished` is what `measuring.finished_changes` gives.
     """
     if questions < _FEWEST_QUESTIONS:
-        yield f"With fewer than {_FEWEST_QUESTIONS} questions, the intervals are too narrow to be trusted."
+        yield f"With fewer than {_FEWEST_QUESTIONS} questions, only a large change can be shown."
     if fitted_on:
         yield f"The directions were fitted on {fitted_on} of these questions, which flatters the vectors."
     if any(arm.measures.cut_off and arm.measures.cut_off.value > 0.5 for arm in arms):
