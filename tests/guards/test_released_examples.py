@@ -112,9 +112,9 @@ def uses_in(page):
 @pytest.mark.parametrize("page", examples())
 def test_the_examples_run(page, among_stand_ins, server, monkeypatch):
     server.pose_as("llama-server")
-    server.answer = lambda body: server.says(
-        *["It adds the two numbers.\nThe answer is 7."] * body.get("n", 1)
-    )
+    reply = "It adds the two numbers.\nThe answer is 7."
+    on_its_own_route = {"content": reply, "stop_type": "eos"}
+    server.answer = lambda body: on_its_own_route if "prompt" in body else server.says(reply)
     replacements, faults = SMALLER | {"http://localhost:8000/v1": server.url}, []
     for written, run in uses_in(page):
         is_meant_to_break = any(line.startswith(use) for use in BREAKS for line in written.splitlines())

@@ -141,7 +141,7 @@ def test_a_store_keeps_its_log_probabilities_as_it_grows(model, tmp_path):
 
 
 def test_a_store_that_was_begun_in_version_1_is_rewritten_and_finished(tmp_path, backbone_reads):
-    released = shutil.copytree(SAMPLES / "v1", tmp_path / "v1")
+    released = shutil.copytree(SAMPLES / "dad9b7b", tmp_path / "v1")
     folder = released / "frozen/codes"
     settings = {"backbone": released / "backbone", "dtype": "float32"}
     assert encode(released / "data.jsonl", released / "frozen", folder, **settings).info.version == 1
