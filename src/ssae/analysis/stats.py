@@ -93,6 +93,7 @@ class _Group:
             thinking_tokens=tokens("thinking"),
             write_up_tokens=tokens("write-up"),
             fields=self.fields,
+            calls=_mean(calls, traces) if (calls := self._total("calls")).any() else None,
         )
 
     def shares(self) -> Iterator[Share]:

@@ -38,6 +38,8 @@ class TraceCounts:
     write_up_tokens: Estimate | None
     fields: dict[str, str | None]
     """The group's value of each field of `by`."""
+    calls: Estimate | None = None
+    """The mean number of tool calls in a trace. They have no move, and count in no other figure."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Share:
     group: str
     part: str
     """Of finished traces: "thinking", "write-up", and the thinking "before the answer" (its first appearance
-    included) and "after the answer". Of the others: "looping", or else "cut off"."""
+    included) and "after the answer". Of the others: "looping", or else "cut off". Of all runs: the step
+    just "before a call", and the one that opens a turn "after a result" or "after the user"."""
     name: str
     count: int
     steps: Estimate

@@ -15,7 +15,8 @@ from ssae.store.schema import NESTED
 from ssae.store.selection import Selection
 
 TENTHS = 10
-PARTS = ("thinking", "write-up", "before the answer", "after the answer", "cut off", "looping")
+AROUND_CALLS = ("before a call", "after a result", "after the user")
+PARTS = ("thinking", "write-up", "before the answer", "after the answer", "cut off", "looping", *AROUND_CALLS)
 
 Blocks = Iterator[tuple[Any, sparse.csr_array]]
 
@@ -53,6 +54,21 @@ def _endings(rows: pa.Table) -> Iterator[_Ending]:
         yield _Ending(finished, trace["loops"], unmarked, declined, -1 if first is None else first)
 
 
+def _is_call(rows: pa.Table) -> np.ndarray:
+    return pc.equal(rows["kind"], "call").fill_null(False).to_numpy()
+
+
+def _around_calls(batch: StepBatch) -> dict[str, np.ndarray]:
+    """[rows] for each part: the step that a call follows in its turn, and the first after others spoke."""
+    context = batch.rows["context"].combine_chunks()
+    roles, hearers = context.flatten().field("role"), context.value_parent_indices().to_numpy()
+    rows = np.arange(len(batch.trace))
+    goes_on = (batch.rows["step"].to_numpy() > 0) & ~np.isin(rows, hearers)
+    before_call = np.append((_is_call(batch.rows) & goes_on)[1:], False)
+    after = (np.isin(rows, hearers[np.asarray(pc.equal(roles, role))]) for role in ("tool", "user"))
+    return dict(zip(AROUND_CALLS, (before_call, *after), strict=True))
+
+
 class _Course:
     """The steps that count, of the traces of one batch."""
 
@@ -75,6 +91,8 @@ class _Course:
             "cut off": ~finished & ~loops,
             "looping": loops,
         }
+        self.parts |= {part: rows[batch.counted] for part, rows in _around_calls(batch).items()}
+        self.calls = np.bincount(batch.trace, _is_call(batch.rows))
 
     def _block(self, traces: np.ndarray, columns: Any, width: int, weights: Any = 1.0) -> sparse.csr_array:
         """[traces, width]: the sum of the `weights` of some entries, each with its trace and column."""
@@ -117,6 +135,7 @@ class _Course:
         figures = self.endings | {
             "found": self.endings["first_answer"] >= 0,
             "answer's place": before / (before + after).clip(min=1),
+            "calls": self.calls,
             "tokens": tokens_in(True),
             "thinking tokens": tokens_in(self.thinking),
             "thinking steps": np.bincount(self.trace, self.thinking, self.traces),
@@ -133,7 +152,9 @@ def _sums(batch: StepBatch, events: Events) -> Sums:
 def tally(traces: Selection, thinking_only: bool = False) -> TraceTable:
     """The table of traces with the course of their thinking, and without features. The store needs moves."""
     events = Events.of(traces.store, with_features=False)
-    return tabulate(traces, events, thinking_only, Tally(("step", "token_ids", NESTED), _sums))
+    return tabulate(
+        traces, events, thinking_only, Tally(("step", "kind", "context", "token_ids", NESTED), _sums)
+    )
 
 
 def total(table: TraceTable, block: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`ssae stats`."""
 
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,7 @@ from ssae.cli.command import Settings, ThinkingCommand
 from ssae.cli.printing import one_line, show_json, show_table, show_text
 
 if TYPE_CHECKING:
-    from ssae.analysis.stats_tables import Statistics
+    from ssae.analysis.stats_tables import Share, Statistics
     from ssae.resampling import Estimate
 
 _RUNS = 5
@@ -43,6 +44,7 @@ def _show_overview(statistics: "Statistics") -> None:
             "traces": row.traces,
             "questions": row.questions,
             "steps": row.steps,
+            "tool calls in a trace": _cell(row.calls, ".1f"),
             "traces that mark no thinking": row.unmarked or None,
             "cut off": f"{row.cut_off}, {_cell(row.cut_off_share)}",
             "looping": f"{row.looping}, {_cell(row.looping_share)}",
@@ -67,7 +69,21 @@ def _show_overview(statistics: "Statistics") -> None:
     )
 
 
+def _show_around_calls(shares: "list[Share]", moves: tuple[str, ...], of: str) -> None:
+    by_name: dict[str, dict[str, object]] = {row.name: {"move or mark": row.name} for row in shares}
+    steps = Counter[str]()
+    for row in shares:
+        by_name[row.name][row.part] = _cell(row.steps)
+        steps[row.part] += row.count if row.name in moves else 0
+    if shares:
+        show_table(
+            [*by_name.values(), {"move or mark": "steps", **steps}], f"Steps beside calls and turns{of}"
+        )
+
+
 def _show_group(statistics: "Statistics", group: str) -> None:
+    from ssae.analysis.tallies import AROUND_CALLS
+
     of = one_line(f", {statistics.by} = {group}") if statistics.by else ""
     shares = [row for row in statistics.shares if row.group == group]
     by_name: dict[str, dict[str, object]] = {row.name: {"move or mark": row.name} for row in shares}
@@ -75,9 +91,10 @@ def _show_group(statistics: "Statistics", group: str) -> None:
         if row.part == "thinking":
             cells = {"thinking steps": _cell(row.steps, ".1%"), "tokens": _cell(row.tokens, ".1%")}
             by_name[row.name] |= cells | {"mean place": row.place and f"{row.place.value:.0%}"}
-        else:
+        elif row.part not in AROUND_CALLS:
             by_name[row.name][row.part] = f"{row.steps.value:.1%}"
     show_table(list(by_name.values()), f"Shares of steps{of}")
+    _show_around_calls([row for row in shares if row.part in AROUND_CALLS], statistics.moves, of)
 
     timing: dict[str, dict[str, object]] = {}
     for tenth in (row for row in statistics.timing if row.group == group):

@@ -35,7 +35,7 @@ class StepBatch(NamedTuple):
     trace: np.ndarray
     """The place of the step's trace in the batch."""
     thinking: np.ndarray
-    """Where no step of a trace is marked as thinking, all of them are."""
+    """Where no step of a turn is marked as thinking, all of them are. Most traces are one turn."""
     counted: np.ndarray
     """A step counts if it has text and, where moves are read, a move. With `thinking_only` it must think."""
 
@@ -43,7 +43,10 @@ class StepBatch(NamedTuple):
     def of(rows: pa.Table, thinking_only: bool) -> "StepBatch":
         trace = np.unique(rows["trace"].to_numpy(), return_inverse=True)[1]
         marked = rows["thinking"].to_numpy()
-        thinking = marked | ~np.isin(trace, trace[marked])
+        turn = np.cumsum(
+            (np.diff(trace, prepend=-1) != 0) | (np.diff(rows["turn"].fill_null(0), prepend=0) != 0)
+        )
+        thinking = marked | ~np.isin(turn, turn[marked])
         counted = pc.binary_length(pc.utf8_trim_whitespace(rows["text"])).to_numpy() > 0
         if "move" in rows.column_names:
             counted &= rows["move"].is_valid().to_numpy()
@@ -99,7 +102,7 @@ class Events:
         self, traces: Selection, columns: Sequence[str], thinking_only: bool, title: str
     ) -> Iterator[StepBatch]:
         """The steps of `traces` in order, with what `strengths` needs and more `columns`."""
-        needed = ["trace", "thinking", "text", *columns]
+        needed = ["trace", "turn", "thinking", "text", *columns]
         if self.features:
             needed += ["features", "values", "norm"]
         if self.moves:

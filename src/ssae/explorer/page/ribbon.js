@@ -3,7 +3,7 @@
 const legendOf = (trace) => trace?.legend ?? data.legend;
 const moveAt = (trace, step) => legendOf(trace).moves[trace.ribbon.moves[step]];
 // A tool call has no move, and is shown in the place of one.
-const TOOL_CALL = { name: "tool call", colour: "var(--soft)", letter: "" };
+const TOOL_CALL = { name: "tool call", colour: "var(--soft)", letter: "\u00a0" };
 const kindAt = (trace, step) => moveAt(trace, step) ?? (trace.ribbon.calls.includes(step) ? TOOL_CALL : undefined);
 const marksAt = ({ ribbon, legend }, step) => (legend ?? data.legend).marks.filter((_, mark) => ribbon.marks[mark].includes(step));
 
