@@ -27,12 +27,13 @@ def write(folder, traces):
     for number, found in enumerate(traces):
         fields.add(found)
         for place, step in enumerate(found.steps):
-            moves.append(step.metadata["move"])
-            features = [3 + MOVES.index(moves[-1])] + [0] * ("pens" in step.text)
+            moves.append(None if step.kind == "call" else step.metadata["move"])
+            features = [3 + MOVES.index(step.metadata["move"])] + [0] * ("pens" in step.text)
             rows.append(
                 {"trace": number, "trace_id": found.id, "question": found.question, "step": place}
                 | {"text": step.text, "thinking": step.thinking, "token_ids": [0] * len(step.text.split())}
                 | {"features": features, "values": [1] * len(features), "norm": len(step.text)}
+                | {"turn": step.turn, "kind": step.kind, "context": step.context}
             )
     table = pa.Table.from_pylist(rows, pa.schema(STEP_COLUMNS))
     firsts = [row["trace"] + (row["step"] > 0) for row in rows] + [len(traces)]

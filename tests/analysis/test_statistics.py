@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -9,6 +9,7 @@ import ssae
 import stores
 import tiny
 from ssae.store import encoder
+from ssae.traces import Message
 
 SOLVED = [
     "set up: Ana has 3 boxes",
@@ -59,6 +60,27 @@ def test_transitions_and_runs_stay_within_the_thinking_of_one_trace(store):
         ("check", "work"): (1, 0.5),
     }
     assert [(row.moves, row.count) for row in found.runs] == [(("set up", "work", "check"), 1)]
+
+
+def test_the_steps_before_calls_and_after_results_are_counted_and_calls_have_no_share(tmp_path):
+    run = stores.trace("q", ["set up: A", "work: f()", "check: B", "work: C", "work: g()", "work: D"])
+    result, user = (Message("tool", "7"),), (Message("user", "Go on."),)
+    changes = [
+        {"thinking": True},
+        {"kind": "call"},
+        {"turn": 1, "context": result},
+        {"turn": 1},
+        {"turn": 2, "context": user, "kind": "call"},
+        {"turn": 3, "context": result + user},
+    ]
+    steps = tuple(replace(step, **change) for step, change in zip(run.steps, changes, strict=True))
+    found = ssae.stats(stores.write(tmp_path, [replace(run, steps=steps)]))
+    assert {(row.part, row.name): row.count for row in found.shares if row.count} == {
+        **{("thinking", "set up"): 1, ("thinking", "check"): 1, ("thinking", "work"): 2},
+        **{("before a call", "set up"): 1, ("after the user", "work"): 1},
+        **{("after a result", "check"): 1, ("after a result", "work"): 1},
+    }
+    assert (found.traces[0].steps, found.traces[0].calls.value) == (4, 2)
 
 
 def test_the_thinking_after_the_first_answer_is_measured(store):
