@@ -69,3 +69,18 @@ def test_traces_that_were_cut_off_are_counted_apart_from_wrong_ones(data, capsys
     out = capsys.readouterr().out
     assert "Correct       0 of 1 " in out and "Cut off       1 " in out
     assert main(["steps", str(data), "--show=-1"]) == 2
+
+
+def test_a_file_with_no_steps_is_an_error_unless_questions_alone_are_asked_for(data, cli):
+    data.write_text('{"question": "What is 2 + 2?"}\n', encoding="utf-8")
+    status, _, err = cli("steps", data)
+    assert status != 0 and "No trace has any steps" in err
+    assert cli("steps", data, "--solution-field", "none")[0] == 0
+
+
+def test_a_run_is_shown_with_its_calls_and_its_context(data, cli):
+    data.write_text(json.dumps({"question": "Q?", "response": "<search>a</search><result>b</result>Seen."}))
+    assert "0 >  search(a)\n          [tool] b\n     1    Seen." in cli("steps", data)[1]
+    line = cli("steps", data, "--json", "--full")[1]
+    assert (line["turns"], line["kinds"]) == ([0, 1], ["call", "text"])
+    assert line["context"] == [[], [{"role": "tool", "text": "b"}]]
