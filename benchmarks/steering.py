@@ -79,9 +79,7 @@ def switching(model: ssae.SSAE, data: str) -> None:
         activations = (codes[:, feature.number] * norms).numpy()
         having = np.flatnonzero(activations > threshold * feature.maximum)
         for way, rows in (("on", some_steps[activations[some_steps] == 0]), ("off", having)):
-            edit = edits.Edit.named(
-                model.features, None, None, None, **{"on": (), "off": (), way: feature.number}
-            )
+            edit = edits.Edit.named(model, None, None, None, **{"on": (), "off": (), way: feature.number})
             for row in random.permutation(rows)[:STEPS_EACH]:
                 code, edited = codes[row], edit.applied_to(codes[row])
                 cases.append((way, feature, contexts[row], [code, edited, random_edit(code, edited), edited]))

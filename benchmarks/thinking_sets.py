@@ -1,8 +1,8 @@
 """The labelled thinking that `think-small` learns from and is scored on.
 
 labels/moves.jsonl adds model-labelled stretches of other training questions to thinking/moves.jsonl. A line
-has a file of thinking/, a row of it, each step's span in that row's response, and each step's label: a letter
-of LETTERS, then ? for doubt and ! for backtrack.
+has a file of thinking/, a row of it, each step's span in that row's response, a letter of LETTERS for each
+step's move, and for each mark the steps that have it.
 """
 
 import json
@@ -24,6 +24,11 @@ LETTERS = {
     "m": "monitor",
     "n": "answer",
 }
+FINE_MARKS = (
+    *("admits_error", "approximates", "assumes", "confused", "flawed_question", "missing_information"),
+    *("other_reading", "real_world", "recaps", "second_method", "tries_example", "visualises"),
+)
+MARKS = ("doubt", "backtrack", "checking", *FINE_MARKS)
 FILES = ("maths", "physics", "puzzles", "blocksworld")
 
 
@@ -53,7 +58,7 @@ def given(data: Path, split: str) -> list[Trace]:
             f"moves:{row['id']}",
             row,
             row["steps"],
-            {key: row[key] for key in ("move", "doubt", "backtrack")},
+            {key: row[key] for key in ("move", *MARKS)},
             domain=domains.get(question_hash(row["question"]), "physics"),  # Its file lacks some of them.
         )
         for row in rows(data / "thinking/moves.jsonl")
@@ -72,12 +77,10 @@ def added(data: Path, as_written: bool = False) -> list[Trace]:
     """The stretches of labels/moves.jsonl. `as_written` keeps the text between their steps."""
     traces = []
     for line in rows(Path(__file__).with_name("labels") / "moves.jsonl"):
-        row, labels = rows(data / f"thinking/{line['file']}.jsonl.xz")[line["row"]], line["labels"].split()
-        columns = {
-            "move": [LETTERS[label[0]] for label in labels],
-            "doubt": ["?" in label for label in labels],
-            "backtrack": ["!" in label for label in labels],
-        }
+        row = rows(data / f"thinking/{line['file']}.jsonl.xz")[line["row"]]
+        steps = range(len(line["spans"]))
+        columns: dict[str, list] = {"move": [LETTERS[letter] for letter in line["moves"]]}
+        columns |= {mark: [step in line["marks"].get(mark, ()) for step in steps] for mark in MARKS}
         texts = [row["response"][start:end] for start, end in line["spans"]]
         trace = _trace(f"{line['file']}:{line['row']}", row, texts, columns, domain=line["file"])
         traces.append(_as_written(trace, row["response"], line["spans"]) if as_written else trace)

@@ -12,13 +12,11 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, proce
 from ssae import SSAE, Step, Trace
 from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
-from ssae.backbone.runtime import Runtime
 from ssae.runs import read_metrics
 from ssae.sae.move_head import Ensemble, Widths, write_head
-from ssae.store.states import StateSource
 from ssae.traces.planted import planted_traces
-from ssae.training.behaviours import fit_behaviours
 from ssae.training.settings import given_settings, resolve
+from ssae.training.step_features import fit_step_features
 
 TRACES = planted_traces(40)
 MOVES = ("read", "analyze", "plan", "implement", "explore", "verify", "monitor", "answer")
@@ -134,8 +132,7 @@ def model(folder=None, attention=None, device="cpu", dtype="float32", **settings
         settings = {"width": 16} | settings
     made = SSAE.create(resolve({"backbone": folder or backbone(), **settings}).model, device, dtype)
     made.calibrate([batch(made, TRACES[:8])], torch.ones(len(made.backbone.head.weight)))
-    if made.bottleneck.behaviours:
-        fit_behaviours(made, windows(made, TRACES[:8]), StateSource(made, Runtime(cache=False)))
+    fit_step_features(made, lambda: windows(made, TRACES[:8]), made.read_states)
     with torch.no_grad():
         for parameter in made.parameters():
             if parameter.requires_grad:
@@ -150,9 +147,9 @@ def add_head(folder, moves=MOVES, marks=("doubt", "backtrack"), seed=0):
     """Give the model in `folder` a head for moves whose weights are random."""
     saved = SSAE.from_pretrained(folder)
     torch.manual_seed(seed)
-    network = Ensemble(saved.backbone.middle_width, len(moves) + len(marks), 1, Widths())
+    network = Ensemble(saved.features, len(moves) + len(marks), 1, Widths())
     network.slopes *= 10  # Or no mark would reach its threshold.
-    write_head(Path(folder) / "moves", network, saved.identity(), moves, dict.fromkeys(marks, 0.6), {})
+    write_head(Path(folder) / "moves", network, saved.identity(), moves, dict.fromkeys(marks, 0.6))
 
 
 def batch_of_ids(model, context, step):

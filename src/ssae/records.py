@@ -69,7 +69,7 @@ class RecordFormat:
 MODEL_FORMAT = RecordFormat("ssae-model", (upgrades.model_1_to_2, upgrades.model_2_to_3))
 TRAINING_FORMAT = RecordFormat("ssae-training", (upgrades.training_1_to_2,))
 TRAINER_STATE_FORMAT = RecordFormat("ssae-trainer-state")
-MOVE_HEAD_FORMAT = RecordFormat("ssae-move-head")
+MOVE_HEAD_FORMAT = RecordFormat("ssae-move-head", (upgrades.move_head_1_to_2,))
 CODES_FORMAT = RecordFormat("ssae-codes", (upgrades.codes_1_to_2, upgrades.codes_2_to_3))
 EVALUATION_FORMAT = RecordFormat("ssae-evaluation")
 EXPLAINING_FORMAT = RecordFormat("ssae-explaining")

@@ -53,7 +53,10 @@ def _by_architecture(flags: Json) -> Json:
     else:
         architecture = "frozen"
     names = f"{_OF_EVERY_MODEL} {_SETTINGS_BY_ARCHITECTURE[architecture]}".split()
-    return {"architecture": architecture} | {name: flags[name] for name in names if name in flags}
+    settings = {"architecture": architecture} | {name: flags[name] for name in names if name in flags}
+    if "behaviours" in settings:  # These architectures can have concept features since version 3.
+        settings |= {"concepts": 0, "active_concepts": 32}
+    return settings
 
 
 def model_2_to_3(record: Json) -> Json:
@@ -74,7 +77,17 @@ def training_1_to_2(record: Json) -> Json:
         earlier_defaults |= {
             name: model[name] for name in ("role_clusters", "behaviours", "numbers", "track_code")
         }
-    return {"inputs": {"swap_share": 0.0} | rest | model, "earlier_defaults": earlier_defaults}
+    if model["architecture"] == "features":  # Its default has changed since.
+        earlier_defaults["unit_norm"] = model["unit_norm"]
+    return {
+        "inputs": {"swap_share": 0.0, "feature_steps": 200_000} | rest | model,
+        "earlier_defaults": earlier_defaults,
+    }
+
+
+def move_head_1_to_2(record: Json) -> Json:
+    """A head read the backbone's states, and did not record which questions it had learned from."""
+    return record | {"reads": "states", "questions": None, "novelty_limit": None}
 
 
 def codes_1_to_2(record: Json) -> Json:

@@ -28,7 +28,7 @@ def test_single_edits_leave_the_other_features_alone(model):
     assert (edited != editor.code).sum() == 4
     assert edited[torch.stack([a, b, c])].tolist() == [0.25, 2 * editor.code[b], 0]
     assert edited[idle] == pytest.approx(0.4 * editor.code.norm())
-    assert_close(editor.code, model.encode(TRACE).codes[1], atol=1e-3, rtol=0)
+    assert_close(editor.code, model.bottleneck.passed(model.encode(TRACE).codes[1]), atol=1e-3, rtol=0)
 
 
 def test_the_edits_of_figure_4():
@@ -125,7 +125,7 @@ def test_features_are_found_by_the_labels_beside_the_model(trained, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--step=0 --set=999=1", "no feature 999. The model's features are 0 to 63"),
+        ("--step=0 --set=999=1", "no feature 999. The model's features are 0 to 127"),
         ("--step=0 --off=-1", "no feature -1"),
         ("--step=0 --set=3", "give FEATURE=NUMBER"),
         ("--step=0 --set=3=nan", "must be a number, 0 or more"),

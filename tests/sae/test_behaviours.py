@@ -47,7 +47,7 @@ def test_at_most_ten_behaviours_are_active_however_many_words_are():
 
 
 def test_a_swapped_step_is_decoded_from_its_behaviours_and_the_next_steps_content():
-    model = tiny.model()
+    model = tiny.model(concepts=0)
     batch, first = tiny.batch(model, tiny.TRACES[:1]), model.groups["behaviour"].start
     found = model.encode(tiny.TRACES[0])
     activations, codes = found.codes * found.norms[:, None], found.codes.clone()
@@ -65,8 +65,9 @@ def test_behaviours_alone_are_fitted_saved_and_loaded_without_a_decoder(data, tm
     found = loaded.encode(tiny.TRACES)
     codes = torch.cat([trace.codes for trace in found])
     assert torch.equal(codes, torch.cat([trace.codes for trace in model.encode(tiny.TRACES)]))
-    assert codes.shape[1] == 12
-    assert 1.2 < (codes > 0).sum(1).float().mean() < 2.5
+    assert loaded.groups == {"content": range(0), "behaviour": range(12), "concept": range(12, 76)}
+    assert (codes[:, 12:] > 0).sum(1).max() == 8
+    assert 1.2 < (codes[:, :12] > 0).sum(1).float().mean() < 2.5
     with pytest.raises(ssae.SSAEError, match="no decoder"):
         loaded.decode(found[0].contexts, found[0].codes)
 

@@ -49,14 +49,14 @@ def test_a_new_feature_is_set_off_by_its_token():
 
 
 def test_active_features_are_capped_and_codes_have_unit_norm():
-    model = tiny.model(max_active=5, behaviours=0, numbers=0, track_code=False)
+    model = tiny.model(max_active=5, concepts=0, behaviours=0, numbers=0, track_code=False)
     codes = model.encode(tiny.TRACES[0]).codes
     assert (codes > 0).sum(1).tolist() == [5] * len(codes)
     assert_close(codes.norm(dim=1), torch.ones(len(codes)))
 
 
 def test_behaviours_have_a_quarter_of_the_cap_to_themselves():
-    model = tiny.model(max_active=5)
+    model = tiny.model(max_active=5, concepts=0)
     codes = torch.cat([encoded.codes for encoded in model.encode(tiny.TRACES[:4])])
     content, behaviours = ((codes[:, model.groups[name]] > 0).sum(1) for name in ("content", "behaviour"))
     assert content.tolist() == [4] * len(codes) and behaviours.max() == 1

@@ -113,7 +113,7 @@ def main(out):
         tempfile.TemporaryDirectory() as scratch,
         chdir(scratch),
         patch.object(Path, "resolve", lambda path: path),  # So that no record holds a path of this machine.
-        patch.object(Widths.__new__, "__defaults__", (4, 8, 2, 1)),  # A head is otherwise a megabyte.
+        patch.object(Widths.__new__, "__defaults__", (2, 1)),  # A head is otherwise a megabyte.
     ):
         shutil.copytree(FIRST_RELEASE / "backbone", "backbone")
         shutil.copy(FIRST_RELEASE / "data.jsonl", ".")

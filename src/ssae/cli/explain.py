@@ -46,7 +46,7 @@ def _show_behaviours(explanation: "ssae.Explanation") -> None:
 
 def _show_features(explanation: "ssae.Explanation") -> None:
     """A random draw, since the best features would flatter the model."""
-    live = [feature for feature in explanation if not feature.dead and not feature.is_behaviour]
+    live = [feature for feature in explanation if not feature.dead and not feature.is_of_whole_steps]
     drawn = random.Random(0).sample(live, min(_FEATURES_SHOWN, len(live)))
     rows = [
         {

@@ -31,6 +31,7 @@ def _show_scores(scores: "Scores") -> None:
     rows = [{"": "accuracy", "steps": scores.steps} | {name: f"{s.accuracy:.3f}" for name, s in methods}]
     for label, steps in scores.labelled.items():
         rows.append({"": f"F1 of {label}", "steps": steps} | {name: s.f1[label] for name, s in methods})
+    rows.append({"": "mistakes", "steps": scores.steps} | {name: s.mistakes for name, s in methods})
     show_table(rows, f"On {scores.scored_on}: {scores.questions} questions, with 95% intervals")
     errors = [("the move", scores.calibration_error), *scores.mark_calibration_errors.items()]
     listed = ", ".join(f"{error:.3f} for {name}" for name, error in errors if error is not None)
@@ -50,6 +51,10 @@ def main(command: FitMoves, settings: Settings) -> None:
     fit = ssae.fit_moves(**settings)
     if command.json:
         return show_json(asdict(fit))
-    show_text(f"The head is in {fit.folder}. It was fitted on {fit.steps:,} labelled steps.")
+    start = "the model's current head and " if fit.built_on_current else ""
+    place = (
+        f"It is in {fit.folder}." if fit.folder else "It is worse than the current head, and was not kept."
+    )
+    show_text(f"The new head was fitted from {start}{fit.steps:,} labelled steps. {place}")
     _show_scores(fit.scores)
     _show_held_out(fit)

@@ -52,13 +52,13 @@ def describe(
                 label=label,
                 label_source="rule-derived" if label and not feature.label else feature.label_source,
                 word=words.best,
-                lexical=words.f1 >= LEXICAL_F1 and not feature.is_behaviour,
+                lexical=words.f1 >= LEXICAL_F1 and not feature.is_of_whole_steps,
                 examples=profile.across_range(),
                 histogram=profile.histogram(),
                 companions=companions[number],
                 successors=successors[number],
             )
-            scored = None if feature.is_behaviour else score(feature, held_out, threshold)
+            scored = None if feature.is_of_whole_steps else score(feature, held_out, threshold)
             described[number] = replace(feature, score=scored)
             advance(1)
     return name_behaviours(described, fitted, held_out, threshold), samples
@@ -90,7 +90,7 @@ def categorise(
 
     The categories are kinds of content, so behaviours have none.
     """
-    live = [feature for feature in features if not feature.dead and not feature.is_behaviour]
+    live = [feature for feature in features if not feature.dead and not feature.is_of_whole_steps]
     written, derived = (
         taxonomy.cluster([feature for feature in live if feature.label_source in sources])
         for sources in (["model-labelled"], ["rule-derived", "built-in"])

@@ -88,7 +88,7 @@ def explain_into(
         if config.tags and not len(held_out):
             raise SSAEError("--tags needs held-out questions. Give more questions, or --test.")
         features = _features(inputs)
-        searched = [feature.number for feature in features if not feature.is_behaviour]
+        searched = [feature.number for feature in features if not feature.is_of_whole_steps]
         miner = Miner(inputs, fitted, searched, config.threshold, _journal(folder, fitted.selection))
         features = miner.mine(features, config.examples, config.minutes)
 

@@ -136,7 +136,7 @@ def classify_by_model(llm: LLM, taxonomy: Taxonomy, clusters: Sequence[Sequence[
 
 def shares(titles: Sequence[str], live: Sequence[Feature], totals: np.ndarray) -> tuple[CategoryShare, ...]:
     """Each category's share of the `live` features, and of their summed activations `totals` [features]."""
-    live = [feature for feature in live if not feature.is_behaviour]
+    live = [feature for feature in live if not feature.is_of_whole_steps]
     found, whole = [], totals[[feature.number for feature in live]].sum() or 1
     for title in titles if live else []:
         numbers = [feature.number for feature in live if feature.category == title]

@@ -1,16 +1,18 @@
 """Labelled traces: the user's moves and marks as numbers, with what the head reads of each step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ssae.errors import SSAEError
 from ssae.moves.fit_config import FitConfig
-from ssae.sae.move_inputs import StepInputs, step_inputs
 from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
+from ssae.sae.move_record import HeadRecord
 from ssae.store.inputs import Inputs
-from ssae.store.step_labels import given_mark, given_move, label_fault
+from ssae.store.schema import StoredTrace
+from ssae.store.step_labels import given_mark, given_move, label_fault, require_one_for_each_step
 from ssae.traces import Trace, question_hash
 
 UNLABELLED = -1
@@ -18,7 +20,18 @@ _MOST_MOVES = 100
 """A field with more values than this holds something else, such as each step's text or number."""
 _TAKEN_NAMES = (
     *("id", "moves", "behaviours", "behaviour_values", "move_probabilities", "mark_probabilities"),
-    *("trace", "trace_id", "step", "text", "move", "behaviour"),
+    *(
+        "trace",
+        "trace_id",
+        "step",
+        "text",
+        "move",
+        "behaviour",
+        "concept",
+        "concepts",
+        "concept_values",
+        "drivers",
+    ),
 )
 """A mark becomes a key of what `annotate` prints and a column of its table, beside these."""
 
@@ -32,13 +45,17 @@ class Scheme:
     marks: tuple[str, ...]
 
     @staticmethod
-    def of(traces: Sequence[Trace], config: FitConfig) -> "Scheme":
-        """The names that the data uses. The usual moves keep their usual order, and others follow sorted."""
+    def of(traces: Sequence[Trace], config: FitConfig, head: HeadRecord | None = None) -> "Scheme":
+        """The names that the data uses. The usual moves keep their usual order, and others follow sorted.
+
+        If `head` knows all of the data's moves, the scheme has all of its moves, and its marks come first.
+        """
         steps = [(trace, step) for trace in traces for step in trace.steps]
         fields = {name for _, step in steps for name, value in step.metadata.items() if value is not None}
-        marks = (
-            tuple(name for name in USUAL_MARKS if name in fields) if config.marks is None else config.marks
-        )
+        usual = dict.fromkeys([*USUAL_MARKS, *(head.marks if head else ())])
+        for trace in traces:
+            require_one_for_each_step(trace, [config.move_field, *(config.marks or usual)])
+        marks = tuple(name for name in usual if name in fields) if config.marks is None else config.marks
         for name in (config.move_field, *marks):
             if name not in fields:
                 raise SSAEError(
@@ -46,6 +63,8 @@ class Scheme:
                     f"of the row's steps. The steps have: {', '.join(sorted(fields)) or 'no fields'}."
                 )
         found = {move for trace, step in steps if (move := given_move(trace, step, config.move_field))}
+        if head and found <= set(head.moves):
+            found, marks = set(head.moves), tuple(dict.fromkeys([*head.marks, *marks]))
         if not 2 <= len(found) <= _MOST_MOVES:
             raise SSAEError(
                 f"{config.move_field!r} holds {len(found):,} different moves, and a head needs from 2 to "
@@ -54,10 +73,11 @@ class Scheme:
         if taken := [name for name in marks if name in _TAKEN_NAMES or name in found]:
             raise SSAEError(f"A mark cannot be called {taken[0]!r}, which is taken. Rename its field.")
         moves = (*(move for move in USUAL_MOVES if move in found), *sorted(found - set(USUAL_MOVES)))
-        return Scheme(config.move_field, moves, marks)
+        return Scheme(config.move_field, head.moves if head and found == set(head.moves) else moves, marks)
 
     def labels(self, trace: Trace) -> np.ndarray:
         """[steps, 1 + marks]: the number of each step's move, then 0 or 1 for each mark; or `UNLABELLED`."""
+        require_one_for_each_step(trace, [self.move_field, *self.marks])
         labels = np.full((len(trace.steps), 1 + len(self.marks)), UNLABELLED)
         for row, step in zip(labels, trace.steps, strict=True):
             if move := given_move(trace, step, self.move_field):
@@ -68,29 +88,54 @@ class Scheme:
                 row[1:] = [UNLABELLED if value is None else value for value in marked]
         return labels
 
-    def labelled(self, traces: Sequence[Trace]) -> list[Trace]:
-        """The traces in which some step has a move."""
-        return [trace for trace in traces if (self.labels(trace) != UNLABELLED).any()]
+    def labelled(self, inputs: Inputs) -> dict[int, Trace]:
+        """The traces in which some step has a move, by number."""
+        return {n: trace for n, trace in inputs.numbered() if (self.labels(trace) != UNLABELLED).any()}
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A labelled trace. Its arrays have a row for each step that has text."""
+    """A labelled trace. Its arrays have a row for each step."""
 
     trace: Trace
     question: int
     """The `question_hash` of its question."""
-    inputs: StepInputs
+    activations: sparse.csr_array
+    vectors: np.ndarray | None
+    novelty: np.ndarray | None
     labels: np.ndarray
     """As `Scheme.labels` gives them."""
+    current: np.ndarray | None
+    """Likewise, what the model's head says today, if it has one."""
 
 
-def read_examples(inputs: Inputs, traces: Sequence[Trace], scheme: Scheme) -> Iterator[Example]:
-    """Run the backbone on `traces`. If there is a cache it is filled, since labels are often revised."""
-    chunks = inputs.of(traces).read_states(None, "Reading the labelled steps")
-    read = (
-        pair for c in chunks for pair in zip(c.by_trace, c.states.split_by_trace(c.by_trace), strict=True)
-    )
-    for trace, (windows, states) in zip(traces, read, strict=True):
-        seen = step_inputs(trace, windows, states)
-        yield Example(trace, question_hash(trace.question), seen, scheme.labels(trace)[seen.steps])
+def all_labels(examples: Sequence[Example]) -> np.ndarray:
+    return np.concatenate([example.labels for example in examples])
+
+
+def _said_by_head(stored: StoredTrace, scheme: Scheme) -> np.ndarray | None:
+    """A move that the scheme lacks, or no move, matches no label."""
+    if "move" not in stored.rows.column_names:
+        return None
+    numbers = {move: number for number, move in enumerate(scheme.moves)}
+    said = zip(stored.rows["move"].to_pylist(), stored.rows["marks"].to_pylist(), strict=True)
+    rows = [
+        [numbers.get(move, len(numbers)), *(mark in marks for mark in scheme.marks)] for move, marks in said
+    ]
+    return np.array(rows)
+
+
+def read_examples(inputs: Inputs, traces: dict[int, Trace], scheme: Scheme) -> list[Example]:
+    """The codes of some traces of `inputs`, given by number. A store needs no pass of the backbone."""
+    examples = []
+    for stored in inputs.encoded(traces.keys()):
+        trace = traces[stored.number]
+        question, labels, said = (
+            question_hash(trace.question),
+            scheme.labels(trace),
+            _said_by_head(stored, scheme),
+        )
+        examples.append(
+            Example(trace, question, stored.activations, stored.vectors, stored.novelty, labels, said)
+        )
+    return examples

@@ -1,16 +1,19 @@
-"""How well a head labels the steps of questions that it has not seen, beside two baselines."""
+"""How well a head labels the steps of questions that it has not seen, beside its baselines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import f1_score
 from sklearn.svm import LinearSVC
 
 from ssae import resampling
-from ssae.moves.fitting import Fitted, Prediction, all_labels
-from ssae.moves.labels import UNLABELLED, Example, Scheme
+from ssae.errors import SSAEError
+from ssae.moves.calibration import Prediction
+from ssae.moves.fitting import Fitted
+from ssae.moves.labels import UNLABELLED, Example, Scheme, all_labels
 from ssae.resampling import Estimate
 
 if TYPE_CHECKING:
@@ -29,6 +32,8 @@ class Score:
     accuracy: Estimate
     f1: dict[str, float | None]
     """Of each move and mark. None where it is neither in the labels nor predicted."""
+    mistakes: int
+    """How many of the labels, of moves and of marks, it gets wrong."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ class Scores:
     labelled: dict[str, int]
     """How many of the steps have each move and mark."""
     methods: dict[str, Score]
-    """Of `head`, of TF-IDF `words` and of the `commonest` move."""
+    """Of the new `head`; of the model's `current` head, if they can be compared; of a new head on the
+    `dense` vector, if the model has one; of TF-IDF `words`; and of the `commonest` move."""
     calibration_error: float
     """The mean gap between the probability of the chosen move and how often it is right."""
     mark_calibration_errors: dict[str, float | None]
@@ -51,7 +57,10 @@ class Scores:
 class MoveFit:
     """A head that was fitted, and its scores."""
 
-    folder: str
+    folder: str | None
+    """Where it is. None if it was not put in place, since the model's current head is better."""
+    built_on_current: bool
+    """Whether it started from the model's current head."""
     moves: tuple[str, ...]
     marks: dict[str, float]
     """Each mark with the probability from which a step carries it."""
@@ -77,7 +86,7 @@ class MoveFit:
 
 
 def _texts(examples: Sequence[Example]) -> list[str]:
-    return [example.trace.steps[step].text for example in examples for step in example.inputs.steps]
+    return [step.text for example in examples for step in example.trace.steps]
 
 
 def _baselines(seen: Sequence[Example], scored: Sequence[Example]) -> dict[str, np.ndarray]:
@@ -105,8 +114,7 @@ def _by_name(labels: np.ndarray, truth: np.ndarray, scheme: Scheme) -> dict[str,
 
 
 def _f1(predicted: np.ndarray, truth: np.ndarray) -> float | None:
-    total = predicted.sum() + truth.sum()
-    return float(2 * (predicted & truth).sum() / total) if total else None
+    return float(f1_score(truth, predicted)) if predicted.any() or truth.any() else None
 
 
 def _scores(
@@ -119,7 +127,7 @@ def _scores(
     def score(labels: np.ndarray) -> Score:
         draws = resampling.bootstrap(questions, resampling.mean((labels == truth)[known, 0]))
         f1 = {name: _f1(given, wanted[name]) for name, given in _by_name(labels, truth, scheme).items()}
-        return Score(resampling.estimate(draws), f1)
+        return Score(resampling.estimate(draws), f1, int(((labels != truth) & (truth != UNLABELLED)).sum()))
 
     marks = zip(scheme.marks, head.mark_probabilities.T, truth.T[1:] != UNLABELLED, strict=True)
     return Scores(
@@ -138,21 +146,55 @@ def _scores(
     )
 
 
+@dataclass(frozen=True)
+class Rivals:
+    """What a head is scored beside, apart from the words and the commonest move."""
+
+    dense: Fitted | None
+    current: bool
+    """Whether the model's current head is one."""
+
+    def of_current(self, scored: Sequence[Example]) -> dict[str, np.ndarray]:
+        said = [example.current for example in scored if example.current is not None]
+        return {"current": np.concatenate(said)} if self.current else {}
+
+
 def score_on(
-    title: str, fitted: Fitted, seen: Sequence[Example], scored: Sequence[Example], scheme: Scheme
+    title: str,
+    fitted: Fitted,
+    rivals: Rivals,
+    seen: Sequence[Example],
+    scored: Sequence[Example],
+    scheme: Scheme,
 ) -> Scores:
     """Score a head that was fitted on `seen`."""
-    return _scores(title, scored, fitted.predict(scored), _baselines(seen, scored), scheme)
+    dense = {"dense": rivals.dense.predict(scored).labels} if rivals.dense else {}
+    others = rivals.of_current(scored) | dense | _baselines(seen, scored)
+    return _scores(title, scored, fitted.predict(scored), others, scheme)
 
 
-def score_on_folds(fitted: Fitted, examples: Sequence[Example], scheme: Scheme) -> Scores:
-    """Score each network alone on the fold that it left out. Their average tends to do a little better."""
-    predictions = [fitted.predict_left_out(network) for network in range(len(fitted.left_out))]
-    by_fold = [_baselines([e for e in examples if e not in fold], fold) for fold in fitted.left_out]
+def score_on_folds(
+    fitted: Fitted, rivals: Rivals, examples: Sequence[Example], scheme: Scheme, spoiled: Collection[int]
+) -> Scores:
+    """Score each network alone on the fold that it left out. Their average tends to do a little better.
+
+    The `spoiled` questions are not scored.
+    """
+    predictions, by_fold = [], []
+    for network, fold in enumerate(fitted.left_out):
+        predictions.append(fitted.predict_left_out(network))
+        dense = {"dense": rivals.dense.predict_left_out(network).labels} if rivals.dense else {}
+        by_fold.append(
+            rivals.of_current(fold) | dense | _baselines([e for e in examples if e not in fold], fold)
+        )
+    left_out = [example for fold in fitted.left_out for example in fold]
+    is_fair = np.concatenate([np.full(len(e.labels), e.question not in spoiled) for e in left_out])
+    if not is_fair.any():
+        raise SSAEError("No question is left to score the head on. Give --test, or more questions.")
     return _scores(
         "the fold that each network left out",
-        [example for fold in fitted.left_out for example in fold],
-        Prediction(*map(np.concatenate, zip(*predictions, strict=True))),
-        {name: np.concatenate([baselines[name] for baselines in by_fold]) for name in by_fold[0]},
+        [example for example in left_out if example.question not in spoiled],
+        Prediction(*(np.concatenate(column)[is_fair] for column in zip(*predictions, strict=True))),
+        {name: np.concatenate([others[name] for others in by_fold])[is_fair] for name in by_fold[0]},
         scheme,
     )

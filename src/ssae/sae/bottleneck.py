@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 MOST_ACTIVE_BEHAVIOURS = 10
@@ -54,7 +55,12 @@ class Bottleneck:
     def with_behaviours(self, steps: Tensor, others: Tensor) -> Tensor:
         """Codes with the content of `steps` and the behaviours of `others`. Both are codes times norms."""
         first = self.features - self.behaviours
-        return self._scaled(torch.cat([steps[:, :first], others[:, first : self.features]], 1))[0]
+        codes, _ = self._scaled(torch.cat([steps[:, :first], others[:, first : self.features]], 1))
+        return F.pad(codes, (0, steps.shape[1] - self.features))
+
+    def passed(self, codes: Tensor) -> Tensor:
+        """`codes` [..., all features], with 0 for the concept features, which the decoder does not read."""
+        return F.pad(codes[..., : self.features], (0, codes.shape[-1] - self.features))
 
     def bandwidth_bits(self, l1: float) -> float | None:
         """Eq. 8: log2 of the ways to put at most l1 / (4 noise) units in the features. None without noise."""

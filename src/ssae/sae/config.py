@@ -45,6 +45,10 @@ class FittedFeaturesConfig(ModelConfig):
 
     behaviours: Whole | None = None
     """frozen, features: how many features say broadly what a step does. By default 64, or fewer if narrow."""
+    concepts: Whole | None = None
+    """frozen, features: how many features say it finely. By default 1,024, or fewer if narrow."""
+    active_concepts: Count = 32
+    """frozen, features: how many of those are active in a step."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class FeaturesConfig(FittedFeaturesConfig):
 
     architecture = "features"
 
+    unit_norm: bool = False
     context_tokens: Count = 1536
     carried_tokens: Count | None = 128
 

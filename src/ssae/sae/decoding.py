@@ -28,13 +28,13 @@ _BATCHES_AT_ONCE = 4
 
 
 def checked_codes(model: Network, codes: Any, shape: tuple[int, ...]) -> Tensor:
-    """A caller's `codes`, which must have `shape`, as [contexts, features] on the model's device."""
+    """A caller's `codes`, which must have `shape`, as the decoder reads them, on the model's device."""
     codes = torch.as_tensor(codes, dtype=torch.float32, device=model.device)
     if codes.shape != shape:
         raise SSAEError(f"The codes have shape {tuple(codes.shape)}; these contexts need {shape}.")
     if not codes.isfinite().all():
         raise SSAEError("The codes hold NaN or infinity.")
-    return codes.reshape(-1, model.features)
+    return codes.reshape(-1, model.features)[:, : model.bottleneck.features]
 
 
 @torch.no_grad()

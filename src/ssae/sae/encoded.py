@@ -27,14 +27,23 @@ class EncodedTrace:
     """[steps, features]: the index in `tokens` that set a feature off, or -1. None for `paper`."""
     logprobs: Tensor | None
     """[steps]: the backbone's log-probability of the step's tokens, summed. None unless asked for."""
+    vectors: Tensor | None = None
+    """[steps, width]: the dense vectors that the concept features encode. None for a model without those."""
+    novelty: Tensor | None = None
+    """[steps]: above 1, a step is unlike nearly all that the model was fitted to. None likewise."""
+
+    @property
+    def activations(self) -> Tensor:
+        """[steps, features]: the codes times their norms. These can be compared between steps."""
+        return self.codes * self.norms[:, None]
 
     def _repr_html_(self) -> str:
         """Each step with its strongest features, and the tokens that set those off marked."""
         rows = []
-        for step, (code, tokens) in enumerate(zip(self.codes, self.tokens, strict=True)):
+        for step, (code, tokens) in enumerate(zip(self.activations, self.tokens, strict=True)):
             strongest = [n for n in code.argsort(descending=True)[:_SHOWN].tolist() if code[n] > 0]
             marked = [] if self.triggers is None else self.triggers[step, strongest].tolist()
-            listed = ", ".join(f"{n} ({code[n]:.2f})" for n in strongest)
+            listed = ", ".join(f"{n} ({code[n]:.1f})" for n in strongest)
             rows.append([str(step), notebook.marked(tokens, marked), listed])
         return notebook.table(self.trace.question, ["step", "text", "strongest features"], rows)
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ssae.backbone.batch import Batch, States
@@ -112,17 +113,34 @@ def merge_parts(values: Tensor, step: Tensor) -> Tensor:
     return merged.scatter_reduce(0, step[:, None].expand_as(values), values, "amax", include_self=False)
 
 
-def _read_steps(
-    model: Network, traces: Sequence[Sequence[Window]], states: States | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Activations and triggers [steps, features], and log-probabilities [steps]."""
+class _Steps(NamedTuple):
+    """What the encoder makes of some steps, on the CPU. Each has a row for each step."""
+
+    values: Tensor
+    """The activations of the features that the decoder reads, before the ReLU."""
+    triggers: Tensor
+    logprobs: Tensor
+    vectors: Tensor
+    """It has no columns, and `novelty` is 0, for a model without concept features."""
+    novelty: Tensor
+
+
+def _vectors(model: Network, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Each part's vector and novelty, times its number of tokens."""
+    lengths = (batch.sizes - 1).float()
+    if not model.concepts:
+        return torch.zeros(len(lengths), 0), torch.zeros(len(lengths))
+    vectors = model.concepts.vectors
+    views = vectors.views(batch)
+    return (vectors(views) * lengths[:, None]).cpu(), (vectors.novelty(views) * lengths).cpu()
+
+
+def _read_steps(model: Network, traces: Sequence[Sequence[Window]], states: States | None) -> _Steps:
     windows, steps = list(chain(*traces)), step_numbers(traces)
     if not windows:
-        return (
-            torch.zeros(0, model.features),
-            torch.zeros(0, model.features, dtype=torch.int32),
-            torch.zeros(0),
-        )
+        values = torch.zeros(0, model.bottleneck.features)
+        vectors = torch.zeros(0, model.concepts.vectors.width if model.concepts else 0)
+        return _Steps(values, values.int(), torch.zeros(0), vectors, torch.zeros(0))
     columns = []
     for chosen, batch in sorted_batches(model, windows, states):
         values, triggers = model.activate(batch)
@@ -134,11 +152,32 @@ def _read_steps(
         )
         logprobs = batch.sum_by_part((batch.remaining > 0) * (batch.states.logprobs if batch.states else 0.0))
         step = torch.from_numpy(np.concatenate([steps[index] for index in chosen]))
-        columns.append((values.cpu(), triggers.int(), logprobs.cpu(), step))
-    values, triggers, logprobs, step = (torch.cat(column) for column in zip(*columns, strict=True))
+        lengths = batch.sizes.cpu() - 1
+        columns.append((values.cpu(), triggers.int(), logprobs.cpu(), *_vectors(model, batch), lengths, step))
+    values, triggers, logprobs, vectors, novelty, lengths, step = map(torch.cat, zip(*columns, strict=True))
     merged = merge_parts(values, step)
     triggers = merge_parts(triggers.masked_fill(values < merged[step], -1), step)
-    return merged, triggers, torch.zeros(len(merged)).index_add(0, step, logprobs)
+
+    def summed(of_parts: Tensor) -> Tensor:
+        return of_parts.new_zeros(len(merged), *of_parts.shape[1:]).index_add(0, step, of_parts)
+
+    novelty = summed(novelty) / summed(lengths).clamp_min(1)
+    return _Steps(merged, triggers, summed(logprobs), F.normalize(summed(vectors)), novelty)
+
+
+def _codes(model: Network, steps: _Steps) -> tuple[Tensor, Tensor, Tensor]:
+    """Codes and triggers [steps, features], and norms [steps].
+
+    Concept features are divided by a step's norm like all others, but have no part in it.
+    """
+    codes, norms = model.bottleneck.to_codes(steps.values)
+    triggers = steps.triggers.masked_fill(codes == 0, -1)
+    if model.concepts:
+        concepts = model.concepts.dictionary(steps.vectors.to(model.device)).cpu()
+        norms = norms.masked_fill((norms == 0) & concepts.any(1), 1)
+        codes = torch.cat([codes, concepts / norms.clamp_min(1e-6)[:, None]], 1)
+        triggers = F.pad(triggers, (0, concepts.shape[1]), value=-1)
+    return codes, triggers, norms
 
 
 @torch.no_grad()
@@ -153,17 +192,19 @@ def encode_chunk(
     firsts = np.cumsum(counts) - counts
     laid_out = [windows for _, windows in chunk]
     states = read_states(windows) if (windows := list(chain(*laid_out))) else None
-    values, triggers, sums = model.backbone.within_memory(lambda: _read_steps(model, laid_out, states))
-    codes, norms = model.bottleneck.to_codes(values)
-    triggers.masked_fill_(codes == 0, -1)
+    steps = model.backbone.within_memory(lambda: _read_steps(model, laid_out, states))
+    codes, triggers, norms = _codes(model, steps)
+    spans = [slice(first, first + count) for first, count in zip(firsts, counts, strict=True)]
     return [
         EncodedTrace(
             trace,
-            codes[first : first + count],
-            norms[first : first + count],
+            codes[span],
+            norms[span],
             model.layout.step_tokens(trace),
-            triggers[first : first + count] if model.reads_states else None,
-            sums[first : first + count] if logprobs else None,
+            triggers[span] if model.reads_states else None,
+            steps.logprobs[span] if logprobs else None,
+            steps.vectors[span] if model.concepts else None,
+            steps.novelty[span] if model.concepts else None,
         )
-        for (trace, _), first, count in zip(chunk, firsts, counts, strict=True)
+        for (trace, _), span in zip(chunk, spans, strict=True)
     ]

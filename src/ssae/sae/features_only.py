@@ -13,6 +13,7 @@ from ssae.backbone.head import Candidates
 from ssae.backbone.reading import Backbone
 from ssae.errors import SSAEError
 from ssae.sae.behaviours import USUAL_BEHAVIOURS, Behaviours, step_views
+from ssae.sae.concepts import with_concepts_settled
 from ssae.sae.config import FeaturesConfig
 from ssae.sae.network import Activations, StatesNetwork
 
@@ -26,9 +27,11 @@ class FeaturesNetwork(StatesNetwork):
         if config.behaviours == 0:
             raise SSAEError("The architecture `features` needs --behaviours to be above 0.")
         behaviours = config.behaviours or USUAL_BEHAVIOURS
-        super().__init__(replace(config, behaviours=behaviours), backbone, behaviours)
+        config = with_concepts_settled(replace(config, behaviours=behaviours), backbone)
+        super().__init__(config, backbone, behaviours)
         self.add_group("behaviour", behaviours)
         self.behaviours = Behaviours(backbone.middle_width, behaviours)
+        self.add_concepts(config)
 
     def activate_on(self, batch: Batch, states: Tensor) -> Activations:
         values = self.behaviours(step_views(batch, states)) * (batch.sizes > 1)[:, None]
@@ -43,4 +46,4 @@ class FeaturesNetwork(StatesNetwork):
         raise SSAEError(NO_DECODER)
 
     def calibrate(self, batches: Sequence[Batch], token_counts: Tensor) -> None:
-        """There is nothing to set up beside the behaviours."""
+        """There is nothing to set up beside the fitted features."""

@@ -11,6 +11,7 @@ from ssae.errors import SSAEError
 from ssae.sae.behaviours import USUAL_BEHAVIOURS, Behaviours, step_views
 from ssae.sae.blocks import rounded_up
 from ssae.sae.coders import Encoder
+from ssae.sae.concepts import with_concepts_settled
 from ssae.sae.config import FrozenConfig
 from ssae.sae.digits import FEATURES_PER_NUMBER, Digits
 from ssae.sae.guidance import Guide
@@ -45,13 +46,14 @@ class FrozenNetwork(SmallDecoderNetwork):
     config: FrozenConfig
 
     def __init__(self, config: FrozenConfig, backbone: Backbone) -> None:
-        config = _sized(config, config.expansion * backbone.width)
+        config = with_concepts_settled(_sized(config, config.expansion * backbone.width), backbone)
         super().__init__(config, backbone)
         self._add_step_features()
         if config.numbers:
             self.digits = Digits(config.numbers, backbone.tokenizer, backbone.vocabulary)
         self.encoder = Encoder(config, backbone, len(self.learned_features), self.layout.part_tokens)
         self.add_decoder()
+        self.add_concepts(config)
         self._last_guide: tuple[Tensor, Guide | None] = torch.empty(0), None
 
     def _add_step_features(self) -> None:

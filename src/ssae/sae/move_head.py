@@ -1,7 +1,7 @@
-"""The move head: it gives each step of a trace the probability of each move and of each mark.
+"""The move head: from the codes of a trace's steps to the probability of each move and of each mark.
 
-A calculation is `verify` only through the steps around it, so a small recurrent network reads the steps in
-both directions. The head averages a few such networks.
+A calculation is part of a check only through the steps around it, so a small recurrent network sums up the
+steps before and after each step. The head averages a few such networks.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,103 +9,103 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssae.errors import SSAEError
 from ssae.files import atomic, set_aside
-from ssae.sae.behaviours import VIEWS
 from ssae.sae.checkpoint import read_tensors, write_tensors
-from ssae.sae.move_inputs import BUCKETS, SIGNALS, StepInputs
 from ssae.sae.move_record import RECORD, WEIGHTS, HeadRecord
+from ssae.sae.state_head import StateEnsemble
 
-_WORD_SPREAD = 0.05
-"""Words start faint, since the states say more and are harder to memorise."""
 _DROPOUT = 0.3
 
 
 class Widths(NamedTuple):
-    """With the defaults, a head of five networks on SmolLM2-135M stays under 2.5 MB."""
+    """With the defaults, a head of five networks for `think-small` takes 2 MB."""
 
-    components: int = 160
-    """Principal components kept of each view."""
-    step: int = 128
-    context: int = 48
+    step: int = 64
+    context: int = 40
     """In each direction."""
-    word: int = 16
+
+
+def dropped(values: Tensor, share: float = _DROPOUT) -> Tensor:
+    """Dropout. On a CPU, `F.dropout` takes several times as long to draw its mask."""
+    return values * ((torch.rand_like(values) > share) / (1 - share))
 
 
 class StepNetwork(nn.Module):
     """One of the networks that a head averages."""
 
-    def __init__(self, widths: Widths, outputs: int) -> None:
+    def __init__(self, features: int, outputs: int, widths: Widths) -> None:
         super().__init__()
-        self.from_vector = nn.Linear(VIEWS * widths.components + SIGNALS, widths.step)
-        self.words = nn.EmbeddingBag(BUCKETS, widths.word, mode="sum")
-        self.from_words = nn.Linear(widths.word, widths.step, bias=False)
+        self.from_code = nn.Linear(features, widths.step)
         self.context = nn.GRU(widths.step, widths.context, batch_first=True, bidirectional=True)
-        self.output = nn.Linear(widths.step + 2 * widths.context, outputs)
-        nn.init.normal_(self.words.weight, std=_WORD_SPREAD)
+        self.mix = nn.Linear(widths.step + 2 * widths.context, widths.step)
+        self.output = nn.Linear(2 * widths.step + 2 * widths.context, outputs)
 
     def _dropped(self, values: Tensor) -> Tensor:
-        """Dropout. On a CPU, `F.dropout` takes several times as long to draw its mask."""
-        return values * ((torch.rand_like(values) > _DROPOUT) / (1 - _DROPOUT)) if self.training else values
+        return dropped(values) if self.training else values
 
-    def forward(self, vectors: Tensor, words: Sequence[np.ndarray]) -> Tensor:
-        """[stretches, steps, width] to logits [stretches * steps, outputs], of moves and then of marks.
+    def _surroundings(self, steps: Tensor) -> Tensor:
+        """What the steps before each step and those after it come to. The step itself has no part in it."""
+        forwards, backwards = self.context(steps)[0].chunk(2, 2)
+        return torch.cat([F.pad(forwards, (0, 0, 1, -1)), F.pad(backwards, (0, 0, -1, 1))], 2)
 
-        `words` has the buckets of each step, one stretch after the other.
+    def forward(self, codes: Tensor) -> Tensor:
+        """[stretches, steps, features] to logits [stretches, steps, outputs], of moves and then of marks.
+
+        Outside training, a step's logits pass gradients to its own code alone, so these show what drove them.
         """
-        counts = torch.tensor([len(buckets) for buckets in words])
-        weights = self._dropped(counts.rsqrt().repeat_interleave(counts))
-        bags = self.words(torch.from_numpy(np.concatenate(words)), counts.cumsum(0) - counts, weights)
-        steps = self.from_vector(self._dropped(vectors)) + self.from_words(bags).view(*vectors.shape[:2], -1)
-        steps = self._dropped(F.gelu(steps))
-        context = self._dropped(self.context(steps)[0])
-        return self.output(torch.cat([steps, context], 2)).flatten(0, 1)
+        steps = self._dropped(F.gelu(self.from_code(codes)))
+        surroundings = self._surroundings(steps if self.training else steps.detach())
+        both = torch.cat([steps, self._dropped(surroundings if self.training else surroundings.detach())], 2)
+        return self.output(torch.cat([both, self._dropped(F.gelu(self.mix(both)))], 2))
 
 
 class Ensemble(nn.Module):
-    """All the weights of a head, for states of `state_width` numbers."""
+    """All the weights of a head, for codes of so many `features`."""
 
-    view_means: Tensor
-    axes: Tensor
-    signal_means: Tensor
-    signal_scales: Tensor
     slopes: Tensor
     shifts: Tensor
 
-    def __init__(self, state_width: int, outputs: int, networks: int, widths: Widths) -> None:
+    def __init__(self, features: int, outputs: int, networks: int, widths: Widths) -> None:
         super().__init__()
-        widths = widths._replace(components=min(widths.components, state_width))
-        self.networks = nn.ModuleList(StepNetwork(widths, outputs) for _ in range(networks))
-        self.register_buffer("view_means", torch.zeros(VIEWS, state_width))
-        self.register_buffer("axes", torch.eye(state_width, widths.components).repeat(VIEWS, 1, 1))
-        self.register_buffer("signal_means", torch.zeros(SIGNALS))
-        self.register_buffer("signal_scales", torch.ones(SIGNALS))
+        self.networks = nn.ModuleList(StepNetwork(features, outputs, widths) for _ in range(networks))
         # The calibration: a line for each logit.
         self.register_buffer("slopes", torch.ones(outputs))
         self.register_buffer("shifts", torch.zeros(outputs))
 
-    def vectors(self, inputs: StepInputs) -> Tensor:
-        """[steps, width]: the principal components of the views, and the signals."""
-        components = torch.einsum("svd,vdc->svc", inputs.views.float() - self.view_means, self.axes)
-        return torch.cat(
-            [components.flatten(1), (inputs.signals - self.signal_means) * self.signal_scales], 1
-        )
+    @staticmethod
+    def of(weights: Mapping[str, Tensor]) -> "Ensemble":
+        """The ensemble that has these stored `weights`."""
+        step, features = weights["networks.0.from_code.weight"].shape
+        widths = Widths(step, weights["networks.0.context.weight_hh_l0"].shape[1])
+        networks = sum(name.endswith(".output.bias") for name in weights)
+        ensemble = Ensemble(features, len(weights["slopes"]), networks, widths)
+        ensemble.load_state_dict(weights)
+        return ensemble
 
-    @torch.no_grad()
-    def logits(self, inputs: StepInputs, only: int | None = None) -> Tensor:
-        """[steps, outputs], before calibration: the mean of the networks, or those of `only` one."""
-        if not inputs.words:
-            return torch.zeros(0, len(self.slopes))
-        vectors, networks = (
-            self.vectors(inputs)[None],
-            self.networks if only is None else [self.networks[only]],
-        )
-        return torch.stack([network(vectors, inputs.words) for network in networks]).mean(0)
+    def forward(self, activations: Tensor, only: int | None = None) -> Tensor:
+        """One trace's [steps, features] to [steps, outputs]: the networks' mean logits, or those of one."""
+        networks = self.networks if only is None else [self.networks[only]]
+        return torch.stack([network(activations[None])[0] for network in networks]).mean(0)
+
+    @torch.enable_grad()
+    def explained_logits(self, activations: Tensor, moves: int) -> tuple[Tensor, Tensor]:
+        """The calibrated logits [steps, outputs], and how far each feature speaks for its step's move.
+
+        That is [steps, features]: a feature's activation times the gradient of the lead that the likeliest
+        move has over the others.
+        """
+        activations = activations.clone().requires_grad_()
+        logits = self(activations) * self.slopes + self.shifts
+        of_moves = logits[:, :moves]
+        chosen = F.one_hot(of_moves.argmax(1), moves).bool()
+        lead = of_moves[chosen] - of_moves.masked_fill(chosen, -torch.inf).logsumexp(1)
+        (gradient,) = torch.autograd.grad(lead.sum(), activations)
+        return logits.detach(), gradient * activations.detach()
 
 
 def to_probabilities(logits: Tensor, moves: int) -> Tensor:
@@ -118,29 +118,16 @@ class MoveHead:
     """A fitted head. It is not a `Module`, so that it stays out of its model's weights and identity."""
 
     record: HeadRecord
-    ensemble: Ensemble
+    ensemble: Ensemble | StateEnsemble
 
     @staticmethod
     def load(folder: Path, record: HeadRecord) -> "MoveHead":
         weights = read_tensors(folder / WEIGHTS, record.weights_sha256)
-        networks = sum(name.endswith(".output.bias") for name in weights)
-        outputs = len(record.moves) + len(record.marks)
-        if outputs != len(weights["slopes"]):
+        if len(record.moves) + len(record.marks) != len(weights["slopes"]):
             raise SSAEError(f"{folder / RECORD} is damaged: its moves and marks do not fit its weights.")
-        _, state_width, components = weights["axes"].shape
-        step, word = weights["networks.0.from_words.weight"].shape
-        widths = Widths(components, step, weights["networks.0.context.weight_hh_l0"].shape[1], word)
         with torch.random.fork_rng(devices=[]):  # Loading must not move the caller's random numbers on.
-            ensemble = Ensemble(state_width, outputs, networks, widths)
-        ensemble.load_state_dict(weights)
-        return MoveHead(record, ensemble.eval())
-
-    def probabilities(self, inputs: StepInputs) -> Tensor:
-        """[steps, moves + marks], calibrated."""
-        ensemble = self.ensemble
-        return to_probabilities(
-            ensemble.logits(inputs) * ensemble.slopes + ensemble.shifts, len(self.record.moves)
-        )
+            ensemble = Ensemble.of(weights) if record.reads == "code" else StateEnsemble(weights)
+        return MoveHead(record, ensemble.eval().requires_grad_(False))
 
 
 def write_head(
@@ -149,13 +136,19 @@ def write_head(
     model: str,
     moves: Sequence[str],
     marks: Mapping[str, float],
-    fitting: dict[str, Any],
+    questions: Sequence[int] = (),
+    novelty_limit: float | None = None,
+    fitting: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a head for the model whose identity is `model`. One that `folder` holds already is set aside."""
     with atomic(folder) as draft:
         draft.mkdir()
         weights = {name: tensor.half() for name, tensor in ensemble.state_dict().items()}
         sha256 = write_tensors(draft / WEIGHTS, weights)
-        HeadRecord(model, tuple(moves), dict(marks), sha256, fitting).save(draft)
+        learned = tuple(sorted(questions))
+        record = HeadRecord(
+            model, tuple(moves), dict(marks), sha256, "code", learned, novelty_limit, {**(fitting or {})}
+        )
+        record.save(draft)
         if folder.exists():
             set_aside(folder)

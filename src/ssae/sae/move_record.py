@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ssae.console import log
 from ssae.files import digest
@@ -27,13 +27,20 @@ class HeadRecord(StoredRecord):
     marks: dict[str, float]
     """Each mark with the probability from which a step carries it."""
     weights_sha256: str
+    reads: Literal["code", "states"]
+    questions: tuple[int, ...] | None
+    """The `question_hash` of each question that it learned from, if that is known."""
+    novelty_limit: float | None
+    """A step whose novelty is above this is unfamiliar to the head, and gets no move. None for no limit."""
     fitting: dict[str, Any] = field(default_factory=dict)
     """What the head was fitted on, and its scores."""
 
     @property
     def identity(self) -> str:
         """A name for what the head computes. Stores keep it."""
-        return digest([self.weights_sha256, self.moves, list(self.marks.items())])
+        return digest(
+            [self.weights_sha256, self.moves, list(self.marks.items()), *filter(None, [self.novelty_limit])]
+        )
 
 
 def find_head(model_folder: Path | None, model: str) -> tuple[Path, HeadRecord] | None:

@@ -21,7 +21,8 @@ from ssae.backbone.reading import Backbone, Wanted
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.sae.bottleneck import Bottleneck
-from ssae.sae.config import ModelConfig
+from ssae.sae.concepts import Concepts
+from ssae.sae.config import FittedFeaturesConfig, ModelConfig
 from ssae.sae.guidance import Guide
 
 _DEFAULT_DEPTH = 0.6
@@ -64,7 +65,7 @@ def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "na
 class Network(nn.Module, ABC):
     """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code.
 
-    `features` is the size of the code that the decoder reads.
+    `features` counts those that the decoder reads. Concept features come on top.
     """
 
     reads_states: ClassVar[bool]
@@ -80,6 +81,7 @@ class Network(nn.Module, ABC):
         self.config = replace(config, backbone=backbone.name, revision=backbone.revision, layout=layout)
         self.features, self.reserved, self._noise = features, reserved, noise
         self.backbone = backbone
+        self.concepts: Concepts | None = None
         self.groups = {"content": range(self.features)}
         """The numbers of the features in each group. Every feature is in exactly one."""
         self.layer = round(_DEFAULT_DEPTH * backbone.layers) if config.layer is None else config.layer
@@ -94,11 +96,18 @@ class Network(nn.Module, ABC):
         content = self.groups["content"]
         self.groups |= {"content": content[: len(content) - size], name: content[len(content) - size :]}
 
+    def add_concepts(self, config: FittedFeaturesConfig) -> None:
+        """Add the concept features after all others."""
+        if config.concepts:
+            self.concepts = Concepts(self.backbone, config.concepts, config.active_concepts)
+            self.groups["concept"] = range(self.features, self.features + config.concepts)
+            self.features += config.concepts
+
     @cached_property
     def bottleneck(self) -> Bottleneck:
-        behaviours = len(self.groups.get("behaviour", ()))
+        behaviours, concepts = (len(self.groups.get(name, ())) for name in ("behaviour", "concept"))
         return Bottleneck(
-            self.features, behaviours, self.config.max_active, self.config.unit_norm, self._noise
+            self.features - concepts, behaviours, self.config.max_active, self.config.unit_norm, self._noise
         )
 
     @property
@@ -235,6 +244,7 @@ class Network(nn.Module, ABC):
         config, layout = self.config.as_record(), self.layout
         architecture = config["architecture"]
         where_set = {
+            "active_concepts": config.get("concepts") and config["active_concepts"],
             "bag_of_tokens": architecture == "bag",
             "behaviours": config.get("behaviours"),
             "behaviours_only": architecture == "features",

@@ -100,9 +100,9 @@ def _checker(record: Json) -> Json:
 
 
 def _head(record: Json) -> Json:
-    """The scores on held-out groups are named by values of the data's fields."""
+    """Scores on held-out groups are named by the data's fields, and a hash can confirm a guessed question."""
     record["fitting"] |= {"held_out": [], "hold_out": []}
-    return record
+    return record | {"questions": None}
 
 
 _RECORDS: dict[str, tuple[records.RecordFormat, Callable[[Json], Json]]] = {

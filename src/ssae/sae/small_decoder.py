@@ -105,6 +105,7 @@ class SmallDecoderNetwork(StatesNetwork):
     def read_out(self, batch: Batch, codes: Tensor) -> tuple[Tensor, Tensor]:
         """For each row, rounded up: the state for the head, and END's logit."""
         assert batch.states is not None
+        codes = codes[:, : self.bottleneck.features]
         tokens, final, position, part = map(
             rounded_up, (batch.tokens, batch.states.final, batch.position, batch.part)
         )

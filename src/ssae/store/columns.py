@@ -18,8 +18,8 @@ from ssae.backbone.layout import Window
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.encoding import encode_chunk, step_numbers
 from ssae.sae.model import SSAE
-from ssae.sae.move_inputs import step_inputs
-from ssae.store.schema import NESTED, OF_STEP, STEP_COLUMNS, Fields, as_json
+from ssae.store.move_columns import move_columns
+from ssae.store.schema import NESTED, OF_STEP, STEP_COLUMNS, Fields, as_json, list_column, vector_column
 from ssae.traces import Trace
 
 
@@ -44,11 +44,6 @@ class Chunk:
         return encode_chunk(self.model, laid_out, lambda _: self.states, self.logprobs)
 
 
-def _lists(values: Any, lengths: Any) -> pa.ListArray:
-    """A column whose rows are successive runs of `values`, of these lengths."""
-    return pa.ListArray.from_arrays(np.cumsum([0, *lengths], dtype=np.int32), values)
-
-
 def _text_columns(chunk: Chunk) -> dict[str, Any]:
     rows = [
         {"trace": number, "trace_id": trace.id, "step": place, "step_metadata": as_json(step.metadata)}
@@ -68,13 +63,13 @@ def _code_columns(chunk: Chunk) -> dict[str, Any]:
     features = features[np.lexsort((-codes[steps, features], steps))]
     active = np.bincount(steps, minlength=len(codes))
     columns = {
-        "features": _lists(features.astype(np.int32), active),
-        "values": _lists(codes[steps, features], active),
+        "features": list_column(features.astype(np.int32), active),
+        "values": list_column(codes[steps, features], active),
         "norm": torch.cat([trace.norms for trace in chunk.encoded]).numpy(),
         "tokens": [tokens for trace in chunk.encoded for tokens in trace.tokens],
     }
     if triggers := [trace.triggers for trace in chunk.encoded if trace.triggers is not None]:
-        columns["triggers"] = _lists(torch.cat(triggers).numpy()[steps, features], active)
+        columns["triggers"] = list_column(torch.cat(triggers).numpy()[steps, features], active)
     return columns
 
 
@@ -88,7 +83,7 @@ def _token_column(chunk: Chunk) -> dict[str, Any]:
     windows = [window for windows in chunk.windows for window in windows]
     ids = [window.ids[start:end] for window in windows for start, end, *_ in window.parts.tolist()]
     _, step_lengths = _part_and_step_lengths(chunk)
-    return {"token_ids": _lists(np.concatenate(ids), step_lengths)}
+    return {"token_ids": list_column(np.concatenate(ids), step_lengths)}
 
 
 def _logprob_columns(chunk: Chunk) -> dict[str, Any]:
@@ -98,42 +93,22 @@ def _logprob_columns(chunk: Chunk) -> dict[str, Any]:
     ends = np.cumsum(part_lengths + 1) - 1  # A part's last row predicts its end, which is no token.
     sums = [trace.logprobs for trace in chunk.encoded if trace.logprobs is not None]
     return {
-        "token_logprobs": _lists(np.delete(chunk.states.logprobs.numpy(), ends), step_lengths),
+        "token_logprobs": list_column(np.delete(chunk.states.logprobs.numpy(), ends), step_lengths),
         "logprob": torch.cat(sums).numpy(),
     }
 
 
-def _struct(names: Sequence[str], values: np.ndarray, is_null: np.ndarray) -> pa.Array:
-    """[rows, names] as a column with a field for each name."""
-    fields = [pa.array(column, mask=is_null) for column in values.T]
-    return pa.StructArray.from_arrays(fields, names, mask=pa.array(is_null))
+def _vector_columns(chunk: Chunk) -> dict[str, Any]:
+    vectors = [trace.vectors for trace in chunk.encoded if trace.vectors is not None]
+    novelty = [trace.novelty for trace in chunk.encoded if trace.novelty is not None]
+    if not vectors:
+        return {}
+    return {"vector": vector_column(torch.cat(vectors).numpy()), "novelty": torch.cat(novelty).numpy()}
 
 
 def _move_columns(chunk: Chunk) -> dict[str, Any]:
-    """A tool call, or a step without text, has no move, no probabilities and an empty list of marks."""
-    if not (head := chunk.model.move_head) or not chunk.states:
-        return {}
-    moves, marks = head.record.moves, list(head.record.marks)
-    with_steps = [
-        (t, windows) for (_, t), windows in zip(chunk.traces, chunk.windows, strict=True) if windows
-    ]
-    states = chunk.states.split_by_trace([windows for _, windows in with_steps])
-    by_trace = []
-    for (trace, windows), trace_states in zip(with_steps, states, strict=True):
-        inputs = step_inputs(trace, windows, trace_states)
-        by_trace.append(np.full((len(trace.steps), len(moves) + len(marks)), np.nan, np.float32))
-        by_trace[-1][inputs.steps] = head.probabilities(inputs).numpy()
-        by_trace[-1][[step.kind == "call" for step in trace.steps]] = np.nan
-    of_moves, of_marks = np.hsplit(np.concatenate(by_trace), [len(moves)])
-    is_empty = np.isnan(of_moves[:, 0])
-    is_marked = of_marks >= np.array(list(head.record.marks.values()), np.float32)
-    columns = {
-        "move": pa.array(moves).take(pa.array(of_moves.argmax(1), mask=is_empty)),
-        "move_probabilities": _struct(moves, of_moves, is_empty),
-        "marks": _lists(pa.array(marks, pa.string()).take(is_marked.nonzero()[1]), is_marked.sum(1)),
-    }
-    # Parquet cannot hold a struct without fields.
-    return columns | ({"mark_probabilities": _struct(marks, of_marks, is_empty)} if marks else {})
+    head = chunk.model.move_head
+    return move_columns(head, chunk.encoded, chunk.windows, chunk.states) if head else {}
 
 
 def _trace_column(chunk: Chunk) -> dict[str, Any]:
@@ -143,7 +118,7 @@ def _trace_column(chunk: Chunk) -> dict[str, Any]:
     first_rows = np.cumsum(steps) - steps
     places = first_rows.clip(max=first_rows[steps > 0][-1])
     rows = chunk.fields.rows(chunk.traces, question_tokens)
-    return {NESTED: _lists(rows, np.bincount(places, minlength=steps.sum()))}
+    return {NESTED: list_column(rows, np.bincount(places, minlength=steps.sum()))}
 
 
 ColumnMaker = Callable[[Chunk], dict[str, Any]]
@@ -152,7 +127,7 @@ same names and types for every chunk of one model. Those of `STEP_COLUMNS` that 
 
 DATA_COLUMNS: tuple[ColumnMaker, ...] = (_text_columns, _token_column, _trace_column)
 """These need no states. They are made anew whenever a row is written."""
-MODEL_COLUMNS: tuple[ColumnMaker, ...] = (_code_columns, _logprob_columns, _move_columns)
+MODEL_COLUMNS: tuple[ColumnMaker, ...] = (_code_columns, _vector_columns, _logprob_columns, _move_columns)
 """These are computed once for a trace, and then copied. They may depend only on what `trace_key` covers."""
 
 

@@ -59,7 +59,8 @@ class TableEncoder:
 
     def _computed_rows(self, numbers: Sequence[int]) -> pa.Table:
         model = self.states.model
-        needs_states = self.logprobs or model.reads_states or model.move_head is not None
+        head_reads_states = model.move_head is not None and model.move_head.record.reads == "states"
+        needs_states = self.logprobs or model.reads_states or head_reads_states
         rows = model_rows(self._chunk(numbers, needs_states))
         if self.keep_in is not None:
             self.keep_in.put(rows, self.corpus.keys)

@@ -42,6 +42,10 @@ STEP_COLUMNS = {
     "end": pa.int32(),
     "token_ids": pa.list_(pa.int32()),
     "token_logprobs": pa.list_(pa.float32()),
+    "vector": pa.binary(),
+    "novelty": pa.float32(),
+    "drivers": pa.list_(pa.int32()),
+    "unfamiliar": pa.bool_(),
     "turn": pa.int32(),
     "kind": pa.string(),
     "context": _CONTEXT,
@@ -140,6 +144,25 @@ def traces_in(table: pa.Table) -> Iterator[tuple[dict[str, Any], Trace]]:
         yield row, Trace(row["trace_id"], steps=steps.get(row["trace"], ()), **known)
 
 
+def list_column(values: Any, lengths: Any) -> pa.ListArray:
+    """A column whose rows are successive runs of `values`, of these lengths."""
+    return pa.ListArray.from_arrays(np.cumsum([0, *lengths], dtype=np.int32), values)
+
+
+def vector_column(vectors: np.ndarray) -> pa.Array:
+    """[rows, width] with a signed byte for each number. Vectors have unit length, so no scale is kept."""
+    largest = np.abs(vectors).max(1, keepdims=True).clip(min=1e-12)
+    return pa.array([row.tobytes() for row in np.rint(127 * vectors / largest).astype(np.int8)], pa.binary())
+
+
+def vectors_in(table: pa.Table) -> np.ndarray | None:
+    """The vectors of some rows, as [rows, width]. None if their model has no concept features."""
+    if not len(table) or "vector" not in table.column_names or table["vector"].null_count:
+        return None
+    vectors = np.frombuffer(b"".join(table["vector"].to_pylist()), np.int8).reshape(len(table), -1)
+    return vectors / np.linalg.norm(vectors.astype(np.float32), axis=1, keepdims=True).clip(min=1)
+
+
 def codes_in(table: pa.Table, features: int) -> sparse.csr_array:
     """The codes of some rows of the table of steps, as [rows, features]."""
     active, values = table["features"].combine_chunks(), table["values"].combine_chunks()
@@ -168,6 +191,21 @@ class StoredTrace:
     def norms(self) -> np.ndarray:
         """[steps]: a code times its norm gives the activations before normalisation."""
         return self.rows["norm"].to_numpy()
+
+    @property
+    def activations(self) -> sparse.csr_array:
+        """[steps, features]: the codes times their norms. These can be compared between steps."""
+        return sparse.csr_array(self.codes * self.norms[:, None])
+
+    @property
+    def vectors(self) -> np.ndarray | None:
+        """[steps, width]: the dense vectors. None for a model without concept features."""
+        return vectors_in(self.rows)
+
+    @property
+    def novelty(self) -> np.ndarray | None:
+        """[steps]: above 1, a step is unlike nearly all that the model was fitted to. None likewise."""
+        return None if self.vectors is None else self.rows["novelty"].to_numpy()
 
     @property
     def tokens(self) -> list[list[str]]:

@@ -29,6 +29,19 @@ def label_fault(trace: Trace, step: Step, field: str, wanted: str) -> SSAEError:
     return SSAEError(f"{place} has {step.metadata[field]!r:.80} in {field!r}. It must be {wanted}, or null.")
 
 
+def require_one_for_each_step(trace: Trace, fields: Iterable[str]) -> None:
+    """Refuse labels that belong to no step. A list goes to a trace's steps only if it has their length."""
+    for field in fields:
+        given = trace.metadata.get(field)
+        if given in (None, "", []) or any(field in step.metadata for step in trace.steps):
+            continue
+        has = f"{len(given)} entries" if isinstance(given, list) else f"the one value {given!r:.60}"
+        raise SSAEError(
+            f"Trace {trace.id} has {len(trace.steps)} steps, but {has} in {field!r}. Give a list with an "
+            "entry for each step, and null where a step has no label. `ssae steps` shows the steps."
+        )
+
+
 def given_move(trace: Trace, step: Step, field: str) -> str | None:
     value: Any = step.metadata.get(field)
     if isinstance(value, list) and len(value) <= 1:  # Some data sets give each step a list of tags.
@@ -47,6 +60,7 @@ def given_mark(trace: Trace, step: Step, field: str) -> bool | None:
 
 def labelled_by_fields(trace: Trace, move_field: str, marks: Iterable[str]) -> Labelled:
     """The data's own labels. A step without a move has no marks either."""
+    require_one_for_each_step(trace, [move_field, *marks])
     shows = []
     for step in trace.steps:
         move = given_move(trace, step, move_field)

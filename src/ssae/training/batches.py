@@ -1,7 +1,7 @@
 """The data of each update. It depends on the seed and the update's number alone, not on what came before."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,7 +16,6 @@ from ssae.training.training_config import TrainConfig
 
 # Samples are bounded, so that the set-up and a validation take the same time on any amount of data.
 _SAMPLE_STEPS = 512
-_BEHAVIOUR_STEPS = 24_000
 _COUNTED_WINDOWS = 20_000
 _UNSEEN_COUNT = 0.02  # Tokens that the data lacks are drawn too, or nothing would hold their logits down.
 _CANDIDATE_MULTIPLE = 256  # Few distinct sizes let the allocator and the kernels reuse their work.
@@ -72,8 +71,8 @@ class Batches:
         self.updates_per_epoch = len(self._draws) / self._draws_per_update
         self.steps_per_update = self.training_parts / self.updates_per_epoch
         self.updates = max(math.ceil(config.epochs * self.updates_per_epoch), config.min_updates)
-        self.calibration = self._sample(self._draws)
-        self.validation = self._sample(self._pieces(order[held_out]))
+        self.calibration = list(self._sample(self._draws))
+        self.validation = list(self._sample(self._pieces(order[held_out])))
         self._epoch = lru_cache(2)(
             lambda n: np.random.default_rng([config.seed, _ORDER, n]).permutation(len(self._draws))
         )
@@ -93,18 +92,16 @@ class Batches:
     def _window(self, draw: np.ndarray) -> Window:
         return self._corpus[draw[0]].select(draw[1], draw[1] + self._parts_per_draw)
 
-    def _sample(self, draws: np.ndarray, steps: int = _SAMPLE_STEPS) -> list[Window]:
-        windows, parts = [], 0
+    def _sample(self, draws: np.ndarray, steps: int = _SAMPLE_STEPS) -> Iterator[Window]:
         for index in np.random.default_rng(0).permutation(len(draws)):
-            windows.append(self._window(draws[index]))
-            parts += len(windows[-1].parts)
-            if parts >= steps:
-                break
-        return windows
+            yield (window := self._window(draws[index]))
+            steps -= len(window.parts)
+            if steps <= 0:
+                return
 
-    def behaviour_sample(self) -> list[Window]:
-        """What behaviour features are fitted to, in a random order."""
-        return self._sample(self._draws, _BEHAVIOUR_STEPS)
+    def feature_sample(self, steps: int) -> Iterator[Window]:
+        """What behaviour and concept features are fitted to, in a random order."""
+        return self._sample(self._draws, steps)
 
     def windows(self, update: int) -> list[Window]:
         """What an update trains on. One that spans the end of an epoch goes on in the next."""

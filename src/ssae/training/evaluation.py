@@ -170,8 +170,8 @@ def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
     model = inputs.model
     if not model.decodes:
         raise SSAEError(f"{NO_DECODER} `ssae explain` describes its features.")
-    tally, statistics, random = _Tally(), CodeStatistics(model.features), np.random.default_rng(0)
-    earlier = torch.empty(0, model.features)
+    tally, statistics, random = _Tally(), CodeStatistics(model.bottleneck.features), np.random.default_rng(0)
+    earlier = torch.empty(0, model.bottleneck.features)
     for chunk in inputs.read_states(numbers, "Evaluating"):
         of_chunk, codes = model.backbone.within_memory(partial(_score, model, chunk, earlier, random))
         tally.include(of_chunk)
@@ -190,7 +190,7 @@ def measure(inputs: Inputs, numbers: Iterable[int] | None = None) -> Evaluation:
         not_in_context=tally.likelihoods("new"),
         bandwidth_bits=model.bottleneck.bandwidth_bits(sparsity.l1),
         steps=statistics.steps,
-        features=model.features,
+        features=model.bottleneck.features,
         model=model.identity(),
         dtype=model.backbone.precision,
         ssae_version=__version__,

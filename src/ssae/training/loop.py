@@ -138,14 +138,16 @@ class Trainer:
         model, state, optimization = self.model, self.state, self.optimization
         windows = self.batches.windows(state.update)
         parts = sum(len(window.parts) for window in windows)
-        noise = self.batches.noise(state.update, parts, model.features).to(model.device)
+        noise = self.batches.noise(state.update, parts, model.bottleneck.features).to(model.device)
         candidates = self.batches.candidates(state.update, windows, model.device)
         swapped = self.batches.swaps(state.update, windows).to(model.device)
         torch.manual_seed(hash((self.config.seed, state.update, self.group.rank)) % 2**32)  # For dropout.
         optimization.network.train()
 
         idle = torch.tensor(state.idle, device=model.device)
-        totals = torch.zeros(2 + model.features, device=model.device)  # NLL, L1, and each feature's firings.
+        totals = torch.zeros(
+            2 + model.bottleneck.features, device=model.device
+        )  # NLL, L1, and each feature's firings.
         passes = self._passes(windows)
         for number, work in enumerate(passes, 1):
             batch = self._batch(work)
@@ -156,7 +158,7 @@ class Trainer:
                 # Ranks' gradients are averaged, and this loss is already a share of the whole batch's.
                 optimization.accelerator.backward(loss * work.weight * self.group.size)
             totals += work.weight * torch.cat([torch.stack([nll, l1]).detach(), (output.codes > 0).sum(0)])
-        nll, l1, rates = (self.group.sum(totals) / parts).split([1, 1, model.features])
+        nll, l1, rates = (self.group.sum(totals) / parts).split([1, 1, model.bottleneck.features])
         figures = {"nll": nll.item(), "l1": l1.item(), "l0": rates.sum().item()}
         figures |= {"gradient_norm": optimization.clip(), "sparsity_weight": state.controller.weight}
         self._require_finite(figures)

@@ -21,7 +21,7 @@ _TRAINING_DEFAULTS: dict[str, dict[str, Any]] = {
     "bag": {"controller_rate": 0},  # No loss can make counts sparser.
 }
 """Where an architecture's training differs from that of `frozen`."""
-_TRAINS_FEATURES = ("minutes", "seed", "validation_share", "micro_batch_tokens")
+_TRAINS_FEATURES = ("minutes", "seed", "validation_share", "micro_batch_tokens", "feature_steps")
 """All that the architecture `features` takes of the settings of training."""
 _FREE_ON_INIT = ("backbone", "revision", "noise", "max_active", "context_tokens", "carried_tokens")
 """These shape no weight, so they may differ from those of the initial model."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,6 @@ from ssae.sae.paper import PaperNetwork
 from ssae.store.corpus import Corpus, Data, open_traces
 from ssae.store.states import StateSource
 from ssae.training.batches import Batches, share_out
-from ssae.training.behaviours import fit_behaviours
 from ssae.training.controller import Controller
 from ssae.training.folder import TrainerState, TrainingFolder
 from ssae.training.loop import Trainer
@@ -32,6 +31,7 @@ from ssae.training.optimization import require_trackers
 from ssae.training.plan import Plan, fill_cache, make_plan, shuffled
 from ssae.training.presets import PAPER_ON_CPU
 from ssae.training.settings import Settings, given_settings, resolve
+from ssae.training.step_features import AXES_STEPS, fit_step_features
 from ssae.training.training_config import FREE_ON_RESUME
 
 _L1_TOLERANCE = 1.1  # A miss of less than a tenth is not worth a warning.
@@ -146,7 +146,7 @@ class _Job:
             model.provenance = {"ssae_version": __version__, "inputs": self.inputs, "validation_bound": bound}
             model.folder = folder.path
             if not model.decodes:
-                return self._fit_behaviours_only(started)
+                return self._fit_features_alone(started)
             trainer = self._resume() or self._start(started)
             with trainer.optimization.tracking(self.inputs):
                 validation = trainer.fit()
@@ -155,11 +155,11 @@ class _Job:
             return SSAE.from_pretrained(folder.path, device=runtime.device, dtype=runtime.dtype)
         return model
 
-    def _fit_behaviours_only(self, started: float) -> SSAE:
+    def _fit_features_alone(self, started: float) -> SSAE:
         model, minutes = self.model, self.config.minutes
         plan = Plan(len(self.corpus), None, None)
-        sample = Batches(self.corpus, plan, self.config, model.backbone.vocabulary).behaviour_sample()
-        steps = fit_behaviours(model, sample, self.states, minutes and started + 60 * minutes)
+        batches = Batches(self.corpus, plan, self.config, model.backbone.vocabulary)
+        steps = self._fit_step_features(batches, minutes and started + 60 * minutes)
         self.group.broadcast(model)
         summary = TrainSummary(
             architecture=model.config.architecture,
@@ -179,7 +179,9 @@ class _Job:
         if not self.initial:
             self._set_up(batches)
             self.group.broadcast(self.model)
-        state = TrainerState(plan, Controller(self.config.sparsity_weight), idle=[0] * self.model.features)
+        state = TrainerState(
+            plan, Controller(self.config.sparsity_weight), idle=[0] * self.model.bottleneck.features
+        )
         return self._trainer(state, batches, metrics_bytes=0)
 
     def _resume(self) -> Trainer | None:
@@ -214,8 +216,12 @@ class _Job:
         model = self.model
         sample = list(self._read(batches.calibration, "Calibrating"))
         model.calibrate(sample, torch.from_numpy(batches.token_counts))
-        if model.bottleneck.behaviours:
-            fit_behaviours(model, batches.behaviour_sample(), self.states)
+        self._fit_step_features(batches)
+
+    def _fit_step_features(self, batches: Batches, deadline: float | None = None) -> int:
+        most = self.config.feature_steps if self.model.concepts else AXES_STEPS
+        sample, read = partial(batches.feature_sample, most), partial(self.states.read, codes_only=True)
+        return fit_step_features(self.model, sample, read, self.config.seed, deadline)
 
     def _trainer(self, state: TrainerState, batches: Batches, metrics_bytes: int) -> Trainer:
         model, config = self.model, self.config

@@ -68,6 +68,8 @@ class TrainConfig:
     strengthens edits of behaviour features, and costs some reconstruction."""
     candidates: Whole = 1536
     """Train with a softmax over about this many sampled tokens; 0 for the whole vocabulary."""
+    feature_steps: Count = 200_000
+    """Concept features are fitted to at most so many steps. More steps make better features."""
     validation_share: Share = 0.05
     """The share of questions kept out of training."""
     seed: Annotated[int, Interval(ge=0, lt=2**32)] = 0

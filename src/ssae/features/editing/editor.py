@@ -45,6 +45,8 @@ def with_other_step(trace: Trace, other: str | Trace) -> Trace:
 class StepEditor:
     """It reads one step's context once. Edits return codes, and `decode` turns those into steps.
 
+    These codes have no concept features, since the decoder does not read those.
+
     Where a method takes `other`, that is another step for the same context: its text, or a trace that has it.
 
     Args:
@@ -77,7 +79,7 @@ class StepEditor:
         trace = with_other_step(self._trace, other)
         if (text := trace.steps[-1].text) not in self._encoded:
             encoded = self._model.encode(trace)
-            self._encoded[text] = encoded.codes[-1], encoded.norms[-1]
+            self._encoded[text] = self._model.bottleneck.passed(encoded.codes[-1]), encoded.norms[-1]
         return self._encoded[text]
 
     def _code_of(self, other: str | Trace) -> Tensor:
@@ -106,7 +108,7 @@ class StepEditor:
         off: Names = (),
     ) -> Tensor:
         """The step's code with some features changed. The arguments are those of `ssae.steer`."""
-        return Edit.named(self._model.features, self._explanation, set, scale, on, off).applied_to(self.code)
+        return Edit.named(self._model, self._explanation, set, scale, on, off).applied_to(self.code)
 
     def overlap(self, other: str | Trace) -> Overlap:
         """The features that both steps have, and those that only one has."""

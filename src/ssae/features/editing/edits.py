@@ -57,7 +57,7 @@ class Edit:
 
     @staticmethod
     def named(
-        features: int,
+        model: Network,
         explanation: Explanation | None,
         values: Mapping[Name, float] | None,
         factors: Mapping[Name, float] | None,
@@ -67,8 +67,13 @@ class Edit:
         seen: set[int] = set()
 
         def number(name: Name) -> int:
-            if (found := number_of(name, features, explanation)) in seen:
+            if (found := number_of(name, model.features, explanation)) in seen:
                 raise SSAEError(f"Feature {found} is edited twice. Give one edit for it.")
+            if found >= model.bottleneck.features:
+                raise SSAEError(
+                    f"Feature {found} is a concept feature. The decoder does not read those, so editing it "
+                    "would change nothing. Edit a content or a behaviour feature."
+                )
             seen.add(found)
             return found
 
@@ -121,7 +126,7 @@ def overlap(code: Tensor, other: Tensor, first: range = range(0)) -> Overlap:
 
 def require_decoder(model: Network) -> None:
     if not model.decodes:
-        raise SSAEError(f"{NO_DECODER} Steering needs one: train a model without that flag.")
+        raise SSAEError(f"{NO_DECODER} Steering needs one: train a `frozen` model.")
 
 
 def behaviours_in(model: Network) -> range:

@@ -145,7 +145,7 @@ def _cases(traces: list[Trace], config: _SteerConfig) -> list[_Case]:
 
 def _activations(encoded: Sequence[EncodedTrace]) -> Tensor:
     """[traces, features]: those of each last step, before they were scaled to a code."""
-    return torch.stack([trace.codes[-1] * trace.norms[-1] for trace in encoded])
+    return torch.stack([trace.activations[-1] for trace in encoded])
 
 
 def _read_in_place(model: SSAE, cases: Sequence[_Case], texts: Sequence[str]) -> Tensor:
@@ -162,7 +162,7 @@ def _steered(
     model: SSAE, cases: Sequence[_Case], edit: Edit, config: _SteerConfig, labels: Explanation | None
 ) -> Iterator[Steered]:
     encoded = model.encode([case.trace for case in cases] + [case.other for case in cases if case.other])
-    last_codes = [trace.codes[-1] for trace in encoded]
+    last_codes = [model.bottleneck.passed(trace.codes[-1]) for trace in encoded]
     codes, other_codes = last_codes[: len(cases)], last_codes[len(cases) :]
     mixed = codes
     for mix in config.mixes():
@@ -274,7 +274,7 @@ def steer(
         )
     traces = list(unread)
     cases, labels = _cases(traces, config), explanation_of(model, explanation)
-    edit = Edit.named(model.features, labels, set, scale, on, off)
+    edit = Edit.named(model, labels, set, scale, on, off)
     if move is not None:
         edits.typical_of(move, model, labels)
     elif behaviours_of is not None:

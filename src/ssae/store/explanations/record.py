@@ -20,6 +20,7 @@ FOLDER = "explanation"
 RECORD = "explanation.json"
 UNCLASSIFIED = "unclassified"
 BEHAVIOUR = "behaviour"
+CONCEPT = "concept"
 
 LabelSource = Literal["rule-derived", "model-labelled", "built-in", "unlabelled"]
 
@@ -174,6 +175,11 @@ class Feature:
     def is_behaviour(self) -> bool:
         return self.group == BEHAVIOUR
 
+    @property
+    def is_of_whole_steps(self) -> bool:
+        """Whether it describes a step as a whole, so that no token sets it off and it has no patterns."""
+        return self.group in (BEHAVIOUR, CONCEPT)
+
     def patterns_above(self, threshold: float) -> list[Pattern]:
         """The patterns that predict it to be on."""
         return [pattern for pattern in self.patterns if pattern.activation > threshold]
@@ -182,7 +188,7 @@ class Feature:
         """The feature without its label and its category, if the label fails on these traces."""
         if self.label_check is None or self.label_check.holds:
             return self
-        category = None if self.is_behaviour else UNCLASSIFIED
+        category = None if self.is_of_whole_steps else UNCLASSIFIED
         return replace(self, label=None, label_source="unlabelled", cluster=None, category=category)
 
     def _repr_html_(self) -> str:

@@ -1,19 +1,22 @@
-"""What a move head reads of a trace: the middle states of each step, and its token ids."""
+"""The heads of ssae-move-head version 1, which read the backbone's states and hashed tokens, not the code.
+
+Stored ones go on naming moves as they did. No new one is fitted, so every constant here is fixed.
+"""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from ssae.backbone.batch import Batch, States
 from ssae.backbone.layout import Window, all_parts
-from ssae.sae.behaviours import step_views
+from ssae.sae.behaviours import VIEWS, step_views
 from ssae.traces import Trace
 
-# A saved head depends on every constant here. To change one, raise the version of its format.
 BUCKETS = 4096
 """Tokens and runs of tokens are hashed into this many, so a head's size is the same for any vocabulary."""
 SIGNALS = 6
@@ -26,7 +29,7 @@ _REMEMBERED_STEPS = 48
 """Repeats are looked for only this far back. Otherwise they would grow with the length of a trace."""
 
 
-class StepInputs(NamedTuple):
+class _StepInputs(NamedTuple):
     """The steps of one trace that have text."""
 
     steps: np.ndarray
@@ -60,7 +63,7 @@ def _runs(ids: np.ndarray, length: int) -> np.ndarray:
     return hashes
 
 
-def hashed_words(ids: np.ndarray) -> np.ndarray:
+def _hashed_words(ids: np.ndarray) -> np.ndarray:
     """The buckets of one step."""
     edged = np.concatenate([[_EDGE], ids, [_EDGE]])
     return np.concatenate([_runs(ids, 1), _runs(edged, 2), _runs(edged[:3], 3)]) % BUCKETS
@@ -80,7 +83,7 @@ def _repeated(
     return shares
 
 
-def step_signals(question: np.ndarray, steps: Sequence[np.ndarray]) -> Tensor:
+def _step_signals(question: np.ndarray, steps: Sequence[np.ndarray]) -> Tensor:
     """[steps, SIGNALS], from token ids. Going back to the question or to an earlier result shows in them."""
     columns = [
         np.arange(len(steps)) == 0,
@@ -91,7 +94,7 @@ def step_signals(question: np.ndarray, steps: Sequence[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.column_stack(columns)).float()
 
 
-def step_inputs(trace: Trace, windows: Sequence[Window], states: States) -> StepInputs:
+def _step_inputs(trace: Trace, windows: Sequence[Window], states: States) -> _StepInputs:
     """The inputs for a trace that has steps, from its windows and their states."""
     steps = np.flatnonzero([bool(step.text.strip()) for step in trace.steps])
     parts: list[list[np.ndarray]] = [[] for _ in trace.steps]
@@ -99,5 +102,57 @@ def step_inputs(trace: Trace, windows: Sequence[Window], states: States) -> Step
         for start, end, step, *_ in window.parts.tolist():
             parts[step].append(window.ids[start:end])
     ids = [np.concatenate(parts[step]) for step in steps]
-    signals = step_signals(windows[0].ids[: windows[0].parts.start[0]], ids)
-    return StepInputs(steps, _views(windows, states)[steps], signals, list(map(hashed_words, ids)))
+    signals = _step_signals(windows[0].ids[: windows[0].parts.start[0]], ids)
+    return _StepInputs(steps, _views(windows, states)[steps], signals, list(map(_hashed_words, ids)))
+
+
+class _StateNetwork(nn.Module):
+    def __init__(self, components: int, step: int, context: int, word: int, outputs: int) -> None:
+        super().__init__()
+        self.from_vector = nn.Linear(VIEWS * components + SIGNALS, step)
+        self.words = nn.EmbeddingBag(BUCKETS, word, mode="sum")
+        self.from_words = nn.Linear(word, step, bias=False)
+        self.context = nn.GRU(step, context, batch_first=True, bidirectional=True)
+        self.output = nn.Linear(step + 2 * context, outputs)
+
+    def forward(self, vectors: Tensor, words: Sequence[np.ndarray]) -> Tensor:
+        """[steps, width], and the buckets of each step, to logits [steps, outputs]."""
+        counts = torch.tensor([len(buckets) for buckets in words])
+        weights = counts.rsqrt().repeat_interleave(counts)
+        bags = self.words(torch.from_numpy(np.concatenate(words)), counts.cumsum(0) - counts, weights)
+        steps = F.gelu(self.from_vector(vectors) + self.from_words(bags))
+        return self.output(torch.cat([steps, self.context(steps)[0]], 1))
+
+
+class StateEnsemble(nn.Module):
+    """The networks that such a head averages, made from its stored `weights`."""
+
+    view_means: Tensor
+    axes: Tensor
+    signal_means: Tensor
+    signal_scales: Tensor
+    slopes: Tensor
+    shifts: Tensor
+
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        step, word = weights["networks.0.from_words.weight"].shape
+        context = weights["networks.0.context.weight_hh_l0"].shape[1]
+        sizes = weights["axes"].shape[2], step, context, word, len(weights["slopes"])
+        count = sum(name.endswith(".output.bias") for name in weights)
+        self.networks = nn.ModuleList(_StateNetwork(*sizes) for _ in range(count))
+        for name in ("view_means", "axes", "signal_means", "signal_scales", "slopes", "shifts"):
+            self.register_buffer(name, torch.zeros(weights[name].shape))
+        self.load_state_dict(weights)
+
+    @torch.no_grad()
+    def logits(self, trace: Trace, windows: Sequence[Window], states: States) -> Tensor:
+        """[steps, outputs], calibrated. The rows of steps without text are 0."""
+        inputs, logits = _step_inputs(trace, windows, states), torch.zeros(len(trace.steps), len(self.slopes))
+        if inputs.words:
+            components = torch.einsum("svd,vdc->svc", inputs.views.float() - self.view_means, self.axes)
+            signals = (inputs.signals - self.signal_means) * self.signal_scales
+            vectors = torch.cat([components.flatten(1), signals], 1)
+            mean = torch.stack([network(vectors, inputs.words) for network in self.networks]).mean(0)
+            logits[inputs.steps] = mean * self.slopes + self.shifts
+        return logits
