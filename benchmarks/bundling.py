@@ -15,8 +15,9 @@ EXAMPLES = 4
 
 def write_halved(model: ssae.SSAE, bundle: Path) -> None:
     """Matrices in 16 bits halve the file. All that follows is made with the rounded weights."""
-    trained = dict(model.named_parameters())
-    weights = {k: v.half() if k in trained and v.ndim > 1 else v for k, v in model.weights().items()}
+    halved = {name for name, weight in model.named_parameters() if weight.ndim > 1}
+    halved |= {name for name in model.weights() if name.startswith("concepts.")}
+    weights = {name: weight.half() if name in halved else weight for name, weight in model.weights().items()}
     bundle.mkdir(exist_ok=True)
     shutil.copy(model.folder / "metrics.jsonl", bundle)
     write_model(bundle, model.config, model.backbone.fingerprint, weights, model.provenance)

@@ -178,10 +178,6 @@ def jackknife(questions: np.ndarray, metric: Metric) -> Jackknifed:
     return Jackknifed(float(figures[0]), influence, resting_on, metric.bounds, metric.is_share)
 
 
-bootstrap = jackknife
-"""The former name, which `moves/scores.py` still calls."""
-
-
 def jackknife_each(questions: np.ndarray, metrics: Mapping[Name, Metric]) -> dict[Name, Jackknifed]:
     """As `jackknife`, for metrics by any names."""
     return {name: jackknife(questions, metric) for name, metric in metrics.items()}

@@ -125,9 +125,11 @@ def _scores(
     questions = np.concatenate([np.full(len(e.labels), e.question, np.uint64) for e in examples])[known]
 
     def score(labels: np.ndarray) -> Score:
-        draws = resampling.bootstrap(questions, resampling.mean((labels == truth)[known, 0]))
+        accuracy = resampling.jackknife(questions, resampling.mean((labels == truth)[known, 0]))
         f1 = {name: _f1(given, wanted[name]) for name, given in _by_name(labels, truth, scheme).items()}
-        return Score(resampling.estimate(draws), f1, int(((labels != truth) & (truth != UNLABELLED)).sum()))
+        return Score(
+            resampling.estimate(accuracy), f1, int(((labels != truth) & (truth != UNLABELLED)).sum())
+        )
 
     marks = zip(scheme.marks, head.mark_probabilities.T, truth.T[1:] != UNLABELLED, strict=True)
     return Scores(

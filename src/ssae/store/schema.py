@@ -127,9 +127,11 @@ def _context(messages: list[dict[str, Any]] | None) -> tuple[Message, ...]:
 
 
 def _step(row: Mapping[str, Any]) -> Step:
-    metadata = json.loads(row["step_metadata"] or "{}")
-    in_run = (row["turn"] or 0, row["kind"] or "text", _context(row["context"]))
-    return Step(row["text"], row["start"], row["end"], row["thinking"], row["label"], metadata, *in_run)
+    # A store from before runs has nulls for them.
+    in_run = {"turn": row["turn"] or 0, "kind": row["kind"] or "text", "context": _context(row["context"])}
+    return Step(
+        **{name: row[name] for name in OF_STEP} | in_run, metadata=json.loads(row["step_metadata"] or "{}")
+    )
 
 
 def traces_in(table: pa.Table) -> Iterator[tuple[dict[str, Any], Trace]]:
