@@ -56,6 +56,8 @@ def _by_architecture(flags: Json) -> Json:
     settings = {"architecture": architecture} | {name: flags[name] for name in names if name in flags}
     if "behaviours" in settings:  # These architectures can have concept features since version 3.
         settings |= {"concepts": 0, "active_concepts": 32}
+    if flags["layout"] != "plain":
+        settings["enable_thinking"] = None  # The chat template's own default was read.
     return settings
 
 

@@ -2,7 +2,9 @@
 
 import copy
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,6 +17,7 @@ import ssae
 import tiny
 from ssae import SSAE, Context, SSAEError, make_trace
 from ssae.backbone.native import NativeLayout
+from ssae.records import MODEL_FORMAT
 from ssae.sae.variants import Variant, VariantReader
 
 PROMPT = "<|im_start|>user\nHow many?<|im_end|>\n<|im_start|>assistant\n"
@@ -28,11 +31,11 @@ def model():
     return tiny.model(tiny.backbone("qwen3", chat=True), behaviours=0)
 
 
-def layout_with(template=tiny.CHAT_TEMPLATE, special=()):
+def layout_with(template=tiny.CHAT_TEMPLATE, special=(), **options):
     tokenizer = copy.deepcopy(tiny.chat_tokenizer())
     tokenizer.add_tokens(list(special), special_tokens=True)
     tokenizer.chat_template = template
-    return NativeLayout(tokenizer, 512, 64, reserved=4)
+    return NativeLayout(tokenizer, 512, 64, reserved=4, **options)
 
 
 def text_read(layout, trace):
@@ -127,6 +130,41 @@ def test_a_backbone_reads_thinking_in_its_familys_tags(text):
 def test_a_reply_without_thinking_opens_as_its_family_does():
     read = text_read(layout_with(special=["<|channel|>"]), make_trace("How many?", "Two."))
     assert read == f"{PROMPT}<|channel|>final<|message|>Two.\n"
+
+
+EMPTY = "<think>\n\n</think>\n\n"
+SWITCHED = tiny.CHAT_TEMPLATE + "{% if enable_thinking %}<think>\n{% else %}" + EMPTY + "{% endif %}"
+"""As in Qwen3.5 and Gemma 4, thinking is off unless it is switched on."""
+
+
+def test_the_templates_switch_follows_whether_the_trace_thinks():
+    layout = layout_with(SWITCHED, thinks_by_trace=True)
+    assert text_read(layout, TRACE) == PROMPT + TEXT
+    for text in ("Two.", f"{EMPTY}Two."):
+        assert text_read(layout, make_trace("How many?", text)) == f"{PROMPT}{EMPTY}Two.\n"
+    on = "{% if enable_thinking %}<|think|>{% endif %}" + tiny.CHAT_TEMPLATE
+    off = "{% if not enable_thinking %}<|channel>thought\n<channel|>{% endif %}"
+    gemma = layout_with(on + off, special=["<|channel>", "<channel|>"], thinks_by_trace=True)
+    read = text_read(gemma, make_trace("How many?", QWEN))
+    assert read == f"<|think|>{PROMPT}<|channel>thought\nHm.<channel|>Two.\n"
+
+
+def test_a_model_records_its_chat_settings_and_a_stored_one_reads_as_it_did(tmp_path):
+    backbone = shutil.copytree(tiny.backbone("qwen3", chat=True), tmp_path / "backbone")
+    (backbone / "chat_template.jinja").write_text(SWITCHED)
+    tiny.model(str(backbone), behaviours=0, system_prompt="Be brief.").save_pretrained(tmp_path / "model")
+    layout = SSAE.from_pretrained(tmp_path / "model").layout
+    assert text_read(layout, TRACE) == f"<|im_start|>system\nBe brief.<|im_end|>\n{PROMPT}{TEXT}"
+
+    stored = MODEL_FORMAT.read(Path(__file__).parents[1] / "samples/before-f09910a/model-v2/config.json")[
+        "model"
+    ]
+    as_stored = tiny.model(str(backbone), behaviours=0, enable_thinking=stored["enable_thinking"])
+    assert text_read(as_stored.layout, TRACE) == PROMPT + EMPTY + TEXT
+    with pytest.raises(SSAEError, match="no switch `reasoning_effort`"):
+        tiny.model(str(backbone), reasoning_effort="low")
+    with pytest.raises(SSAEError, match="only to the native layout"):
+        tiny.model(enable_thinking=True)
 
 
 def test_a_date_in_the_template_does_not_change_with_the_day():

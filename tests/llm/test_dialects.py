@@ -102,3 +102,10 @@ def test_a_solution_that_fills_the_servers_window_or_loops_is_cut_off(server):
     server.continues("vLLM", "Hm.\nWait.\n" * 99)
     draft = written(server.llm())
     assert (len(draft.steps), draft.cut_off) == (64, True)
+
+
+def test_a_command_that_is_run_again_asks_the_weights_that_are_served_now(server, probed):
+    for answer in ("12", "13"):
+        server.answer = lambda body, answer=answer: server.says(*[f" The answer is {answer}."] * body["n"])
+        settings = {"llm": "mock", "llm_url": server.url, "llm_style": "plain", "samples": 2, "tau": 0}
+        assert ssae.vote(QUESTIONS[:1], probed, **settings).votes[0].answer == answer

@@ -13,13 +13,14 @@ separators. All of it is tokenised as one text, and steps are spans over those t
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ssae.backbone.chat_template import QUESTION_MARK, Chat, ThinkTags, think_tags
 from ssae.backbone.context import heard_before
 from ssae.backbone.layout import TokenLayout, Window, cut_at_tokens
 from ssae.traces import Step, Trace
@@ -36,49 +37,10 @@ SEPARATOR_TOKENS = 4
 """Windows keep room for a separator of this many tokens. A longer one closes its step at the last of them."""
 _LOOKAHEAD = 64
 """So many characters after the last step are tokenised too. They can decide how its separator is cut."""
-_TEMPLATE_DATE = datetime(2025, 1, 1)
-"""Some templates print today's date, which would give a trace other codes every day."""
-_QUESTION_MARK = "\ue000"
-"""Stands for the question in the chat template, to find its place there. It is a private-use character."""
 
-_TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 _SEPARATOR = re.compile(r"\s*\n|")
 _SPACE = re.compile(r"\s*")
 _CODE_FENCE = re.compile(r"```\w*")
-
-
-class _Tags(NamedTuple):
-    """How a family of models opens and closes its thinking."""
-
-    opens: str
-    closes: str
-    instead: str = ""
-    """What opens a reply that has no thinking."""
-
-    def put_in(self, gap: str, is_first: bool) -> str:
-        """The text before a step, with these tags in place of another family's."""
-        first, *later = regions(gap)
-        if not later:
-            return gap or self.instead * is_first
-        tag = self.opens if later[-1].thinking else self.closes
-        if tag.strip() in gap:
-            return gap
-        if is_first and not later[-1].thinking:
-            tag = self.instead
-        return gap[: first.end].rstrip() + tag + gap[later[-1].start :].lstrip()
-
-
-_TAGS_BY_TOKEN = {
-    "<|channel|>": _Tags(  # gpt-oss
-        "<|channel|>analysis<|message|>",
-        "<|end|><|start|>assistant<|channel|>final<|message|>",
-        "<|channel|>final<|message|>",
-    ),
-    "<|channel>": _Tags("<|channel>thought\n", "<channel|>"),  # Gemma 4
-    "[THINK]": _Tags("[THINK]", "[/THINK]"),  # Mistral
-    "<think>": _Tags("<think>\n", "\n</think>\n\n"),  # Qwen 3 and R1
-}
-"""A backbone belongs to the first family whose token its tokenizer has."""
 
 
 class _Reading(NamedTuple):
@@ -169,25 +131,31 @@ def _with_heard(gap: str, step: Step) -> tuple[str, str, str]:
 class NativeLayout(TokenLayout):
     """Lays traces out as the module describes. A later window repeats everything before the first step."""
 
-    @cached_property
-    def _template(self) -> str:
+    def __init__(
+        self, *args: Any, chat: Chat | None = None, thinks_by_trace: bool = False, **options: Any
+    ) -> None:
+        """`chat` is what the template is given besides the question, and the rest is as in `TokenLayout`.
+
+        With `thinks_by_trace`, the template's `enable_thinking` is on for a trace whose first step thinks.
+        """
+        super().__init__(*args, **options)
+        self._chat, self._thinks_by_trace = chat or Chat(), thinks_by_trace
+
+    def _template(self, thinks: bool) -> str:
         """The prompt, with a mark for the question. Templates drop thinking, so none is used for a reply."""
         if not self.tokenizer.chat_template:
-            return f"{self.text(self._opening)}{_QUESTION_MARK}\n"
-        dated = _TODAY.sub(
-            lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), self.tokenizer.get_chat_template()
-        )
-        return self.tokenizer.apply_chat_template(
-            [{"role": "user", "content": _QUESTION_MARK}],
-            add_generation_prompt=True,
-            tokenize=False,
-            chat_template=dated,
-        )
+            return f"{self.text(self._opening)}{QUESTION_MARK}\n"
+        chat = replace(self._chat, enable_thinking=thinks) if self._thinks_by_trace else self._chat
+        return chat.prompt(self.tokenizer, QUESTION_MARK)
 
     @cached_property
-    def _tags(self) -> _Tags | None:
-        added = self.tokenizer.get_added_vocab()
-        return next((tags for token, tags in _TAGS_BY_TOKEN.items() if token in added), None)
+    def _templates(self) -> dict[bool, str]:
+        """The prompt of a trace that thinks, and of one that does not."""
+        return {thinks: self._template(thinks) for thinks in (True, False)}
+
+    @cached_property
+    def _tags(self) -> ThinkTags | None:
+        return think_tags(self.tokenizer)
 
     @cached_property
     def _control(self) -> re.Pattern[str]:
@@ -196,7 +164,7 @@ class NativeLayout(TokenLayout):
 
     @property
     def signature(self) -> list[str]:
-        return [self._template]
+        return list(dict.fromkeys(self._templates.values()))
 
     def step_text(self, ids: Sequence[int]) -> str:
         return without_markup(self.text(ids))
@@ -245,11 +213,14 @@ class NativeLayout(TokenLayout):
         gaps = _gaps(trace)
         if tags := self._tags:
             gaps = [tags.put_in(gap, number == 0) for number, gap in enumerate(gaps)]
-        before, _, after = self._template.partition(_QUESTION_MARK)
+        before, _, after = self._templates[trace.steps[0].thinking].partition(QUESTION_MARK)
         # A template that opens the thinking must not repeat the tag that the solution starts with.
         tag = tags.opens.strip() if tags else "<think>"
         if after.rstrip().endswith(tag) and gaps[0].lstrip().startswith(tag):
             after = after.rstrip().removesuffix(tag)
+        # Nor must one that has just written an empty block of thinking be followed by the solution's.
+        if self._thinks_by_trace and tags and tags.closes.strip() in after and not trace.steps[0].thinking:
+            gaps[0] = gaps[0].rpartition(tags.closes.strip())[2].lstrip("\n")
         pieces = [before, trace.question]
         for step, gap in zip(trace.steps, [after + gaps[0], *gaps[1:]], strict=False):
             pieces += [*_with_heard(gap, step), _as_written(step, trace.text)]

@@ -24,6 +24,13 @@ class ModelConfig:
     layout: Literal["auto", "plain", "native"] = "auto"
     """`native` reads a trace in the backbone's chat template, as it was written; `plain` joins the question
     and the steps by newlines. auto is native where the backbone has a template, except for `paper`."""
+    system_prompt: str | None = None
+    """native: the system message that traces are read after. By default the template's own, or none."""
+    enable_thinking: Literal["auto"] | bool | None = "auto"
+    """native: the chat template's switch of this name. auto is on for a trace that thinks, and off for
+    another. None leaves it to the template."""
+    reasoning_effort: str | None = None
+    """native: the chat template's setting of this name, such as low, medium or high."""
     context_tokens: Count = 8192
     """Most tokens read at once, where the backbone's window allows it."""
     carried_tokens: Count | None = None

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ssae.backbone.batch import Batch, States
+from ssae.backbone.chat_template import Chat
 from ssae.backbone.continuations import Continuations
 from ssae.backbone.head import Candidates, Scores
 from ssae.backbone.layout import SEPARATOR, TokenLayout, Window
@@ -62,6 +63,22 @@ def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "na
     return config.layout
 
 
+def _make_layout(config: ModelConfig, tokenizer: Any, window: int, reserved: int) -> TokenLayout:
+    switch = config.enable_thinking
+    chat = Chat(config.system_prompt, None if switch == "auto" else switch, config.reasoning_effort)
+    if chat != Chat():
+        if config.layout != "native" or not tokenizer.chat_template:
+            raise SSAEError(
+                "--system-prompt, --enable-thinking and --reasoning-effort apply only to the native layout "
+                "of a backbone that has a chat template."
+            )
+        chat.require_switches(tokenizer)
+    if config.layout != "native":
+        return TokenLayout(tokenizer, window, config.step_tokens, reserved, config.carried_tokens)
+    sizes = window, config.step_tokens, SEPARATOR_TOKENS, config.carried_tokens
+    return NativeLayout(tokenizer, *sizes, chat=chat, thinks_by_trace=switch == "auto")
+
+
 class Network(nn.Module, ABC):
     """An encoder and a decoder over a backbone. Each window keeps `reserved` positions for the code.
 
@@ -88,8 +105,7 @@ class Network(nn.Module, ABC):
         if self.layer > backbone.layers:
             raise SSAEError(f"--layer is {self.layer}, but {backbone.name} has {backbone.layers} layers.")
         window = min(config.context_tokens, backbone.window or config.context_tokens)
-        kind, reserved = (NativeLayout, SEPARATOR_TOKENS) if layout == "native" else (TokenLayout, reserved)
-        self.layout = kind(backbone.tokenizer, window, config.step_tokens, reserved, config.carried_tokens)
+        self.layout = _make_layout(self.config, backbone.tokenizer, window, reserved)
 
     def add_group(self, name: str, size: int) -> None:
         """Make the last `size` content features a group of their own."""
