@@ -81,6 +81,7 @@ SAMPLES_FORMAT = RecordFormat("ssae-samples")
 DIRECTIONS_FORMAT = RecordFormat("ssae-directions")
 SWEEP_FORMAT = RecordFormat("ssae-sweep")
 RUN_FORMAT = RecordFormat("ssae-run")
+MARK_FORMAT = RecordFormat("ssae-mark", indent=None)
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from ssae.files import file_digest
 RUN = "run.json"
 MODEL = "model"
 CODES = "codes"
+MARKS = "marks"
 METRICS = "metrics.jsonl"
 
 _FIGURES = {

@@ -18,12 +18,12 @@ from ssae.console import log
 from ssae.errors import SSAEError, first_line
 from ssae.files import PathLike, atomic, set_aside
 from ssae.records import MODEL_FORMAT
-from ssae.runs import CODES, METRICS, MODEL, RUN
+from ssae.runs import CODES, MARKS, METRICS, MODEL, RUN
 
 CONFIG = "config.json"
 CARD = "README.md"
 CHECKPOINTS = "checkpoints"
-_NOT_PARTS = (CODES, "voting", "replaced")
+_NOT_PARTS = (CODES, MARKS, "voting", "replaced")
 """These folders of a run name the model too, but they hold results on the run's data, or outdated ones."""
 
 
