@@ -21,7 +21,7 @@ from scale import sized
 from ssae import resampling
 from ssae.checking.checker.solution_probe import STEPS
 from ssae.checking.false_calculations import slips
-from ssae.checking.steps.readings import Reading, steps_with_text
+from ssae.checking.steps.readings import TraceReading, steps_with_text
 from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.verdicts import verdict_of
 from ssae.traces import question_hash
@@ -48,7 +48,7 @@ def verdict(trace: ssae.Trace) -> str:
     if not (steps := steps_with_text(trace)):
         return "unknown"
     codes = sparse.csr_array((len(steps), len(CHECKER.probe.feature_weights)))
-    blank = Reading(trace, steps, codes, [], [], np.zeros((len(steps), len(SIGNALS))))
+    blank = TraceReading(trace, steps, codes, [], [], np.zeros((len(steps), len(SIGNALS))))
     return verdict_of(trace, slips(trace), CHECKER.opinion(blank)).verdict
 
 

@@ -12,7 +12,7 @@ import tiny
 from ssae.checking.checker import regression
 from ssae.checking.checker.checker import require_checker
 from ssae.checking.probes.views import Views
-from ssae.checking.steps.readings import Reading, ReadSteps
+from ssae.checking.steps.readings import ReadSteps, TraceReading
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import question_fold
@@ -139,7 +139,7 @@ def test_a_step_read_in_parts_gets_one_row_and_an_empty_one_gets_none():
     model = tiny.model(step_tokens=8)
     trace = ssae.Trace("", "Why?", tuple(map(ssae.Step, ["She has 3 * 4 = 12 pens. " * 3, "", "So 12."])))
     inputs = Inputs.open([trace], model, Use())
-    (reading,) = map(Reading.of, inputs.encoded(logprobs=True))
+    (reading,) = map(TraceReading.of, inputs.encoded(logprobs=True))
     assert [model.layout.text(ids) for ids in reading.token_ids] == [step.text for step in trace.steps[::2]]
     sums = [logprobs.sum() for logprobs in reading.token_logprobs]
     np.testing.assert_allclose(sums, model.encode(trace, logprobs=True).logprobs[::2], atol=1e-4)

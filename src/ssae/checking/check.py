@@ -18,8 +18,8 @@ from ssae.checking.checker.concerns import Concern, all_concerns
 from ssae.checking.checker.first_errors import NONE, labelled_error, score_errors, suspect
 from ssae.checking.false_calculations import Slip, StepMoves, slips
 from ssae.checking.probes.probing import FirstErrors
-from ssae.checking.step_moves import ActReader, moves_in
-from ssae.checking.steps.readings import Reading, steps_with_text
+from ssae.checking.step_moves import StepMoveReader, moves_in
+from ssae.checking.steps.readings import TraceReading, steps_with_text
 from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
@@ -115,7 +115,7 @@ def _unscored(trace: Trace) -> Checked:
     return Checked(trace, (None,) * len(trace.steps), NONE, (CheckedStep((), (), ()),) * len(trace.steps))
 
 
-def _scored(reading: Reading, checker: Checker, explanation: Explanation | None) -> Checked:
+def _scored(reading: TraceReading, checker: Checker, explanation: Explanation | None) -> Checked:
     blank, probe = _unscored(reading.trace), checker.probe_for(reading.trace.question)
     scores, steps = list(blank.step_scores), list(blank.steps)
     logits = probe.logits(reading.codes, reading.signals)
@@ -148,17 +148,17 @@ def checked_trace(
     stored: StoredTrace,
     checker: Checker | None,
     explanation: Explanation | None = None,
-    acts: StepMoves | None = None,
+    step_moves: StepMoves | None = None,
 ) -> Checked:
     """Check one trace of `Inputs.encoded(logprobs=True)`; without a checker, only its calculations.
 
-    The explanation names the features. `acts` gives moves and marks where `stored` has none.
+    The explanation names the features. `step_moves` gives moves and marks where `stored` has none.
     """
     trace = stored.trace
-    found = slips(trace, lambda steps: moves_in(stored.rows) or (acts(steps) if acts else {}))
+    found = slips(trace, lambda steps: moves_in(stored.rows) or (step_moves(steps) if step_moves else {}))
     if checker is None or not steps_with_text(trace):
         return _with_verdict(_unscored(trace), found, None)
-    reading = Reading.of(stored)
+    reading = TraceReading.of(stored)
     # Slips have their own say in the verdict, and one that was corrected must not count a second time.
     without_slips = replace(reading, signals=reading.signals * ~np.isin(SIGNALS, _OF_SLIPS))
     return _with_verdict(_scored(reading, checker, explanation), found, checker.opinion(without_slips))
@@ -174,7 +174,7 @@ def _open(data: Data, model: SSAE | PathLike | None, probe: PathLike | None, use
 
 
 def _sparing(
-    inputs: Inputs, checker: Checker, labels: Explanation | None, step_moves: ActReader
+    inputs: Inputs, checker: Checker, labels: Explanation | None, step_moves: StepMoveReader
 ) -> Iterator[Checked]:
     """The backbone reads only the traces whose verdict can depend on it, and those with labelled steps."""
     spared, wanted = {}, []
@@ -206,7 +206,7 @@ def check_each(
     """As `check`, but yield each result as soon as it is ready."""
     (use,) = typed(settings, Use)
     inputs = _open(data, model, probe, use)
-    checker, step_moves = require_checker(inputs, probe), ActReader(inputs)
+    checker, step_moves = require_checker(inputs, probe), StepMoveReader(inputs)
     labels = inputs.explanation(explanation)
     if not score_unknown:
         return _sparing(inputs, checker, labels, step_moves)

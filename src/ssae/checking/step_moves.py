@@ -31,7 +31,7 @@ def moves_in(rows: pa.Table) -> dict[int, frozenset[str]]:
     return {number: frozenset([move, *marks]) for number, (move, marks) in enumerate(steps) if move}
 
 
-class ActReader:
+class StepMoveReader:
     """It takes them from the store that `inputs` came from, or else loads `think-small` when first asked."""
 
     def __init__(self, inputs: Inputs) -> None:

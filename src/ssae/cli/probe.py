@@ -11,7 +11,7 @@ from ssae.cli.printing import show_json, show_table, show_text
 from ssae.llm.llm_config import LLMConfig
 
 if TYPE_CHECKING:
-    from ssae.checking.probes.probing import Table
+    from ssae.checking.probes.probing import ProbeTable
 
 
 class Probe(AnalysisCommand):
@@ -37,7 +37,7 @@ def _in_plain_words(name: str) -> str:
     )
 
 
-def _show_table(table: "Table") -> None:
+def _show_table(table: "ProbeTable") -> None:
     rows = [
         {"input": row.input, "probe": row.probe}
         | {

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ssae.checking.checker import checker as checkers
 from ssae.checking.probes import probing as probings
 from ssae.checking.probes.probes_plot import probe_figure
-from ssae.checking.step_moves import ActReader
+from ssae.checking.step_moves import StepMoveReader
 from ssae.checking.voting import votes as votings
 from ssae.checking.voting.votes_plot import voting_figure
 from ssae.errors import SSAEError
@@ -63,7 +63,7 @@ class Results:
 
     def __init__(self, inputs: Inputs, explanation: Explanation, run: Run | None) -> None:
         self.inputs, self.store, self.run = inputs, inputs.store, run
-        self._given, self.acts = explanation, ActReader(inputs)
+        self._given, self.step_moves = explanation, StepMoveReader(inputs)
 
     @staticmethod
     def open(folder: PathLike, loading: Loading) -> "Results":

@@ -136,7 +136,9 @@ def _checked(results: Results, stored: StoredTrace) -> Checked | None:
     """None if the checker needs log-probabilities that `stored` lacks."""
     if results.checker and stored.token_logprobs is None:
         return None
-    return checked_trace(stored, results.checker, acts=partial(results.acts, stored.number, stored.trace))
+    return checked_trace(
+        stored, results.checker, step_moves=partial(results.step_moves, stored.number, stored.trace)
+    )
 
 
 def _verdict(checked: Checked | None) -> Shown:

@@ -19,7 +19,7 @@ import numpy as np
 from ssae.console import log, progress
 from ssae.device import release_memory
 from ssae.features.ablation import Queries, Search, Token
-from ssae.features.selection import Candidates
+from ssae.features.selection import SuggestedPatterns
 from ssae.sae.variants import Variant, VariantReader
 from ssae.store.explanations.patterns import ANY, END, START, Shape
 from ssae.store.explanations.record import Feature
@@ -38,14 +38,14 @@ _QUESTION_TOKENS = 64
 """A guess at a question's length, since the store does not hold its tokens."""
 
 
-class _Job(NamedTuple):
+class _Search(NamedTuple):
     row: int
     feature: int
 
 
 @dataclass
 class _Progress:
-    candidates: Candidates
+    candidates: SuggestedPatterns
     tried: list[int] = field(default_factory=list)
     in_vain: int = 0
     widened: set[Shape] = field(default_factory=set)
@@ -65,7 +65,7 @@ class Miner:
     ) -> None:
         self._inputs, self._steps, self._threshold, self._journal = inputs, steps, threshold, journal
         live = [number for number in searched if steps.maxima[number]]
-        self._features = {number: _Progress(Candidates(steps, number, threshold)) for number in live}
+        self._features = {number: _Progress(SuggestedPatterns(steps, number, threshold)) for number in live}
         tokens_before = np.cumsum(np.diff(steps.index.starts))
         first_rows = np.arange(len(steps)) - steps.numbers
         self._costs = tokens_before - steps.index.starts[first_rows] + _QUESTION_TOKENS
@@ -142,7 +142,7 @@ class Miner:
         count = max(_TOP_EXAMPLES, int(_TOP_SHARE * len(left)))
         return rows[left[np.argsort(-activations[left], kind="stable")[:count]]]
 
-    def _round(self, number: int) -> list[_Job]:
+    def _round(self, number: int) -> list[_Search]:
         """Choose an example for each feature, favouring traces that other features want or have paid for."""
         release_memory()
         due = (feature for feature, state in self._features.items() if len(state.tried) <= number)
@@ -157,10 +157,10 @@ class Miner:
             costs = np.maximum(self._costs[rows] - paid[traces[rows]], 0) / wanted[traces[rows]]
             row = int(rows[costs.argmin()])  # Among equals, the strongest.
             paid[traces[row]] = max(paid[traces[row]], self._costs[row])
-            jobs.append(_Job(row, feature))
+            jobs.append(_Search(row, feature))
         return jobs
 
-    def _groups(self, jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
+    def _groups(self, jobs: Sequence[_Search]) -> Iterator[list[_Search]]:
         """The jobs of a few traces at a time, the busiest traces first."""
         by_trace = defaultdict(list)
         for job in jobs:
@@ -176,7 +176,7 @@ class Miner:
             yield group
 
     def _start(
-        self, job: _Job, parts: Sequence[tuple[np.ndarray, np.ndarray, int]]
+        self, job: _Search, parts: Sequence[tuple[np.ndarray, np.ndarray, int]]
     ) -> tuple[np.ndarray, Queries]:
         """A job's context and search. Of a step that is read in parts, the part with the trigger is taken."""
         rows, activations, triggers = self._steps.firings(job.feature)
@@ -204,7 +204,7 @@ class Miner:
                 ]
         return found
 
-    def _search(self, jobs: Sequence[_Job]) -> list[set[Shape]]:
+    def _search(self, jobs: Sequence[_Search]) -> list[set[Shape]]:
         """Run the jobs' searches side by side, with one pass of the model for a query of each."""
         parts = self._parts({job.row for job in jobs})
         started = {

@@ -55,7 +55,7 @@ def _choose(matched: Mapping[Shape, int], on: int, given: int = 0) -> list[Shape
     return sorted(chosen, key=lambda shape: -(matched[shape] & on).bit_count())
 
 
-class Candidates:
+class SuggestedPatterns:
     """The patterns that searches have suggested for one feature, and the best of them so far."""
 
     def __init__(self, steps: Steps, feature: int, threshold: float) -> None:

@@ -91,7 +91,7 @@ class TraceReader:
             yield trace
 
     def _read(self, data: OpenData) -> Iterator[Trace]:
-        reading = _Reading(data, self.options, self._answers)
+        reading = _DataPass(data, self.options, self._answers)
         self.summary = reading.summary
         with closing(reading.traces()) as traces:
             yield from islice(traces, self.options.limit)
@@ -132,7 +132,7 @@ def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> T
     return replace(trace, answer=answer)
 
 
-class _Reading:
+class _DataPass:
     """One reading of the data."""
 
     def __init__(self, data: OpenData, options: ReadOptions, answers: bool) -> None:

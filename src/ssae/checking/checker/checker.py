@@ -19,7 +19,7 @@ from ssae.checking.checker.solution_probe import (
     with_steps,
 )
 from ssae.checking.probes.probing import FOLDER
-from ssae.checking.steps.readings import Reading
+from ssae.checking.steps.readings import TraceReading
 from ssae.checking.steps.signals import SIGNALS
 from ssae.errors import SSAEError
 from ssae.files import PathLike
@@ -119,7 +119,7 @@ class Checker(StoredRecord):
         """How `trace` is unlike those that the checker learned from, if it is. It needs no model."""
         return self.familiarity.difference(trace) if self.familiarity else None
 
-    def opinion(self, reading: Reading) -> Opinion:
+    def opinion(self, reading: TraceReading) -> Opinion:
         """It leaves false calculations aside, since they have their own say in a verdict."""
         trace, probe = reading.trace, self.probe_for(reading.trace.question)
         likeliest = suspect(logits := probe.logits(reading.codes, reading.signals))

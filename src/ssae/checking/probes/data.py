@@ -9,7 +9,7 @@ import numpy as np
 
 from ssae.checking.probes.corruptions import corruptions, is_sound
 from ssae.checking.probes.probe_config import ProbeConfig
-from ssae.checking.steps.readings import Reading, read_chosen, steps_with_text
+from ssae.checking.steps.readings import TraceReading, read_chosen, steps_with_text
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.store.inputs import Inputs
@@ -26,7 +26,7 @@ class ProbeData:
     may_train: bool
     is_scored: bool
 
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[TraceReading]:
         if not self.traces:
             return []
         return list(read_chosen(self.inputs, self.traces.values(), np.array(list(self.traces))))

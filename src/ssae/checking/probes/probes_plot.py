@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from ssae.checking.probes.probing import LOWER_IS_BETTER, Table
+from ssae.checking.probes.probing import LOWER_IS_BETTER, ProbeTable
 from ssae.figures import make_logarithmic
 
 
-def probe_figure(tables: Sequence[Table]) -> Figure:
+def probe_figure(tables: Sequence[ProbeTable]) -> Figure:
     """Figure 1: a panel for each target, with each input's figure and its interval."""
     columns = max(min(len(tables), 2), 1)
     figure = Figure((5.2 * columns, 3.3 * max(-(-len(tables) // columns), 1)), layout="constrained")

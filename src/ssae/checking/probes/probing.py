@@ -24,7 +24,7 @@ class ProbeRow:
 
 
 @dataclass(frozen=True)
-class Table:
+class ProbeTable:
     """One target under one source of labels, probed from each input."""
 
     target: str
@@ -104,7 +104,7 @@ class Probing(ModelRecord):
     settings: dict[str, Any]
     ssae_version: str
     scored_on: str
-    tables: tuple[Table, ...]
+    tables: tuple[ProbeTable, ...]
     checker_labels: str | None
     checkers: tuple[CheckerScore, ...]
     """The checker's baselines, and last the checker that was saved."""

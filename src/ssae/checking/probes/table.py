@@ -7,7 +7,7 @@ import torch
 
 from ssae.checking.probes import fitting as probes
 from ssae.checking.probes.probe_config import ProbeConfig
-from ssae.checking.probes.probing import LOWER_IS_BETTER, ProbeRow, Table
+from ssae.checking.probes.probing import LOWER_IS_BETTER, ProbeRow, ProbeTable
 from ssae.checking.probes.splits import Partition, Split
 from ssae.checking.probes.targets import Amount, ProbeTarget, ProbeTask
 from ssae.checking.probes.views import Views
@@ -50,7 +50,7 @@ def _predictions(
 
 def probe_target(
     target: ProbeTarget, partition: Partition, views: Views, config: ProbeConfig, device: torch.device
-) -> Table | None:
+) -> ProbeTable | None:
     """Probe one target from every input. If its labels are too few, warn and return None."""
     splits = list(partition.splits(~np.isnan(target.values)))
     rows = np.concatenate([split.scored for split in splits]) if splits else np.empty(0, int)
@@ -72,4 +72,6 @@ def probe_target(
         )
         lead = estimate(sign * (code[target.headline] - figures[target.headline])) if code else None
         found.append(ProbeRow(name, kind, {key: estimate(values) for key, values in figures.items()}, lead))
-    return Table(target.name, target.labels, len(rows), len(set(questions)), target.headline, tuple(found))
+    return ProbeTable(
+        target.name, target.labels, len(rows), len(set(questions)), target.headline, tuple(found)
+    )

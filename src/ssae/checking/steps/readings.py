@@ -26,7 +26,7 @@ def steps_with_text(trace: Trace) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TraceReading:
     """A trace that has steps with text. Each array and list has an entry for each of those."""
 
     trace: Trace
@@ -38,7 +38,7 @@ class Reading:
     """[steps, SIGNALS]."""
 
     @staticmethod
-    def of(stored: StoredTrace) -> "Reading":
+    def of(stored: StoredTrace) -> "TraceReading":
         trace, ids, logprobs = stored.trace, stored.token_ids, stored.token_logprobs
         assert ids is not None and logprobs is not None and stored.question_tokens is not None
         texts = [step.text for step in trace.steps]
@@ -50,20 +50,22 @@ class Reading:
         ]
         kept = steps_with_text(trace)
         ids, logprobs = [ids[number] for number in kept], [logprobs[number] for number in kept]
-        return Reading(trace, kept, stored.codes[kept], ids, logprobs, np.hstack(kinds)[kept])
+        return TraceReading(trace, kept, stored.codes[kept], ids, logprobs, np.hstack(kinds)[kept])
 
 
-def read_chosen(inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | None) -> Iterator[Reading]:
+def read_chosen(
+    inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | None
+) -> Iterator[TraceReading]:
     """Read some `traces` of `inputs`. A store looks up their `numbers`, and gives them in its own order."""
     if numbers is not None and inputs.is_stored:
-        return map(Reading.of, inputs.encoded(numbers.tolist(), logprobs=True))
-    return map(Reading.of, inputs.of(traces).encoded(logprobs=True))
+        return map(TraceReading.of, inputs.encoded(numbers.tolist(), logprobs=True))
+    return map(TraceReading.of, inputs.of(traces).encoded(logprobs=True))
 
 
 class ReadSteps:
     """The steps of many readings, end to end. A row is a step with text."""
 
-    def __init__(self, readings: Iterable[Reading]) -> None:
+    def __init__(self, readings: Iterable[TraceReading]) -> None:
         self.readings = list(readings)
         self.counts = np.array([len(reading.token_ids) for reading in self.readings])
         self.places = [(r.trace, number) for r in self.readings for number in r.step_numbers]

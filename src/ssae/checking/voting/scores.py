@@ -11,7 +11,7 @@ from scipy import special
 from ssae.checking.checker.checker import Checker, require_checker
 from ssae.checking.checker.concerns import concerns_of
 from ssae.checking.checker.solution_probe import SolutionProbe, inputs_of, with_steps
-from ssae.checking.steps.readings import Reading, read_chosen
+from ssae.checking.steps.readings import TraceReading, read_chosen
 from ssae.checking.voting.ballots import Ballots
 from ssae.checking.voting.vote_config import Aggregate, OfSteps
 from ssae.console import progress
@@ -42,7 +42,7 @@ def _of_solution(trace: Trace, checker: Checker, logits: np.ndarray | None) -> d
     return in_full | {"concerns": _log_weight(solutions.by_text, inputs)}
 
 
-def _scores(reading: Reading, checker: Checker) -> dict[str, float]:
+def _scores(reading: TraceReading, checker: Checker) -> dict[str, float]:
     logits = checker.probe_for(reading.trace.question).logits(reading.codes, reading.signals)
     logs, tokens = special.log_expit(logits), np.concatenate(reading.token_logprobs)
     return _of_solution(reading.trace, checker, logits) | {

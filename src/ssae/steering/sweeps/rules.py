@@ -81,7 +81,7 @@ class _Text:
 
 
 @dataclass(frozen=True)
-class _Step(_Text):
+class _StepInTrace(_Text):
     """A step, with how it stands to the question and the steps before it."""
 
     is_copy: bool
@@ -93,7 +93,7 @@ class _Step(_Text):
     """Whether it works from an earlier result to a number of the question, which also happens by chance."""
 
 
-def _in_context(question: _Text, texts: Sequence[str]) -> Iterator[_Step]:
+def _in_context(question: _Text, texts: Sequence[str]) -> Iterator[_StepInTrace]:
     said: set[str] = set()
     words, givens, results = set(question.words), set(question.numbers), set[Fraction]()
     calculations: list[set[Fraction]] = []
@@ -107,13 +107,15 @@ def _in_context(question: _Text, texts: Sequence[str]) -> Iterator[_Step]:
             reworks = is_again or (result in results and result not in operands)
             substitutes = result in givens and not results.isdisjoint(operands)
             calculations.append(numbers)
-        yield _Step(step.text, key in said, len(step.words - words), bool(new_numbers), reworks, substitutes)
+        yield _StepInTrace(
+            step.text, key in said, len(step.words - words), bool(new_numbers), reworks, substitutes
+        )
         said.add(key)
         words |= step.words
         results |= new_numbers
 
 
-def _checks(steps: Sequence[_Step]) -> set[int]:
+def _checks(steps: Sequence[_StepInTrace]) -> set[int]:
     """The steps of checks. A check is work that is done again, after an announcement or before a verdict."""
     found: set[int] = set()
     first, last_sign = None, 0
@@ -134,7 +136,7 @@ def _checks(steps: Sequence[_Step]) -> set[int]:
     return found
 
 
-def _move(step: _Step, question: _Text, is_checking: bool) -> str | None:
+def _move(step: _StepInTrace, question: _Text, is_checking: bool) -> str | None:
     if marked_answer(step.text) or step.has(_HEADS_ANSWER):
         return "answer"
     if step.has(_OPENS_CHECK) or step.has(_VERDICT):

@@ -40,7 +40,7 @@ def is_worked(value: Any) -> bool:
     return words >= 6 or is_sentence or has_lines or bool(_WORKING.search(text)) or is_code(text)
 
 
-class Columns:
+class FilledFields:
     """The filled values of each field in a file's first rows."""
 
     def __init__(self, records: list[Record]) -> None:

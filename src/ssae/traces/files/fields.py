@@ -10,7 +10,7 @@ from ssae.traces.answers.choices import first_index, listed_options
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.files import names
 from ssae.traces.files.chat import has_reply, is_chat, is_content, messages_of, roles_in, unwrapped
-from ssae.traces.files.columns import Columns, is_bare, is_worked
+from ssae.traces.files.columns import FilledFields, is_bare, is_worked
 from ssae.traces.files.given_steps import SHEPHERD_TAG, is_verdict
 from ssae.traces.files.rows import Record
 from ssae.traces.options import NO_FIELD, ReadOptions
@@ -109,7 +109,7 @@ class Layout:
 
 def recognise(records: list[Record], options: ReadOptions) -> Layout:
     """The layout of a file that starts with `records`."""
-    columns = Columns(records)
+    columns = FilledFields(records)
     layout = _published_layout(columns, options) or _general_layout(columns, options)
     if options.gold_field:
         gold = columns.named(options.gold_field, "--gold-field")
@@ -128,7 +128,7 @@ def recognise(records: list[Record], options: ReadOptions) -> Layout:
     return replace(layout, closes_thinking=closes, unread=_unread(columns, layout, options))
 
 
-def _with_options(columns: Columns, layout: Layout, options: ReadOptions) -> Layout:
+def _with_options(columns: FilledFields, layout: Layout, options: ReadOptions) -> Layout:
     listed = [name for name in columns.matching(names.OPTIONS, listed_options) if name != layout.solution]
     lettered = [name for name in "ABCDEFGHIJ" if name in columns.names and name != layout.solution]
     layout = replace(layout, options=tuple(listed[:1] or (lettered if lettered[:2] == ["A", "B"] else ())))
@@ -145,7 +145,7 @@ def _with_options(columns: Columns, layout: Layout, options: ReadOptions) -> Lay
     return replace(layout, first_index=first_index(golds, [layout.options_of(row) for row in rows]))
 
 
-def _unread(columns: Columns, layout: Layout, options: ReadOptions) -> tuple[str, ...]:
+def _unread(columns: FilledFields, layout: Layout, options: ReadOptions) -> tuple[str, ...]:
     if not layout.solution or NO_FIELD in (options.thinking_field, options.gold_field):
         return ()
     read = (*layout.question, layout.solution, layout.thinking, layout.whole, layout.labels, layout.gold)
@@ -162,7 +162,7 @@ def _unread(columns: Columns, layout: Layout, options: ReadOptions) -> tuple[str
     return tuple(name for name in others if any(is_unread(record, name) for record in columns.records))
 
 
-def _published_layout(columns: Columns, options: ReadOptions) -> Layout | None:
+def _published_layout(columns: FilledFields, options: ReadOptions) -> Layout | None:
     if options.question_field or options.solution_field or options.steps_field:
         return None
     if columns.values("question.problem") and columns.values("label.steps"):
@@ -175,7 +175,7 @@ def _published_layout(columns: Columns, options: ReadOptions) -> Layout | None:
     return None
 
 
-def _general_layout(columns: Columns, options: ReadOptions) -> Layout:
+def _general_layout(columns: FilledFields, options: ReadOptions) -> Layout:
     question = _question(columns, options)
     kind, solution = _solution(columns, options, question)
     layout = Layout(question, kind, solution)
@@ -208,7 +208,7 @@ def _is_thought(value: Any) -> bool:
     return _is_text(value) and (is_worked(value) or not re.fullmatch(r"[A-Za-z]+|[\d.]+", value))
 
 
-def _thinking(columns: Columns, layout: Layout, options: ReadOptions) -> str | None:
+def _thinking(columns: FilledFields, layout: Layout, options: ReadOptions) -> str | None:
     if options.thinking_field:
         return columns.named(options.thinking_field, "--thinking-field")
     solution = layout.solution or ""
@@ -243,7 +243,7 @@ def _is_question(value: Any) -> bool:
     return _is_text(value) or is_chat(value) or is_content(value)
 
 
-def _question(columns: Columns, options: ReadOptions) -> tuple[str, ...]:
+def _question(columns: FilledFields, options: ReadOptions) -> tuple[str, ...]:
     if options.question_field and (named := columns.named(options.question_field, "--question-field")):
         return (named,)
     taken = {names.plain(name) for name in (options.solution_field, options.steps_field) if name}
@@ -272,7 +272,7 @@ def _is_pool(value: Any) -> bool:
     return len(value) > 1 and all(isinstance(item, str) and marked_answer(item) for item in value[:8])
 
 
-def _kind_of(columns: Columns, name: str) -> Kind:
+def _kind_of(columns: FilledFields, name: str) -> Kind:
     """What a field holds that is known to be the solution."""
     is_reference = name in columns.matching(names.REFERENCE)
     if columns.mostly(name, _is_list):
@@ -291,7 +291,7 @@ def _kind_of(columns: Columns, name: str) -> Kind:
 
 
 def _solution(
-    columns: Columns, options: ReadOptions, question: tuple[str, ...]
+    columns: FilledFields, options: ReadOptions, question: tuple[str, ...]
 ) -> tuple[Kind | None, str | None]:
     if options.steps_field:
         name = columns.named(options.steps_field, "--steps-field")
@@ -344,7 +344,7 @@ def _nested_reply(record: Record, outer: list[str]) -> str | None:
     return None
 
 
-def _is_run(columns: Columns, chat: str, replies: list[str]) -> bool:
+def _is_run(columns: FilledFields, chat: str, replies: list[str]) -> bool:
     """Whether a chat holds more of the model's work than the fields beside it that hold its last reply."""
 
     def has_turns(value: Any) -> bool:
@@ -368,7 +368,7 @@ def _is_generated(value: Any) -> bool:
     )
 
 
-def _likeliest(columns: Columns, free: list[str]) -> str | None:
+def _likeliest(columns: FilledFields, free: list[str]) -> str | None:
     """Given steps come first, then samples, then a model's response, then a reference solution."""
 
     def among(group: Iterable[str], test: Callable[[Any], object] = lambda value: True) -> list[str]:
@@ -414,7 +414,7 @@ def _likeliest(columns: Columns, free: list[str]) -> str | None:
     )
 
 
-def _labels(columns: Columns, options: ReadOptions) -> str | None:
+def _labels(columns: FilledFields, options: ReadOptions) -> str | None:
     if options.labels_field:
         return columns.named(options.labels_field, "--labels-field")
 
@@ -426,7 +426,7 @@ def _labels(columns: Columns, options: ReadOptions) -> str | None:
     return columns.first(names.LABELS, is_labels)
 
 
-def _labels_are_gold(columns: Columns, label: str, solution: str | None) -> bool:
+def _labels_are_gold(columns: FilledFields, label: str, solution: str | None) -> bool:
     """Whether `label` holds gold answers, as in RL frameworks, and not verdicts or the names of classes."""
     values = columns.values(label)
     if all(map(is_verdict, values)) or any(isinstance(value, list) for value in values):
@@ -441,7 +441,7 @@ def _labels_are_gold(columns: Columns, label: str, solution: str | None) -> bool
     )
 
 
-def _gold(columns: Columns, layout: Layout) -> tuple[str | None, bool]:
+def _gold(columns: FilledFields, layout: Layout) -> tuple[str | None, bool]:
     """The field with the gold answer, and whether it is a worked solution that ends in it."""
     used = (*layout.question, layout.solution, layout.thinking)
 

@@ -81,7 +81,7 @@ class _InPlace:
         return block
 
 
-class _Cursor(io.RawIOBase):
+class _FileCursor(io.RawIOBase):
     """One reader's position in a held file."""
 
     def __init__(self, held: _Copy | _InPlace) -> None:
@@ -133,7 +133,7 @@ def _state(path: Path) -> tuple[int, int] | None:
 
 
 def _opened(held: _Copy | _InPlace) -> io.BufferedReader:
-    return io.BufferedReader(_Cursor(held))
+    return io.BufferedReader(_FileCursor(held))
 
 
 def _held(path: Path, copied: bool, is_alone: bool) -> File:

@@ -20,7 +20,7 @@ _FIRST_STATEMENT = re.compile(
 _HEADING = re.compile(r"\s*+##")
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """A stretch of prose or of code. The fences around code lie in no block."""
 
     start: int
@@ -36,12 +36,12 @@ def is_code(text: str) -> bool:
     return bool(_FIRST_STATEMENT.match(text) and not _HEADING.match(text) and _DECLARATION.search(text))
 
 
-def blocks(text: str) -> Iterator[Block]:
+def blocks(text: str) -> Iterator[TextBlock]:
     """`text` cut at its code fences; without any, it is all code or all prose."""
     start, opened = 0, None
     for fence in _FENCE.finditer(text) if "```" in text or "~~~" in text else ():
         if opened and (fence[2] or not fence[1].startswith(opened[1])):
             continue
-        yield Block(start, fence.start(), opened is not None and opened[2].lower() not in _PROSE_FENCES)
+        yield TextBlock(start, fence.start(), opened is not None and opened[2].lower() not in _PROSE_FENCES)
         start, opened = fence.end(), None if opened else fence
-    yield Block(start, len(text), opened is not None or (start == 0 and is_code(text)))
+    yield TextBlock(start, len(text), opened is not None or (start == 0 and is_code(text)))

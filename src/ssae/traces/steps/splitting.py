@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from ssae.errors import SSAEError
 from ssae.traces.steps.boundaries import Prose
 from ssae.traces.steps.markup import RULE, answer_lines, regions, without_markup
-from ssae.traces.steps.source_code import Block, blocks
+from ssae.traces.steps.source_code import TextBlock, blocks
 from ssae.traces.trace import Step
 
 SplitMode = Literal["auto", "line", "paragraph", "sentence", "code"]
@@ -43,7 +43,7 @@ def split_steps(text: str, by: SplitMode = "auto", separator: str | None = None)
 def _steps(text: str, by: SplitMode, separator: str | None) -> Iterator[Step]:
     for region in regions(text):
         inside = text[region.start : region.end]
-        for block in [Block(0, len(inside), code=False)] if separator else blocks(inside):
+        for block in [TextBlock(0, len(inside), code=False)] if separator else blocks(inside):
             part, offset = inside[block.start : block.end], region.start + block.start
             if block.code or (by == "code" and not separator):
                 pieces = _code_pieces(part, _PARAGRAPH if by == "paragraph" else _LINE)
