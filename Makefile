@@ -7,7 +7,7 @@ BIN := .venv/bin
 endif
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install reference
 
 demo: $(INSTALLED)
 	$(BIN)/ssae run word-problems --limit 300 -o runs/demo --init math-small \
@@ -22,6 +22,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+reference: $(INSTALLED)
+	$(BIN)/python tools/reference.py
 
 install: $(INSTALLED)
 

@@ -13,13 +13,14 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from ssae import bundled
+from ssae import bundled, keywords
 from ssae._version import __version__
 from ssae.backbone.pretrained import Loaded
+from ssae.backbone.runtime import Runtime
 from ssae.checking.checker import checker as checkers
 from ssae.checking.checker.checker import find_checker
 from ssae.checking.probe import probe_into
@@ -47,17 +48,19 @@ from ssae.sae.checkpoint import SavedModel
 from ssae.sae.model import SSAE
 from ssae.sae.move_record import find_head
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data, StoredTraces, open_traces
 from ssae.store.explanations import record as explanations
 from ssae.store.explanations.record import Explanation, Summary, explanation_of
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS, StoreInfo, read_info
-from ssae.traces import Trace
+from ssae.traces import ReadOptions, Trace
 from ssae.training import evaluation as evaluations
 from ssae.training.evaluation import Evaluation, measure
 from ssae.training.folder import INPUTS
 from ssae.training.settings import given_settings
 from ssae.training.train import train
+from ssae.training.training_config import ModelSettings, TrainConfig
 from ssae.validation import checked, flag, setting_names, typed
 
 _LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
@@ -81,6 +84,7 @@ class RunSummary:
     explanation: Summary
 
 
+@takes(ModelSettings, TrainConfig, ReadOptions, Runtime)
 def run(
     data: Data,
     out: PathLike,
@@ -92,7 +96,7 @@ def run(
     evaluate: bool = False,
     explain_minutes: float | None = None,
     probe_steps: int | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.TrainKeywords]",
 ) -> RunSummary | None:
     """Train, encode, evaluate, explain, probe, vote, and write `out`/report.html.
 

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 from scipy import sparse
 
-from ssae import bundled
+from ssae import bundled, keywords
 from ssae._version import __version__
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
 from ssae.analysis.trace_table import TraceTable, tabulate
@@ -18,6 +18,7 @@ from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.events import Events, Kind
 from ssae.store.explanations.label_checks import check_label
@@ -92,6 +93,7 @@ class _Side(NamedTuple):
         return TraceSet(self.name, len(traces.numbers), steps, len(set(traces.keys)), cut_off)
 
 
+@takes(Use)
 def compare(
     data: Data,
     model: "SSAE | PathLike | None" = None,
@@ -103,7 +105,7 @@ def compare(
     explanation: Explanation | PathLike | None = None,
     where: Where = (),
     thinking_only: bool = False,
-    **settings: Any,
+    **settings: "Unpack[keywords.UseKeywords]",
 ) -> Comparison:
     """Find the moves, marks and features that occur more often in one set of traces than in another.
 

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from ssae import bundled, notebook
+from ssae import bundled, keywords, notebook
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.events import Events, probabilities
 from ssae.store.filters import Where, conditions_of, selected
@@ -238,6 +239,7 @@ def _described(traces: Selection, matches: np.ndarray, neighbours: int) -> tuple
     return tuple(found[rank] for rank in range(len(matches)))
 
 
+@takes(Use)
 def find(
     data: Data,
     model: "SSAE | PathLike | None" = None,
@@ -251,7 +253,7 @@ def find(
     top: int | None = None,
     order: Order = "strongest",
     neighbours: int = 1,
-    **settings: Any,
+    **settings: "Unpack[keywords.UseKeywords]",
 ) -> Found:
     """Find the steps that meet all that is given of `move`, `mark` and `feature`, or that are `like` a text.
 

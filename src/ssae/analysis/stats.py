@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from scipy import sparse
 
-from ssae import resampling
+from ssae import keywords, resampling
 from ssae._version import __version__
 from ssae.analysis.stats_tables import (
     AnswerTiming,
@@ -26,6 +26,7 @@ from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.resampling import Estimate
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.filters import Where, conditions_of, selected, selected_fields
 from ssae.store.move_inputs import open_moves
@@ -211,6 +212,7 @@ def statistics_of(table: TraceTable, by: str | Sequence[str] | None = None) -> S
     )
 
 
+@takes(Use)
 def stats(
     data: Data,
     model: "SSAE | PathLike | None" = None,
@@ -218,7 +220,7 @@ def stats(
     by: str | Sequence[str] | None = None,
     where: Where = (),
     plot: PathLike | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.UseKeywords]",
 ) -> Statistics:
     """Count each move and mark, where it falls and what follows it, and the thinking after the answer.
 

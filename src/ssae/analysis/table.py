@@ -3,17 +3,19 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ssae import keywords
 from ssae.analysis.tallies import tally
 from ssae.analysis.trace_table import TraceTable
 from ssae.errors import SSAEError
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.move_inputs import open_moves
@@ -101,6 +103,7 @@ def as_csv(frame: "pd.DataFrame", line_end: str = "\r\n") -> str:
     return inert.rename(columns=_inert).to_csv(index=False, lineterminator=line_end)
 
 
+@takes(Use)
 def table(
     data: Data,
     model: "SSAE | PathLike | None" = None,
@@ -108,7 +111,7 @@ def table(
     out: PathLike | None = None,
     where: Where = (),
     thinking_only: bool = False,
-    **settings: Any,
+    **settings: "Unpack[keywords.UseKeywords]",
 ) -> "pd.DataFrame":
     """A row for each trace that has steps: its fields, its lengths, and the share of each move and mark.
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from scipy import special
 
-from ssae import bundled
+from ssae import bundled, keywords
 from ssae.checking.checker.checker import Checker, Opinion, find_checker, require_checker
 from ssae.checking.checker.concerns import Concern, all_concerns
 from ssae.checking.checker.first_errors import NONE, labelled_error, score_errors, suspect
@@ -25,6 +25,7 @@ from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
 from ssae.files import PathLike
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.explanations.record import Explanation
 from ssae.store.inputs import Inputs
@@ -201,7 +202,7 @@ def check_each(
     probe: PathLike | None = None,
     explanation: Explanation | PathLike | None = None,
     score_unknown: bool = True,
-    **settings: Any,
+    **settings: Unpack[keywords.UseKeywords],
 ) -> Iterator[Checked]:
     """As `check`, but yield each result as soon as it is ready."""
     (use,) = typed(settings, Use)
@@ -216,6 +217,7 @@ def check_each(
     )
 
 
+@takes(Use)
 def check(
     data: Data,
     model: SSAE | PathLike | None = None,
@@ -223,7 +225,7 @@ def check(
     probe: PathLike | None = None,
     explanation: Explanation | PathLike | None = None,
     score_unknown: bool = True,
-    **settings: Any,
+    **settings: Unpack[keywords.UseKeywords],
 ) -> list[Checked]:
     """Give each trace a verdict with its reasons, score each step, and find the first wrong one.
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import torch
 
+from ssae import keywords
 from ssae._version import __version__
 from ssae.checking.checker import checker as checkers
 from ssae.checking.checker.checker_training import Trained, train_checker
@@ -29,6 +30,7 @@ from ssae.files import PathLike, digest, exclusive, require_free, set_aside
 from ssae.llm import LLM, LLMConfig, optional_llm
 from ssae.sae.model import SSAE
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS
@@ -37,6 +39,7 @@ from ssae.validation import typed
 _FIGURE = "probes.svg"
 
 
+@takes(Use, ProbeConfig, LLMConfig)
 def probe(
     data: Data,
     model: SSAE | PathLike | None = None,
@@ -44,7 +47,7 @@ def probe(
     *,
     test: Data | None = None,
     also_train: Data | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.ProbeKeywords]",
 ) -> Probing:
     """Probe the codes beside their baselines, and train the checker that `check` and `vote` use.
 

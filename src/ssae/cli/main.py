@@ -1,6 +1,5 @@
 """The `ssae` command: picks a subcommand, and turns bad input into one message."""
 
-import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from ssae.cli.output import standard_output
 from ssae.console import StandardError, log, printable
 from ssae.errors import SSAEError, first_line, is_out_of_memory
 
-# The command `steps` is the class `Steps` and the function `main` in the module `ssae.cli.steps`.
 COMMANDS = {
     "run": "Run every stage, ending in a report",
     "steps": "Show how data is read and split into steps",
@@ -51,12 +49,12 @@ def _keep_few_kernels() -> None:
 
 def _dispatch(name: str = "--help", *args: str) -> None:
     if name in COMMANDS:
-        from ssae.cli.parsing import parse
+        from ssae.cli.parsing import load, parse
 
         if name in _READ_ONCE:
             _keep_few_kernels()
-        module = importlib.import_module(f"ssae.cli.{name.replace('-', '_')}")
-        module.main(*parse(getattr(module, name.title().replace("-", "")), name, list(args)))
+        kind, run = load(name)
+        run(*parse(kind, name, list(args)))
     elif name in ("-h", "--help", "--help-all"):
         rows = "\n".join(f"  {command:<11}{purpose}" for command, purpose in COMMANDS.items())
         print(f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` shows an example and options.")

@@ -1,6 +1,9 @@
 """From a command line to a command, and to the keywords of the Python function behind it."""
 
+import importlib
+from collections.abc import Callable
 from dataclasses import is_dataclass
+from typing import Any, get_type_hints
 
 import tyro
 
@@ -8,6 +11,12 @@ from ssae.cli.command import Command, Settings
 from ssae.cli.help import show_short_help
 from ssae.errors import SSAEError
 from ssae.validation import flag
+
+
+def load(name: str) -> tuple[type[Command], Callable[[Any, Settings], None]]:
+    """The command `steps` is the function `main` in `ssae.cli.steps`, and the class that it takes."""
+    module = importlib.import_module(f"ssae.cli.{name.replace('-', '_')}")
+    return get_type_hints(module.main)["command"], module.main
 
 
 def _named(args: list[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """`report`: the explorer as a file that needs no network."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from matplotlib.figure import Figure
 
+from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.explorer.contents import contents
@@ -16,6 +17,7 @@ from ssae.explorer.traces import encoded, listed, reconstructions, sample, shown
 from ssae.figures import require_figure_file, save_figure
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.settings import Loading
+from ssae.signatures import takes
 from ssae.validation import typed
 
 REPORT = "report.html"
@@ -83,7 +85,10 @@ def write_report(results: Results, path: Path, config: ReportConfig) -> None:
         save_figure(figure, file)
 
 
-def report(folder: PathLike, out: PathLike | None = None, **settings: Any) -> Path:
+@takes(ReportConfig, Loading)
+def report(
+    folder: PathLike, out: PathLike | None = None, **settings: "Unpack[keywords.ReportKeywords]"
+) -> Path:
     """Write the explorer as one HTML file, and return its path.
 
     Args:

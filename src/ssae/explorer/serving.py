@@ -5,8 +5,9 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Unpack
 
+from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError, missing_extra
 from ssae.explorer.contents import contents
@@ -17,6 +18,7 @@ from ssae.explorer.results import Results
 from ssae.explorer.traces import listed, sample, shown_trace
 from ssae.files import PathLike
 from ssae.settings import Loading
+from ssae.signatures import takes
 from ssae.validation import typed
 
 
@@ -65,7 +67,8 @@ def _interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
 
 
-def serve(folder: PathLike, **settings: Any) -> None:
+@takes(ServeConfig, Loading)
+def serve(folder: PathLike, **settings: "Unpack[keywords.ServeKeywords]") -> None:
     """Serve the explorer on the loopback interface until interrupted.
 
     Args:

@@ -4,10 +4,11 @@ import hashlib
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from ssae import keywords
 from ssae._version import __version__
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -28,6 +29,7 @@ from ssae.runs import CODES
 from ssae.sae.model import SSAE
 from ssae.sae.token_sae import token_codes, train_token_sae
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.explanations.record import FOLDER, RECORD, Explanation, Feature, Naming, Summary, TagScore
 from ssae.store.explanations.steps import Steps
@@ -40,13 +42,14 @@ _INPUTS = "explaining.json"
 _SEARCH_VERSION = 1
 
 
+@takes(Use, ExplainConfig, LLMConfig)
 def explain(
     data: Data,
     model: SSAE | PathLike | None = None,
     out: PathLike | None = None,
     *,
     test: Data | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.ExplainKeywords]",
 ) -> Explanation:
     """Give each feature of a model its patterns, scores, examples, label and category.
 

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from ssae import keywords
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -15,6 +16,7 @@ from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Preference, SampleConfi
 from ssae.llm.prompts import read_questions
 from ssae.llm.sample_writer import SampleWriter
 from ssae.llm.stored_vectors import take_steering
+from ssae.signatures import takes
 from ssae.traces import ReadOptions, Source, Trace, TraceReader
 from ssae.validation import field_names, flag, listed, typed
 
@@ -88,13 +90,14 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
     )
 
 
+@takes(LLMConfig, SampleConfig, SteerConfig, Preference, ReadOptions)
 def sample(
     data: Source,
     out: PathLike,
     *,
     device: str = "auto",
     dtype: str = "auto",
-    **settings: Any,
+    **settings: "Unpack[keywords.SampleKeywords]",
 ) -> SampleSummary:
     """Write solutions to each question to a file, and return its summary. Calling it again resumes it.
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from ssae import notebook
+from ssae import keywords, notebook
 from ssae.errors import SSAEError
 from ssae.files import PathLike, require_free
 from ssae.moves.ribbon import Legend, Ribbon, ribbon_html
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.store.move_inputs import open_moves
@@ -173,7 +174,10 @@ def annotated_in(inputs: Inputs) -> Iterator[AnnotatedTrace]:
 
 
 def annotate_each(
-    data: Data, model: SSAE | PathLike | None = None, out: PathLike | None = None, **settings: Any
+    data: Data,
+    model: SSAE | PathLike | None = None,
+    out: PathLike | None = None,
+    **settings: Unpack[keywords.UseKeywords],
 ) -> tuple[Names, Iterator[AnnotatedTrace]]:
     """As `annotate`, but each trace is yielded as soon as it is ready, and none is kept."""
     (use,) = typed(settings, Use)
@@ -187,8 +191,12 @@ def annotate_each(
     return _names(inputs, group), (_annotated(stored, group) for stored in inputs.encoded())
 
 
+@takes(Use)
 def annotate(
-    data: Data, model: SSAE | PathLike | None = None, out: PathLike | None = None, **settings: Any
+    data: Data,
+    model: SSAE | PathLike | None = None,
+    out: PathLike | None = None,
+    **settings: Unpack[keywords.UseKeywords],
 ) -> Annotation:
     """Give each step its move, its marks and its behaviour features.
 

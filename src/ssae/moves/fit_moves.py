@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from scipy import sparse
 
+from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError
 from ssae.files import PathLike, exclusive, require_free
@@ -22,6 +23,7 @@ from ssae.sae.model import SSAE
 from ssae.sae.move_head import Ensemble, MoveHead, write_head
 from ssae.sae.move_record import FOLDER, RECORD, HeadRecord
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace, question_hash
@@ -125,13 +127,14 @@ def _require_room(out: Path, model: SSAE) -> None:
         raise SSAEError(f"{out} holds another model. Give a new folder.")
 
 
+@takes(Use, FitConfig)
 def fit_moves(
     data: Data,
     model: SSAE | PathLike | None = None,
     out: PathLike | None = None,
     *,
     test: Data | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.FitMovesKeywords]",
 ) -> MoveFit:
     """Fit a head to labelled steps, so that the model names moves and marks whenever it encodes.
 

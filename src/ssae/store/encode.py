@@ -1,10 +1,12 @@
 """`encode`: data to a store."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
+from ssae import keywords
 from ssae.files import PathLike, require_free
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS, Shard
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from ssae.sae.model import SSAE
 
 
+@takes(Use)
 def encode(
     data: Data,
     model: "SSAE | PathLike | None",
@@ -22,7 +25,7 @@ def encode(
     *,
     codes_only: bool = False,
     shard: str | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.UseKeywords]",
 ) -> CodeStore:
     """Write each step's code to a store, and return it.
 

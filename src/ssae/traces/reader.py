@@ -3,18 +3,19 @@
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
+from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError
+from ssae.signatures import takes
 from ssae.traces.answers.extraction import extract_answer
 from ssae.traces.answers.runs import answering_text
 from ssae.traces.assembly import Assembler
 from ssae.traces.cut_off import concludes, hit_length_limit
-from ssae.traces.files import names
 from ssae.traces.files.data import Entry, OpenData, Origin
 from ssae.traces.files.fields import Layout, recognise
 from ssae.traces.files.objects import items_of
@@ -105,7 +106,10 @@ class TraceReader:
                 log.warning(warning)
 
 
-def read_traces(source: Source, *, answers: bool = True, **options: Any) -> list[Trace]:
+@takes(ReadOptions)
+def read_traces(
+    source: Source, *, answers: bool = True, **options: "Unpack[keywords.ReadKeywords]"
+) -> list[Trace]:
     """Read all the traces of some data.
 
     Args:
@@ -113,9 +117,6 @@ def read_traces(source: Source, *, answers: bool = True, **options: Any) -> list
         answers: Whether to extract final answers and compare them with the gold answers.
         options: The fields of `ReadOptions`, such as `limit` or `question_field`.
     """
-    known = [field.name for field in fields(ReadOptions)]
-    if unknown := [name for name in options if name not in known]:
-        raise SSAEError(f"There is no option {names.listed(unknown)}. Choose from {', '.join(known)}.")
     return list(TraceReader(source, ReadOptions(**options), answers=answers))
 
 

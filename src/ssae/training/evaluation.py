@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from ssae import keywords
 from ssae._version import __version__
 from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
@@ -22,6 +23,7 @@ from ssae.sae.encoding import merge_parts, sorted_batches, step_numbers
 from ssae.sae.features_only import NO_DECODER
 from ssae.sae.model import SSAE
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.code_statistics import CodeStatistics, Sparsity
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs, ReadChunk
@@ -77,7 +79,10 @@ def read_evaluation(path: Path) -> tuple[Evaluation, str | None]:
     return checked(Evaluation, record, str(path)), inputs
 
 
-def evaluate(data: Data, model: SSAE | PathLike | None = None, **settings: Any) -> Evaluation:
+@takes(Use)
+def evaluate(
+    data: Data, model: SSAE | PathLike | None = None, **settings: "Unpack[keywords.UseKeywords]"
+) -> Evaluation:
     """Measure reconstruction and sparsity.
 
     Args:

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 
+from ssae import keywords
 from ssae._version import __version__
 from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
 from ssae.backbone.pretrained import Loaded
+from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
 from ssae.device import choose_device, release_memory
 from ssae.files import PathLike
@@ -21,8 +23,10 @@ from ssae.runs import read_metrics
 from ssae.sae.checkpoint import SavedModel, locate
 from ssae.sae.model import SSAE
 from ssae.sae.paper import PaperNetwork
+from ssae.signatures import takes
 from ssae.store.corpus import Corpus, Data, open_traces
 from ssae.store.states import StateSource
+from ssae.traces import ReadOptions
 from ssae.training.batches import Batches, share_out
 from ssae.training.controller import Controller
 from ssae.training.folder import TrainerState, TrainingFolder
@@ -32,7 +36,7 @@ from ssae.training.plan import Plan, fill_cache, make_plan, shuffled
 from ssae.training.presets import PAPER_ON_CPU
 from ssae.training.settings import Settings, given_settings, resolve
 from ssae.training.step_features import AXES_STEPS, fit_step_features
-from ssae.training.training_config import FREE_ON_RESUME
+from ssae.training.training_config import FREE_ON_RESUME, ModelSettings, TrainConfig
 
 _L1_TOLERANCE = 1.1  # A miss of less than a tenth is not worth a warning.
 
@@ -57,6 +61,7 @@ class TrainSummary:
     """Figures on a sample of the validation steps."""
 
 
+@takes(ModelSettings, TrainConfig, ReadOptions, Runtime)
 def train(
     data: Data,
     out: PathLike,
@@ -64,7 +69,7 @@ def train(
     init: PathLike | None = None,
     preset: str | None = None,
     config: PathLike | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.TrainKeywords]",
 ) -> SSAE:
     """Train a model, or resume its training, and return it. Its summary is `model.provenance["summary"]`.
 

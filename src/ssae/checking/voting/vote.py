@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
-from ssae import bundled
+from ssae import bundled, keywords
 from ssae.checking.voting.scores import Scorer
 from ssae.checking.voting.solutions import vote_on
 from ssae.checking.voting.stepwise import vote_stepwise
@@ -20,6 +20,7 @@ from ssae.llm import LLMConfig, optional_llm
 from ssae.llm.llm_config import SampleConfig
 from ssae.llm.prompts import read_questions
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.validation import field_names, flag, typed
@@ -32,13 +33,14 @@ _ONLY_WITHOUT_LLM = [name for name in field_names(VoteConfig) if name != "tau"]
 _ONLY_WITH_LLM = field_names(StepwiseConfig) + field_names(SampleConfig)
 
 
+@takes(Use, VoteConfig, StepwiseConfig, SampleConfig, LLMConfig)
 def vote(
     data: Data,
     model: SSAE | PathLike | None = None,
     out: PathLike | None = None,
     *,
     probe: PathLike | None = None,
-    **settings: Any,
+    **settings: Unpack[keywords.VoteKeywords],
 ) -> Voting:
     """Choose an answer for each question, among its solutions, or step by step with the setting `llm`.
 

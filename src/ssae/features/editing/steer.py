@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, Unpack
 
 import torch
 from torch import Tensor
 
+from ssae import keywords
 from ssae.backbone.context import Context
 from ssae.console import log, progress
 from ssae.errors import SSAEError
@@ -22,6 +23,7 @@ from ssae.files import PathLike
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.model import SSAE
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.store.corpus import Data, open_traces
 from ssae.store.explanations.record import BEHAVIOUR, Explanation, explanation_of
 from ssae.store.lazy_model import open_model
@@ -204,6 +206,7 @@ def _steered(
         )
 
 
+@takes(Use)
 def steer(
     data: Data,
     model: SSAE | PathLike,
@@ -224,7 +227,7 @@ def steer(
     guided: bool = True,
     max_tokens: int | None = None,
     explanation: Explanation | PathLike | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.UseKeywords]",
 ) -> list[Steered]:
     """Edit the code of one step of each trace, decode it, and return a result for each trace.
 

@@ -2,8 +2,9 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from ssae import keywords
 from ssae.backbone.chat_template import Chat
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -14,6 +15,7 @@ from ssae.llm.local.local_model import LocalLLM
 from ssae.llm.stored_vectors import RECORD, VECTORS, Direction
 from ssae.sae.model import SSAE
 from ssae.settings import Use
+from ssae.signatures import takes
 from ssae.steering.direction_set import Directions
 from ssae.steering.directions.directions_config import DirectionsConfig, Side
 from ssae.steering.directions.examples import Labels
@@ -62,8 +64,12 @@ def _with_side(before: Direction | None, fitter: Fitter, name: str, side: Side) 
     return Direction(layer, up, down, before.places | {side: record["at"]}, before.fitting | {side: record})
 
 
+@takes(Use, LLMConfig, DirectionsConfig)
 def directions(
-    data: Data, out: PathLike, model: SSAE | PathLike | None = None, **settings: Any
+    data: Data,
+    out: PathLike,
+    model: SSAE | PathLike | None = None,
+    **settings: "Unpack[keywords.DirectionsKeywords]",
 ) -> Directions:
     """Fit a steering vector for each move in a local language model. Calling it again resumes, or adds moves.
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
+from ssae import keywords
 from ssae._version import __version__
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
@@ -20,6 +21,7 @@ from ssae.llm.local.local_model import steered
 from ssae.llm.prompts import read_questions
 from ssae.llm.sample_writer import SampleWriter
 from ssae.llm.steering import Steering
+from ssae.signatures import takes
 from ssae.steering.direction_set import Directions
 from ssae.steering.sweeps.instructions import INSTRUCTIONS
 from ssae.steering.sweeps.measuring import Key, finished_changes, judged, measured
@@ -130,13 +132,14 @@ def _in_order(files: dict[Key, str]) -> dict[Key, str]:
     return {key: files[key] for key in ordered}
 
 
+@takes(SweepConfig, LLMConfig, SweepSampling, ChoiceConfig, ReadOptions, Runtime)
 def sweep(
     data: Source,
     out: PathLike,
     *,
     directions: Directions | PathLike | None = None,
     steer_at: Place | None = None,
-    **settings: Any,
+    **settings: "Unpack[keywords.SweepKeywords]",
 ) -> Sweep:
     """Measure what steering a move does to a model's solutions, beside a random vector and a prompt.
 

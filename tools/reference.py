@@ -1,0 +1,13 @@
+"""Write the files that are generated from the source. `make reference` runs this."""
+
+from pathlib import Path
+
+from declarations import declarations
+
+ROOT = Path(__file__).resolve().parents[1]
+GENERATED = {"src/ssae/keywords.py": declarations}
+
+if __name__ == "__main__":
+    for name, text in GENERATED.items():
+        (ROOT / name).parent.mkdir(exist_ok=True)
+        (ROOT / name).write_text(text(), encoding="utf-8", newline="\n")
