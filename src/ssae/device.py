@@ -43,8 +43,10 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     """`auto` is 16 bits where the hardware has them; emulated, bfloat16 can be 100 times slower."""
     if name in ("float32", "bfloat16", "float16"):
         return getattr(torch, name)
+    if name == "int8":  # Only the backbone's reading of codes has a path in 8 bits.
+        return torch.float32
     if name != "auto":
-        raise SSAEError(f"There is no dtype {name!r}. Choose from auto, float32, bfloat16 and float16.")
+        raise SSAEError(f"There is no dtype {name!r}. Choose from auto, float32, bfloat16, float16 and int8.")
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if device.type == "mps":

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ssae.backbone.batch import END, Batch, States
+from ssae.backbone.eight_bits import EightBitLayers, require_eight_bits
 from ssae.backbone.layout import LENGTH_MULTIPLE, SEPARATOR, Window, by_length
 from ssae.backbone.pretrained import Pretrained
 from ssae.backbone.sharing import obstacle
@@ -21,10 +22,14 @@ from ssae.errors import SSAEError, is_out_of_memory
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 16384
+_CPU_BATCH_TOKENS, _OTHER_BATCH_TOKENS, _MOST_GPU_BATCH_TOKENS = 2048, 16384, 65536
 """A batch of this size keeps the device busy, and a larger one only takes more memory."""
-_BATCHES_PER_CHUNK = 8
+_BYTES_PER_NUMBER_OF_A_STATE = 256
+"""A generous bound on a pass's memory for one token, for each number in its state."""
+_BATCHES_PER_CHUNK, _MOST_CHUNK_TOKENS = 8, 131072
 """Sorting the tokens of this many batches by length leaves little padding, and their states fit in memory."""
+_PLAIN = {"use_cache": False}
+"""The settings of a pass over whole windows, with no mask and no cache."""
 
 
 class Wanted(Enum):
@@ -48,10 +53,25 @@ class _ReachedError(Exception):
 class Backbone(Pretrained):
     """Reads windows. It is no `Module`, so that it stays out of checkpoints, optimisers and sharding."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: Any, eight_bits: bool = False, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.batch_tokens = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
-        self.chunk_tokens = _BATCHES_PER_CHUNK * self.batch_tokens
+        self._in_eight_bits: dict[int, EightBitLayers] | None = None
+        """By layer, if passes that stop at a layer are made in 8 bits."""
+        if eight_bits:
+            require_eight_bits(self.config, self.device)
+            self._in_eight_bits, self.precision = {}, "int8"
+        self.batch_tokens = self._fitting_batch_tokens()
+        self.chunk_tokens = min(_BATCHES_PER_CHUNK * self.batch_tokens, _MOST_CHUNK_TOKENS)
+
+    def _fitting_batch_tokens(self) -> int:
+        """On CUDA, a pass may take a quarter of the card's memory. `within_memory` mends a wrong guess."""
+        if self.device.type == "cpu":
+            return _CPU_BATCH_TOKENS
+        if self.device.type != "cuda":
+            return _OTHER_BATCH_TOKENS
+        memory = torch.cuda.get_device_properties(self.device).total_memory
+        tokens = memory // 4 // (_BYTES_PER_NUMBER_OF_A_STATE * self.middle_width)
+        return min(max(tokens, _CPU_BATCH_TOKENS), _MOST_GPU_BATCH_TOKENS)
 
     def within_memory(self, work: Callable[[], R]) -> R:
         """`work`, whose batches follow `batch_tokens`. While memory runs out, that is halved for good."""
@@ -99,7 +119,10 @@ class Backbone(Pretrained):
 
     def prepare(self, layer: int, wanted: Wanted) -> None:
         """Load what passes for `wanted` need. Call it before `each`, or each thread would load a copy."""
-        self.body(layer if wanted is Wanted.CODES else None)
+        body = self.body(layer if wanted is Wanted.CODES else None)
+        layers = self._in_eight_bits
+        if wanted is Wanted.CODES and layers is not None and layer not in layers and self.stops_at(layer):
+            layers[layer] = EightBitLayers(body, layer)
         if wanted is Wanted.LOGPROBS:
             self.head  # noqa: B018
 
@@ -119,7 +142,7 @@ class Backbone(Pretrained):
         """The states of one batch, on the CPU. `attention` goes to the model: a mask, positions, a cache."""
         ids = batch.ids.masked_fill(batch.ids == SEPARATOR, newline)
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-            at_layer, final = self._pass(layer, ids, wanted, attention or {"use_cache": False})
+            at_layer, final = self._pass(layer, ids, wanted, attention or _PLAIN)
             middle = self.finite(_compact(at_layer.flatten(0, 1)[batch.place]))
             closing = self.finite(_compact(at_layer.flatten(0, 1)[batch.closing_place]))
             final = self.finite(final.flatten(0, 1)[batch.place].half())
@@ -133,6 +156,10 @@ class Backbone(Pretrained):
     def _pass(self, layer: int, ids: Tensor, wanted: Wanted, attention: Any) -> tuple[Tensor, Tensor]:
         """The states after `layer` and the final states, each [sequences, tokens, d or 0 if not wanted]."""
         stops = wanted is Wanted.CODES
+        in_eight_bits = (self._in_eight_bits or {}).get(layer)
+        if stops and in_eight_bits and attention == _PLAIN:
+            states = in_eight_bits(ids)
+            return states, states[..., :0]
         body, thread, kept = self.body(layer if stops else None), threading.get_ident(), []
         if not self.stops_at(layer):
             read = body(input_ids=ids, output_hidden_states=True, **attention)

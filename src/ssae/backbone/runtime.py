@@ -10,7 +10,7 @@ from ssae.validation import NonNegative, checked
 _USUAL_CACHE_GB = 20
 
 DeviceMap = Literal["auto", "balanced", "sequential"]
-DType = Literal["auto", "float32", "bfloat16", "float16"]
+DType = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Runtime:
     device: str = "auto"
     """cpu, cuda, cuda:1, mps, ...; auto takes CUDA, else MPS, else the CPU."""
     dtype: DType = "auto"
-    """The backbone's precision; auto is 16 bits where the hardware is fast at them."""
+    """The backbone's precision; auto is 16 bits where the hardware is fast at them. int8 reads codes faster
+    on an x86 CPU without bfloat16, and changes them a little; all else is then done in float32."""
     cache: bool = True
     """Keep the backbone's states and the codes of files on disk. Without it they are computed on the fly."""
     cache_dir: str | None = None

@@ -128,8 +128,9 @@ class SSAE(Network):
             backbone = Backbone(loaded, None, embeddings.device, embeddings.dtype)
         else:
             chosen = choose_device(device, is_spread=device_map is not None)
+            precision, eight_bits = choose_dtype(dtype, chosen), dtype == "int8"
             backbone = Backbone(
-                config.backbone, config.revision, chosen, choose_dtype(dtype, chosen), device_map
+                config.backbone, config.revision, chosen, precision, device_map, eight_bits=eight_bits
             )
         return _ARCHITECTURES[config.architecture](config, backbone).to(backbone.device).eval()
 
