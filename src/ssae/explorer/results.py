@@ -24,7 +24,7 @@ from ssae.records import MODEL_FORMAT, RUN_FORMAT
 from ssae.runs import CODES, MODEL, RUN, read_metrics
 from ssae.sae import folders
 from ssae.settings import Loading, Use
-from ssae.store.explanations.record import Explanation
+from ssae.store.explanations.record import BEHAVIOUR, CONCEPT, Explanation
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS
 from ssae.store.selection import Selection
@@ -106,12 +106,16 @@ class Results:
 
     @property
     def behaviours(self) -> range:
-        return range(*self.store.info.groups.get("behaviour", (0, 0)))
+        return range(*self.store.info.groups.get(BEHAVIOUR, (0, 0)))
+
+    @property
+    def concepts(self) -> range:
+        return range(*self.store.info.groups.get(CONCEPT, (0, 0)))
 
     @property
     def decodes(self) -> bool:
-        """A model that has nothing but behaviour features has no decoder."""
-        return len(self.behaviours) < self.store.info.features
+        """A model that has nothing but behaviour and concept features has no decoder."""
+        return len(self.behaviours) + len(self.concepts) < self.store.info.features
 
     @cached_property
     def _model_file(self) -> Path | None:
