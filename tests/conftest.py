@@ -20,6 +20,15 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SSAE_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def messages_name_flags():
+    """One spelling of a message serves the tests of a call and of its command. test_errors.py has both."""
+    from ssae.errors import naming_flags
+
+    with naming_flags():
+        yield
+
+
 @pytest.fixture
 def backbone_reads(monkeypatch):
     """For each window that a model's backbone reads, whether it stopped at the encoder's layer."""

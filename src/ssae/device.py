@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import torch
 
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,8 +22,8 @@ def choose_device(name: str | torch.device = "auto", is_spread: bool = False) ->
     """
     if is_spread and (name != "auto" or int(os.environ.get("WORLD_SIZE", 1)) > 1):
         raise SSAEError(
-            "--device-map uses every GPU in one process, so it goes with neither --device nor a launcher. "
-            "Choose the GPUs with CUDA_VISIBLE_DEVICES."
+            f"{flag('device_map')} uses every GPU in one process, so it goes with neither {flag('device')} "
+            "nor a launcher. Choose the GPUs with CUDA_VISIBLE_DEVICES."
         )
     if name == "auto":
         on_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"

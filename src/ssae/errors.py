@@ -1,6 +1,13 @@
-"""The errors that bad input raises."""
+"""The errors that bad input raises, and how a message names a setting."""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SHORT_FLAGS = {"model": "-m", "out": "-o"}
+
+_on_command_line = False  # Not a context variable, which the threads of a command would not inherit.
 
 
 class SSAEError(Exception):
@@ -9,6 +16,37 @@ class SSAEError(Exception):
 
 class OutdatedError(SSAEError):
     """An output folder holds the result of other inputs."""
+
+
+@contextmanager
+def naming_flags(on: bool = True) -> Iterator[None]:
+    """Within this, messages speak to a user of the command line."""
+    global _on_command_line
+    before, _on_command_line = _on_command_line, on
+    try:
+        yield
+    finally:
+        _on_command_line = before
+
+
+def as_flag(name: str) -> str:
+    """A setting's name on the command line."""
+    return _SHORT_FLAGS.get(name) or "--" + name.replace("_", "-")
+
+
+def flag(name: str, value: object = None) -> str:
+    """A setting as the user types it: `--split-by line` in a command, and `split_by='line'` in Python.
+
+    Every message names its settings through this, when it is written. No finished message is rewritten, so
+    the users' own text in it stays as it is. True and False stand for the two sides of a switch.
+    """
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if not _on_command_line:
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    if value is False:
+        return as_flag(f"no_{name}")
+    return as_flag(name) if value is None or value is True else f"{as_flag(name)} {value}"
 
 
 def missing_extra(extra: str, need: str) -> SSAEError:

@@ -33,7 +33,7 @@ from ssae.checking.voting.vote import keep_votes
 from ssae.checking.voting.vote_config import VoteConfig
 from ssae.console import log
 from ssae.device import choose_device
-from ssae.errors import OutdatedError, SSAEError
+from ssae.errors import OutdatedError, SSAEError, flag
 from ssae.explorer.explorer_config import ReportConfig
 from ssae.explorer.report import REPORT, write_report
 from ssae.explorer.results import Results, Run
@@ -61,7 +61,7 @@ from ssae.training.folder import INPUTS
 from ssae.training.settings import given_settings
 from ssae.training.train import train
 from ssae.training.training_config import ModelSettings, TrainConfig
-from ssae.validation import checked, flag, setting_names, typed
+from ssae.validation import checked, setting_names, typed
 
 _LEAST_QUESTIONS_TO_PROBE = 50  # With fewer, each of the folds would be too small to score on.
 _TRACES_TO_TELL = 50  # So many are read to tell whether the data is thinking.
@@ -122,7 +122,9 @@ def run(
     folder, given = Path(out), given_settings(preset, config, settings)
     of_training = [name for name in given if name not in setting_names(Use)]
     if model is not None and init:
-        raise SSAEError("--model uses a model as it is, and --init trains it further. Give one of them.")
+        raise SSAEError(
+            f"{flag('model')} uses a model as it is, and {flag('init')} trains it further. Give one of them."
+        )
     if model is not None and of_training:
         raise SSAEError(f"{flag(of_training[0])} applies to training, and a trained model was given.")
     if model is None:
@@ -130,14 +132,16 @@ def run(
         explain_minutes = RUN_MINUTES if explain_minutes is None else explain_minutes
         probe_steps = RUN_STEPS if probe_steps is None else probe_steps
     if probe_steps is not None and probe_steps < 0:
-        raise SSAEError(f"--probe-steps is {probe_steps}. It must be 0 or more.")
+        raise SSAEError(f"{flag('probe_steps')} is {probe_steps}. It must be 0 or more.")
     (use,) = typed({name: value for name, value in given.items() if name not in of_training}, Use)
-    explaining = checked(ExplainConfig, {"minutes": explain_minutes or 0}, "--explain-minutes")
+    explaining = checked(ExplainConfig, {"minutes": explain_minutes or 0}, flag("explain_minutes"))
     require_free(folder, RUN, "the output of `ssae run`")
     traces = open_traces(data, use.reading)
     for source in (init, traces.store.folder if isinstance(traces, StoredTraces) else None):
         if source and Path(source).resolve().is_relative_to(folder.resolve()):
-            raise SSAEError(f"{source} lies in the output folder, where it would be replaced. Give a new -o.")
+            raise SSAEError(
+                f"{source} lies in the output folder, where it would be replaced. Give a new {flag('out')}."
+            )
     if loaded:
         given["backbone"] = loaded
     if loaded and model is not None and not isinstance(model, SSAE):
@@ -383,7 +387,7 @@ def _suggest_a_model(inputs: Inputs) -> None:
     if 2 * sum(thinks) > len(thinks):
         log.warning(
             "These traces are a model's thinking, and math-small learned from school solutions. "
-            "think-small fits them better, and names each step's move: give -m think-small."
+            f"think-small fits them better, and names each step's move: give {flag('model', 'think-small')}."
         )
 
 

@@ -8,9 +8,11 @@ from typing import Annotated, Any, TypeVar
 
 from annotated_types import Ge, Gt, Interval
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 
 T = TypeVar("T")
+
+_FROM_THE_CALL = "Settings"
 
 Count = Annotated[int, Gt(0)]
 Whole = Annotated[int, Ge(0)]
@@ -23,11 +25,6 @@ def field_names(cls: Any) -> list[str]:
     return [field.name for field in fields(cls)]
 
 
-def flag(name: str) -> str:
-    """A setting's name on the command line."""
-    return "--" + name.replace("_", "-")
-
-
 def require_known(names: Collection[str], known: Collection[str], origin: str) -> None:
     for name in names:
         if name not in known:
@@ -35,7 +32,7 @@ def require_known(names: Collection[str], known: Collection[str], origin: str) -
             raise SSAEError(f"{origin}: there is no setting {name!r}.{hint}")
 
 
-def checked(cls: type[T], values: Mapping[str, Any], origin: str = "Settings") -> T:
+def checked(cls: type[T], values: Mapping[str, Any], origin: str = _FROM_THE_CALL) -> T:
     """`cls(**values)`, or an error that names the value at fault."""
     from pydantic import TypeAdapter, ValidationError
 
@@ -44,7 +41,9 @@ def checked(cls: type[T], values: Mapping[str, Any], origin: str = "Settings") -
         return TypeAdapter(cls).validate_python(dict(values))
     except ValidationError as error:
         fault = error.errors()[0]
-        raise SSAEError(f"{origin}: {fault['loc'][0]} is {fault['input']!r:.200}. {fault['msg']}.") from None
+        name = str(fault["loc"][0])
+        named = flag(name) if origin == _FROM_THE_CALL else f"{origin}: {name}"
+        raise SSAEError(f"{named} is {fault['input']!r:.200}. {fault['msg']}.") from None
 
 
 def setting_names(cls: Any) -> list[str]:
@@ -67,7 +66,7 @@ def listed(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: [value] if name in is_single else value for name, value in settings.items()}
 
 
-def typed(settings: Mapping[str, Any], *configs: type, origin: str = "Settings") -> tuple[Any, ...]:
+def typed(settings: Mapping[str, Any], *configs: type, origin: str = _FROM_THE_CALL) -> tuple[Any, ...]:
     """An instance of each class in `configs`, from a public function's keywords. Others are refused."""
     settings = plain(settings)
     require_known(settings, [name for cls in configs for name in setting_names(cls)], origin)

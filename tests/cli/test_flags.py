@@ -1,4 +1,3 @@
-import importlib
 import re
 import shlex
 
@@ -8,12 +7,11 @@ import ssae
 from guards.commands import printed
 from ssae.cli.help import flags
 from ssae.cli.main import COMMANDS
-from ssae.cli.parsing import parse
+from ssae.cli.parsing import load, parse
 
 
 def kind_of(command):
-    module = importlib.import_module(f"ssae.cli.{command.replace('-', '_')}")
-    return getattr(module, command.title().replace("-", ""))
+    return load(command)[0]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 from ssae.traces.steps.markup import regions
-from ssae.validation import flag
 
 TEMPLATE_DATE = date(2025, 1, 1)
 """Some templates print today's date, which would give other samples and other codes every day."""
@@ -59,8 +58,8 @@ class Chat:
             )
         except TemplateError as error:
             raise SSAEError(
-                f"The model's chat template refuses the prompt ({first_line(error)}). "
-                "Check --system-prompt and --reasoning-effort."
+                f"The model's chat template refuses the prompt ({first_line(error)}). Check "
+                f"{flag('system_prompt')} and {flag('reasoning_effort')}."
             ) from None
 
 

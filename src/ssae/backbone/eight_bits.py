@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 
 _LARGEST, _ZERO = 127, 128
 _BLOCK = 64
@@ -25,14 +25,14 @@ _TOKENS_AT_ONCE = 256
 def require_eight_bits(config: Any, device: torch.device) -> None:
     has_avx2 = torch.cpu.get_capabilities().get("avx2") and torch.backends.mkldnn.is_available()
     if device.type != "cpu" or not has_avx2:
-        raise SSAEError("--dtype int8 needs an x86 CPU with AVX2, as the device.")
+        raise SSAEError(f"{flag('dtype')} int8 needs an x86 CPU with AVX2, as the device.")
     if (
         config.model_type != "llama"
         or config.attention_bias
         or config.mlp_bias
         or config.hidden_act != "silu"
     ):
-        raise SSAEError("--dtype int8 needs a backbone with Llama's architecture, such as SmolLM2.")
+        raise SSAEError(f"{flag('dtype')} int8 needs a backbone with Llama's architecture, such as SmolLM2.")
 
 
 def _rotation(size: int) -> Tensor:

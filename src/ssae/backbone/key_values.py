@@ -15,7 +15,7 @@ from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
 from ssae.backbone.loading import cache_name
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 
 NO_TOKEN = -1
 """What padding has for its id."""
@@ -120,8 +120,8 @@ class KeyValueCache:
         self._cache = output.get(self._name)
         if not hasattr(self._cache, "reorder_cache"):
             raise SSAEError(
-                f"A {self._kind} model has no cache that ssae can write with. "
-                "Give another causal language model, or serve this one and give --llm-url."
+                f"A {self._kind} model has no cache that ssae can write with. Give another causal language "
+                f"model, or serve this one and give {flag('llm_url')}."
             )
 
     def select(self, rows: Tensor) -> None:

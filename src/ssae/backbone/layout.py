@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ssae.backbone.context import Context, heard_before
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces import Step, Trace
 
 SEPARATOR = -1
@@ -118,7 +118,7 @@ class TokenLayout:
         """A context of up to this many tokens leaves room for one more separator and part."""
         self.question_tokens = self._room * 3 // 4
         if self.part_tokens < 1 or self.question_tokens < 4:
-            raise SSAEError(f"A window of {window} tokens is too small. Raise --context-tokens.")
+            raise SSAEError(f"A window of {window} tokens is too small. Raise {flag('context_tokens')}.")
         newline = self.tokenize(["\n"])[0]
         if not newline:
             raise SSAEError("The backbone's tokenizer has no token for a newline, which separates steps.")

@@ -20,7 +20,7 @@ import transformers
 from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
 from ssae.console import log
-from ssae.errors import SSAEError, first_line, is_out_of_memory
+from ssae.errors import SSAEError, first_line, flag, is_out_of_memory
 
 _WEIGHT_FILES = (
     "model.safetensors",
@@ -57,7 +57,8 @@ def loading(what: str, mend: str = "") -> Iterator[None]:
     except Exception as error:  # The Hub client, transformers and safetensors share no base class.
         if is_out_of_memory(error):
             raise SSAEError(
-                f"{what} does not fit in memory. Give --dtype bfloat16, or for a backbone --device-map auto."
+                f"{what} does not fit in memory. Give {flag('dtype', 'bfloat16')}, or for a backbone "
+                f"{flag('device_map', 'auto')}."
             ) from error
         raise SSAEError(
             f"{what} cannot be loaded: {first_line(error).rstrip('.')}. "

@@ -22,7 +22,7 @@ from ssae.backbone.loading import (
     without_weights,
 )
 from ssae.backbone.sharing import SHAREABLE
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import digest, file_digest
 
 _ROUNDING = 0.02
@@ -92,7 +92,7 @@ class Pretrained:
             )
         if not Path(self.name).is_dir() and (Path(self.name).is_absolute() or self.name[:1] in ".~"):
             raise SSAEError(
-                f"The backbone's folder {self.name} does not exist. Say where it is with --backbone."
+                f"The backbone's folder {self.name} does not exist. Say where it is with {flag('backbone')}."
             )
         self._settings = load_config(self.name, self.revision)
         self.tokenizer = load_tokenizer(self.name, self.revision)
@@ -205,6 +205,6 @@ class Pretrained:
         if not values.sum(dtype=torch.float32).isfinite():
             raise SSAEError(
                 f"The states of {self.name!r} are not finite in {self.precision}. Some models overflow "
-                "float16: give --dtype bfloat16 or --dtype float32."
+                f"float16: give {flag('dtype', 'bfloat16')} or {flag('dtype', 'float32')}."
             )
         return values

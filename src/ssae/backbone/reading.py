@@ -17,7 +17,7 @@ from ssae.backbone.pretrained import Pretrained
 from ssae.backbone.sharing import obstacle
 from ssae.console import log
 from ssae.device import release_memory, side_by_side
-from ssae.errors import SSAEError, is_out_of_memory
+from ssae.errors import SSAEError, flag, is_out_of_memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -88,8 +88,8 @@ class Backbone(Pretrained):
                 self.batch_tokens = usual
                 raise SSAEError(
                     f"One window of a trace does not fit in the memory of {self.device}. Lower "
-                    "--context-tokens (for a trained model, together with --init). Or make room with "
-                    "--dtype bfloat16 or --device-map auto."
+                    f"{flag('context_tokens')} (for a trained model, together with {flag('init')}). Or make "
+                    f"room with {flag('dtype', 'bfloat16')} or {flag('device_map', 'auto')}."
                 )
             self.batch_tokens //= 2
         if self.batch_tokens < usual:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ssae._version import __version__
 from ssae.cli.output import standard_output
 from ssae.console import StandardError, log, printable
-from ssae.errors import SSAEError, first_line, is_out_of_memory
+from ssae.errors import SSAEError, first_line, is_out_of_memory, naming_flags
 
 COMMANDS = {
     "run": "Run every stage, ending in a report",
@@ -69,7 +69,7 @@ def main(args: Sequence[str] | None = None) -> int:
     handler = StandardError()
     log.addHandler(handler)
     try:
-        with standard_output():
+        with naming_flags(), standard_output():
             _dispatch(*(sys.argv[1:] if args is None else args))
     except BrokenPipeError:
         print("error: A worker or a connection closed before the work was done.", file=sys.stderr)

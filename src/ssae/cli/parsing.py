@@ -9,8 +9,7 @@ import tyro
 
 from ssae.cli.command import Command, Settings
 from ssae.cli.help import show_short_help
-from ssae.errors import SSAEError
-from ssae.validation import flag
+from ssae.errors import SSAEError, as_flag
 
 
 def load(name: str) -> tuple[type[Command], Callable[[Any, Settings], None]]:
@@ -39,7 +38,7 @@ def _refuse_repeated_lists(settings: Settings, named: list[str], may_repeat: tup
     """The parser keeps the last of `--test A --test B`, though the user meant both."""
     for name, value in settings.items():
         if isinstance(value, list | tuple) and named.count(name) > 1 and name not in may_repeat:
-            raise SSAEError(f"{flag(name)} is given twice. Give it once, with all of its values after it.")
+            raise SSAEError(f"{as_flag(name)} is given twice. Give it once, with all of its values after it.")
 
 
 def parse(kind: type[Command], name: str, args: list[str]) -> tuple[Command, Settings]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.validation import Count, Whole
 
 
@@ -23,7 +23,7 @@ class PageConfig:
 
     def __post_init__(self) -> None:
         if self.groups is not None and self.by is None:
-            raise SSAEError("--groups needs --by, the field whose values they are.")
+            raise SSAEError(f"{flag('groups')} needs {flag('by')}, the field whose values they are.")
 
 
 @dataclass(frozen=True)

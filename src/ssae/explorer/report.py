@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from ssae import keywords
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.explorer.contents import contents
 from ssae.explorer.explorer_config import ReportConfig
 from ssae.explorer.html import page
@@ -99,7 +99,7 @@ def report(
     """
     config, loading = typed(settings, ReportConfig, Loading)
     if out is not None and (Path(out).suffix.lower() not in (".html", ".htm") or Path(out).is_dir()):
-        raise SSAEError(f"-o is {out}. Give the name of a file that ends in .html.")
+        raise SSAEError(f"{flag('out')} is {out}. Give the name of a file that ends in .html.")
     results = Results.open(folder, loading)
     path = results.output_path(REPORT) if out is None else Path(out).expanduser()
     write_report(results, path, config)

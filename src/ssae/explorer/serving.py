@@ -9,7 +9,7 @@ from typing import Unpack
 
 from ssae import keywords
 from ssae.console import log
-from ssae.errors import SSAEError, missing_extra
+from ssae.errors import SSAEError, flag, missing_extra
 from ssae.explorer.contents import contents
 from ssae.explorer.explorer_config import ServeConfig
 from ssae.explorer.html import page
@@ -85,7 +85,7 @@ def serve(folder: PathLike, **settings: "Unpack[keywords.ServeKeywords]") -> Non
         listening = socket.create_server(("127.0.0.1", config.port))
     except OSError as error:
         raise SSAEError(
-            f"Port {config.port} cannot be used ({error.strerror}). Give another with --port."
+            f"Port {config.port} cannot be used ({error.strerror}). Give another with {flag('port')}."
         ) from None
     with listening, _interruptible():
         server = Server(Results.open(folder, loading), config)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.features.scoring import f1_of
 from ssae.store.explanations.record import Detection, Naming, TagScore
 from ssae.store.explanations.steps import Steps
@@ -30,7 +30,9 @@ def read_tags(steps: Sequence[Step], column: str) -> list[set[str] | None]:
     values = [step.metadata.get(column) for step in steps]
     if all(value is None for value in values):
         known = ", ".join(sorted({name for step in steps for name in step.metadata})) or "none"
-        raise SSAEError(f"--tags is {column!r}, but no step has that column. The steps' columns: {known}.")
+        raise SSAEError(
+            f"{flag('tags')} is {column!r}, but no step has that column. The steps' columns: {known}."
+        )
     return [
         None if value is None else set(map(str, value if isinstance(value, list) else [value]))
         for value in values

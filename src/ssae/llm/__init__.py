@@ -6,10 +6,10 @@ from pathlib import Path
 from ssae.backbone.chat_template import Chat
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
-from ssae.llm.llm_config import CHAT_ONLY, LLMConfig
-from ssae.validation import checked, flag
+from ssae.llm.llm_config import LLMConfig, chat_only
+from ssae.validation import checked
 
 __all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm"]
 
@@ -20,12 +20,14 @@ def _require_fitting(config: LLMConfig) -> None:
     """A setting for the other kind of model is refused if it would change replies, and else pointed out."""
     is_served = config.llm_url is not None
     if config.llm_style == "plain" and config.chat != Chat():
-        raise SSAEError(CHAT_ONLY)
+        raise SSAEError(chat_only())
     if is_served and config.llm_int8:
-        raise SSAEError("--llm-int8 applies to a local model. Leave it out with --llm-url.")
+        raise SSAEError(f"{flag('llm_int8')} applies to a local model. Leave it out with {flag('llm_url')}.")
     for name in ("llm_batch_size",) if is_served else _ONLY_SERVED:
         if getattr(config, name) != getattr(LLMConfig, name):
-            log.warning("%s has no effect %s --llm-url.", flag(name), "with" if is_served else "without")
+            log.warning(
+                f"%s has no effect %s {flag('llm_url')}.", flag(name), "with" if is_served else "without"
+            )
 
 
 def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", cache_dir: Path | None) -> LLM:
@@ -41,9 +43,12 @@ def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", ca
     config = checked(LLMConfig, asdict(config))
     if not config.llm:
         what = "the name that the server knows it by" if config.llm_url else "a Hub id or a folder"
-        raise SSAEError(f"No language model is named. Give --llm with {what}.")
+        raise SSAEError(f"No language model is named. Give {flag('llm')} with {what}.")
     if "://" in config.llm:
-        raise SSAEError("--llm holds a URL. Give the URL as --llm-url, and the model's name as --llm.")
+        raise SSAEError(
+            f"{flag('llm')} holds a URL. Give the URL as {flag('llm_url')}, and the model's name as "
+            f"{flag('llm')}."
+        )
     _require_fitting(config)
     if config.llm_url is not None:
         from ssae.llm.served.served_model import ServedLLM

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm.reply_cache import Reply
 from ssae.traces.steps.markup import regions
 
@@ -71,7 +71,9 @@ class Asker:
         found = self._trial(distinct[:: len(distinct) // _TRIAL + 1], read, job) if read else {}
         found |= self._replies([prompt for prompt in distinct if prompt not in found])
         if silent := sum(reply.cut_off and not _answer_in(reply.text) for reply in found.values()):
-            log.warning("%s ran out of tokens before %d answers. Raise --llm-thinking-tokens.", job, silent)
+            log.warning(
+                f"%s ran out of tokens before %d answers. Raise {flag('llm_thinking_tokens')}.", job, silent
+            )
         return [_answer_in(found[prompt].text) for prompt in prompts]
 
     def _replies(self, prompts: Sequence[str]) -> dict[str, Reply]:
@@ -102,7 +104,7 @@ class Asker:
     def _cause(self, failed: Sequence[Reply]) -> str:
         if 2 * sum(map(_was_stopped_thinking, failed)) >= len(failed):
             tokens = self.answer_tokens + self.thinking_tokens
-            return f"It was still thinking after {tokens:,} tokens. Raise --llm-thinking-tokens."
+            return f"It was still thinking after {tokens:,} tokens. Raise {flag('llm_thinking_tokens')}."
         example = max((_answer_in(reply.text) for reply in failed), key=bool)
         said = f"It wrote, for example, {example[:120]!r}" if example else "Its answers are empty"
-        return f"{said}. Give a model that follows instructions, or check --llm-style."
+        return f"{said}. Give a model that follows instructions, or check {flag('llm_style')}."

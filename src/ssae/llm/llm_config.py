@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Interval
 
 from ssae.backbone.chat_template import Chat
+from ssae.errors import flag
 from ssae.validation import Count, NonNegative, Whole
 
 CHAT_TOKENS = 32768
@@ -13,9 +14,12 @@ CHAT_TOKENS = 32768
 PLAIN_TOKENS = 1024
 """That of a base model, which follows short worked examples."""
 
-CHAT_ONLY = "--system-prompt, --enable-thinking and --reasoning-effort apply only in the chat style."
-
 Place = Literal["paragraphs", "boundaries", "throughout"]
+
+
+def chat_only() -> str:
+    settings = f"{flag('system_prompt')}, {flag('enable_thinking')} and {flag('reasoning_effort')}"
+    return f"{settings} apply only in the chat style."
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm.llm_config import SampleConfig
 from ssae.traces import ReadOptions, Source, TraceReader, question_hash, question_key
 
@@ -84,8 +84,8 @@ def _read_examples(path: str, count: int, questions: Sequence[Question]) -> list
         examples.append((trace.question, "\n".join(lines)))
     if len(examples) < count:
         raise SSAEError(
-            f"{path} has {len(examples)} solutions to questions that are not being sampled, and {count} "
-            "are wanted. Lower --shots, or give other --examples."
+            f"{path} has {len(examples)} solutions to questions that are not being sampled, and {count} are "
+            f"wanted. Lower {flag('shots')}, or give other {flag('examples')}."
         )
     return examples
 
@@ -96,16 +96,22 @@ def prompt_template(config: SampleConfig, chat: bool, questions: Sequence[Questi
     if shots is None:
         shots = _USUAL_SHOTS if config.examples or not chat else 0
     if config.examples and not shots:
-        raise SSAEError("With --shots 0, none of --examples would be shown. Leave one of the two out.")
+        raise SSAEError(
+            f"With {flag('shots', 0)}, none of {flag('examples')} would be shown. Leave one of the two out."
+        )
     if config.examples:
         examples = _read_examples(config.examples, shots, questions)
     elif shots > len(_EXAMPLES):
-        raise SSAEError(f"{len(_EXAMPLES)} worked examples are built in. For {shots}, give --examples.")
+        raise SSAEError(
+            f"{len(_EXAMPLES)} worked examples are built in. For {shots}, give {flag('examples')}."
+        )
     else:
         examples = list(_EXAMPLES[:shots])
     before = "".join(f"Question: {question}\nAnswer: {solution}\n\n" for question, solution in examples)
     if chat:
         return before and f"{before}Question: ", config.instruction and f"\n\n{config.instruction}"
     if config.instruction != SampleConfig.instruction:
-        raise SSAEError("--instruction is for chat models. Show this one what you want with --examples.")
+        raise SSAEError(
+            f"{flag('instruction')} is for chat models. Show this one what you want with {flag('examples')}."
+        )
     return f"{before}Question: ", "\nAnswer:"

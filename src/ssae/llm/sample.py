@@ -9,7 +9,7 @@ from typing import Unpack
 from ssae import keywords
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.llm.growing import COSTS
 from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Preference, SampleConfig, SteerConfig
@@ -18,7 +18,7 @@ from ssae.llm.sample_writer import SampleWriter
 from ssae.llm.stored_vectors import take_steering
 from ssae.signatures import takes
 from ssae.traces import ReadOptions, Source, Trace, TraceReader
-from ssae.validation import field_names, flag, listed, typed
+from ssae.validation import field_names, listed, typed
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,15 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
     if narrow := [(count, name) for count, name in distinct if k > 1 and count <= max(k // 4, 1)]:
         fewest, worst = min(narrow)
         log.warning(
-            "In %d of %d pools the samples are mostly copies: question %s has %d distinct of %d. "
-            "Raise --temperature or --top-p; a server may also be ignoring them.",
+            "In %d of %d pools the samples are mostly copies: question %s has %d distinct of %d. Raise "
+            f"{flag('temperature')} or {flag('top_p')}; a server may also be ignoring them.",
             *(len(narrow), len(distinct), worst, fewest, k),
         )
     read, with_gold = reader.summary, outcomes[True] + outcomes[False]
     if cut_off:
         log.warning(
-            "%d of %d samples were cut off, and count as wrong. A higher --max-tokens may let them end.",
+            f"%d of %d samples were cut off, and count as wrong. A higher {flag('max_tokens')} may let them "
+            "end.",
             *(cut_off, read.traces),
         )
     return SampleSummary(
@@ -123,9 +124,12 @@ def sample(
         judge = open_judge(preference.judge, Runtime(device, cache=False))
         chooser = MoveChooser(preference, judge, config.temperature)
     elif given := [name for name in field_names(ChoiceConfig) if name in settings]:
-        raise SSAEError(f"{flag(given[0])} applies only with --prefer or --avoid.")
+        raise SSAEError(f"{flag(given[0])} applies only with {flag('prefer')} or {flag('avoid')}.")
     is_elsewhere = device not in ("auto", "cpu") and not chooser
     if (sampler.llm.is_served or language.llm_int8) and (is_elsewhere or dtype != "auto"):
-        log.warning("--device and --dtype have no effect with --llm-url or --llm-int8.")
+        log.warning(
+            f"{flag('device')} and {flag('dtype')} have no effect with {flag('llm_url')} or "
+            f"{flag('llm_int8')}."
+        )
     sampler.write(read_questions(data, reading), path, steering, chooser)
     return summarise(path, sampler.llm.name, config.samples)

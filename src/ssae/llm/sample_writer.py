@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ssae.console import log
+from ssae.errors import flag
 from ssae.files import exclusive
 from ssae.llm import Decoding, LLMConfig, Reply, open_llm, reply_cache
 from ssae.llm.growing import Chooser, Grower
@@ -27,7 +28,7 @@ class SampleWriter:
         self._language, self._config = language, config
         self._precision = None if self.llm.is_served else "int8" if language.llm_int8 else dtype
         if config.temperature == 0 and config.top_p != SampleConfig.top_p:
-            log.warning("--top-p has no effect at --temperature 0.")
+            log.warning(f"{flag('top_p')} has no effect at {flag('temperature', 0)}.")
 
     def write(
         self,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TypeVar
 
+from ssae.errors import flag
 from ssae.llm.asking import UnfitModelError
 from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
 from ssae.traces.answers.extraction import marked_answer
@@ -113,7 +114,9 @@ def _require_progress(llm: LLM, drafts: Sequence[Draft]) -> None:
     else:
         return
     llm.end_job()
-    raise UnfitModelError(f"{llm.name} cannot write step by step. {cause}. Check --llm and --llm-style.")
+    raise UnfitModelError(
+        f"{llm.name} cannot write step by step. {cause}. Check {flag('llm')} and {flag('llm_style')}."
+    )
 
 
 def write_stepwise(

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from ssae.console import log
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 from ssae.files import PathLike, atomic
 from ssae.llm.llm_config import Place, SteerConfig
 from ssae.llm.steering import Steering, Target
@@ -53,7 +53,9 @@ class Direction:
 
 def _warn_if_unproven(name: str, direction: Direction, side: str, at: Place | None) -> None:
     if at not in (None, fitted := direction.places[side]):
-        log.warning("The strength of %s was found for --steer-at %s, so 1 may not work.", name, fitted)
+        log.warning(
+            f"The strength of %s was found for {flag('steer_at', '%s')}, so 1 may not work.", name, fitted
+        )
     elif side in direction.fitting and not direction.fitting[side]["works"]:
         log.warning("On the validation questions, no strength steered %s %s without garbling.", name, side)
     elif direction.fitting and side not in direction.fitting:
@@ -167,11 +169,11 @@ def read_strengths(given: Mapping[Any, float] | Sequence[str]) -> Mapping[Any, f
     for text in [given] if isinstance(given, str) else given:
         name, _, strength = text.rpartition("=")
         if name in strengths:
-            raise SSAEError(f"--steer names {name} twice. Give each move once.")
+            raise SSAEError(f"{flag('steer')} names {name} twice. Give each move once.")
         try:
             strengths[name] = float(strength if name else "")
         except ValueError:
-            raise SSAEError(f"--steer has {text!r}. Write MOVE=STRENGTH, such as verify=1.") from None
+            raise SSAEError(f"{flag('steer')} has {text!r}. Write MOVE=STRENGTH, such as verify=1.") from None
     return strengths
 
 
@@ -184,6 +186,8 @@ def take_steering(settings: dict[str, Any]) -> Steering | None:
     if not (directions or steer or at):
         return None
     if not (directions and steer):
-        raise SSAEError("To steer, give both --directions DIR and --steer MOVE=STRENGTH.")
+        raise SSAEError(
+            f"To steer, give both {flag('directions', 'DIR')} and {flag('steer', 'MOVE=STRENGTH')}."
+        )
     loaded = directions if isinstance(directions, StoredVectors) else StoredVectors.load(directions)
     return loaded.steering(read_strengths(steer), at)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from annotated_types import Interval
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces import FOLDS
 from ssae.validation import Count, Whole
 
@@ -35,4 +35,4 @@ class FitConfig:
 
     def __post_init__(self) -> None:
         if self.marks and len({self.move_field, *self.marks}) <= len(self.marks):
-            raise SSAEError("--move-field and --marks name one field twice. Give each once.")
+            raise SSAEError(f"{flag('move_field')} and {flag('marks')} name one field twice. Give each once.")

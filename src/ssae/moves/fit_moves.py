@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ssae import keywords
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, exclusive, require_free
 from ssae.moves.fit_config import FitConfig
 from ssae.moves.fitting import Fitted, Reading, Start, fit
@@ -42,7 +42,9 @@ def _values_to_hold_out(names: Sequence[str], scored: Sequence[Trace]) -> Iterat
         values = sorted({found for trace in scored if (found := _value(trace, field)) is not None})
         if not values or (is_one and value not in values):
             known = values or sorted({key for trace in scored for key in trace.metadata})
-            raise SSAEError(f"--hold-out is {name!r}, but the scored traces have {', '.join(known):.300}.")
+            raise SSAEError(
+                f"{flag('hold_out')} is {name!r}, but the scored traces have {', '.join(known):.300}."
+            )
         yield from ((field, held) for held in ([value] if is_one else values))
 
 
@@ -93,7 +95,7 @@ def _questions(traces: Iterable[Trace]) -> set[int]:
 def _without_questions(asked: set[int], traces: dict[int, Trace]) -> dict[int, Trace]:
     kept = {number: trace for number, trace in traces.items() if question_hash(trace.question) not in asked}
     if len(kept) < len(traces):
-        log.info("Traces left out because --test has their question: %d.", len(traces) - len(kept))
+        log.info(f"Traces left out because {flag('test')} has their question: %d.", len(traces) - len(kept))
     return kept
 
 
@@ -162,7 +164,7 @@ def fit_moves(
     test_inputs = None if test is None else inputs.also(test, answers=False)
     tested = scheme.labelled(test_inputs) if test_inputs else {}
     if test_inputs and not tested:
-        raise SSAEError(f"No step of --test has a move in {scheme.move_field!r}.")
+        raise SSAEError(f"No step of {flag('test')} has a move in {scheme.move_field!r}.")
     traces = _without_questions(_questions(tested.values()), scheme.labelled(inputs))
     if len(questions := _questions(traces.values())) < FOLDS:
         raise SSAEError(
@@ -179,7 +181,8 @@ def fit_moves(
     if start and not has_unlearned:
         raise SSAEError(
             "The model's head has learned from all of the questions that would be scored, so a new one "
-            "cannot be compared with it. Give --test with other questions, or the model that it was built on."
+            f"cannot be compared with it. Give {flag('test')} with other questions, or the model that it "
+            "was built on."
         )
     if out is not None:
         _require_room(Path(out), inputs.model)
@@ -208,7 +211,7 @@ def fit_moves(
         if _is_worse(scores) and not config.keep_worse:
             log.warning(
                 "The new head makes more mistakes than the model's current one, which therefore stays. "
-                "Give more labels, or --keep-worse."
+                f"Give more labels, or {flag('keep_worse', True)}."
             )
             return replace(result, folder=None)
         if is_new_copy:

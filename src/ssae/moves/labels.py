@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.moves.fit_config import FitConfig
 from ssae.sae.move_names import USUAL_MARKS, USUAL_MOVES
 from ssae.sae.move_record import HeadRecord
@@ -68,7 +68,7 @@ class Scheme:
         if not 2 <= len(found) <= _MOST_MOVES:
             raise SSAEError(
                 f"{config.move_field!r} holds {len(found):,} different moves, and a head needs from 2 to "
-                f"{_MOST_MOVES}. Name the field of the moves with --move-field."
+                f"{_MOST_MOVES}. Name the field of the moves with {flag('move_field')}."
             )
         if taken := [name for name in marks if name in _TAKEN_NAMES or name in found]:
             raise SSAEError(f"A mark cannot be called {taken[0]!r}, which is taken. Rename its field.")

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 from sklearn.svm import LinearSVC
 
 from ssae import resampling
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.moves.calibration import Prediction
 from ssae.moves.fitting import Fitted
 from ssae.moves.labels import UNLABELLED, Example, Scheme, all_labels
@@ -192,7 +192,7 @@ def score_on_folds(
     left_out = [example for fold in fitted.left_out for example in fold]
     is_fair = np.concatenate([np.full(len(e.labels), e.question not in spoiled) for e in left_out])
     if not is_fair.any():
-        raise SSAEError("No question is left to score the head on. Give --test, or more questions.")
+        raise SSAEError(f"No question is left to score the head on. Give {flag('test')}, or more questions.")
     return _scores(
         "the fold that each network left out",
         [example for example in left_out if example.question not in spoiled],

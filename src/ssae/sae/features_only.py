@@ -11,7 +11,7 @@ from ssae.backbone.batch import Batch
 from ssae.backbone.continuations import Continuations
 from ssae.backbone.head import Candidates
 from ssae.backbone.reading import Backbone
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.sae.behaviours import USUAL_BEHAVIOURS, Behaviours, step_views
 from ssae.sae.concepts import with_concepts_settled
 from ssae.sae.config import FeaturesConfig
@@ -25,7 +25,7 @@ class FeaturesNetwork(StatesNetwork):
 
     def __init__(self, config: FeaturesConfig, backbone: Backbone) -> None:
         if config.behaviours == 0:
-            raise SSAEError("The architecture `features` needs --behaviours to be above 0.")
+            raise SSAEError(f"The architecture `features` needs {flag('behaviours')} to be above 0.")
         behaviours = config.behaviours or USUAL_BEHAVIOURS
         config = with_concepts_settled(replace(config, behaviours=behaviours), backbone)
         super().__init__(config, backbone, behaviours)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ssae.backbone.batch import Batch
 from ssae.backbone.reading import Backbone
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.sae.behaviours import USUAL_BEHAVIOURS, Behaviours, step_views
 from ssae.sae.blocks import rounded_up
 from ssae.sae.coders import Encoder
@@ -31,11 +31,15 @@ def _sized(config: FrozenConfig, features: int) -> FrozenConfig:
     if numbers is None:
         numbers = min(_USUAL_NUMBERS, features // 3 // FEATURES_PER_NUMBER) if config.track_code else 0
     if numbers and not config.track_code:
-        raise SSAEError("The decoder reads the features of --numbers through --track-code. Leave that on.")
+        raise SSAEError(
+            f"The decoder reads the features of {flag('numbers')} through {flag('track_code')}. Leave that "
+            "on."
+        )
     if behaviours + numbers * FEATURES_PER_NUMBER >= features:
         raise SSAEError(
             f"{behaviours} behaviours and the digits of {numbers} numbers leave none of the {features} "
-            "features for words. Lower --behaviours or --numbers, or raise --expansion."
+            f"features for words. Lower {flag('behaviours')} or {flag('numbers')}, or raise "
+            f"{flag('expansion')}."
         )
     return replace(config, behaviours=behaviours, numbers=numbers)
 

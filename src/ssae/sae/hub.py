@@ -6,7 +6,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, ModelCardData
 
 from ssae.console import log
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 from ssae.sae.checkpoint import SavedModel
 from ssae.sae.folders import CARD
 from ssae.sae.redaction import copy_redacted, without_folder
@@ -31,7 +31,8 @@ def push(
     """Upload the folder of `saved`, which is a scratch copy, and return the repository's URL."""
     if Path(saved.config.backbone).is_absolute():
         log.warning(
-            "The backbone is a local folder. Loading the upload will need a copy of it, and --backbone."
+            "The backbone is a local folder. Loading the upload will need a copy of it, and "
+            f"{flag('backbone')}."
         )
     card = saved.folder / CARD
     text = card.read_text(encoding="utf-8") if card.exists() else _description(saved, features, repo_id)

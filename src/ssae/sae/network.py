@@ -19,7 +19,7 @@ from ssae.backbone.native import SEPARATOR_TOKENS, NativeLayout
 from ssae.backbone.next_token import Predict
 from ssae.backbone.pooled import read_pooled
 from ssae.backbone.reading import Backbone, Wanted
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import digest
 from ssae.sae.bottleneck import Bottleneck
 from ssae.sae.concepts import Concepts
@@ -57,7 +57,7 @@ def _layout_for(config: ModelConfig, backbone: Backbone) -> Literal["plain", "na
     else:
         obstacle = None
     if config.layout == "native" and obstacle:
-        raise SSAEError(f"--layout native cannot be used, since {obstacle}.")
+        raise SSAEError(f"{flag('layout', 'native')} cannot be used, since {obstacle}.")
     if config.layout == "auto":
         return "native" if backbone.tokenizer.chat_template and not obstacle else "plain"
     return config.layout
@@ -69,8 +69,8 @@ def _make_layout(config: ModelConfig, tokenizer: Any, window: int, reserved: int
     if chat != Chat():
         if config.layout != "native" or not tokenizer.chat_template:
             raise SSAEError(
-                "--system-prompt, --enable-thinking and --reasoning-effort apply only to the native layout "
-                "of a backbone that has a chat template."
+                f"{flag('system_prompt')}, {flag('enable_thinking')} and {flag('reasoning_effort')} apply "
+                "only to the native layout of a backbone that has a chat template."
             )
         chat.require_switches(tokenizer)
     if config.layout != "native":
@@ -103,7 +103,9 @@ class Network(nn.Module, ABC):
         """The numbers of the features in each group. Every feature is in exactly one."""
         self.layer = round(_DEFAULT_DEPTH * backbone.layers) if config.layer is None else config.layer
         if self.layer > backbone.layers:
-            raise SSAEError(f"--layer is {self.layer}, but {backbone.name} has {backbone.layers} layers.")
+            raise SSAEError(
+                f"{flag('layer')} is {self.layer}, but {backbone.name} has {backbone.layers} layers."
+            )
         window = min(config.context_tokens, backbone.window or config.context_tokens)
         self.layout = _make_layout(self.config, backbone.tokenizer, window, reserved)
 

@@ -20,7 +20,7 @@ from ssae.backbone.next_token import Predict
 from ssae.backbone.reading import Backbone
 from ssae.backbone.sharing import PADDING, Lineage, obstacle
 from ssae.console import log
-from ssae.errors import SSAEError, missing_extra
+from ssae.errors import SSAEError, flag, missing_extra
 from ssae.sae.blocks import Standardiser
 from ssae.sae.config import PaperConfig
 from ssae.sae.network import Activations, Network
@@ -49,17 +49,19 @@ class PaperNetwork(Network):
         super().__init__(config, backbone, features, config.noise, reserved=config.expansion)
         if (config.keep_layers or 0) > backbone.layers:
             raise SSAEError(
-                f"--keep-layers is {config.keep_layers}, but {backbone.name} has {backbone.layers}."
+                f"{flag('keep_layers')} is {config.keep_layers}, but {backbone.name} has {backbone.layers}."
             )
         if backbone.is_given or backbone.device_map:
             raise SSAEError(
-                "The `paper` architecture loads and trains two copies of its backbone, so it takes neither a "
-                "loaded model nor --device-map. Give a name or a folder, and use FSDP for several GPUs."
+                "The `paper` architecture loads and trains two copies of its backbone, so it takes neither "
+                f"a loaded model nor {flag('device_map')}. Give a name or a folder, and use FSDP for "
+                "several GPUs."
             )
         if getattr(backbone.config, "hidden_size_per_layer_input", 0):
             raise SSAEError(
-                f"The `paper` architecture gives its code to the decoder as embeddings, and "
-                f"{backbone.config.model_type} needs a token's id in every layer. Use --architecture frozen."
+                "The `paper` architecture gives its code to the decoder as embeddings, and "
+                f"{backbone.config.model_type} needs a token's id in every layer. Use "
+                f"{flag('architecture', 'frozen')}."
             )
         self.encoder = text_body(backbone.load_copy(torch.float32, config.keep_layers))
         self.decoder = backbone.load_copy(torch.float32, config.keep_layers)

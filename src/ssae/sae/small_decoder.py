@@ -13,7 +13,7 @@ from ssae.backbone.head import Candidates, Scores
 from ssae.backbone.layout import SEPARATOR
 from ssae.backbone.next_token import Predict
 from ssae.backbone.reading import Backbone
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.sae.blocks import HEADS, Memory, Standardiser, rounded_up, within_parts
 from ssae.sae.coders import Decoder, Progress
 from ssae.sae.config import SmallDecoderConfig
@@ -35,7 +35,7 @@ class SmallDecoderNetwork(StatesNetwork):
     def __init__(self, config: SmallDecoderConfig, backbone: Backbone) -> None:
         super().__init__(config, backbone, config.expansion * backbone.width, config.noise)
         if config.width % HEADS:
-            raise SSAEError(f"--width is {config.width}. It must be a multiple of {HEADS}.")
+            raise SSAEError(f"{flag('width')} is {config.width}. It must be a multiple of {HEADS}.")
         self.standard_embedding = Standardiser(backbone.embedding_width)
         self.standard_middle = Standardiser(backbone.middle_width)
         self.standard_final = Standardiser(backbone.width)

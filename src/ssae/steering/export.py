@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ssae._version import __version__
-from ssae.errors import SSAEError, missing_extra
+from ssae.errors import SSAEError, flag, missing_extra
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.llm.stored_vectors import Direction, read_strengths
 from ssae.steering.direction_set import Directions
@@ -30,7 +30,7 @@ def _require_proven(name: str, direction: Direction, strength: float) -> None:
         fault = f"{name} was not fitted to be steered {side}."
     elif direction.fitting and not direction.fitting[side]["works"]:
         fault = f"On the validation questions, no strength steered {name} {side} without garbling."
-        refit += ", with more --updates or --trials"
+        refit += f", with more {flag('updates')} or {flag('trials')}"
     else:
         return
     raise SSAEError(f"{fault} Fit a vector to export with {refit}.")
@@ -59,7 +59,7 @@ def export(directions: Directions | PathLike, out: PathLike, **settings: Any) ->
             _require_proven(name, directions.moves[name], strength)
     steering = directions.steering(strengths)
     if not steering.vectors:
-        raise SSAEError("Say what to export, with a strength other than 0: --steer verify=1.")
+        raise SSAEError(f"Say what to export, with a strength other than 0: {flag('steer', 'verify=1')}.")
     if 1 in steering.vectors:
         raise SSAEError("llama.cpp cannot steer a model's first layer. Fit the direction at a later one.")
     path, model = Path(out).expanduser(), steering.model

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.store.inputs import Inputs
 from ssae.store.selection import Selection
 from ssae.store.sets import Fields, fields_of, is_same, listed, number_of, stored_fields, values_of
@@ -45,9 +45,11 @@ def conditions_of(where: Where) -> list[Condition]:
     conditions = []
     for text in [where] if isinstance(where, str) else where:
         if not (parts := _CONDITION.fullmatch(text)):
-            raise SSAEError(f"--where is {text!r}. Write FIELD=VALUE, or use !=, <, <=, >, >=, ~ or !~.")
+            raise SSAEError(
+                f"{flag('where')} is {text!r}. Write FIELD=VALUE, or use !=, <, <=, >, >=, ~ or !~."
+            )
         if parts[2] in _ORDERS and number_of(parts[3]) is None:
-            raise SSAEError(f"--where is {text!r}, but {parts[2]} needs a number after it.")
+            raise SSAEError(f"{flag('where')} is {text!r}, but {parts[2]} needs a number after it.")
         conditions.append(Condition(parts[1], parts[2].replace("==", "="), parts[3]))
     return conditions
 
@@ -59,13 +61,13 @@ def _meeting(traces: Iterable[Fields], conditions: Sequence[Condition]) -> np.nd
     kept = [{name: value if name in names else None for name, value in fields.items()} for fields in traces]
     meets = np.ones(len(kept), bool)
     for name in sorted(names):
-        values, alternatives = values_of(kept, name, "The field of --where"), []
+        values, alternatives = values_of(kept, name, f"The field of {flag('where')}"), []
         for condition in (condition for condition in conditions if condition.field == name):
             if not (holds := np.fromiter(map(condition.holds, values), bool)).any():
                 raise SSAEError(f"No trace has {''.join(condition)}. {name} has the values {listed(values)}.")
             if condition.relation.startswith("!") and holds.sum() == len(values) - values.count(None):
                 log.warning(
-                    "--where %s rules out no value: %s has the values %s.",
+                    f"{flag('where', '%s')} rules out no value: %s has the values %s.",
                     "".join(condition),
                     name,
                     listed(values),
@@ -77,7 +79,7 @@ def _meeting(traces: Iterable[Fields], conditions: Sequence[Condition]) -> np.nd
         if alternatives:
             meets &= np.any(alternatives, axis=0)
     if not meets.any():
-        raise SSAEError("No trace meets all the conditions of --where at once.")
+        raise SSAEError(f"No trace meets all the conditions of {flag('where')} at once.")
     return meets
 
 

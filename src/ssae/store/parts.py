@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 from ssae.files import atomic
 from ssae.records import CODES_FORMAT
 from ssae.validation import checked
@@ -36,7 +36,9 @@ class Shard(NamedTuple):
     def parse(text: str) -> "Shard":
         number, _, of = text.partition("/")
         if not (number.isdecimal() and of.isdecimal() and int(number) < int(of)):
-            raise SSAEError(f"--shard is {text!r}. Give I/N, where I counts from 0 to N - 1, such as 0/8.")
+            raise SSAEError(
+                f"{flag('shard')} is {text!r}. Give I/N, where I counts from 0 to N - 1, such as 0/8."
+            )
         return Shard(int(number), int(of))
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ from ssae._version import __version__
 from ssae.backbone.layout import TokenLayout
 from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import atomic, digest
 from ssae.records import CODES_FORMAT
 from ssae.sae.model import SSAE
@@ -141,7 +141,9 @@ class CachedRows(KnownRows):
             self._space.added(path)
         except (OSError, SSAEError) as error:
             self._can_grow = False
-            log.warning("The cache cannot grow (%s), so these codes are not kept; see --cache-dir.", error)
+            log.warning(
+                f"The cache cannot grow (%s), so these codes are not kept; see {flag('cache_dir')}.", error
+            )
 
 
 def _read_shard(path: Path, keys_only: bool = False) -> pa.Table | None:

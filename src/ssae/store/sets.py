@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.store.tables import CodeStore
 from ssae.traces import Trace
 
@@ -85,15 +85,16 @@ def spelled_alike(values: Sequence[str | None]) -> list[str | None]:
     return [spelling.get(value, value) for value in values]
 
 
-def values_of(traces: Iterable[Fields], name: str, flag: str = "--by") -> list[str | None]:
-    """Each trace's value of a field, as text. Some trace must have one."""
+def values_of(traces: Iterable[Fields], name: str, setting: str | None = None) -> list[str | None]:
+    """Each trace's value of a field, as text. Some trace must have one; `setting` names it otherwise."""
     values, known = [], set(BUILT_IN_FIELDS)
     for fields in traces:
         values.append(None if fields.get(name) is None else as_text(fields[name]))
         known.update(fields)
     if all(value is None for value in values):
         raise SSAEError(
-            f"{flag} is {name!r}, but no trace has that field. They have: {', '.join(sorted(known))}."
+            f"{setting or flag('by')} is {name!r}, but no trace has that field. "
+            f"They have: {', '.join(sorted(known))}."
         )
     return spelled_alike(values)
 
@@ -120,7 +121,8 @@ def divide(traces: Iterable[Fields], by: str, groups: Sequence[Any] | None) -> D
         set_of = {names[0]: 0, names[1]: 1}
     else:
         raise SSAEError(
-            f"{by} has the values {listed(values)}. Name two with --groups, or one to set against the rest."
+            f"{by} has the values {listed(values)}. Name two with {flag('groups')}, or one to set against "
+            "the rest."
         )
     sets = np.array([-1 if value is None else set_of.get(value, -1) for value in values])
     if left_out := np.count_nonzero(sets < 0):

@@ -11,7 +11,7 @@ from ssae.backbone.layout import Window
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.device import release_memory
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import digest
 from ssae.sae.model import SSAE
 from ssae.store.cache import VERSION, StateCache
@@ -31,7 +31,10 @@ class StateSource:
         self.keeping = False
         """Whether newly computed states are written to the cache."""
         if runtime.cache_dir and not runtime.cache:
-            log.warning("With --no-cache no states are kept, so --cache-dir serves only an --llm's replies.")
+            log.warning(
+                f"With {flag('cache', False)} no states are kept, so {flag('cache_dir')} serves only an "
+                f"{flag('llm')}'s replies."
+            )
         if runtime.cache and model.reads_states:
             backbone = model.backbone
             key = digest([backbone.fingerprint, backbone.settings_digest, model.layer, backbone.precision])
@@ -69,14 +72,17 @@ class StateSource:
         shortage = f"it needs {decimal(needed)}, and {folder} has only {decimal(free)} free"
         if required:
             raise SSAEError(
-                f"The cache of backbone states does not fit: {shortage}. Give --cache-dir on a larger disk, "
-                "fewer traces with --limit, or --no-cache to run the backbone again in every epoch."
+                f"The cache of backbone states does not fit: {shortage}. Give {flag('cache_dir')} on a "
+                f"larger disk, fewer traces with {flag('limit')}, or {flag('cache', False)} to run the "
+                "backbone again in every epoch."
             )
         self._stop_keeping(shortage)
 
     def _stop_keeping(self, reason: str) -> None:
         self.keeping = False
-        log.warning("The cache cannot grow: %s. States are computed on the fly; see --cache-dir.", reason)
+        log.warning(
+            f"The cache cannot grow: %s. States are computed on the fly; see {flag('cache_dir')}.", reason
+        )
 
     def read(self, windows: Sequence[Window], codes_only: bool = False) -> States:
         """The states of `windows`. Those that have to be computed become one shard, unless `codes_only`."""

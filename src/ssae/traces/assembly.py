@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.answers.equivalence import IN_BRACKETS
 from ssae.traces.answers.extraction import gold_answer
 from ssae.traces.cut_off import concludes, hit_length_limit, is_cut_off
@@ -287,7 +287,8 @@ class Assembler:
             metadata = {key: value for key, value in metadata.items() if key != self.layout.whole}
             if len(whole[max(step.end or 0 for step in steps) :].split()) > 3:
                 self._notice(
-                    "solutions that go on after their given steps (--solution-field splits the whole text)"
+                    f"solutions that go on after their given steps ({flag('solution_field')} splits the "
+                    "whole text)"
                 )
         if self._options.split_by != "auto" or self._options.separator:
             self._notice("traces whose given steps were kept, not split again")

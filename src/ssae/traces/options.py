@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.steps.splitting import SplitMode, split_steps
 
 NO_FIELD = "none"
@@ -47,17 +47,22 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
-            raise SSAEError(f"--limit is {self.limit}. It must be at least 1.")
+            raise SSAEError(f"{flag('limit')} is {self.limit}. It must be at least 1.")
         if self.solution_field and self.steps_field:
-            raise SSAEError("--solution-field and --steps-field both name the solution. Give one of them.")
+            raise SSAEError(
+                f"{flag('solution_field')} and {flag('steps_field')} both name the solution. Give one of "
+                "them."
+            )
         if self.step_separator and self.split_by != "auto":
-            raise SSAEError("--split-by and --step-separator both say where steps end. Give one of them.")
+            raise SSAEError(
+                f"{flag('split_by')} and {flag('step_separator')} both say where steps end. Give one of them."
+            )
         split_steps("", self.split_by, self.step_separator)  # Refuses bad values before any file is opened.
         try:
             "".encode(codecs.lookup(self.text_encoding or "utf-8").name)
         except LookupError:
             raise SSAEError(
-                f"--text-encoding {self.text_encoding} is unknown. Use a name such as gbk or cp1251."
+                f"{flag('text_encoding', self.text_encoding)} is unknown. Use a name such as gbk or cp1251."
             ) from None
 
     @property
@@ -71,7 +76,7 @@ class ReadOptions:
         """Says which of these options were given for a file that has no use for them. Another file may."""
         for name in unused:
             if getattr(self, name):
-                notice(f"files on which --{name.replace('_', '-')} has no effect")
+                notice(f"files on which {flag(name)} has no effect")
 
     @property
     def separator(self) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, Unpack
 
 from ssae import keywords
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.signatures import takes
 from ssae.traces.answers.extraction import extract_answer
 from ssae.traces.answers.runs import answering_text
@@ -186,7 +186,7 @@ class _DataPass:
                 unread.add(field)
                 self._pending.append(
                     f"files with long text in {field!r}, which was not read "
-                    f"(--thinking-field {field} or --solution-field {field} reads it)"
+                    f"({flag('thinking_field', field)} or {flag('solution_field', field)} reads it)"
                 )
             description = f"{entry.tool}: {assembler.description}" if entry.tool else assembler.description
             for trace in traces:
@@ -231,8 +231,8 @@ class _DataPass:
             raise SSAEError(entry.fault)
         if self._answers and layout.solution_is_gold and self._data.is_sample(entry.record, layout):
             self._pending.append(
-                "solutions read as samples with no gold answer, since questions repeat "
-                f"(if they are references, add --gold-field {layout.solution})"
+                "solutions read as samples with no gold answer, since questions repeat (if they are "
+                f"references, add {flag('gold_field', layout.solution)})"
             )
             layout = replace(layout, kind="response", solution_is_gold=False)
         if layout not in self._assemblers:
@@ -241,7 +241,7 @@ class _DataPass:
 
     def _skip(self, fault: str) -> None:
         if not self._options.skip_bad_rows:
-            raise SSAEError(f"{fault} To skip such rows, add --skip-bad-rows.") from None
+            raise SSAEError(f"{fault} To skip such rows, add {flag('skip_bad_rows', True)}.") from None
         self.summary.skipped_rows += 1
         if len(self.summary.skipped) < _SKIPS_SHOWN:
             self.summary.skipped.append(fault)

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import atomic, drafts, require_free, require_same
 from ssae.records import TRAINER_STATE_FORMAT, TRAINING_FORMAT
 from ssae.runs import METRICS
@@ -77,7 +77,7 @@ class TrainingFolder:
             TRAINING_FORMAT.write(self.path / INPUTS, {"inputs": inputs, "earlier_defaults": {}})
             return
         before = TRAINING_FORMAT.read(self.path / INPUTS)["inputs"]
-        mend = f"Give a new folder, with --init {self.path} to start from these weights."
+        mend = f"Give a new folder, with {flag('init', self.path)} to start from these weights."
         require_same(self.path, "a training with other inputs", before, inputs, mend)
 
     def resume(self) -> Resumed | None:

@@ -15,7 +15,7 @@ from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
 from ssae.console import progress
 from ssae.device import release_memory
-from ssae.errors import SSAEError, is_out_of_memory
+from ssae.errors import SSAEError, flag, is_out_of_memory
 from ssae.parallel import Group
 from ssae.sae.checkpoint import checkpoints
 from ssae.sae.model import SSAE
@@ -86,11 +86,16 @@ class Trainer:
             if not is_out_of_memory(error):
                 raise
         # Passes are not halved on the spot, since the other ranks would wait for this one's gradients.
-        checkpointing = "--gradient-checkpointing, or " if self.model.config.architecture == "paper" else ""
+        checkpointing = (
+            f"{flag('gradient_checkpointing', True)}, or "
+            if self.model.config.architecture == "paper"
+            else ""
+        )
         raise SSAEError(
-            f"Training ran out of memory on {self.model.device}. Lower --micro-batch-tokens, which is "
-            f"{self.config.micro_batch_tokens}, and run it again to resume. A pass holds at least one "
-            f"window, so long traces may need {checkpointing}a lower --context-tokens in a new folder."
+            f"Training ran out of memory on {self.model.device}. Lower {flag('micro_batch_tokens')}, which "
+            f"is {self.config.micro_batch_tokens}, and run it again to resume. A pass holds at least one "
+            f"window, so long traces may need {checkpointing}a lower {flag('context_tokens')} in a new "
+            "folder."
         )
 
     def _fit(self) -> dict[str, float] | None:
@@ -186,10 +191,10 @@ class Trainer:
     def _require_finite(self, figures: dict[str, float]) -> None:
         if not all(map(math.isfinite, figures.values())):
             saved = checkpoints(self.folder.path)
-            mend = f", in a new folder with --init {saved[-1]}, the last checkpoint" if saved else ""
+            mend = f", in a new folder with {flag('init', saved[-1])}, the last checkpoint" if saved else ""
             raise SSAEError(
                 f"The loss or its gradient turned NaN or infinite at update {self.state.update + 1}, so "
-                f"training stopped. Try a lower --learning-rate or --dtype float32{mend}."
+                f"training stopped. Try a lower {flag('learning_rate')} or {flag('dtype', 'float32')}{mend}."
             )
 
     @torch.no_grad()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssae.console import log, progress
+from ssae.errors import flag
 from ssae.parallel import Group
 from ssae.sae.encoding import chunks
 from ssae.sae.paper import PaperNetwork
@@ -58,7 +59,9 @@ def fill_cache(
         states.cache.refresh()
     one_of_each_rank = [chunk[0] for chunk in planned[: group.size]]
     if done == len(order) and any(group.on_each(lambda: is_missing(one_of_each_rank))):
-        log.warning("The machines do not share one cache, so training will be slow. Set --cache-dir.")
+        log.warning(
+            f"The machines do not share one cache, so training will be slow. Set {flag('cache_dir')}."
+        )
     return done
 
 

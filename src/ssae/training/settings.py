@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ssae.backbone.runtime import Runtime
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.sae.config import CONFIGS, Architecture, ModelConfig
 from ssae.traces import ReadOptions
 from ssae.training.presets import PAPER_DEFAULTS, PRESETS
 from ssae.training.training_config import ModelSettings, TrainConfig
-from ssae.validation import checked, field_names, flag, plain, typed
+from ssae.validation import checked, field_names, plain, typed
 
 _TRAINING_DEFAULTS: dict[str, dict[str, Any]] = {
     "paper": PAPER_DEFAULTS,
@@ -99,7 +99,9 @@ def _require_applicable(given: Mapping[str, Any], architecture: str) -> None:
 def _inherited(given: Mapping[str, Any], initial: ModelConfig) -> dict[str, Any]:
     """The settings that come from the initial model. Those that shape its weights cannot be changed."""
     if initial.architecture == "features":
-        raise SSAEError("The architecture `features` is fitted in one go, so --init cannot train it further.")
+        raise SSAEError(
+            f"The architecture `features` is fitted in one go, so {flag('init')} cannot train it further."
+        )
     inherited = initial.as_record()
     for name, value in inherited.items():
         if given.get(name, value) != value and name not in _FREE_ON_INIT:
@@ -125,5 +127,5 @@ def resolve(
 
     settings = Settings(part(CONFIGS[architecture]), part(TrainConfig), part(ReadOptions), part(Runtime))
     if settings.training.min_sparsity_weight > settings.training.max_sparsity_weight:
-        raise SSAEError("--min-sparsity-weight is above --max-sparsity-weight.")
+        raise SSAEError(f"{flag('min_sparsity_weight')} is above {flag('max_sparsity_weight')}.")
     return settings

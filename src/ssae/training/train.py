@@ -17,6 +17,7 @@ from ssae.backbone.pretrained import Loaded
 from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
 from ssae.device import choose_device, release_memory
+from ssae.errors import flag
 from ssae.files import PathLike
 from ssae.parallel import Group
 from ssae.runs import read_metrics
@@ -266,5 +267,5 @@ class _Job:
         if self.config.controller_rate and metrics and (l1 := metrics[-1]["l1"]) > _L1_TOLERANCE * target:
             log.warning(
                 f"L1 ended at {l1:.2f}, above its target of {target:g}. Train for longer, or raise "
-                "--sparsity-weight and --max-sparsity-weight."
+                f"{flag('sparsity_weight')} and {flag('max_sparsity_weight')}."
             )

@@ -21,7 +21,7 @@ from ssae.checking.checker.solution_probe import (
 from ssae.checking.probes.probing import FOLDER
 from ssae.checking.steps.readings import TraceReading
 from ssae.checking.steps.signals import SIGNALS
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.records import CHECKER_FORMAT, StoredRecord
 from ssae.sae.folders import find_record
@@ -31,7 +31,7 @@ from ssae.traces import FOLDS, Trace, question_hash
 RECORD = "checker.json"
 TRAIN_ONE = (
     "To train a checker on right and wrong traces of this kind, run "
-    "`ssae probe DATA -m MODEL -o FOLDER --targets correctness`, and give it with --probe FOLDER."
+    "`ssae probe DATA -m MODEL -o FOLDER --targets correctness`, and give that folder as the probe."
 )
 _CONCERNS = 3
 
@@ -173,5 +173,6 @@ def require_checker(inputs: Inputs, folder: PathLike | None = None) -> Checker:
     if checker := find_checker(inputs, folder):
         return checker
     raise SSAEError(
-        "The model has no probe of correctness. Train one with `ssae probe DATA -m MODEL`, or give --probe."
+        "The model has no probe of correctness. Train one with `ssae probe DATA -m MODEL`, or give "
+        f"{flag('probe')}."
     )

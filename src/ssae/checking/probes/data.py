@@ -11,7 +11,7 @@ from ssae.checking.probes.corruptions import corruptions, is_sound
 from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.checking.steps.readings import TraceReading, read_chosen, steps_with_text
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace, question_hash
 
@@ -41,7 +41,7 @@ def _sampled(inputs: Inputs, config: ProbeConfig) -> dict[int, Trace]:
     order = [questions[n] for n in np.random.default_rng(config.seed).permutation(len(questions))]
     count = int(np.searchsorted(np.cumsum([steps[asked] for asked in order]), config.max_steps, "right"))
     if len(kept := set(order[: max(count, FOLDS)])) < len(order):
-        log.info("Using %d of the %d questions; see --max-steps.", len(kept), len(order))
+        log.info(f"Using %d of the %d questions; see {flag('max_steps')}.", len(kept), len(order))
     return {
         n: trace
         for n, trace in inputs.numbered()
@@ -66,9 +66,14 @@ def choose_data(
         trained.append(replace(part, traces=kept))
         left_out += len(part.traces) - len(kept)
     if not any(part.traces for part in trained):
-        raise SSAEError("Every question of the data is also in --test. Leave --test out to score by folds.")
+        raise SSAEError(
+            f"Every question of the data is also in {flag('test')}. Leave {flag('test')} out to score by "
+            "folds."
+        )
     if left_out:
-        log.warning("Traces left out of the data, since --test has their questions too: %d.", left_out)
+        log.warning(
+            f"Traces left out of the data, since {flag('test')} has their questions too: %d.", left_out
+        )
     return trained + tested
 
 

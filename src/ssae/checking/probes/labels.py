@@ -17,7 +17,7 @@ from ssae.checking.probes.targets import Amount, Choice, FirstToken, ProbeTarget
 from ssae.checking.probes.views import Views
 from ssae.checking.steps.readings import ReadSteps
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm import LLM
 from ssae.store.inputs import Inputs
 from ssae.traces import Trace
@@ -53,20 +53,32 @@ def require_labels(traces: Sequence[Trace], config: ProbeConfig, has_judge: bool
     """Refuse what cannot be labelled, and settings that would have no effect, before any costly work."""
     needs_judge = "logicality" in config.targets or "judge" in config.labels
     if needs_judge and not has_judge:
-        raise SSAEError("Logicality and --labels judge need a language model. Give one with --llm.")
+        raise SSAEError(
+            f"Logicality and {flag('labels', 'judge')} need a language model. Give one with {flag('llm')}."
+        )
     if not needs_judge and (has_judge or config.judge_steps != ProbeConfig.judge_steps):
-        unused = "--llm" if has_judge else "--judge-steps"
-        raise SSAEError(f"{unused} is for --labels judge and --targets logicality. Add one, or leave it out.")
+        unused = flag("llm") if has_judge else flag("judge_steps")
+        raise SSAEError(
+            f"{unused} is for {flag('labels', 'judge')} and {flag('targets', 'logicality')}. Add one, or "
+            "leave it out."
+        )
     if not config.targets or not config.probes:
-        raise SSAEError("--targets and --probes each need at least one value.")
+        raise SSAEError(f"{flag('targets')} and {flag('probes')} each need at least one value.")
     if config.probes != ProbeConfig.probes and set(config.inputs) <= {"naive"}:
-        log.warning("--probes has no effect, because --inputs names nothing to train a probe on.")
+        log.warning(
+            f"{flag('probes')} has no effect, because {flag('inputs')} names nothing to train a probe on."
+        )
     if config.labels and "correctness" not in config.targets:
-        raise SSAEError("--labels is for correctness. Add it to --targets.")
+        raise SSAEError(f"{flag('labels')} is for correctness. Add it to {flag('targets')}.")
     if "data" in config.labels and all(step.label is None for trace in traces for step in trace.steps):
-        raise SSAEError("--labels is data, but no step has a label. Name their field with --labels-field.")
+        raise SSAEError(
+            f"{flag('labels')} is data, but no step has a label. Name their field with "
+            f"{flag('labels_field')}."
+        )
     if "answer" in config.labels and all(trace.correct is None for trace in traces):
-        raise SSAEError("--labels is answer, but no trace has a gold answer. Name it with --gold-field.")
+        raise SSAEError(
+            f"{flag('labels')} is answer, but no trace has a gold answer. Name it with {flag('gold_field')}."
+        )
     columns = sorted({name for trace in traces for step in trace.steps for name in step.metadata})
     for name in config.targets:
         if name not in (*BUILT_IN, *columns):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ssae.checking.voting.vote_config import VoteConfig
 from ssae.console import progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import digest
 from ssae.store.corpus import Spool
 from ssae.traces import Trace, question_hash, question_key
@@ -51,11 +51,13 @@ def _sample(place: int, trace: Trace, config: VoteConfig) -> Voter:
 
 
 def _require_fields(config: VoteConfig, known: set[str]) -> None:
-    wanted = [("--author", name) for name in config.author] + [("--reward", config.reward)]
-    for flag, name in wanted:
+    wanted = [("author", name) for name in config.author] + [("reward", config.reward)]
+    for setting, name in wanted:
         if name is not None and name not in known:
             listed = ", ".join(sorted(known)) or "none"
-            raise SSAEError(f"{flag} is {name!r}, but no sample has that field. Their fields: {listed}.")
+            raise SSAEError(
+                f"{flag(setting)} is {name!r}, but no sample has that field. Their fields: {listed}."
+            )
 
 
 class Samples:

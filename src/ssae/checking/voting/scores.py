@@ -15,7 +15,7 @@ from ssae.checking.steps.readings import TraceReading, read_chosen
 from ssae.checking.voting.ballots import Ballots
 from ssae.checking.voting.vote_config import Aggregate, OfSteps
 from ssae.console import progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace
@@ -101,7 +101,7 @@ def reward_scores(ballots: Ballots, field: str) -> np.ndarray:
     """The rewards in units of their spread, because reward models differ in scale."""
     rewards = ballots.samples.reward
     if not np.isfinite(rewards).all():
-        raise SSAEError(f"--reward is {field!r}, but that field is not a number in every sample.")
+        raise SSAEError(f"{flag('reward')} is {field!r}, but that field is not a number in every sample.")
     return (rewards - rewards.mean()) / (rewards.std() or 1)
 
 

@@ -26,7 +26,7 @@ from ssae.checking.voting.trust import UNFAMILIAR, default_tau
 from ssae.checking.voting.vote_config import USUAL_AGGREGATE, USUAL_TAU, VoteConfig
 from ssae.checking.voting.votes import Vote, Voting
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces import Trace
 
 
@@ -34,7 +34,8 @@ def _usual(checker: Checker, config: VoteConfig, tunes: bool) -> tuple[Option, s
     """The weights that hold unless gold answers speak against them, and what the user should know of them."""
     if config.aggregate not in (None, *OF_STEPS) and checker.probe.solutions is None:
         raise SSAEError(
-            f"--aggregate {config.aggregate} needs a checker of whole solutions. Run `ssae probe` again."
+            f"{flag('aggregate', config.aggregate)} needs a checker of whole solutions. Run `ssae probe` "
+            "again."
         )
     name = config.aggregate or checker.votes_by or USUAL_AGGREGATE
     if config.tau is not None or config.aggregate:
@@ -135,27 +136,29 @@ def _votes(ballots: Ballots, guided: Rule, majority: Rule) -> Iterator[Vote]:
 def _refuse_without_gold(config: VoteConfig) -> None:
     """Refuse the settings that would show only in the table of accuracy, which needs gold answers."""
     only_for_accuracy = {
-        "--reward": config.reward,
-        "--author without --standardise": config.author and not config.standardise,
-        "--aggregate with --tau 0": config.aggregate and config.tau == 0,
-        "--standardise with --tau 0": config.standardise and config.tau == 0,
+        flag("reward"): config.reward,
+        f"{flag('author')} without {flag('standardise', True)}": config.author and not config.standardise,
+        f"{flag('aggregate')} with {flag('tau', 0)}": config.aggregate and config.tau == 0,
+        f"{flag('standardise', True)} with {flag('tau', 0)}": config.standardise and config.tau == 0,
     }
     for setting, is_given in only_for_accuracy.items():
         if is_given:
             raise SSAEError(
                 f"{setting} changes no vote, only the table of accuracy, and the data has no gold answers. "
-                "Name them with --gold-field, or leave it out."
+                f"Name them with {flag('gold_field')}, or leave it out."
             )
 
 
 def vote_on(numbered: Iterable[tuple[int, Trace]], config: VoteConfig, scorer: Scorer) -> Voting:
     """Vote in each pool of the numbered traces. `scorer` is used only if some vote depends on the scores."""
     if config.standardise and not config.author:
-        raise SSAEError("--standardise needs --author, the field that says who wrote each sample.")
+        raise SSAEError(
+            f"{flag('standardise', True)} needs {flag('author')}, the field that says who wrote each sample."
+        )
     samples = Samples(numbered, config)
     ballots = Ballots(samples)
     if not len(ballots.samples):
-        raise SSAEError("The data has no solutions. Write some with `ssae sample`, or give --llm.")
+        raise SSAEError(f"The data has no solutions. Write some with `ssae sample`, or give {flag('llm')}.")
     if ballots.sizes.max() == 1:
         log.warning("Every question has one solution, so there is nothing to vote on.")
     if samples.cut_off:

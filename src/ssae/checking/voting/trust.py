@@ -2,12 +2,8 @@
 
 from ssae.checking.checker.checker import Checker
 from ssae.checking.voting.vote_config import USUAL_TAU
+from ssae.errors import flag
 
-_UNPROVEN = (
-    "The checker is not known to prefer right answers, so the vote is the majority's{unless}. Train it with "
-    "`ssae probe` on pools that have gold answers, or weight by it all the same with --tau 0.8."
-)
-_UNLESS = " unless gold answers show a clear gain"
 UNFAMILIAR = (
     "Questions whose solutions are unlike those that the checker learned from, so that its usual score "
     "leaves them to the majority: {count:,}."
@@ -18,4 +14,9 @@ def default_tau(checker: Checker, tunes: bool = False) -> tuple[float, str | Non
     """The tau that `checker` has earned, with a note. `tunes` says whether gold answers may change it."""
     if checker.votes_by:
         return USUAL_TAU, None
-    return 0.0, _UNPROVEN.format(unless=_UNLESS if tunes else "")
+    unless = " unless gold answers show a clear gain" if tunes else ""
+    return 0.0, (
+        f"The checker is not known to prefer right answers, so the vote is the majority's{unless}. "
+        "Train it with `ssae probe` on pools that have gold answers, "
+        f"or weight by it all the same with {flag('tau', 0.8)}."
+    )

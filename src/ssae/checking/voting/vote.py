@@ -13,7 +13,7 @@ from ssae.checking.voting.stepwise import vote_stepwise
 from ssae.checking.voting.vote_config import StepwiseConfig, VoteConfig
 from ssae.checking.voting.votes import RECORD, Voting
 from ssae.checking.voting.votes_plot import voting_figure
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.figures import save_figure
 from ssae.files import PathLike, require_free, set_aside
 from ssae.llm import LLMConfig, optional_llm
@@ -23,7 +23,7 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
-from ssae.validation import field_names, flag, typed
+from ssae.validation import field_names, typed
 
 if TYPE_CHECKING:
     from ssae.sae.model import SSAE
@@ -57,7 +57,9 @@ def vote(
     llm = optional_llm(language, use.runtime)
     for name in ("max_tokens", *_ONLY_WITHOUT_LLM) if llm else _ONLY_WITH_LLM:
         if name in settings:
-            raise SSAEError(f"{flag(name)} does not apply to voting {'with' if llm else 'without'} --llm.")
+            raise SSAEError(
+                f"{flag(name)} does not apply to voting {'with' if llm else 'without'} {flag('llm')}."
+            )
     if out is not None:
         require_free(Path(out), RECORD, "votes", early=(_FIGURE, "replaced"))
     # Step by step, --limit counts questions, so it is left to `read_questions`.

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.sae.features_only import NO_DECODER
 from ssae.sae.guidance import SWITCHED_ON
 from ssae.sae.network import Network
@@ -29,8 +29,8 @@ def number_of(name: Any, features: int, explanation: Explanation | None) -> int:
     if isinstance(name, str) and not re.fullmatch(r"\s*-?[0-9]+\s*", name):
         if explanation is None:
             raise SSAEError(
-                f"{name!r} is no feature's number, and the model has no labels to look it up in. "
-                "Run `ssae explain` first, or give --explanation."
+                f"{name!r} is no feature's number, and the model has no labels to look it up in. Run `ssae "
+                f"explain` first, or give {flag('explanation')}."
             )
         return explanation.find(name).number
     if not isinstance(name, str | Integral) or not 0 <= int(name) < features:
@@ -141,8 +141,9 @@ def typical_of(move: str, model: Network, explanation: Explanation | None) -> Te
     numbers, known = behaviours_in(model), explanation.move_behaviours if explanation else {}
     if not known:
         raise SSAEError(
-            "--move needs an explanation that was made from steps with moves. Run `ssae explain` on data "
-            "with a `move` column, or with a model that has a head for moves. Or give --behaviours-of."
+            f"{flag('move')} needs an explanation that was made from steps with moves. Run `ssae explain` "
+            "on data with a `move` column, or with a model that has a head for moves. Or give "
+            f"{flag('behaviours_of')}."
         )
     if move not in known:
         raise SSAEError(f"There is no move {move!r}. Choose from {', '.join(known)}.")

@@ -14,7 +14,7 @@ from torch import Tensor
 from ssae import keywords
 from ssae.backbone.context import Context
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.features.editing import edits
 from ssae.features.editing.continuing import continued
 from ssae.features.editing.editor import up_to, with_other_step
@@ -88,16 +88,24 @@ class _SteerConfig:
 
     def __post_init__(self) -> None:
         if self.other is not None and self.other_trace is not None:
-            raise SSAEError("--other and --other-trace both give the second step. Give one of them.")
+            raise SSAEError(
+                f"{flag('other')} and {flag('other_trace')} both give the second step. Give one of them."
+            )
         if self.continue_steps < 0 or (self.max_tokens is not None and self.max_tokens < 1):
-            raise SSAEError("--continue-steps must be 0 or more, and --max-tokens at least 1.")
+            raise SSAEError(
+                f"{flag('continue_steps')} must be 0 or more, and {flag('max_tokens')} at least 1."
+            )
         if len(mixes := self.mixes()) + (self.move is not None) + (self.behaviours_of is not None) > 1:
-            raise SSAEError("Give one of --modulate, --exchange, --interpolate, --move and --behaviours-of.")
+            raise SSAEError(
+                f"Give one of {flag('modulate')}, {flag('exchange')}, {flag('interpolate')}, {flag('move')} "
+                f"and {flag('behaviours_of')}."
+            )
         if self.behaviours_of is not None and not self.behaviours_of.strip():
-            raise SSAEError("--behaviours-of is empty. Give the text of a step.")
+            raise SSAEError(f"{flag('behaviours_of')} is empty. Give the text of a step.")
         if mixes and not self.is_paired:
             raise SSAEError(
-                "This edit needs a second step for the same context. Give --other or --other-trace."
+                f"This edit needs a second step for the same context. Give {flag('other')} or "
+                f"{flag('other_trace')}."
             )
 
     @property
@@ -108,9 +116,9 @@ class _SteerConfig:
         """The edits of Figure 4 that are asked for. Each makes one code from those of the two steps."""
         mixes: list[Mix] = [edits.exchanged] if self.exchange else []
         if self.modulate is not None:
-            mixes.append(partial(edits.modulated, factor=edits.amount(self.modulate, "--modulate")))
+            mixes.append(partial(edits.modulated, factor=edits.amount(self.modulate, flag("modulate"))))
         if self.interpolate is not None:
-            share = edits.amount(self.interpolate, "--interpolate", most=1)
+            share = edits.amount(self.interpolate, flag("interpolate"), most=1)
             mixes.append(partial(edits.interpolated, share=share))
         return mixes
 
@@ -273,7 +281,7 @@ def steer(
     edits.require_decoder(model)
     if (max_tokens or 0) > (longest := model.layout.part_tokens):
         raise SSAEError(
-            f"--max-tokens is {max_tokens}, but this model writes steps of at most {longest} tokens."
+            f"{flag('max_tokens')} is {max_tokens}, but this model writes steps of at most {longest} tokens."
         )
     traces = list(unread)
     cases, labels = _cases(traces, config), explanation_of(model, explanation)
@@ -284,8 +292,8 @@ def steer(
         edits.behaviours_in(model)
     elif not edit and not config.is_paired:
         raise SSAEError(
-            "No edit is given. Give --move, --behaviours-of, --set, --scale, --on or --off, "
-            "or a second step with --other."
+            f"No edit is given. Give {flag('move')}, {flag('behaviours_of')}, {flag('set')}, "
+            f"{flag('scale')}, {flag('on')} or {flag('off')}, or a second step with {flag('other')}."
         )
     results = [Steered(trace.id) for trace in traces]
     with progress("Steering", len(cases)) as advance:

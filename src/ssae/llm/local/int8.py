@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 
 _LARGEST = 127
 _ZERO = 128
@@ -45,7 +45,9 @@ class Int8Linear(nn.Module):
 def in_8_bits(model: Any) -> Any:
     """`model`, changed in place. All but its linear layers become float32."""
     if not torch.cpu.get_capabilities().get("avx2") or not torch.backends.mkldnn.is_available():
-        raise SSAEError("8-bit products need an x86 CPU with AVX2, and oneDNN. Leave out --llm-int8.")
+        raise SSAEError(
+            f"8-bit products need an x86 CPU with AVX2, and oneDNN. Leave out {flag('llm_int8')}."
+        )
     places = [
         (parent, name)
         for parent in model.modules()
@@ -54,7 +56,9 @@ def in_8_bits(model: Any) -> Any:
     ]
     # GPT-2 has layers of its own kind, and Mamba reads its layers' weights directly.
     if len(places) < 2 or getattr(model, "_is_stateful", False):
-        raise SSAEError(f"A {model.config.model_type} model cannot run in 8 bits. Leave out --llm-int8.")
+        raise SSAEError(
+            f"A {model.config.model_type} model cannot run in 8 bits. Leave out {flag('llm_int8')}."
+        )
     for parent, name in places:
         setattr(parent, name, Int8Linear(getattr(parent, name)))
     return model.float()

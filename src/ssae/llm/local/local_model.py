@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ssae.backbone.chat_template import Chat
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import digest
 from ssae.llm.language_model import LLM, Decoding, Job, Prompt, Written
-from ssae.llm.llm_config import CHAT_ONLY, LLMConfig
+from ssae.llm.llm_config import LLMConfig, chat_only
 from ssae.llm.local.tokens import Codec, Encoded
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class LocalLLM(LLM):
         super().__init__(name, config, cache_dir)
         folder = Path(name).expanduser()
         if not folder.is_dir() and (folder.is_absolute() or name.startswith(".")):
-            raise SSAEError(f"The language model's folder {name} does not exist. Check --llm.")
+            raise SSAEError(f"The language model's folder {name} does not exist. Check {flag('llm')}.")
         self._folder = folder.resolve() if folder.is_dir() else None
         self._source = str(self._folder or name)
         self._device, self._dtype = device, dtype
@@ -51,7 +51,7 @@ class LocalLLM(LLM):
     def _loading(self) -> AbstractContextManager[None]:
         from ssae.backbone.loading import loading
 
-        return loading(f"The language model {self.name!r}", ", or a server with --llm-url")
+        return loading(f"The language model {self.name!r}", f", or a server with {flag('llm_url')}")
 
     @cached_property
     def revision(self) -> str:
@@ -77,12 +77,12 @@ class LocalLLM(LLM):
     def chat(self) -> bool:
         style = self.config.llm_style
         if style == "chat" and not self._tokenizer.chat_template:
-            raise SSAEError(f"{self.name!r} has no chat template. Leave out --llm-style chat.")
+            raise SSAEError(f"{self.name!r} has no chat template. Leave out {flag('llm_style', 'chat')}.")
         is_chat = style != "plain" and bool(self._tokenizer.chat_template)
         if is_chat:
             self.config.chat.require_switches(self._tokenizer)
         elif self.config.chat != Chat():
-            raise SSAEError(f"{self.name!r} has no chat template. {CHAT_ONLY}")
+            raise SSAEError(f"{self.name!r} has no chat template. {chat_only()}")
         return is_chat
 
     @cached_property
@@ -191,5 +191,8 @@ def steered(llm: LLM, steering: "Steering | None") -> LLM:
     if steering is None:
         return llm
     if not isinstance(llm, LocalLLM):
-        raise SSAEError("Vectors can steer only a local model. For a served one, use --prefer or --avoid.")
+        raise SSAEError(
+            f"Vectors can steer only a local model. For a served one, use {flag('prefer')} or "
+            f"{flag('avoid')}."
+        )
     return _SteeredLLM(llm, steering)

@@ -21,7 +21,7 @@ from torch import Tensor
 from ssae.backbone.key_values import Rows
 from ssae.backbone.next_token import choose
 from ssae.console import log
-from ssae.errors import SSAEError, is_out_of_memory
+from ssae.errors import SSAEError, flag, is_out_of_memory
 from ssae.llm.intervention import Intervention
 from ssae.llm.language_model import Decoding, Reply
 from ssae.llm.local.tokens import Codec
@@ -165,8 +165,8 @@ class Writer:
                     raise
                 if len(live) == 1:
                     raise SSAEError(
-                        "The device ran out of memory for a single reply. Lower --max-tokens, give --dtype "
-                        "bfloat16, or serve the model and give --llm-url."
+                        f"The device ran out of memory for a single reply. Lower {flag('max_tokens')}, give "
+                        f"{flag('dtype', 'bfloat16')}, or serve the model and give {flag('llm_url')}."
                     ) from None
             if live:
                 self.batch_size = len(live) // 2
@@ -205,7 +205,7 @@ class Writer:
     def _next_tokens(self, batch: _UnderWay) -> list[int]:
         logits = batch.logits[:, : self.codec.vocabulary]
         if not logits.amax(1).isfinite().all():
-            raise SSAEError("The language model's logits are not finite. Try --dtype float32.")
+            raise SSAEError(f"The language model's logits are not finite. Try {flag('dtype', 'float32')}.")
         draws = logits.new_tensor([request.draw for request in batch.requests])
         return choose(logits, draws, self.decoding.temperature, self.decoding.top_p).tolist()
 

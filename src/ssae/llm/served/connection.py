@@ -15,7 +15,7 @@ import httpx2
 import openai
 
 from ssae.console import log
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 from ssae.llm.llm_config import LLMConfig
 
 # Shorter keys are stand-ins such as "none", which a reply may hold by chance.
@@ -28,18 +28,33 @@ _OWN_COMPLETIONS = {"stop_type", "done_reason"}
 _LOOK_UP = "x-look-up"
 _RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _NO_CREDIT, _NOT_FOUND, _BAD_GATEWAY = 402, 404, 502
-_CHECK_KEY = (
-    "Put the server's key in an environment variable, and name that with --llm-key-variable. "
-    "Otherwise OPENAI_API_KEY goes to OpenAI, and no key to any other server."
-)
 _OPENAI = re.compile(r"https://(?:[a-z]{2}\.)?api\.openai\.com(?::443)?", re.I)  # Some regions have a host.
-_CHECK_URL = "Check --llm-url, which usually ends in /v1, and the model's name in --llm."
-_ADD_CREDIT = "The account has no credit left. Add some, then run the same command again."
-_TRY_LATER = "Check the server, lower --llm-concurrency or raise --llm-timeout; then run the command again."
-_MENDS = {401: _CHECK_KEY, _NO_CREDIT: _ADD_CREDIT, 403: _CHECK_KEY}
 
 # Reading the certificates takes longer than a short request.
 _tls = functools.cache(httpx2.create_ssl_context)
+
+
+def _check_key() -> str:
+    return (
+        f"Put the server's key in an environment variable, and name that with {flag('llm_key_variable')}. "
+        "Otherwise OPENAI_API_KEY goes to OpenAI, and no key to any other server."
+    )
+
+
+def _try_later() -> str:
+    return (
+        f"Check the server, lower {flag('llm_concurrency')} or raise {flag('llm_timeout')}; "
+        "then run the command again."
+    )
+
+
+def _mend(status: int) -> str:
+    """What to do about a refusal that waiting will not end."""
+    if status in (401, 403):
+        return _check_key()
+    if status == _NO_CREDIT:
+        return "The account has no credit left. Add some, then run the same command again."
+    return f"Check {flag('llm_url')}, which usually ends in /v1, and the model's name in {flag('llm')}."
 
 
 class RefusedError(SSAEError):
@@ -65,9 +80,11 @@ def key_for(address: "Address", variable: str | None) -> str:
         key = os.environ.get(variable, "").strip() if variable else ""
     # The messages leave the name out, since people give the key in its place.
     if variable and not key:
-        raise SSAEError("The variable that --llm-key-variable names is not set. Give its name, not the key.")
+        raise SSAEError(
+            f"The variable that {flag('llm_key_variable')} names is not set. Give its name, not the key."
+        )
     if not re.fullmatch("[!-~]*", key):
-        raise SSAEError(f"The key holds a space or a character that no key has. {_CHECK_KEY}")
+        raise SSAEError(f"The key holds a space or a character that no key has. {_check_key()}")
     return key
 
 
@@ -81,7 +98,9 @@ class Address:
         except (ValueError, httpx2.InvalidURL):
             is_valid = False
         if not is_valid:
-            raise SSAEError("--llm-url is not an HTTP URL. Give one such as http://localhost:8000/v1.")
+            raise SSAEError(
+                f"{flag('llm_url')} is not an HTTP URL. Give one such as http://localhost:8000/v1."
+            )
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self.path = re.sub(r"(?:/chat)?/completions$", "", parts.path.rstrip("/"))
         self.root = self.path.removesuffix("/v1")
@@ -201,7 +220,7 @@ class Connection(httpx2.Client):
             fault = f"did not answer within {self._seconds:g} seconds"
         except openai.APIConnectionError as error:
             fault = f"broke the connection ({self._hidden(first_line(error.__cause__ or error))})"
-        raise SSAEError(f"{address.origin} {fault}. {_TRY_LATER}")
+        raise SSAEError(f"{address.origin} {fault}. {_try_later()}")
 
     def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         """Make one try. The response has no key in its text, and an error in its text shows in its status."""
@@ -231,8 +250,8 @@ class Connection(httpx2.Client):
             if self._was_reached:
                 raise
             raise SSAEError(
-                f"{self._address.origin} cannot be reached ({self._hidden(first_line(error))}). "
-                "Start the server, or check --llm-url."
+                f"{self._address.origin} cannot be reached ({self._hidden(first_line(error))}). Start the "
+                f"server, or check {flag('llm_url')}."
             ) from None
         self._was_reached = True
         with closing(response):
@@ -251,12 +270,14 @@ class Connection(httpx2.Client):
         reason = " ".join(self._hidden(str(said)).split())[:300].rstrip(".") or "no reason given"
         fault = f"{self._address.origin} answered {status} ({reason})."
         if status in (400, 422):
-            return RefusedError(f"{fault} Check --llm, --llm-style and the token limit.", reason)
+            return RefusedError(
+                f"{fault} Check {flag('llm')}, {flag('llm_style')} and the token limit.", reason
+            )
         if not _may_pass(status):
-            return SSAEError(f"{fault} {_MENDS.get(status, _CHECK_URL)}")
+            return SSAEError(f"{fault} {_mend(status)}")
         if wait := response.headers.get("retry-after"):
             fault += f" It says when to try again: Retry-After {wait}."
-        return SSAEError(f"{fault} {_TRY_LATER}")
+        return SSAEError(f"{fault} {_try_later()}")
 
     def _warn_of_retry(self, event: openai.RetryEvent) -> None:
         fault = f"answered {event.status_code}" if event.status_code else "did not answer"

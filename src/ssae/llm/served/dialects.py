@@ -13,11 +13,10 @@ from datetime import date, timedelta
 from typing import Any, ClassVar, NamedTuple
 
 from ssae.backbone.chat_template import QUESTION_MARK, TEMPLATE_DATE, Chat
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import digest
 from ssae.llm.language_model import Reply
 from ssae.llm.served.connection import Address, Connection
-from ssae.validation import flag
 
 Body = dict[str, Any]
 
@@ -76,7 +75,8 @@ class Dialect:
         prompt = self._prompt(connection, chat, message)
         if prompt is None and chat != Chat() and self._prompt(connection, Chat(), message):
             raise SSAEError(
-                "The server's template refuses --system-prompt, --enable-thinking or --reasoning-effort."
+                f"The server's template refuses {flag('system_prompt')}, {flag('enable_thinking')} or "
+                f"{flag('reasoning_effort')}."
             )
         if prompt is None or prompt.count(QUESTION_MARK) != 1:
             return None

@@ -11,7 +11,7 @@ from typing import Any
 
 from ssae.backbone.chat_template import Chat, before_reply
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm.language_model import LLM, CannotContinueError, Decoding, Job, Prompt, Reply, Written
 from ssae.llm.llm_config import LLMConfig
 from ssae.llm.served.connection import Address, Connection, RefusedError
@@ -88,7 +88,8 @@ class ServedLLM(LLM):
             raise CannotContinueError(
                 f"{self._address.origin} does not show the prompt that its chat template writes, so it "
                 "cannot go on exactly from a started reply. Serve the model with vLLM, llama-server or "
-                "Ollama and give its own URL, or run it locally. For a base model, give --llm-style plain."
+                "Ollama and give its own URL, or run it locally. For a base model, give "
+                f"{flag('llm_style', 'plain')}."
             )
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
@@ -150,7 +151,9 @@ class ServedLLM(LLM):
             if self._adapt(settings, limit_name, error.reason):
                 return []
             if "temperature" in error.reason:
-                raise SSAEError(f"{error} Some reasoning models take only --temperature 1.") from None
+                raise SSAEError(
+                    f"{error} Some reasoning models take only {flag('temperature', 1)}."
+                ) from None
             raise
         if not self._has_met_window:
             self._has_met_window = True

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ssae.console import progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm import Prompt
 from ssae.llm.intervention import layers_of
 from ssae.steering.directions.branches import Brancher, ReadSolution, Tree
@@ -69,7 +69,9 @@ class Task:
     def _editable(self, trunks: Sequence[ReadSolution]) -> list[ReadSolution]:
         if found := [trunk for trunk in trunks if self.editor(trunk.solution, random.Random(0))]:
             return found
-        raise SSAEError(f"The model's solutions have no place to steer {self.title}. Raise --max-tokens.")
+        raise SSAEError(
+            f"The model's solutions have no place to steer {self.title}. Raise {flag('max_tokens')}."
+        )
 
     @cached_property
     def _held_out(self) -> list[Tree]:
@@ -104,7 +106,9 @@ class Task:
                 loss = self.brancher.loss(trees, layer, vectors[layer])
                 loss.backward()
             if not (loss.isfinite() and vectors[layer].grad.isfinite().all()):  # type: ignore[union-attr]
-                raise SSAEError("The language model's gradients are not finite. Try --dtype float32.")
+                raise SSAEError(
+                    f"The language model's gradients are not finite. Try {flag('dtype', 'float32')}."
+                )
             optimizer.step()
             advance(1, f"layer {layer}, loss {loss.item():.2f}")
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm import Decoding
 from ssae.llm.intervention import Gate, layers_of
 from ssae.llm.llm_config import Place, SampleConfig
@@ -99,7 +99,7 @@ class Fitter:
         self.target = Target(llm.name, llm.revision, model.config.model_type, depth, width, llm.signs)
         self._layers = sorted(set(config.layers or (max(round(share * depth), 1) for share in _DEPTHS)))
         if self._layers[-1] > depth:
-            raise SSAEError(f"--layers has {self._layers[-1]}, and {llm.name} has {depth} layers.")
+            raise SSAEError(f"{flag('layers')} has {self._layers[-1]}, and {llm.name} has {depth} layers.")
         gate = Gate(tokenizer, "boundaries", config.span, 0)
         self._brancher = Brancher(model, llm.codec, gate, lambda question: before + question + after)
 
@@ -130,7 +130,8 @@ class Fitter:
         ]
         if not all(parts):
             raise SSAEError(
-                f"{self._llm.name} writes no steps for the data's questions. Try --llm-style plain."
+                f"{self._llm.name} writes no steps for the data's questions. Try "
+                f"{flag('llm_style', 'plain')}."
             )
         parts[1] = parts[1][:_SOLUTIONS_SCORED]
         self._warn_of_rereading(parts[0])
@@ -146,7 +147,8 @@ class Fitter:
         if self._config.method != "mean" and not self._brancher.keeps_tokens:
             log.warning(
                 "%s cannot go on from the middle of a text that it has read, so each update reads about 16 "
-                "solutions of up to %d tokens again. That is slow; --method mean needs no updates.",
+                f"solutions of up to %d tokens again. That is slow; {flag('method', 'mean')} needs no "
+                "updates.",
                 *(self._llm.name, max(map(self._brancher.length, solutions))),
             )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ssae.errors import flag
 from ssae.resampling import Estimate
 from ssae.steering.sweeps.measuring import Key
 from ssae.steering.sweeps.sweep_results import Arm
@@ -68,8 +69,9 @@ def _of_accuracy(arm: Arm, finished: Estimate | None) -> Iterator[str]:
         yield f"Accuracy changes, on the questions that both arms finished: {_points(finished)}."
     else:
         yield (
-            f"Solutions that are cut off count as wrong, and their share moves by {_points(change.cut_off)}. "
-            "On the questions that both arms finished, no change of accuracy is shown. Raise --max-tokens."
+            "Solutions that are cut off count as wrong, and their share moves by "
+            f"{_points(change.cut_off)}. On the questions that both arms finished, no change of accuracy is "
+            f"shown. Raise {flag('max_tokens')}."
         )
 
 
@@ -85,7 +87,9 @@ def findings(
     if fitted_on:
         yield f"The directions were fitted on {fitted_on} of these questions, which flatters the vectors."
     if any(arm.measures.cut_off and arm.measures.cut_off.value > 0.5 for arm in arms):
-        yield "In some arm most solutions are cut off, so accuracy and length depend on --max-tokens."
+        yield (
+            f"In some arm most solutions are cut off, so accuracy and length depend on {flag('max_tokens')}."
+        )
     for arm in arms:
         if arm.method in ("vector", "choice"):
             sentences = _sentences(arm, finished[Key(arm.move, arm.method, arm.strength)])

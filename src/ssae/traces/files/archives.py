@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.formats import with_inspect_header
 from ssae.traces.files.json_files import MAX_DOCUMENT_SIZE, parsed_row
@@ -124,7 +124,7 @@ def _workbook_rows(stream: BinaryIO, options: ReadOptions, notice: Notice) -> It
         chosen = [options.rows_field] if options.rows_field else tables or list(headers)[:1]
         if len(chosen) != 1 or chosen[0] not in headers:
             raise SSAEError(
-                f"The workbook has the sheets {names.listed(headers)}. Choose one with --rows-field."
+                f"The workbook has the sheets {names.listed(headers)}. Choose one with {flag('rows_field')}."
             )
         (title,) = chosen
         if not (header := headers[title]):
@@ -132,7 +132,9 @@ def _workbook_rows(stream: BinaryIO, options: ReadOptions, notice: Notice) -> It
                 f"The sheet {title!r} has no header row. Add names such as question and solution."
             )
         if len(headers) > 1 and not options.rows_field:
-            notice(f"workbooks of which only the sheet {title!r} was read (--rows-field names another)")
+            notice(
+                f"workbooks of which only the sheet {title!r} was read ({flag('rows_field')} names another)"
+            )
         yield from table_rows(header, _sheet_lines(workbook[title]), notice)
     except (KeyError, SyntaxError, TypeError, ValueError) as error:
         raise SSAEError(f"The workbook is damaged ({error}). Save the sheet as CSV.") from None

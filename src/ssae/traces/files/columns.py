@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.chat import content_key, decoded, thinking_key, unwrapped
 from ssae.traces.files.rows import Record
@@ -67,22 +67,24 @@ class FilledFields:
     def first(self, group: Iterable[str], test: Callable[[Any], object] = lambda value: True) -> str | None:
         return next(iter(self.matching(group, test)), None)
 
-    def named(self, name: str, flag: str) -> str | None:
+    def named(self, name: str, option: str) -> str | None:
         """The field that a flag names."""
         if name == NO_FIELD:
             return None
         if all(names.lookup(record, name) is names.MISSING for record in self.records):
-            raise self.error(f"There is no field {name!r}.", flag)
+            raise self.error(f"There is no field {name!r}.", option)
         return name if name in self.names else self._spellings.get(names.plain(name), name)
 
-    def error(self, cause: str, flag: str) -> SSAEError:
+    def error(self, cause: str, option: str) -> SSAEError:
         return SSAEError(
-            f"{cause} The fields are {names.listed(self.names) or 'none'}. Name one with {flag}."
+            f"{cause} The fields are {names.listed(self.names) or 'none'}. Name one with {option}."
         )
 
     def only(self, candidates: list[str]) -> str | None:
         """The one candidate for the solution. Copies of one field count once."""
         candidates = self.matching(candidates, is_worked) or candidates
         if any(self.values(name) != self.values(candidates[0]) for name in candidates[1:]):
-            raise self.error(f"Each of {names.listed(candidates)} could be the solution.", "--solution-field")
+            raise self.error(
+                f"Each of {names.listed(candidates)} could be the solution.", flag("solution_field")
+            )
         return next(iter(candidates), None)

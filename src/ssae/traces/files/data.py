@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.archives import unpacked
 from ssae.traces.files.batches import Requests, is_reply, is_request
@@ -104,7 +104,8 @@ class OpenData:
         paths = [path for path in found if isinstance(path, Path)]
         if (options.hub_split or options.hub_config) and paths == found:
             raise SSAEError(
-                "--hub-split and --hub-config apply to Hub data sets. Name the split's own file instead."
+                f"{flag('hub_split')} and {flag('hub_config')} apply to Hub data sets. Name the split's own "
+                "file instead."
             )
         files = iter(hold(paths))
         origins: list[Origin] = []

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files.rows import MAX_ROW_SIZE, ROW_TOO_LARGE
 
 MAX_BLANK_LINES = 1_100_000
@@ -22,7 +22,6 @@ _MARKS = {
 }
 # The `surrogateescape` handler keeps each undecodable byte as one of these.
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_NAME_IT = "Save the file as UTF-8, or name its encoding with --text-encoding, such as cp1252 or gbk."
 
 
 class Line(NamedTuple):
@@ -39,9 +38,12 @@ def read_lines(stream: io.BufferedReader, encoding: str | None) -> Iterator[Line
     start = stream.peek(512)[:512]
     encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), encoding)
     if not encoding and 8 * start.count(0) > len(start):  # As in UTF-16 with no mark, or a binary file.
-        raise SSAEError("This is not Parquet or UTF-8 text. If it is text, give its --text-encoding.")
+        raise SSAEError(
+            f"This is not Parquet or UTF-8 text. If it is text, give its {flag('text_encoding')}."
+        )
     encoding = encoding or "utf-8"
-    invalid = f"is not valid {encoding.upper()}. {_NAME_IT}"
+    mend = f"Save the file as UTF-8, or name its encoding with {flag('text_encoding')}, such as cp1252 or gbk"
+    invalid = f"is not valid {encoding.upper()}. {mend}."
     number, is_piece, spare_blanks = 1, False, MAX_BLANK_LINES
     try:
         with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as file:

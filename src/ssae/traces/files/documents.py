@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.chat import is_chat
 from ssae.traces.files.formats import format_of, with_inspect_header
@@ -77,7 +77,7 @@ def unwrapped(only: Row, options: ReadOptions) -> Iterable[Row]:
         inside = names.lookup(record, options.rows_field)
         if not isinstance(inside, list):
             raise SSAEError(
-                f"--rows-field {options.rows_field} is no list. The keys are {names.listed(record)}."
+                f"{flag('rows_field', options.rows_field)} is no list. The keys are {names.listed(record)}."
             )
         return numbered(inside)
     if isinstance(record.get("eval"), dict) and "plan" in record:
@@ -123,7 +123,9 @@ def _list_of_rows(record: Record, options: ReadOptions) -> list[Any] | None:
     if not of_traces and isinstance(task, str) and " " in task.strip():
         return None  # The list holds an agent's steps on this task.
     if len(lists) > 1:
-        raise SSAEError(f"The data holds several lists: {names.listed(lists)}. Choose one with --rows-field.")
+        raise SSAEError(
+            f"The data holds several lists: {names.listed(lists)}. Choose one with {flag('rows_field')}."
+        )
     return record[lists[0]] if lists else None
 
 

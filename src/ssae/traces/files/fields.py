@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.answers.choices import first_index, listed_options
 from ssae.traces.answers.extraction import marked_answer
 from ssae.traces.files import names
@@ -112,13 +112,13 @@ def recognise(records: list[Record], options: ReadOptions) -> Layout:
     columns = FilledFields(records)
     layout = _published_layout(columns, options) or _general_layout(columns, options)
     if options.gold_field:
-        gold = columns.named(options.gold_field, "--gold-field")
+        gold = columns.named(options.gold_field, flag("gold_field"))
         layout = replace(layout, gold=gold, gold_is_worked=bool(gold and columns.mostly(gold, is_worked)))
     elif layout.kind == "reference solution" and not layout.gold:
         is_sampled = columns.first(names.SAMPLED) and layout.solution not in names.PLAINLY_REFERENCE
         layout = replace(layout, solution_is_gold=not is_sampled)
     if options.id_field:
-        layout = replace(layout, id=columns.named(options.id_field, "--id-field"))
+        layout = replace(layout, id=columns.named(options.id_field, flag("id_field")))
     else:
         layout = replace(
             layout, id=columns.first(names.ID, lambda value: isinstance(value, str | int | float))
@@ -190,7 +190,9 @@ def _general_layout(columns: FilledFields, options: ReadOptions) -> Layout:
         )
         layout = replace(layout, whole=whole, labels=labels, zero_is_neutral=signed)
     elif options.labels_field not in (None, NO_FIELD):
-        raise columns.error("--labels-field needs steps that the file gives as a list.", "--steps-field")
+        raise columns.error(
+            f"{flag('labels_field')} needs steps that the file gives as a list.", flag("steps_field")
+        )
     elif kind in ("response", "reference solution", "samples"):
         layout = replace(layout, thinking=_thinking(columns, layout, options))
     gold, worked = _gold(columns, layout)
@@ -210,7 +212,7 @@ def _is_thought(value: Any) -> bool:
 
 def _thinking(columns: FilledFields, layout: Layout, options: ReadOptions) -> str | None:
     if options.thinking_field:
-        return columns.named(options.thinking_field, "--thinking-field")
+        return columns.named(options.thinking_field, flag("thinking_field"))
     solution = layout.solution or ""
     like_thinking = [
         name
@@ -244,7 +246,7 @@ def _is_question(value: Any) -> bool:
 
 
 def _question(columns: FilledFields, options: ReadOptions) -> tuple[str, ...]:
-    if options.question_field and (named := columns.named(options.question_field, "--question-field")):
+    if options.question_field and (named := columns.named(options.question_field, flag("question_field"))):
         return (named,)
     taken = {names.plain(name) for name in (options.solution_field, options.steps_field) if name}
     found = (
@@ -257,9 +259,11 @@ def _question(columns: FilledFields, options: ReadOptions) -> tuple[str, ...]:
         )
     )
     if not found and (empty := names.key_of(dict.fromkeys(columns.names), "question")):
-        raise columns.error(f"{empty!r} holds no text in the first rows.", "--question-field")
+        raise columns.error(f"{empty!r} holds no text in the first rows.", flag("question_field"))
     if not found:
-        raise columns.error("No field looks like the question.", "--question-field (and --solution-field)")
+        raise columns.error(
+            "No field looks like the question.", f"{flag('question_field')} (and {flag('solution_field')})"
+        )
     if names.plain(found) == "instruction":  # Alpaca
         return (found, *columns.matching(["input"], _is_text))
     if names.plain(found) == "question":  # SVAMP
@@ -294,10 +298,10 @@ def _solution(
     columns: FilledFields, options: ReadOptions, question: tuple[str, ...]
 ) -> tuple[Kind | None, str | None]:
     if options.steps_field:
-        name = columns.named(options.steps_field, "--steps-field")
+        name = columns.named(options.steps_field, flag("steps_field"))
         return "steps" if name else None, name
     if options.solution_field:
-        name = columns.named(options.solution_field, "--solution-field")
+        name = columns.named(options.solution_field, flag("solution_field"))
         return _kind_of(columns, name) if name else None, name
     if steps := columns.first(names.STEPS, _is_list):
         return "steps", steps
@@ -306,8 +310,8 @@ def _solution(
         return _kind_of(columns, name), name
     if nested := _nested_reply(columns.records[0], free):
         raise SSAEError(
-            f"No field at the top of a row holds the solution, but {nested!r} may. "
-            f"Read it with --solution-field {nested}, or give 'none' to read the questions alone."
+            f"No field at the top of a row holds the solution, but {nested!r} may. Read it with "
+            f"{flag('solution_field', nested)}, or give 'none' to read the questions alone."
         )
     # Reading such a file as questions alone would drop its solutions in silence.
     asked = str(next(iter(columns.values(question[-1])), ""))
@@ -321,7 +325,8 @@ def _solution(
         longest = max(unknown, key=lambda name: len(str(columns.values(name)[0])), default=None)
         likely = f", but {longest!r} may hold it" if longest else ""
         raise columns.error(
-            f"No field has a usual name for the solution{likely}.", "--solution-field (or give 'none')"
+            f"No field has a usual name for the solution{likely}.",
+            f"{flag('solution_field')} (or give 'none')",
         )
     return None, None
 
@@ -416,7 +421,7 @@ def _likeliest(columns: FilledFields, free: list[str]) -> str | None:
 
 def _labels(columns: FilledFields, options: ReadOptions) -> str | None:
     if options.labels_field:
-        return columns.named(options.labels_field, "--labels-field")
+        return columns.named(options.labels_field, flag("labels_field"))
 
     def is_labels(value: Any) -> bool:
         if isinstance(value, list):

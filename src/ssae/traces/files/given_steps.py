@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.rows import Record
 from ssae.traces.steps.markup import regions, without_markup, without_think_tags
@@ -38,8 +38,8 @@ def verdict(value: Any, zero_is_neutral: bool = False) -> bool | None:
     """A label as right, wrong or unknown. On a scale of -1, 0 and 1, a neutral step is not wrong."""
     if not is_verdict(value):
         raise SSAEError(
-            f"The label {str(value)[:40]!r} is neither right nor wrong. "
-            "Use true and false, or --labels-field none."
+            f"The label {str(value)[:40]!r} is neither right nor wrong. Use true and false, or "
+            f"{flag('labels_field', 'none')}."
         )
     return (zero_is_neutral and _spelled(value) == "0") or _VERDICTS[_spelled(value)]
 
@@ -47,7 +47,9 @@ def verdict(value: Any, zero_is_neutral: bool = False) -> bool | None:
 def listed_steps(value: Any) -> list[Step]:
     """A list of strings, or of objects with a text and perhaps a label."""
     if not isinstance(value, list):
-        raise SSAEError("The steps are not a list. Make them one, or have text split with --solution-field.")
+        raise SSAEError(
+            f"The steps are not a list. Make them one, or have text split with {flag('solution_field')}."
+        )
     return [_step(number, item) for number, item in enumerate(value)]
 
 
@@ -84,7 +86,7 @@ def labelled(steps: list[Step], labels: Any, zero_is_neutral: bool) -> list[Step
         if not -1 <= wrong < len(steps):
             raise SSAEError(
                 f"The first wrong step is given as {str(labels)[:40]}, but the row has {len(steps)} steps. "
-                "Count from 0, with -1 for none, or use --labels-field none."
+                f"Count from 0, with -1 for none, or use {flag('labels_field', 'none')}."
             )
         verdicts = [
             True if wrong < 0 or k < wrong else False if k == wrong else None for k in range(len(steps))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ssae.errors import SSAEError, missing_extra
+from ssae.errors import SSAEError, flag, missing_extra
 from ssae.traces.files.objects import chosen_split
 from ssae.traces.files.rows import Notice, Row
 from ssae.traces.options import ReadOptions
@@ -25,7 +25,7 @@ def hub_rows(name: str, options: ReadOptions, notice: Notice) -> Iterator[Row]:
     except Exception as error:  # `datasets` passes on those of its HTTP client, fsspec and Arrow.
         cause = " ".join(str(error).partition("Example of usage")[0].split())[:500]
         if isinstance(error, ValueError) and "config" in cause.lower():
-            raise SSAEError(f"{cause} Name a config with --hub-config.") from None
+            raise SSAEError(f"{cause} Name a config with {flag('hub_config')}.") from None
         raise SSAEError(
             f"There is no such file, and reading it as a Hub data set failed: {cause} "
             "Check the name and the connection; a private or gated data set needs `hf auth login`."

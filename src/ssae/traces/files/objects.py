@@ -6,7 +6,7 @@ from copy import copy
 from itertools import tee
 from typing import Any
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.documents import as_row, unwrapped
 from ssae.traces.files.rows import Notice, Row
@@ -52,7 +52,7 @@ def chosen_split(splits: Mapping[Any, Any], options: ReadOptions) -> str:
     split = options.hub_split or (next(iter(splits)) if len(splits) == 1 else "train")
     if split not in splits:
         choices = names.listed(map(str, splits))
-        raise SSAEError(f"There is no split {split!r}. Choose from {choices} with --hub-split.")
+        raise SSAEError(f"There is no split {split!r}. Choose from {choices} with {flag('hub_split')}.")
     return split
 
 

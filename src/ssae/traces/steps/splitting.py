@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import Literal, get_args
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.traces.steps.boundaries import Prose
 from ssae.traces.steps.markup import RULE, answer_lines, regions, without_markup
 from ssae.traces.steps.source_code import TextBlock, blocks
@@ -35,7 +35,8 @@ def split_steps(text: str, by: SplitMode = "auto", separator: str | None = None)
     steps = list(islice(_steps(text, by, separator), MAX_STEPS + 1))
     if len(steps) > MAX_STEPS:
         raise SSAEError(
-            f"The solution has more than {MAX_STEPS:,} steps. Shorten it, or use --split-by paragraph."
+            f"The solution has more than {MAX_STEPS:,} steps. Shorten it, or use "
+            f"{flag('split_by', 'paragraph')}."
         )
     return steps
 
