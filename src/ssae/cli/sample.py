@@ -16,9 +16,7 @@ class Sample(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
     example = "questions.jsonl -o pools.jsonl --llm Qwen/Qwen2.5-0.5B-Instruct"
-    everyday = (
-        "data out llm llm_url samples temperature max_tokens enable_thinking limit directions steer prefer"
-    )
+    everyday = "data out llm llm_url samples max_tokens enable_thinking limit directions steer prefer"
 
     data: Data
     """The questions: files, a folder or a Hub data set."""
