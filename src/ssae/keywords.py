@@ -13,8 +13,10 @@ from typing import Any, Literal, TypedDict
 class _RuntimeKeys(TypedDict, total=False):
     device: str
     """cpu, cuda, cuda:1, mps, ...; auto takes CUDA, else MPS, else the CPU. Default: 'auto'."""
-    dtype: Literal["auto", "float32", "bfloat16", "float16"]
-    """The backbone's precision; auto is 16 bits where the hardware is fast at them. Default: 'auto'."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"]
+    """The backbone's precision; auto is 16 bits where the hardware is fast at them. int8 reads codes faster
+    on an x86 CPU without bfloat16, and changes them a little; all else is then done in float32. Default:
+    'auto'."""
     cache: bool
     """Keep the backbone's states and the codes of files on disk. Without it they are computed on the fly.
     Default: True."""

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 import ssae
@@ -42,7 +43,15 @@ def test_every_command_uses_a_refitted_head(model, tmp_path, backbone_reads):
     assert all(names and names <= {"ponder", "muse"} for names in named)
     report = ssae.report(store, reconstructions=0)
     assert report == tmp_path / "codes-report.html" and "ponder" in str(data_of(report)["legend"])
-    assert len(backbone_reads) <= len(TRACES)
+    assert not backbone_reads
+
+
+def test_moves_that_are_named_from_stored_codes_are_those_of_a_new_reading(model, tmp_path, monkeypatch):
+    store = ssae.encode(TRACES, model, tmp_path / "codes").folder
+    tiny.add_head(model, moves=("ponder", "muse"), marks=("odd",))
+    expected = ssae.annotate(TRACES, model).to_pandas()
+    monkeypatch.setattr(ssae.SSAE, "from_pretrained", lambda *_, **__: pytest.fail("The model was loaded."))
+    pd.testing.assert_frame_equal(ssae.annotate(store).to_pandas(), expected, atol=1e-3)
 
 
 def results(store):

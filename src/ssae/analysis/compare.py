@@ -26,6 +26,7 @@ from ssae.store.explanations.record import Explanation
 from ssae.store.explanations.steps import Steps
 from ssae.store.filters import Where, conditions_of, filtered, only, selected, selected_fields
 from ssae.store.inputs import Inputs
+from ssae.store.marks import Marks
 from ssae.store.selection import Selection
 from ssae.store.sets import BUILT_IN_FIELDS, Division, divide, fields_of
 from ssae.validation import typed
@@ -105,6 +106,7 @@ def compare(
     explanation: Explanation | PathLike | None = None,
     where: Where = (),
     thinking_only: bool = False,
+    marks: Marks = (),
     **settings: "Unpack[keywords.UseKeywords]",
 ) -> Comparison:
     """Find the moves, marks and features that occur more often in one set of traces than in another.
@@ -119,6 +121,7 @@ def compare(
         explanation: The labels, or their folder. By default they are the run's or the model's.
         where: Conditions that the traces of both sets must meet, such as "domain=gsm8k".
         thinking_only: Leave out the steps of the write-up.
+        marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         settings: The other flags of `ssae compare`, with underscores.
     """
     if (against is None) == (by is None) or (groups is not None and by is None):
@@ -129,7 +132,7 @@ def compare(
     conditions = conditions_of(where)
     # Comparing answers takes time, but a store that is kept for other commands must have them.
     answers = use.runtime.cache or by in BUILT_IN_FIELDS or bool(conditions)
-    inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL, answers)
+    inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL, answers).marked(marks)
     labels = inputs.explanation(explanation)
     if against is not None:
         named = {"the first set": (data, inputs), "the second set": (against, inputs.also(against))}

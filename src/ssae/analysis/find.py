@@ -17,6 +17,7 @@ from ssae.store.corpus import Data
 from ssae.store.events import Events, probabilities
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.inputs import Inputs
+from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.store.selection import Selection
 from ssae.traces import Step, Trace
@@ -94,14 +95,6 @@ class _Listing:
     order: Order
     neighbours: Whole
     thinking_only: bool
-
-
-def _names(inputs: Inputs) -> tuple[Sequence[str], Sequence[str]]:
-    """The moves and the marks, which are known before anything is encoded."""
-    if inputs.is_stored:
-        events = Events.of(inputs.store)
-        return events.moves, events.marks
-    return (head.moves, list(head.marks)) if (head := inputs.head) else ((), ())
 
 
 def _numbers(names: str | Sequence[str], known: Sequence[str], kind: str) -> list[int]:
@@ -253,6 +246,7 @@ def find(
     top: int | None = None,
     order: Order = "strongest",
     neighbours: int = 1,
+    marks: Marks = (),
     **settings: "Unpack[keywords.UseKeywords]",
 ) -> Found:
     """Find the steps that meet all that is given of `move`, `mark` and `feature`, or that are `like` a text.
@@ -269,6 +263,7 @@ def find(
         top: How many steps to return. By default it is all of them, or 20 with `like`.
         order: "strongest" first, "random" for a fair sample, or as in the "data".
         neighbours: How many steps to give before and after each.
+        marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         settings: The other flags of `ssae find`, with underscores.
     """
     given = {"top": top, "order": order, "neighbours": neighbours, "thinking_only": thinking_only}
@@ -281,8 +276,9 @@ def find(
     inputs = (
         open_moves(data, model, use) if needs_head else Inputs.open(data, model, use, bundled.THINKING_MODEL)
     )
-    moves, marks = _names(inputs)
-    wanted = _numbers(move, moves, "move"), _numbers(mark, marks, "mark")
+    inputs = inputs.marked(marks)
+    known_moves, known_marks = inputs.names
+    wanted = _numbers(move, known_moves, "move"), _numbers(mark, known_marks, "mark")
     number = None if feature is None else _feature_number(feature, inputs)
     traces = selected(inputs, conditions)
     likeness = _likeness(like.strip(), inputs, traces) if like else None

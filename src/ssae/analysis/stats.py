@@ -29,6 +29,7 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.filters import Where, conditions_of, selected, selected_fields
+from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.store.sets import fields_of, in_order, listed, number_of, values_of
 from ssae.validation import typed
@@ -220,6 +221,7 @@ def stats(
     by: str | Sequence[str] | None = None,
     where: Where = (),
     plot: PathLike | None = None,
+    marks: Marks = (),
     **settings: "Unpack[keywords.UseKeywords]",
 ) -> Statistics:
     """Count each move and mark, where it falls and what follows it, and the thinking after the answer.
@@ -230,6 +232,7 @@ def stats(
         by: A field, or two. Each value gets rows of its own, and a field of numbers also gives trends.
         where: Conditions that the traces must meet, such as "domain=gsm8k".
         plot: A file to draw the tables in: SVG, PDF or PNG.
+        marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         settings: The other flags of `ssae stats`, with underscores.
     """
     (use,) = typed(settings, Use)
@@ -240,7 +243,7 @@ def stats(
         if Path(plot).suffix.lower() not in _PLOT_KINDS:
             raise SSAEError(f"--plot is {plot}. Its name must end in {', '.join(_PLOT_KINDS)}.")
         require_figure_file(Path(plot).expanduser())
-    conditions, inputs = conditions_of(where), open_moves(data, model, use)
+    conditions, inputs = conditions_of(where), open_moves(data, model, use, marks=marks)
     for field in () if inputs.is_stored else fields:
         values_of(fields_of(inputs.traces), field)  # A misspelt field must not cost the time of encoding.
     statistics = statistics_of(tally(selected(inputs, conditions)), fields)

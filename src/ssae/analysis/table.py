@@ -18,6 +18,7 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.filters import Where, conditions_of, selected
+from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.store.sets import number_of
 from ssae.validation import typed
@@ -111,6 +112,7 @@ def table(
     out: PathLike | None = None,
     where: Where = (),
     thinking_only: bool = False,
+    marks: Marks = (),
     **settings: "Unpack[keywords.UseKeywords]",
 ) -> "pd.DataFrame":
     """A row for each trace that has steps: its fields, its lengths, and the share of each move and mark.
@@ -124,6 +126,7 @@ def table(
         out: A CSV or Parquet file to write it to as well.
         where: Conditions that the traces must meet, such as "domain=gsm8k".
         thinking_only: Leave the steps of the write-up out of the lengths and the shares.
+        marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         settings: The other flags of `ssae table`, with underscores.
     """
     (use,) = typed(settings, Use)
@@ -133,7 +136,7 @@ def table(
             raise SSAEError(f"-o is {out}. Its name must end in {' or '.join(_MARKS)}.")
         require_replaceable(path, "a table", _MARKS[path.suffix.lower()])
     conditions = conditions_of(where)
-    rows = _as_arrow(tally(selected(open_moves(data, model, use), conditions), thinking_only))
+    rows = _as_arrow(tally(selected(open_moves(data, model, use, marks=marks), conditions), thinking_only))
     frame = _as_pandas(rows)
     if path is not None:
         with output_file(path) as draft:

@@ -11,7 +11,7 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from ssae.cli.command import MODEL, OUT_FOLDER, AnalysisCommand, Settings
+from ssae.cli.command import MODEL, OUT_FOLDER, AnalysisCommand, Settings, WithMarks
 from ssae.cli.printing import show_json, show_table, show_text
 from ssae.console import is_main_process, printable
 
@@ -23,11 +23,11 @@ _COLOURS = ("blue", "cyan", "magenta", "green", "yellow", "red", "bright_black",
 """For the moves in the head's order. They are the terminal's own colours, which suit its background."""
 
 
-class Annotate(AnalysisCommand):
+class Annotate(AnalysisCommand, WithMarks):
     """Give each step its move, its marks and its behaviour features."""
 
     example = "traces.jsonl --limit 3"
-    everyday = "data model out limit json"
+    everyday = "data model out limit marks json"
 
     model: Annotated[str | None, MODEL] = None
     """A model that has a head for moves. For files it is think-small, which comes with ssae."""

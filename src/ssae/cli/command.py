@@ -63,6 +63,11 @@ class AnalysisCommand(ModelCommand):
     """A model's or a run's folder, a Hub id, or math-small. A run or a store needs none."""
 
 
+class WithMarks(Command):
+    marks: Annotated[tuple[str, ...], conf.arg(metavar="FILE [FILE ...]")] = ()
+    """Marks that `ssae teach` wrote, or a folder of them. Those of a run are always used."""
+
+
 class ThinkingCommand(AnalysisCommand):
     repeatable: ClassVar[tuple[str, ...]] = ("where",)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import tyro
 
 import ssae
-from ssae.cli.command import Settings, Switch, ThinkingCommand
+from ssae.cli.command import Settings, Switch, ThinkingCommand, WithMarks
 from ssae.cli.printing import one_line, show_json, show_table, show_text
 from ssae.console import log
 from ssae.errors import SSAEError
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 _EXAMPLE_LETTERS = 150
 
 
-class Compare(ThinkingCommand):
+class Compare(ThinkingCommand, WithMarks):
     """Find the moves and features that separate two sets of traces: two files, or one divided by a field."""
 
     example = "runs/mine --by correct"
-    everyday = "data model by groups where top examples json"
+    everyday = "data model by groups where top examples marks json"
     printing = ("json", "top", "examples")
 
     by: Annotated[str | None, tyro.conf.arg(metavar="FIELD")] = None

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import ssae
-from ssae.cli.command import MODEL, OUT_FOLDER, AnalysisCommand, Settings
+from ssae.cli.command import MODEL, OUT_FOLDER, AnalysisCommand, Settings, WithMarks
 from ssae.cli.printing import show_json, show_table, show_text
 from ssae.llm.llm_config import LLMConfig
 from ssae.steering.directions.directions_config import DirectionsConfig
 
 
-class Directions(AnalysisCommand):
+class Directions(AnalysisCommand, WithMarks):
     """Fit a vector for each move, with which `ssae sample --steer` steers a local language model."""
 
     example = "traces.jsonl --llm HuggingFaceTB/SmolLM2-360M-Instruct --moves verify doubt -o directions"
-    everyday = "data out llm moves method steer_at max_tokens json"
+    everyday = "data out llm moves method steer_at max_tokens marks json"
 
     out: Annotated[Path, OUT_FOLDER]
     """The output folder. Run the command again to resume, or to add moves."""

@@ -8,7 +8,7 @@ from rich.text import Text
 from tyro import conf
 
 import ssae
-from ssae.cli.command import Settings, Switch, ThinkingCommand
+from ssae.cli.command import Settings, Switch, ThinkingCommand, WithMarks
 from ssae.cli.printing import show_json, show_text
 from ssae.console import is_main_process, log, printable
 
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 Names = Annotated[conf.UseAppendAction[list[str]], conf.arg(metavar="NAME")]
 
 
-class Find(ThinkingCommand):
+class Find(ThinkingCommand, WithMarks):
     """Find steps by their move, marks or feature, or steps that do the same thing as a given one."""
 
     example = "runs/mine --move verify --where correct=false"
-    everyday = "data model move mark feature like where top order json"
+    everyday = "data model move mark feature like where top order marks json"
     repeatable = ("where", "move", "mark")
 
     move: Names = field(default_factory=list)

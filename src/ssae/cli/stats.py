@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from tyro import conf
 
 import ssae
-from ssae.cli.command import Settings, ThinkingCommand
+from ssae.cli.command import Settings, ThinkingCommand, WithMarks
 from ssae.cli.printing import one_line, show_json, show_table, show_text
 
 if TYPE_CHECKING:
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 _RUNS = 5
 
 
-class Stats(ThinkingCommand):
+class Stats(ThinkingCommand, WithMarks):
     """Count each move, where it falls and what follows it, and the thinking after the first answer."""
 
     example = "traces.jsonl --by model --plot moves.svg"
-    everyday = "data model by where plot json"
+    everyday = "data model by where plot marks json"
 
     by: Annotated[tuple[str, ...] | None, conf.arg(metavar="FIELD [FIELD]")] = None
     """Count apart by one or two fields: correct, or any that the data has. One of numbers gives trends."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import ssae
-from ssae.cli.command import OUT_FOLDER, Data, DataCommand, Settings
+from ssae.cli.command import OUT_FOLDER, Data, DataCommand, Settings, WithMarks
 from ssae.cli.printing import show_json, show_table, show_text
 from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Place
 from ssae.steering.sweeps.sweep_config import SweepConfig, SweepSampling
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _SHOWN = ("steps", "solutions", "steps_by_rules", "accuracy", "cut_off", "garbled", "tokens")
 
 
-class Sweep(DataCommand):
+class Sweep(DataCommand, WithMarks):
     """Measure what steering does, beside a random vector and a prompt. Here --limit counts questions."""
 
     example = "questions.jsonl -o sweep --llm Qwen/Qwen3-0.6B --directions directions --moves verify"

@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Annotated
 
 import ssae
-from ssae.cli.command import OUT_FILE, Settings, Switch, ThinkingCommand
+from ssae.cli.command import OUT_FILE, Settings, Switch, ThinkingCommand, WithMarks
 from ssae.cli.printing import show_json, show_text
 from ssae.console import log
 
 
-class Table(ThinkingCommand):
+class Table(ThinkingCommand, WithMarks):
     """Write a row for each trace: its fields, lengths, shares of moves and marks, and its first answer."""
 
     example = "traces.jsonl -o table.csv"
-    everyday = "data model out where thinking_only json"
+    everyday = "data model out where thinking_only marks json"
 
     out: Annotated[Path | None, OUT_FILE] = None
     """A CSV or Parquet file. Without it, the table is printed as CSV."""

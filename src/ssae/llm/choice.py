@@ -6,6 +6,7 @@ better, so where no candidate has the move, the text is unsteered.
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,7 @@ class MoveChooser:
 
     def __init__(self, preference: Preference, judge: Inputs, temperature: float) -> None:
         self.candidates, self.step_tokens = preference.candidates, preference.step_tokens
-        self._judge, head = judge, judge.head
-        assert head is not None
-        known = (*head.moves, *head.marks)
+        self._judge, known = judge, list(chain(*judge.names))
         for name in (*preference.prefer, *preference.avoid):
             if name not in known:
                 raise SSAEError(f"There is no move or mark {name!r}. Choose from {', '.join(known)}.")
@@ -69,7 +68,7 @@ class MoveChooser:
             "avoid": sorted(set(preference.avoid)),
             "candidates": self.candidates,
             "step_tokens": self.step_tokens,
-            "judge": head.identity,
+            "judge": judge.labeller,
         }
 
     @property
@@ -87,9 +86,15 @@ class MoveChooser:
         scores = []
         for stored, count in zip(self._judge.of(traces).encoded() if traces else (), counts, strict=True):
             rows = stored.rows.slice(len(stored.rows) - count).to_pylist()
-            found = [row["move_probabilities"] | row.get("mark_probabilities", {}) for row in rows]
-            scores.append(np.mean([sum(p[name] * sign for name, sign in self._signs.items()) for p in found]))
+            scores.append(float(np.mean(list(map(self._score, rows)))))
         return scores
+
+    def _score(self, row: dict[str, Any]) -> float:
+        """An unfamiliar step has no probabilities, and gets the lowest score."""
+        if row["move"] is None:
+            return sum(min(sign, 0) for sign in self._signs.values())
+        found = row["move_probabilities"] | row.get("mark_probabilities", {})
+        return sum(found[name] * sign for name, sign in self._signs.items())
 
     def __call__(self, solutions: Sequence[Solution], pools: list[list[Reply]]) -> list[Reply]:
         chosen = [pool[0] for pool in pools]

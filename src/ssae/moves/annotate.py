@@ -15,6 +15,7 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
+from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.store.parts import PARTS, read_info
 from ssae.store.schema import StoredTrace
@@ -147,12 +148,7 @@ def _annotated(stored: StoredTrace, group: range) -> AnnotatedTrace:
 
 
 def _names(inputs: Inputs, group: range) -> Names:
-    if inputs.is_stored:  # The model may be gone, so the store has to say.
-        columns = next(inputs.store.tables(["move_probabilities", "mark_probabilities"])).columns
-        moves, marks, *_ = [*(tuple(column.type.names) for column in columns), ()]
-    else:
-        assert inputs.head is not None
-        moves, marks = inputs.head.moves, tuple(inputs.head.marks)
+    moves, marks = inputs.names
     found = inputs.explanation()
     labels = {number: found[number].as_shown().label for number in group} if found else {}
     return Names(moves, marks, {number: label for number, label in labels.items() if label})
@@ -177,6 +173,8 @@ def annotate_each(
     data: Data,
     model: SSAE | PathLike | None = None,
     out: PathLike | None = None,
+    *,
+    marks: Marks = (),
     **settings: Unpack[keywords.UseKeywords],
 ) -> tuple[Names, Iterator[AnnotatedTrace]]:
     """As `annotate`, but each trace is yielded as soon as it is ready, and none is kept."""
@@ -184,7 +182,7 @@ def annotate_each(
     if out is not None:
         require_free(Path(out), PARTS, "a store of codes")
     # Comparing answers takes time, and only a store keeps them.
-    inputs = open_moves(data, model, use, answers=out is not None)
+    inputs = open_moves(data, model, use, answers=out is not None, marks=marks)
     if out is not None:
         _write(inputs, Path(out))
     group = inputs.groups.get("behaviour", range(0))
@@ -196,6 +194,8 @@ def annotate(
     data: Data,
     model: SSAE | PathLike | None = None,
     out: PathLike | None = None,
+    *,
+    marks: Marks = (),
     **settings: Unpack[keywords.UseKeywords],
 ) -> Annotation:
     """Give each step its move, its marks and its behaviour features.
@@ -205,7 +205,8 @@ def annotate(
         model: A model with a head for moves, or its folder or name. By default it is a store's own, or else
             `think-small`.
         out: A folder to keep the result in, as a store. A call that was stopped resumes there.
+        marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         **settings: The other flags of `ssae annotate`, with underscores.
     """
-    names, traces = annotate_each(data, model, out, **settings)
+    names, traces = annotate_each(data, model, out, marks=marks, **settings)
     return Annotation(tuple(traces), names)

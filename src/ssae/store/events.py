@@ -83,11 +83,7 @@ class Events:
     @staticmethod
     def of(store: CodeStore, with_moves: bool = True, with_features: bool = True) -> "Events":
         features = store.info.features if with_features else 0
-        if not (with_moves and store.info.head):
-            return Events(store, features=features)
-        structs = next(store.tables(["move_probabilities", "mark_probabilities"])).columns
-        moves, *marks = (tuple(field.name for field in struct.type) for struct in structs)
-        return Events(store, moves, marks[0] if marks else (), features)
+        return Events(store, *store.names, features) if with_moves else Events(store, features=features)
 
     @property
     def kinds(self) -> list[Kind]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from ssae import bundled
 from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
 from ssae.errors import SSAEError
-from ssae.files import PathLike
+from ssae.files import PathLike, digest
 from ssae.sae import folders
 from ssae.sae.move_record import HeadRecord, find_head
 from ssae.settings import Use
@@ -25,6 +26,8 @@ from ssae.store.corpus import Corpus, Data, StoredTraces, open_traces
 from ssae.store.explanations.lookup import explanation_to_carry, look_up_explanation
 from ssae.store.explanations.record import Explanation, find_explanation
 from ssae.store.lazy_model import GIVE_THE_MODEL, LazyModel, model_of, saved_weights
+from ssae.store.marked import MarkedStore, marked_rows
+from ssae.store.marks import MarkRecord, Marks, given_marks, run_marks
 from ssae.store.parts import Shard
 from ssae.store.schema import StoredTrace, stored_traces
 from ssae.store.tables import CodeStore
@@ -47,6 +50,18 @@ class ReadChunk(NamedTuple):
     states: States
 
 
+def _temporary(write: Callable[[Path], CodeStore]) -> CodeStore:
+    """The store that `write` puts in a new folder, which lasts as long as the store's object."""
+    folder = Path(tempfile.mkdtemp(prefix="ssae-codes-"))
+    try:
+        store = write(folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
+    return store
+
+
 class Inputs:
     """Traces with their codes, and the model behind them. Each is read, computed or loaded when first used.
 
@@ -60,19 +75,24 @@ class Inputs:
         self.given_store = traces.store if isinstance(traces, StoredTraces) else None
         """The store that the traces came from. Its codes or its moves may be stale."""
         self._model, self._is_data = model, is_data
-        self._store: CodeStore | None = None
-        if self.given_store is not None and self._is_fresh(self.given_store):
-            self._store = self.given_store
+        self.marks: dict[str, MarkRecord] = {}
+        """The taught marks that its steps carry, by name."""
+        self._store = None if self.given_store is None else self._refreshed(self.given_store)
 
-    def _is_fresh(self, store: CodeStore) -> bool:
-        """A store keeps its own moves unless its model has another head now."""
+    def _refreshed(self, store: CodeStore) -> CodeStore | None:
+        """A store keeps its own moves unless its model has another head now. None if it must be encoded."""
         if store.info.model != self.identity:
             log.info("%s is of another model, so its traces are encoded again.", store.folder)
-            return False
-        if (head := self.head) and head.identity != store.info.head:
-            log.info("The model's head did not write %s, so its moves are named again.", store.folder)
-            return False
-        return True
+            return None
+        if self._found_head is None or self._found_head[1].identity == store.info.head:
+            return store
+        log.info("The model's head did not write %s, so its moves are named again.", store.folder)
+        if self._found_head[1].reads != "code":
+            return None
+        from ssae.sae.move_head import MoveHead
+        from ssae.store.renaming import write_renamed
+
+        return _temporary(partial(write_renamed, store, MoveHead.load(*self._found_head)))
 
     @staticmethod
     def open(
@@ -104,14 +124,40 @@ class Inputs:
 
     def also(self, data: Data, answers: bool = True) -> Inputs:
         """More data, such as a test set, for the same model and with the same settings."""
-        return Inputs(open_traces(data, self._model.use.reading, answers), self._model)
+        return Inputs(open_traces(data, self._model.use.reading, answers), self._model)._with(self.marks)
 
     def of(self, traces: Iterable[Trace]) -> Inputs:
         """Other traces, such as a sample of these, for the same model.
 
         They may be made up for one use, so `encoded` reads them only once, and does not cache their codes.
         """
-        return Inputs(traces, self._model, is_data=False)
+        return Inputs(traces, self._model, is_data=False)._with(self.marks)
+
+    def marked(self, given: Marks = ()) -> Inputs:
+        """The same, but its steps also carry taught marks: those `given`, and those of the data's run."""
+        marks, of_run = given_marks(given), [] if self.given_store is None else run_marks(self.given_store)
+        if not marks and not of_run:
+            return self
+        head = self._head_identity
+        for mark in [*marks.values(), *(mark for mark in of_run if mark.name not in marks)]:
+            cause = mark.misfit(self.identity, head)
+            if cause is None and head is None:
+                cause = f"The mark {mark.name} needs a model that has a head for moves, such as think-small."
+            if cause is None:
+                marks[mark.name] = mark
+            elif mark.name in marks:
+                raise SSAEError(cause)
+            else:
+                log.warning("%s Until then it is left out.", cause)
+        return self._with(marks)
+
+    def _with(self, marks: dict[str, MarkRecord]) -> Inputs:
+        if not marks:
+            return self
+        inputs = copy.copy(self)
+        inputs.marks = marks
+        inputs._store = None if self._store is None else MarkedStore(self._store, marks)
+        return inputs
 
     # What a store answers without the model.
 
@@ -147,10 +193,34 @@ class Inputs:
         return self._model.folder
 
     @cached_property
+    def _found_head(self) -> tuple[Path, HeadRecord] | None:
+        return find_head(self.model_folder, self.identity)
+
+    @property
     def head(self) -> HeadRecord | None:
         """The record of the head for moves that the model has now. It need not be the store's."""
-        found = find_head(self.model_folder, self.identity)
-        return found and found[1]
+        return self._found_head[1] if self._found_head else None
+
+    @property
+    def _head_identity(self) -> str | None:
+        if self._store is not None:
+            return self._store.info.head
+        return self.head.identity if self.head else None
+
+    @property
+    def labeller(self) -> str | None:
+        """A name for what gives the steps their moves and marks: the head, with any taught marks."""
+        taught = sorted(mark.identity for mark in self.marks.values() if mark.weights)
+        return digest([self._head_identity, taught]) if taught else self._head_identity
+
+    @property
+    def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The moves, and the marks with the taught ones. They are known before anything is encoded."""
+        if self._store is not None:
+            return self._store.names
+        moves, marks = (self.head.moves, self.head.marks) if self.head else ((), {})
+        taught = [name for name, mark in self.marks.items() if mark.weights and name not in moves]
+        return moves, tuple(dict.fromkeys([*marks, *taught]))
 
     def explanation(self, given: Explanation | PathLike | None = None) -> Explanation | None:
         """The one that is `given`, or else the model's. A store finds it even if its model is gone."""
@@ -182,11 +252,7 @@ class Inputs:
         Codes that have to be computed are kept in the cache, where a later command finds them.
         """
         if self._store is None:
-            folder = Path(tempfile.mkdtemp(prefix="ssae-codes-"))
-            removal = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self._store = self.write_store(folder, logprobs=False, is_temporary=True)
-            removal.detach()
-            weakref.finalize(self._store, shutil.rmtree, folder, ignore_errors=True)
+            self._store = _temporary(partial(self.write_store, logprobs=False, is_temporary=True))
         return self._store
 
     def write_store(
@@ -215,7 +281,7 @@ class Inputs:
         writing.write_store(folder, info, corpus, encoder_for, explanation, group)
         if not is_whole:
             return CodeStore(folder, str(shard))
-        self._store = CodeStore(folder)
+        self._store = MarkedStore(CodeStore(folder), self.marks) if self.marks else CodeStore(folder)
         return self._store
 
     def _encoder(
@@ -225,7 +291,7 @@ class Inputs:
         from ssae.store.encoder import TableEncoder
         from ssae.store.reuse import CachedRows, KnownRows, StoredRows
 
-        model, given = self.model, self.given_store
+        model, given = self.model, self.given_store if self._store is None else self._store
         if given is not None:
             info, head = given.info, model.move_head and model.move_head.record.identity
             is_alike = (info.model, info.head, info.dtype) == (self.identity, head, model.backbone.precision)
@@ -269,7 +335,7 @@ class Inputs:
         encoder, bundles = self._encoder(corpus, logprobs, keeps=self._is_data), corpus.bundles()
         with encoder.working_on(bundles) as advance:
             for table in encoder.tables(bundles, advance):
-                for stored in stored_traces(table, self.model.features):
+                for stored in stored_traces(marked_rows(table, self.marks), self.model.features):
                     yield replace(stored, number=numbers[stored.number], trace=corpus.trace(stored.number))
 
     # The model and the backbone's states, for ablation, decoding and dense baselines.

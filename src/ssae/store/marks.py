@@ -4,11 +4,12 @@ A mark is a logistic regression on a step's activations. One that corrects a mov
 head adds to the head's stored logit. The file also holds the labels, and any audits.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ from ssae.errors import SSAEError
 from ssae.files import PathLike, digest, output_file
 from ssae.records import MARK_FORMAT
 from ssae.runs import MARKS, RUN
+from ssae.store.audits import Audit, AuditedStep
 from ssae.store.schema import codes_in
 from ssae.store.tables import CodeStore
 from ssae.validation import checked
@@ -78,6 +80,22 @@ class Draw:
     """The fingerprints of the traces that it was drawn from, sorted."""
     steps: tuple[DrawnStep, ...]
     """In the order in which they are asked about, which is random."""
+
+    @property
+    def audit(self) -> Audit:
+        """The steps that have a label. Those without one are taken to be missing by chance."""
+        drawn = [step for step in self.steps if not step.taught]
+        answered = [step for step in drawn if step.label is not None]
+        share = len(answered) / max(len(drawn), 1)
+        steps = (
+            AuditedStep(
+                one.trace, one.step, one.label, 1 if one.taught else one.inclusion * share, one.taught
+            )
+            for one in self.steps
+            if one.label is not None
+        )
+        labellers = dict.fromkeys(step.labeller or str(step.source) for step in answered)
+        return Audit(self.frame, tuple(steps), ", ".join(labellers) or None)
 
 
 def activations_in(table: pa.Table, features: int) -> sparse.csr_array:
@@ -150,6 +168,10 @@ class MarkRecord:
         return digest([self.name, self.model, self.weights, self.bias, self.threshold, self.head])
 
     @property
+    def audits(self) -> list[Audit]:
+        return [draw.audit for draw in self.draws]
+
+    @property
     def columns(self) -> list[str]:
         """The columns of the table of steps that `probabilities` and `shown` need."""
         return [*CODE_COLUMNS, "kind", *(HEAD_COLUMNS if self.head else ["move"])]
@@ -172,15 +194,32 @@ class MarkRecord:
         probabilities = self.probabilities(table) if probabilities is None else probabilities
         return (probabilities >= self.threshold) & is_judged(table)
 
-    def require_fit(self, store: CodeStore) -> None:
-        """Refuse a store that the mark cannot be applied to."""
+    def misfit(self, model: str, head: str | None) -> str | None:
+        """Why the mark cannot be applied to the steps of this model and head, if it cannot."""
         mend = "Run `ssae teach` with this data and the mark's file, which fits it again from its labels."
         if not self.weights and not self.head:
-            raise SSAEError(f"The mark {self.name} has no true label yet. Go on with `ssae teach`.")
-        if self.model != store.info.model:
-            raise SSAEError(f"The mark {self.name} was taught with another model than read the data. {mend}")
-        if self.head and self.weights and self.head != store.info.head:
-            raise SSAEError(f"The mark {self.name} corrects another head than the model has now. {mend}")
+            return f"The mark {self.name} has no true label yet. Go on with `ssae teach`."
+        if self.weights and self.model != model:
+            return f"The mark {self.name} was taught with another model than read the data. {mend}"
+        if self.weights and self.head and self.head != head:
+            return f"The mark {self.name} corrects another head than the model has now. {mend}"
+        return None
+
+    def require_fit(self, store: CodeStore) -> None:
+        """Refuse a store that the mark cannot be applied to."""
+        if cause := self.misfit(store.info.model, store.info.head):
+            raise SSAEError(cause)
+
+
+class HoldsMark(Protocol):
+    """What `ssae.teach` returns."""
+
+    @property
+    def record(self) -> MarkRecord: ...
+
+
+Marks = HoldsMark | MarkRecord | PathLike | Sequence[HoldsMark | MarkRecord | PathLike]
+"""Taught marks, their files, or folders of such files."""
 
 
 def run_marks_folder(store: CodeStore) -> Path | None:
@@ -197,23 +236,21 @@ def _files(paths: Iterable[PathLike]) -> Iterable[Path]:
         yield from found
 
 
-def find_marks(store: CodeStore, given: Sequence[MarkRecord | PathLike] = ()) -> dict[str, MarkRecord]:
-    """The marks that apply to a store, by name: those of its run, and those `given`, which outrank them.
-
-    Args:
-        store: The store. Each mark must be of its model.
-        given: Marks as `ssae.teach` returns them, their records, their files, or folders of files.
-    """
+def given_marks(given: Marks) -> dict[str, MarkRecord]:
+    """By name, the marks that a user gave."""
     marks: dict[str, MarkRecord] = {}
-    for entry in given:
+    for entry in given if isinstance(given, list | tuple) else [given]:
         entry = getattr(entry, "record", entry)
+        if not isinstance(entry, MarkRecord | str | os.PathLike):
+            raise SSAEError(f"marks holds {entry!r:.60}. Give what `ssae.teach` returned, or its file.")
         for mark in [entry] if isinstance(entry, MarkRecord) else map(MarkRecord.read, _files([entry])):
             if marks.setdefault(mark.name, mark) != mark:
                 raise SSAEError(f"Two of the marks are named {mark.name}. Give one of them.")
-    if folder := run_marks_folder(store):
-        for mark in map(MarkRecord.read, sorted(folder.glob(f"*{SUFFIX}"))):
-            if mark.weights or mark.head:  # One that is only begun must not stop other work on the run.
-                marks.setdefault(mark.name, mark)
-    for mark in marks.values():
-        mark.require_fit(store)
     return marks
+
+
+def run_marks(store: CodeStore) -> list[MarkRecord]:
+    """The marks that were taught on a store's run, but for those that are only begun."""
+    folder = run_marks_folder(store)
+    found = map(MarkRecord.read, sorted(folder.glob(f"*{SUFFIX}"))) if folder else ()
+    return [mark for mark in found if mark.weights or mark.head]

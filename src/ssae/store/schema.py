@@ -151,6 +151,17 @@ def list_column(values: Any, lengths: Any) -> pa.ListArray:
     return pa.ListArray.from_arrays(np.cumsum([0, *lengths], dtype=np.int32), values)
 
 
+def struct_column(names: Sequence[str], values: np.ndarray, is_null: np.ndarray) -> pa.Array:
+    """[rows, names] as a column with a field for each name."""
+    fields = [pa.array(column, mask=is_null) for column in values.astype(np.float32).T]
+    return pa.StructArray.from_arrays(fields, names, mask=pa.array(is_null))
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """`table` with more columns. Those that it has already are replaced."""
+    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})
+
+
 def vector_column(vectors: np.ndarray) -> pa.Array:
     """[rows, width] with a signed byte for each number. Vectors have unit length, so no scale is kept."""
     largest = np.abs(vectors).max(1, keepdims=True).clip(min=1e-12)

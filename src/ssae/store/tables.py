@@ -145,6 +145,15 @@ class CodeStore:
         with reading(self._files[0][0]) as file:
             return file.schema_arrow.names
 
+    @property
+    def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The moves and the marks that its steps can have. Without a head there are none."""
+        if not self.info.head:
+            return (), ()
+        structs = next(self.tables(["move_probabilities", "mark_probabilities"])).columns
+        moves, *marks = (tuple(struct.type.names) for struct in structs)
+        return moves, marks[0] if marks else ()
+
     def tables(
         self, columns: Sequence[str] | None = None, numbers: Collection[int] | None = None
     ) -> Iterator[pa.Table]:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from ssae.errors import SSAEError
 from ssae.steering.directions.directions_config import DirectionsConfig
@@ -38,21 +39,19 @@ class Labels:
         head, features = self._inputs.head, self._inputs.groups.get("behaviour", range(0))
         if head is None:
             raise SSAEError("Steered solutions are judged by a model with a head for moves. Give it with -m.")
-        known = [*head.moves, *head.marks]
+        known = list(chain(*self._inputs.names))
         for name in names:
             if name not in (*known, *map(str, features)):
                 numbers = f", or a behaviour feature from {features[0]} to {features[-1]}" if features else ""
                 raise SSAEError(
                     f"The model cannot tell {name!r} in a solution. Choose from {', '.join(known)}{numbers}. "
-                    "For labels of your own, fit a head with `ssae fit-moves` and give it with -m."
+                    "For a behaviour of your own, run `ssae teach` and give its file with --marks."
                 )
 
     def of(self, name: str) -> list[Labelled]:
         """The data's traces, under their own labels if those have `name`, and else under the model's."""
-        assert self._inputs.head is not None
-        given = [
-            labelled_by_fields(trace, self._move_field, self._inputs.head.marks) for trace in self._traces
-        ]
+        _, marks = self._inputs.names
+        given = [labelled_by_fields(trace, self._move_field, marks) for trace in self._traces]
         if any(name in labels for one in given for labels in one.shows):
             return given
         return self._annotated

@@ -21,6 +21,7 @@ from ssae.steering.directions.directions_config import DirectionsConfig, Side
 from ssae.steering.directions.examples import Labels
 from ssae.steering.directions.fitter import Fitter
 from ssae.store.corpus import Data
+from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.traces import question_hash
 from ssae.validation import typed
@@ -69,6 +70,8 @@ def directions(
     data: Data,
     out: PathLike,
     model: SSAE | PathLike | None = None,
+    *,
+    marks: Marks = (),
     **settings: "Unpack[keywords.DirectionsKeywords]",
 ) -> Directions:
     """Fit a steering vector for each move in a local language model. Calling it again resumes, or adds moves.
@@ -78,6 +81,7 @@ def directions(
         out: The folder to write.
         model: What labels steps that have no labels, and judges the steered solutions. By default it is a
             store's own model, or else `think-small`.
+        marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         **settings: The other flags of `ssae directions`, with underscores, such as `llm` and `moves`.
     """
     if isinstance(settings.get("moves"), str | int):
@@ -88,14 +92,14 @@ def directions(
         raise SSAEError("--moves names no move. Give one, such as verify.")
     require_free(folder, RECORD, "directions", early=(VECTORS,))
     llm = _open_local(language, use)
-    inputs = open_moves(data, model, use, answers=False)
+    inputs = open_moves(data, model, use, answers=False, marks=marks)
     traces = list(inputs.traces)
     labels = Labels(inputs, traces, config)
     labels.require_judged(names)
     fitter = Fitter(llm, labels, traces, config)
     recorded = {name: value for name, value in asdict(config).items() if name not in ("moves", "sides")}
     recorded |= {"data": digest([[t.question, [step.text for step in t.steps]] for t in traces])}
-    recorded |= {"judge": inputs.head and inputs.head.identity, "chat": llm.chat}
+    recorded |= {"judge": inputs.labeller, "chat": llm.chat}
     recorded |= {"max_tokens": fitter.decoding.max_tokens, **asdict(language.chat)}
     questions = sorted({question_hash(trace.question) for trace in traces})
     sides: list[Side] = ["up", "down"] if config.sides == "both" else [config.sides]

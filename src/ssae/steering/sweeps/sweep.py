@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
@@ -30,6 +31,7 @@ from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
 from ssae.steering.sweeps.sweep_results import RECORD, Sweep
 from ssae.store.inputs import Inputs
+from ssae.store.marks import Marks
 from ssae.traces import ReadOptions, Source, question_hash
 from ssae.validation import listed, typed
 
@@ -72,14 +74,13 @@ class _Planner:
         moves = list(dict.fromkeys(self.config.moves or (self.directions.moves if self.directions else ())))
         if not moves:
             raise SSAEError("Name the moves to steer with --moves, or give --directions.")
-        head = self.judge.head
-        assert head is not None
+        known = list(chain(*self.judge.names))
         for move in moves:
             is_feature = move.isdecimal() and int(move) in self.judge.groups.get("behaviour", ())
-            if not (is_feature or move in head.moves or move in head.marks):
+            if not (is_feature or move in known):
                 raise SSAEError(
                     f"The judge knows no move or mark {move!r}. Choose from "
-                    f"{', '.join((*head.moves, *head.marks))}, or name a model that knows it with --judge."
+                    f"{', '.join(known)}, or give a taught one with --marks."
                 )
         return moves
 
@@ -139,6 +140,7 @@ def sweep(
     *,
     directions: Directions | PathLike | None = None,
     steer_at: Place | None = None,
+    marks: Marks = (),
     **settings: "Unpack[keywords.SweepKeywords]",
 ) -> Sweep:
     """Measure what steering a move does to a model's solutions, beside a random vector and a prompt.
@@ -151,6 +153,7 @@ def sweep(
         out: The folder for the samples of each arm, the record and the plot.
         directions: What `ssae.directions` fitted in this model, or its folder.
         steer_at: `paragraphs`, `boundaries` or `throughout`. By default, where each vector was fitted.
+        marks: Marks from `ssae.teach`, their files, or folders of them.
         **settings: The other flags of `ssae sweep`, such as `llm`, `moves`, `strengths` and `arms`.
     """
     configs = (SweepConfig, LLMConfig, SweepSampling, ChoiceConfig, ReadOptions, Runtime)
@@ -162,8 +165,8 @@ def sweep(
     if not (directions is None or isinstance(directions, Directions)):
         directions = Directions.load(directions)
     sampler = SampleWriter(language, sampling, runtime.device, runtime.dtype)
-    judge = open_judge(choice.judge, runtime)
-    assert judge.head is not None
+    judge = open_judge(choice.judge, runtime).marked(marks)
+    assert judge.labeller is not None
     plans = list(_Planner(config, directions, steer_at, choice, sampling, judge).plans())
     for plan in plans:
         steered(sampler.llm, plan.steering)  # It refuses a served model.
@@ -187,7 +190,7 @@ def sweep(
         except OutdatedError as error:
             raise OutdatedError(str(error).replace("a new file", "a new folder")) from None
 
-    files, fitted_before = _earlier(folder, len(questions), judge.head.identity)
+    files, fitted_before = _earlier(folder, len(questions), judge.labeller)
     files, fitted_on = (
         _in_order(files | {plan.key: plan.file for plan in plans}),
         max(fitted_on, fitted_before),
@@ -198,7 +201,7 @@ def sweep(
     said = tuple(findings(arms, len(questions), fitted_on, finished_changes(files, solutions)))
     found = Sweep(
         sampler.llm.name,
-        judge.head.identity,
+        judge.labeller,
         len(questions),
         asdict(sampling) | {"max_tokens": sampling.token_limit(sampler.llm.chat)} | asdict(language.chat),
         __version__,
