@@ -16,11 +16,11 @@ from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.events import Events, probabilities
 from ssae.store.filters import Where, conditions_of, selected
+from ssae.store.hosts import hosted_rows
 from ssae.store.inputs import Inputs
 from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.store.selection import Selection
-from ssae.traces import Step, Trace
 from ssae.validation import Count, Whole, typed
 
 if TYPE_CHECKING:
@@ -29,9 +29,6 @@ if TYPE_CHECKING:
     from ssae.sae.model import SSAE
 
 USUAL_TOP = 20
-_HOST_DEPTHS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2)
-"""A step's code depends on its context, so the text of `like` is read in several traces, at these depths."""
-_HOST_STEPS_BEFORE, _HOST_STEPS_AFTER = 12, 3
 
 Order = Literal["strongest", "random", "data"]
 Likeness = Callable[[pa.Table], np.ndarray]
@@ -105,27 +102,8 @@ def _numbers(names: str | Sequence[str], known: Sequence[str], kind: str) -> lis
     return sorted({known.index(name) for name in names})
 
 
-def _feature_number(feature: int | str, inputs: Inputs) -> int:
-    if isinstance(feature, str) and not feature.lstrip("-").isdecimal():
-        if not (labels := inputs.explanation()):
-            raise SSAEError("The model's features have no labels. Give a number, or run `ssae explain`.")
-        return labels.find(feature).number
-    if not 0 <= int(feature) < inputs.features:
-        raise SSAEError(f"There is no feature {feature}. They are numbered from 0 to {inputs.features - 1}.")
-    return int(feature)
-
-
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
-
-
-def _hosted(text: str, host: Trace, depth: float) -> tuple[Trace, int]:
-    """A stretch of `host`, at a `depth` from 0 to 1, with `text` as one more step; and that step's place."""
-    middle = int(depth * len(host.steps))
-    start = max(middle - _HOST_STEPS_BEFORE, 0)
-    steps = [replace(step, start=None, end=None) for step in host.steps[start : middle + _HOST_STEPS_AFTER]]
-    steps.insert(middle - start, Step(text, thinking=host.steps[middle].thinking))
-    return Trace(host.id, host.question, tuple(steps)), middle - start
 
 
 def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
@@ -138,11 +116,7 @@ def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
         return [_unit(view) for view in found if view.size]
 
     # The hosts come from the whole store, so that no filter changes what the text is taken to mean.
-    numbers = np.random.default_rng(0).permutation(Selection.of(store).numbers)[: len(_HOST_DEPTHS)]
-    hosts = zip(store.traces(numbers.tolist()), _HOST_DEPTHS, strict=False)
-    hosted, places = zip(*(_hosted(text, host, depth) for (_, host), depth in hosts), strict=True)
-    read = zip(inputs.of(hosted).encoded(), places, strict=True)
-    rows = pa.concat_tables(stored.rows[place : place + 1] for stored, place in read)
+    rows = hosted_rows(text, inputs, Selection.of(store))
     if "move" not in rows.column_names:
         raise SSAEError(f"--like needs the head that wrote {store.folder}, and the model no longer has it.")
     wanted = [_unit(view.mean(0)) for view in views(rows)]
@@ -279,7 +253,7 @@ def find(
     inputs = inputs.marked(marks)
     known_moves, known_marks = inputs.names
     wanted = _numbers(move, known_moves, "move"), _numbers(mark, known_marks, "mark")
-    number = None if feature is None else _feature_number(feature, inputs)
+    number = None if feature is None else inputs.feature_number(feature)
     traces = selected(inputs, conditions)
     likeness = _likeness(like.strip(), inputs, traces) if like else None
     events = Events.of(traces.store, with_features=number is not None or like is not None)

@@ -20,7 +20,7 @@ from ssae.store.corpus import Data
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
-from ssae.store.sets import number_of
+from ssae.store.spreadsheets import as_csv
 from ssae.validation import typed
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ _MARKS = {
     ".parquet": b"ssae-table",
 }
 """By these, a file is known as a table that may be replaced."""
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def _measured(traces: TraceTable) -> dict[str, pa.Array]:
@@ -88,20 +87,6 @@ def _as_pandas(rows: pa.Table) -> "pd.DataFrame":
         if column.null_count and column.type in nullable:
             frame[name] = frame[name].astype(nullable[column.type])
     return frame
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a text such as "=1+1" or "-x", unless an apostrophe stands before it."""
-    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula and number_of(cell) is None else cell
-
-
-def as_csv(frame: "pd.DataFrame", line_end: str = "\r\n") -> str:
-    """The table as CSV, in which no text is a formula."""
-    inert = frame.copy()
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        inert[name] = frame[name].map(_inert)
-    return inert.rename(columns=_inert).to_csv(index=False, lineterminator=line_end)
 
 
 @takes(Use)

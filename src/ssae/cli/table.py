@@ -22,7 +22,7 @@ class Table(ThinkingCommand, WithMarks):
 
 
 def main(command: Table, settings: Settings) -> None:
-    from ssae.analysis.table import as_csv
+    from ssae.store.spreadsheets import as_csv
 
     frame = ssae.table(**settings)
     if command.out:

@@ -228,6 +228,18 @@ class Inputs:
             return find_explanation(self.identity, None, given)
         return look_up_explanation(self.identity, self._model.last_place, self.given_store)
 
+    def feature_number(self, feature: int | str) -> int:
+        """The feature that a user names by its number or its label."""
+        if isinstance(feature, str) and not feature.lstrip("-").isdecimal():
+            if not (labels := self.explanation()):
+                raise SSAEError("The model's features have no labels. Give a number, or run `ssae explain`.")
+            return labels.find(feature).number
+        if not 0 <= int(feature) < self.features:
+            raise SSAEError(
+                f"There is no feature {feature}. They are numbered from 0 to {self.features - 1}."
+            )
+        return int(feature)
+
     def output_folder(self, out: PathLike | None, name: str) -> Path:
         """`out`, or else the folder `name` beside the model, if that place is the user's to write in."""
         if out is not None:

@@ -51,6 +51,16 @@ class StepLabel:
     """The last few steps before it."""
     labeller: str | None = None
     """The language model, if one gave the label."""
+    features: tuple[int, ...] = ()
+    activations: tuple[float, ...] = ()
+    """Its code under the mark's model, so that learning needs neither its store nor the backbone."""
+    head_logit: float | None = 0.0
+    """What a correction adds to. None if the head gives the step no move."""
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether a pattern or a feature picked it, and nobody has confirmed it."""
+        return self.source in ("pattern", "feature")
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,8 @@ class Draw:
     """The fingerprints of the traces that it was drawn from, sorted."""
     steps: tuple[DrawnStep, ...]
     """In the order in which they are asked about, which is random."""
+    mark: str = ""
+    """The identity of the mark whose probabilities weighted the draw."""
 
     @property
     def audit(self) -> Audit:
@@ -226,6 +238,11 @@ def run_marks_folder(store: CodeStore) -> Path | None:
     """Where the marks of the store's run are kept. A bare store has none: Polars wants only Parquet in it."""
     run = store.folder.resolve().parent
     return run / MARKS if (run / RUN).exists() else None
+
+
+def default_path(store: CodeStore, name: str) -> Path:
+    """Where a mark is kept unless the user says otherwise: in the store's run, or in the working folder."""
+    return (run_marks_folder(store) or Path()) / f"{name}{SUFFIX}"
 
 
 def _files(paths: Iterable[PathLike]) -> Iterable[Path]:
