@@ -1,6 +1,5 @@
 """In the README and the docs, commands parse, links resolve, and Python examples run on tiny models."""
 
-import importlib
 import re
 import shlex
 import shutil
@@ -11,7 +10,7 @@ import pytest
 import ssae
 import tiny
 from ssae import bundled
-from ssae.cli.parsing import parse
+from ssae.cli.parsing import load, parse
 from ssae.training import train as job
 
 ROOT = Path(__file__).parents[1]
@@ -65,9 +64,8 @@ def test_commands_parse():
     commands = [words for page in PAGES for words in commands_in(page)]
     assert len(commands) > 50
     for name, *args in commands:
-        module = importlib.import_module(f"ssae.cli.{name.replace('-', '_')}")
         try:
-            parse(getattr(module, name.title().replace("-", "")), name, args)
+            parse(load(name)[0], name, args)
         except SystemExit:
             pytest.fail(f"This does not parse: ssae {name} {shlex.join(args)}")
 

@@ -15,7 +15,7 @@ from ssae._version import __version__
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
 from ssae.analysis.trace_table import TraceTable, tabulate
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.signatures import takes
@@ -125,9 +125,9 @@ def compare(
         settings: The other flags of `ssae compare`, with underscores.
     """
     if (against is None) == (by is None) or (groups is not None and by is None):
-        raise SSAEError("Give two sets of traces, or one with --by FIELD to divide it.")
+        raise SSAEError(f"Give two sets of traces, or one with {flag('by', 'FIELD')} to divide it.")
     if not 0 < fdr < 1:
-        raise SSAEError(f"--fdr is {fdr}. It must lie between 0 and 1.")
+        raise SSAEError(f"{flag('fdr')} is {fdr}. It must lie between 0 and 1.")
     (use,) = typed(settings, Use)
     conditions = conditions_of(where)
     # Comparing answers takes time, but a store that is kept for other commands must have them.

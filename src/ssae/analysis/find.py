@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ssae import bundled, keywords, notebook
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.signatures import takes
@@ -118,7 +118,9 @@ def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
     # The hosts come from the whole store, so that no filter changes what the text is taken to mean.
     rows = hosted_rows(text, inputs, Selection.of(store))
     if "move" not in rows.column_names:
-        raise SSAEError(f"--like needs the head that wrote {store.folder}, and the model no longer has it.")
+        raise SSAEError(
+            f"{flag('like')} needs the head that wrote {store.folder}, and the model no longer has it."
+        )
     wanted = [_unit(view.mean(0)) for view in views(rows)]
     return lambda table: np.mean([view @ aim for view, aim in zip(views(table), wanted, strict=True)], 0)
 
@@ -243,9 +245,14 @@ def find(
     given = {"top": top, "order": order, "neighbours": neighbours, "thinking_only": thinking_only}
     use, listing = typed(settings | given, Use, _Listing)
     if not (move or mark or like is not None or feature is not None):
-        raise SSAEError("Say what to find, with --move, --mark, --feature or --like.")
+        raise SSAEError(
+            f"Say what to find, with {flag('move')}, {flag('mark')}, {flag('feature')} or {flag('like')}."
+        )
     if like is not None and (not like.strip() or order != "strongest"):
-        raise SSAEError("--like needs the text of a step. It ranks the steps, so it takes no other --order.")
+        raise SSAEError(
+            f"{flag('like')} needs the text of a step. It ranks the steps, so it takes no other "
+            f"{flag('order')}."
+        )
     conditions, needs_head = conditions_of(where), move or mark or like
     inputs = (
         open_moves(data, model, use) if needs_head else Inputs.open(data, model, use, bundled.THINKING_MODEL)

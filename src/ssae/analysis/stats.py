@@ -22,7 +22,7 @@ from ssae.analysis.stats_tables import (
 from ssae.analysis.tallies import PARTS, TENTHS, tally, total
 from ssae.analysis.trace_table import TraceTable
 from ssae.analysis.trends import LEAST_POINTS, trends_of
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.resampling import Estimate
 from ssae.settings import Use
@@ -164,8 +164,8 @@ def _require_few_groups(values: Values) -> None:
     if (count := len(set(zip(*values.values(), strict=True)))) > _MOST_GROUPS:
         largest = max(values, key=lambda field: len(set(values[field])))
         raise SSAEError(
-            f"--by {' '.join(values)} makes {count} groups, since {largest} has values such as "
-            f"{listed(values[largest])}. Keep at most {_MOST_GROUPS} with --where."
+            f"{flag('by')} {' '.join(values)} makes {count} groups, since {largest} has values such as "
+            f"{listed(values[largest])}. Keep at most {_MOST_GROUPS} with {flag('where')}."
         )
 
 
@@ -188,7 +188,7 @@ def _trends(table: TraceTable, values: Values) -> dict[str, Any]:
 def _fields_of(by: str | Sequence[str] | None) -> list[str]:
     fields = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
     if len(fields) > _MOST_FIELDS:
-        raise SSAEError(f"--by takes one field or two, and was given {', '.join(fields)}.")
+        raise SSAEError(f"{flag('by')} takes one field or two, and was given {', '.join(fields)}.")
     return fields
 
 
@@ -241,7 +241,7 @@ def stats(
         from ssae.figures import require_figure_file
 
         if Path(plot).suffix.lower() not in _PLOT_KINDS:
-            raise SSAEError(f"--plot is {plot}. Its name must end in {', '.join(_PLOT_KINDS)}.")
+            raise SSAEError(f"{flag('plot')} is {plot}. Its name must end in {', '.join(_PLOT_KINDS)}.")
         require_figure_file(Path(plot).expanduser())
     conditions, inputs = conditions_of(where), open_moves(data, model, use, marks=marks)
     for field in () if inputs.is_stored else fields:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from ssae import keywords
 from ssae.analysis.tallies import tally
 from ssae.analysis.trace_table import TraceTable
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.settings import Use
 from ssae.signatures import takes
@@ -118,7 +118,7 @@ def table(
     path = None if out is None else Path(out).expanduser()
     if path is not None:
         if path.suffix.lower() not in _MARKS:
-            raise SSAEError(f"-o is {out}. Its name must end in {' or '.join(_MARKS)}.")
+            raise SSAEError(f"{flag('out')} is {out}. Its name must end in {' or '.join(_MARKS)}.")
         require_replaceable(path, "a table", _MARKS[path.suffix.lower()])
     conditions = conditions_of(where)
     rows = _as_arrow(tally(selected(open_moves(data, model, use, marks=marks), conditions), thinking_only))

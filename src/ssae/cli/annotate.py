@@ -23,7 +23,7 @@ _COLOURS = ("blue", "cyan", "magenta", "green", "yellow", "red", "bright_black",
 """For the moves in the head's order. They are the terminal's own colours, which suit its background."""
 
 
-class Annotate(AnalysisCommand, WithMarks):
+class AnnotateCommand(AnalysisCommand, WithMarks):
     """Give each step its move, its marks and its behaviour features."""
 
     example = "traces.jsonl --limit 3"
@@ -81,7 +81,7 @@ def _show_counts(traces: Iterable["AnnotatedTrace"], names: "Names", out: Path) 
         )
 
 
-def main(command: Annotate, settings: Settings) -> None:
+def main(command: AnnotateCommand, settings: Settings) -> None:
     from ssae.moves.annotate import annotate_each
 
     names, traces = annotate_each(**settings)

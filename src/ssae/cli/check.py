@@ -26,7 +26,7 @@ _MOST_FALSE = 20
 _QUESTION_LETTERS = 400
 
 
-class Check(CheckerCommand):
+class CheckCommand(CheckerCommand):
     """Say of each trace whether it is wrong, suspect, passed or unknown, and why."""
 
     example = "traces.jsonl"
@@ -99,7 +99,7 @@ def _as_json(result: "Checked", with_reasons: bool) -> dict[str, Any]:
     return line | ({"steps": [asdict(reasons) for reasons in result.steps]} if with_reasons else {})
 
 
-def main(command: Check, settings: Settings) -> None:
+def main(command: CheckCommand, settings: Settings) -> None:
     from ssae.checking.check import check_each, first_errors
     from ssae.checking.checker.checker import TRAIN_ONE
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _EXAMPLE_LETTERS = 150
 
 
-class Compare(ThinkingCommand, WithMarks):
+class CompareCommand(ThinkingCommand, WithMarks):
     """Find the moves and features that separate two sets of traces: two files, or one divided by a field."""
 
     example = "runs/mine --by correct"
@@ -80,11 +80,11 @@ def _show(title: str, discoveries: Sequence["Difference"], examples: int) -> Non
                 show_text(f"    {letter}  {text}  [{step.trace_id}, step {step.step}]")
 
 
-def main(command: Compare, settings: Settings) -> None:
+def main(command: CompareCommand, settings: Settings) -> None:
     for name in ("top", "examples"):
         if getattr(command, name) < 0:
             raise SSAEError(f"--{name} is {getattr(command, name)}. It must be 0 or more.")
-    if command.json and command.top != Compare.top:
+    if command.json and command.top != CompareCommand.top:
         log.warning("--top shortens the table only. --json has every feature.")
     if command.by is None:
         if len(command.data) != 2:

@@ -11,7 +11,7 @@ from ssae.llm.llm_config import LLMConfig
 from ssae.steering.directions.directions_config import DirectionsConfig
 
 
-class Directions(AnalysisCommand, WithMarks):
+class DirectionsCommand(AnalysisCommand, WithMarks):
     """Fit a vector for each move, with which `ssae sample --steer` steers a local language model."""
 
     example = "traces.jsonl --llm HuggingFaceTB/SmolLM2-360M-Instruct --moves verify doubt -o directions"
@@ -42,7 +42,7 @@ def _row(name: str, layer: int, side: str, record: dict[str, Any]) -> dict[str, 
     }
 
 
-def main(command: Directions, settings: Settings) -> None:
+def main(command: DirectionsCommand, settings: Settings) -> None:
     found = ssae.directions(**settings)
     if command.json:
         moves = {name: {"layer": one.layer, **one.fitting} for name, one in found.moves.items()}

@@ -11,7 +11,7 @@ from ssae.cli.command import OUT_FOLDER, AnalysisCommand, Settings, Switch
 from ssae.cli.printing import show
 
 
-class Encode(AnalysisCommand):
+class EncodeCommand(AnalysisCommand):
     """Write each step's code to a Parquet store."""
 
     example = "traces.jsonl -m math-small -o codes"
@@ -25,6 +25,6 @@ class Encode(AnalysisCommand):
     """Encode only share I, counted from 0, of N shares of the questions. All N jobs write into one folder."""
 
 
-def main(command: Encode, settings: Settings) -> None:
+def main(command: EncodeCommand, settings: Settings) -> None:
     store = ssae.encode(**settings)
     show(asdict(store.info) | {"store": str(command.out)}, command.json)

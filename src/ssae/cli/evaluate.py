@@ -7,12 +7,12 @@ from ssae.cli.command import AnalysisCommand, Settings
 from ssae.cli.printing import show
 
 
-class Evaluate(AnalysisCommand):
+class EvaluateCommand(AnalysisCommand):
     """Measure reconstruction and sparsity."""
 
     example = "traces.jsonl -m math-small --limit 100"
     everyday = "data model limit device json"
 
 
-def main(command: Evaluate, settings: Settings) -> None:
+def main(command: EvaluateCommand, settings: Settings) -> None:
     show(asdict(ssae.evaluate(**settings)), command.json)

@@ -14,7 +14,7 @@ from ssae.llm.llm_config import LLMConfig
 _FEATURES_SHOWN = 10
 
 
-class Explain(AnalysisCommand):
+class ExplainCommand(AnalysisCommand):
     """Give each feature patterns, scores, examples, a label and a category."""
 
     example = "runs/mine --minutes 5"
@@ -61,7 +61,7 @@ def _show_features(explanation: "ssae.Explanation") -> None:
     show_table(rows, f"Drawn at random from {len(live)} live features ({explanation.summary.dead} are dead)")
 
 
-def main(command: Explain, settings: Settings) -> None:
+def main(command: ExplainCommand, settings: Settings) -> None:
     explanation = ssae.explain(**settings)
     if command.json:
         return show_json(asdict(explanation))

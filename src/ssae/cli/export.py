@@ -10,7 +10,7 @@ from ssae.cli.command import OUT_FILE, Command, Settings, Switch
 from ssae.cli.printing import show
 
 
-class Export(Command):
+class ExportCommand(Command):
     """Write steering vectors as a control vector for llama.cpp, which adds it to every token."""
 
     example = "directions --steer verify=1 -o verify.gguf"
@@ -26,5 +26,5 @@ class Export(Command):
     """Print the result as JSON."""
 
 
-def main(command: Export, settings: Settings) -> None:
+def main(command: ExportCommand, settings: Settings) -> None:
     show({"file": str(ssae.export(**settings))}, command.json)

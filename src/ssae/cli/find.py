@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Names = Annotated[conf.UseAppendAction[list[str]], conf.arg(metavar="NAME")]
 
 
-class Find(ThinkingCommand, WithMarks):
+class FindCommand(ThinkingCommand, WithMarks):
     """Find steps by their move, marks or feature, or steps that do the same thing as a given one."""
 
     example = "runs/mine --move verify --where correct=false"
@@ -52,7 +52,7 @@ def _show(found: "FoundStep", console: Console) -> None:
     console.print()
 
 
-def main(command: Find, settings: Settings) -> None:
+def main(command: FindCommand, settings: Settings) -> None:
     from ssae.analysis.find import USUAL_TOP
 
     if command.top is None and not command.json:

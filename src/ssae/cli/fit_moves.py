@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ssae.moves.scores import MoveFit, Scores
 
 
-class FitMoves(AnalysisCommand):
+class FitMovesCommand(AnalysisCommand):
     """Fit a head to your own labels of steps, so that the model names their moves and marks."""
 
     example = "labelled.jsonl -m think-small -o my-model"
@@ -47,7 +47,7 @@ def _show_held_out(fit: "MoveFit") -> None:
     show_table(rows, "Accuracy of heads that have not seen a kind of trace, on that kind")
 
 
-def main(command: FitMoves, settings: Settings) -> None:
+def main(command: FitMovesCommand, settings: Settings) -> None:
     fit = ssae.fit_moves(**settings)
     if command.json:
         return show_json(asdict(fit))

@@ -1,5 +1,6 @@
 """The `ssae` command: picks a subcommand, and turns bad input into one message."""
 
+import difflib
 import os
 import sys
 from collections.abc import Sequence
@@ -9,30 +10,44 @@ from ssae.cli.output import standard_output
 from ssae.console import StandardError, log, printable
 from ssae.errors import SSAEError, first_line, is_out_of_memory, naming_flags
 
-COMMANDS = {
-    "run": "Run every stage, ending in a report",
-    "steps": "Show how data is read and split into steps",
-    "train": "Train a model, or resume its training",
-    "evaluate": "Measure reconstruction and sparsity",
-    "encode": "Write each step's code to a Parquet store",
-    "annotate": "Name each step's move, marks and behaviour features",
-    "fit-moves": "Fit a head for moves to your own labels",
-    "explain": "Find each feature's patterns, label and category",
-    "stats": "Count moves, their order, and the thinking after the answer",
-    "compare": "Find the moves and features that separate two sets of traces",
-    "find": "Find steps by move, mark or feature, or like a given one",
-    "table": "Write a row for each trace, as CSV or Parquet",
-    "steer": "Edit a step's code and decode it",
-    "directions": "Fit vectors that steer a language model's moves",
-    "probe": "Probe the codes beside baselines, and train the checker",
-    "check": "Score each step, and find the first wrong one",
-    "sample": "Sample solutions to questions from a language model",
-    "export": "Write steering vectors as a control vector for llama.cpp",
-    "sweep": "Measure what steering does, beside a random vector and a prompt",
-    "vote": "Choose an answer among each question's solutions",
-    "report": "Write a run's explorer as one HTML file",
-    "serve": "Explore a run live: paste traces, and steer steps",
+JOBS = {
+    "Start here": {
+        "annotate": "Name each step's move, marks and behaviour features",
+        "stats": "Count moves, their order, and the thinking after the answer",
+        "compare": "Find the moves and features that separate two sets of traces",
+        "find": "Find steps by move, mark or feature, or like a given one",
+        "run": "Run every stage, ending in a report",
+    },
+    "Read and keep traces": {
+        "steps": "Show how data is read and split into steps",
+        "encode": "Write each step's code to a Parquet store",
+        "table": "Write a row for each trace, as CSV or Parquet",
+    },
+    "Explore": {
+        "report": "Write a run's explorer as one HTML file",
+        "serve": "Explore a run live: paste traces, and steer steps",
+    },
+    "Make a model, and name its features": {
+        "train": "Train a model, or resume its training",
+        "evaluate": "Measure reconstruction and sparsity",
+        "explain": "Find each feature's patterns, label and category",
+        "fit-moves": "Fit a head for moves to your own labels",
+    },
+    "Find errors, and choose answers": {
+        "check": "Score each step, and find the first wrong one",
+        "vote": "Choose an answer among each question's solutions",
+        "probe": "Probe the codes beside baselines, and train the checker",
+    },
+    "Sample and steer": {
+        "sample": "Sample solutions to questions from a language model",
+        "directions": "Fit vectors that steer a language model's moves",
+        "sweep": "Measure what steering does, beside a random vector and a prompt",
+        "export": "Write steering vectors as a control vector for llama.cpp",
+        "steer": "Edit a step's code and decode it",
+    },
 }
+"""Each command with its purpose, in the groups and the order of `ssae --help`."""
+COMMANDS = {name: purpose for job in JOBS.values() for name, purpose in job.items()}
 _READ_ONCE = ("encode", "annotate", "stats", "compare", "find", "table", "check")
 """The commands that pass each trace through the model once, and neither train nor generate."""
 
@@ -47,6 +62,15 @@ def _keep_few_kernels() -> None:
         os.environ.setdefault(cache, "16")  # One pass uses about five kernels.
 
 
+def _show_commands() -> None:
+    print("usage: ssae COMMAND ...\n\nRead a language model's reasoning step by step.")
+    for job, commands in JOBS.items():
+        print(f"\n{job}:")
+        for name, purpose in commands.items():
+            print(f"  {name:<11}{purpose}")
+    print("\nTry `ssae annotate thinking --limit 1`. `ssae COMMAND --help` shows an example and options.")
+
+
 def _dispatch(name: str = "--help", *args: str) -> None:
     if name in COMMANDS:
         from ssae.cli.parsing import load, parse
@@ -56,12 +80,12 @@ def _dispatch(name: str = "--help", *args: str) -> None:
         kind, run = load(name)
         run(*parse(kind, name, list(args)))
     elif name in ("-h", "--help", "--help-all"):
-        rows = "\n".join(f"  {command:<11}{purpose}" for command, purpose in COMMANDS.items())
-        print(f"usage: ssae COMMAND ...\n\n{rows}\n\n`ssae COMMAND --help` shows an example and options.")
+        _show_commands()
     elif name == "--version":
         print(__version__)
     else:
-        raise SSAEError(f"There is no command {name!r}. Choose from {', '.join(COMMANDS)}.")
+        hint = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, COMMANDS, 1))
+        raise SSAEError(f"There is no command {name!r}.{hint} Choose from {', '.join(COMMANDS)}.")
 
 
 def main(args: Sequence[str] | None = None) -> int:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ssae.checking.probes.probing import ProbeTable
 
 
-class Probe(AnalysisCommand):
+class ProbeCommand(AnalysisCommand):
     """Probe the codes beside their baselines, and train the probe that `check` and `vote` use."""
 
     example = "runs/mine --targets correctness"
@@ -53,7 +53,7 @@ def _show_table(table: "ProbeTable") -> None:
         show_text(f"  Better than the code: {', '.join(f'{row.input} ({row.probe})' for row in better)}.")
 
 
-def main(command: Probe, settings: Settings) -> None:
+def main(command: ProbeCommand, settings: Settings) -> None:
     probing = ssae.probe(**settings)
     if command.json:
         return show_json(asdict(probing))

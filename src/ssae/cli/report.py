@@ -9,7 +9,7 @@ from ssae.cli.printing import show_text
 from ssae.explorer.explorer_config import ReportConfig
 
 
-class Report(ExplorerCommand):
+class ReportCommand(ExplorerCommand):
     """Write the explorer of a run or a store as one HTML file, and print its path."""
 
     example = "runs/mine --by correct"
@@ -20,5 +20,5 @@ class Report(ExplorerCommand):
     showing: ReportConfig = ReportConfig()
 
 
-def main(command: Report, settings: Settings) -> None:
+def main(command: ReportCommand, settings: Settings) -> None:
     show_text(str(ssae.report(**settings)))

@@ -13,7 +13,7 @@ _EVALUATION_SHOWN = "nll nll_shuffled_code nll_backbone token_accuracy exact_mat
 _SCORES_SHOWN = "features f1 always_on_f1"
 
 
-class Run(TrainingCommand):
+class RunCommand(TrainingCommand):
     """Train, encode, evaluate, explain, probe, vote, and write DIR/report.html. Skips finished stages."""
 
     example = "traces.jsonl -o runs/mine --init math-small --minutes 10"
@@ -41,7 +41,7 @@ def _move_shares(folder: Path) -> dict[str, str]:
     return {move: f"{count / counts.total():.0%}" for move, count in counts.most_common()}
 
 
-def main(command: Run, settings: Settings) -> None:
+def main(command: RunCommand, settings: Settings) -> None:
     summary = ssae.run(**settings)
     if summary is None:  # Under a launcher, only the main process has one.
         return

@@ -12,7 +12,7 @@ from ssae.llm.llm_config import LLMConfig, Preference, SampleConfig, SteerConfig
 from ssae.traces import ReadOptions
 
 
-class Sample(Command):
+class SampleCommand(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
     example = "questions.jsonl -o pools.jsonl --llm Qwen/Qwen2.5-0.5B-Instruct"
@@ -35,5 +35,5 @@ class Sample(Command):
     reading: ReadOptions = ReadOptions()
 
 
-def main(command: Sample, settings: Settings) -> None:
+def main(command: SampleCommand, settings: Settings) -> None:
     show(asdict(ssae.sample(**settings)), command.json)

@@ -7,7 +7,7 @@ from ssae.cli.command import ExplorerCommand, Settings
 from ssae.explorer.explorer_config import ServeConfig
 
 
-class Serve(ExplorerCommand):
+class ServeCommand(ExplorerCommand):
     """Explore a run live: paste a trace, move a feature's slider, and find similar steps."""
 
     example = "runs/mine"
@@ -16,6 +16,6 @@ class Serve(ExplorerCommand):
     showing: ServeConfig = ServeConfig()
 
 
-def main(command: Serve, settings: Settings) -> None:
+def main(command: ServeCommand, settings: Settings) -> None:
     with suppress(KeyboardInterrupt):
         ssae.serve(**settings)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _RUNS = 5
 
 
-class Stats(ThinkingCommand, WithMarks):
+class StatsCommand(ThinkingCommand, WithMarks):
     """Count each move, where it falls and what follows it, and the thinking after the first answer."""
 
     example = "traces.jsonl --by model --plot moves.svg"
@@ -142,7 +142,7 @@ def _show_trends(statistics: "Statistics") -> None:
         show_table(rows, one_line(f"Trends along {along}{of}, at a false discovery rate of 0.05"))
 
 
-def main(command: Stats, settings: Settings) -> None:
+def main(command: StatsCommand, settings: Settings) -> None:
     statistics = ssae.stats(**settings)
     if command.json:
         return show_json(asdict(statistics))

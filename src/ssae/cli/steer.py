@@ -20,7 +20,7 @@ Features = Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar
 _MARKS = {"kept": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
 
 
-class Steer(ModelCommand):
+class SteerCommand(ModelCommand):
     """Edit the code of one step of each trace, and decode it. A FEATURE is a number or a name."""
 
     example = "traces.jsonl -m math-small --limit 1 --step 1 --on 7"
@@ -99,7 +99,7 @@ def _show(result: "ssae.Steered") -> None:
             console.print(Text.assemble((f"  {name:<16}", "dim"), shown))
 
 
-def main(command: Steer, settings: Settings) -> None:
+def main(command: SteerCommand, settings: Settings) -> None:
     settings |= {"set": _amounts("--set", command.set), "scale": _amounts("--scale", command.scale)}
     for result in ssae.steer(**settings):
         if command.json:

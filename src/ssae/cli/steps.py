@@ -16,7 +16,7 @@ _CONTEXT_SHOWN = 100
 _LABELS = {True: "+", False: "x", None: " "}
 
 
-class Steps(Command):
+class StepsCommand(Command):
     """Show how data is read and split into steps. No model is loaded."""
 
     example = "traces.jsonl --show 1"
@@ -138,7 +138,7 @@ def _check_has_steps(reader: TraceReader) -> None:
         )
 
 
-def main(command: Steps, settings: Settings) -> None:
+def main(command: StepsCommand, settings: Settings) -> None:
     if command.show < 0:
         raise SSAEError(f"--show is {command.show}. It must be 0 or more.")
     reader = TraceReader(command.data, command.reading)

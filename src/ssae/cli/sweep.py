@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _SHOWN = ("steps", "solutions", "steps_by_rules", "accuracy", "cut_off", "garbled", "tokens")
 
 
-class Sweep(DataCommand, WithMarks):
+class SweepCommand(DataCommand, WithMarks):
     """Measure what steering does, beside a random vector and a prompt. Here --limit counts questions."""
 
     example = "questions.jsonl -o sweep --llm Qwen/Qwen3-0.6B --directions directions --moves verify"
@@ -52,7 +52,7 @@ def _row(arm: "Arm") -> dict[str, str | None]:
     return {"arm": arm.name} | cells
 
 
-def main(command: Sweep, settings: Settings) -> None:
+def main(command: SweepCommand, settings: Settings) -> None:
     sweep = ssae.sweep(**settings)
     if command.json:
         return show_json(asdict(sweep))

@@ -9,7 +9,7 @@ from ssae.cli.printing import show_json, show_text
 from ssae.console import log
 
 
-class Table(ThinkingCommand, WithMarks):
+class TableCommand(ThinkingCommand, WithMarks):
     """Write a row for each trace: its fields, lengths, shares of moves and marks, and its first answer."""
 
     example = "traces.jsonl -o table.csv"
@@ -21,7 +21,7 @@ class Table(ThinkingCommand, WithMarks):
     """Leave the steps of the write-up out of the lengths and the shares."""
 
 
-def main(command: Table, settings: Settings) -> None:
+def main(command: TableCommand, settings: Settings) -> None:
     from ssae.store.spreadsheets import as_csv
 
     frame = ssae.table(**settings)

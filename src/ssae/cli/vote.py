@@ -19,7 +19,7 @@ _VOTES_SHOWN = 30
 _QUESTION_WIDTH = 60
 
 
-class Vote(CheckerCommand):
+class VoteCommand(CheckerCommand):
     """Choose an answer among each question's solutions. With --llm, vote on each next step instead."""
 
     example = "pools.jsonl -o votes"
@@ -69,7 +69,7 @@ def _show_accuracy(accuracy: "Accuracy") -> None:
     show_text(f"\n{_verdict(accuracy)}")
 
 
-def main(command: Vote, settings: Settings) -> None:
+def main(command: VoteCommand, settings: Settings) -> None:
     voting = ssae.vote(**settings)
     if command.json:
         for vote in map(asdict, voting):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ssae import bundled
 from ssae.backbone.runtime import Runtime
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.llm.growing import Solution
 from ssae.llm.language_model import Reply
 from ssae.llm.llm_config import Preference
@@ -36,7 +36,7 @@ def open_judge(model: str | None, runtime: Runtime) -> Inputs:
         [Trace("", "", ())], model, Use(runtime), default=bundled.THINKING_MODEL, pooled=True
     )
     if inputs.head is None:
-        raise SSAEError(f"--judge {model} has no head for moves. Fit one with `ssae fit-moves`.")
+        raise SSAEError(f"{flag('judge', model)} has no head for moves. Fit one with `ssae fit-moves`.")
     return inputs
 
 
@@ -60,7 +60,7 @@ class MoveChooser:
             raise SSAEError(f"{min(both)} is both preferred and avoided. Give it once.")
         if not temperature:
             raise SSAEError(
-                "At --temperature 0 all candidates are the same, so none can be chosen. Raise it."
+                f"At {flag('temperature', 0)} all candidates are the same, so none can be chosen. Raise it."
             )
         self._signs = dict.fromkeys(preference.prefer, 1) | dict.fromkeys(preference.avoid, -1)
         self.record = {

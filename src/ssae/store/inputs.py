@@ -17,7 +17,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from ssae import bundled
 from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, digest
 from ssae.sae import folders
 from ssae.sae.move_record import HeadRecord, find_head
@@ -25,7 +25,7 @@ from ssae.settings import Use
 from ssae.store.corpus import Corpus, Data, StoredTraces, open_traces
 from ssae.store.explanations.lookup import explanation_to_carry, look_up_explanation
 from ssae.store.explanations.record import Explanation, find_explanation
-from ssae.store.lazy_model import GIVE_THE_MODEL, LazyModel, model_of, saved_weights
+from ssae.store.lazy_model import LazyModel, model_of, saved_weights
 from ssae.store.marked import MarkedStore, marked_rows
 from ssae.store.marks import MarkRecord, Marks, given_marks, run_marks
 from ssae.store.parts import Shard
@@ -119,7 +119,9 @@ class Inputs:
             if model is None or (isinstance(model, str | Path) and Path(model).resolve() == found):
                 return Inputs(traces, LazyModel(found, use, pooled, traces.store))
         if model is None and default is None:
-            raise SSAEError(f"The data is no store and no run, so it needs a model. {GIVE_THE_MODEL}")
+            raise SSAEError(
+                f"The data is no store and no run, so it needs a model. Give it with {flag('model')}."
+            )
         return Inputs(traces, LazyModel(default if model is None else model, use, pooled))
 
     def also(self, data: Data, answers: bool = True) -> Inputs:
@@ -247,7 +249,9 @@ class Inputs:
         folder = folders.home(self.model_folder) / name if self.model_folder else None
         not_the_users = (Path(HF_HUB_CACHE), *bundled.MODELS.values())
         if folder is None or any(folder.is_relative_to(place) for place in not_the_users):
-            raise SSAEError(f"The model has no folder of its own to keep the {name} in. Give one with -o.")
+            raise SSAEError(
+                f"The model has no folder of its own to keep the {name} in. Give one with {flag('out')}."
+            )
         return folder
 
     def numbered(self) -> Iterator[tuple[int, Trace]]:

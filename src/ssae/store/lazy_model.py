@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ssae import bundled
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.records import MODEL_FORMAT
 from ssae.runs import CODES, MODEL, RUN
@@ -23,8 +23,6 @@ from ssae.store.tables import CodeStore
 if TYPE_CHECKING:
     from ssae.sae.model import SSAE
     from ssae.store.states import StateSource
-
-GIVE_THE_MODEL = "Give it with -m."
 
 
 class ModelGoneError(SSAEError):
@@ -121,7 +119,7 @@ class LazyModel:
         else:
             fate = f"{self.given} holds another now"
         raise ModelGoneError(
-            f"This needs the model that wrote {self.store.folder}, and {fate}. {GIVE_THE_MODEL}"
+            f"This needs the model that wrote {self.store.folder}, and {fate}. Give it with {flag('model')}."
         )
 
     @cached_property

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from ssae.console import progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, as_flag
 from ssae.files import PathLike, changes
 from ssae.records import RUN_FORMAT
 from ssae.runs import CODES, RUN
@@ -43,10 +43,12 @@ def _shards(folder: Path, paths: Sequence[Path]) -> dict[Shard, tuple[StoreInfo,
             advance(1)
     for shard, info in infos.items():
         if files[shard] != [shard.path(folder, part) for part in range(info.parts)]:
-            whose, flag = (f"Shard {shard} of ", f" --shard {shard}") if shard.of > 1 else ("", "")
+            whose, option = (
+                (f"Shard {shard} of ", f" {as_flag('shard')} {shard}") if shard.of > 1 else ("", "")
+            )
             raise SSAEError(
                 f"{whose}{folder} has {len(files[shard])} of its {info.parts} files. "
-                f"Run `ssae encode{flag}` again to finish it."
+                f"Run `ssae encode{option}` again to finish it."
             )
     return {shard: (infos[shard], files[shard]) for shard in sorted(infos)}
 
@@ -217,8 +219,9 @@ class CodeStore:
 
 def _is_store(path: object) -> bool:
     """Whether it names a store or a run. Spark, too, calls its files part-*.parquet."""
-    if not isinstance(path, str | os.PathLike) or not (folder := Path(path).expanduser()).is_dir():
-        return False
+    if not isinstance(path, str | os.PathLike) or not os.path.isdir(os.path.expanduser(path)):  # noqa: PTH111, PTH112
+        return False  # It may be a long text, or start with a tilde, on both of which `Path` raises.
+    folder = Path(path).expanduser()
     for part in sorted(folder.glob(PARTS))[:2]:  # One may be damaged.
         with suppress(SSAEError), reading(part) as file:
             return b"ssae" in (file.metadata.metadata or {})

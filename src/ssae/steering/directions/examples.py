@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.steering.directions.directions_config import DirectionsConfig
 from ssae.store.inputs import Inputs
 from ssae.store.step_labels import Labelled, labelled_by_fields, labelled_by_head
@@ -30,22 +30,26 @@ class Labels:
         is_named = config.move_field != DirectionsConfig.move_field
         if is_named and not any(config.move_field in step.metadata for t in traces for step in t.steps):
             raise SSAEError(
-                f"No step has the field {config.move_field!r}. --move-field must name a list with an entry "
-                "for each of a row's steps."
+                f"No step has the field {config.move_field!r}. {flag('move_field')} must name a list with "
+                "an entry for each of a row's steps."
             )
 
     def require_judged(self, names: Collection[str]) -> None:
         """A strength is chosen by what it does to sampled solutions, so the model has to know each name."""
         head, features = self._inputs.head, self._inputs.groups.get("behaviour", range(0))
         if head is None:
-            raise SSAEError("Steered solutions are judged by a model with a head for moves. Give it with -m.")
+            raise SSAEError(
+                "Steered solutions are judged by a model with a head for moves. Give it with "
+                f"{flag('model')}."
+            )
         known = list(chain(*self._inputs.names))
         for name in names:
             if name not in (*known, *map(str, features)):
                 numbers = f", or a behaviour feature from {features[0]} to {features[-1]}" if features else ""
                 raise SSAEError(
-                    f"The model cannot tell {name!r} in a solution. Choose from {', '.join(known)}{numbers}. "
-                    "For a behaviour of your own, run `ssae teach` and give its file with --marks."
+                    f"The model cannot tell {name!r} in a solution. Choose from "
+                    f"{', '.join(known)}{numbers}. For a behaviour of your own, run `ssae teach` and give "
+                    f"its file with {flag('marks')}."
                 )
 
     def of(self, name: str) -> list[Labelled]:

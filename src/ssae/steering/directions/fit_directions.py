@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from ssae import keywords
 from ssae.backbone.chat_template import Chat
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, digest, exclusive, require_free, require_same
 from ssae.llm import LLMConfig, open_llm
 from ssae.llm.intervention import require_target
@@ -30,7 +30,8 @@ from ssae.validation import typed
 def _open_local(language: LLMConfig, use: Use) -> LocalLLM:
     if language.llm_url or language.llm_int8:
         raise SSAEError(
-            "Directions are fitted in a local model's own weights. Leave out --llm-url and --llm-int8."
+            f"Directions are fitted in a local model's own weights. Leave out {flag('llm_url')} and "
+            f"{flag('llm_int8')}."
         )
     runtime = use.runtime
     cache_dir = runtime.cache_root if runtime.cache else None
@@ -54,8 +55,9 @@ def _with_side(before: Direction | None, fitter: Fitter, name: str, side: Side) 
     layer, vector, record = fitter.fit(name, side, before.layer if before else None)
     if not record["works"]:
         log.warning(
-            "No setting steered %s %s enough without garbling, so the best one is kept. Try more --updates "
-            "or --trials, other --layers, or a higher --max-tokens.",
+            "No setting steered %s %s enough without garbling, so the best one is kept. Try more "
+            f"{flag('updates')} or {flag('trials')}, other {flag('layers')}, or a higher "
+            f"{flag('max_tokens')}.",
             *(name, side),
         )
     if before is None:
@@ -89,7 +91,7 @@ def directions(
     use, language, config = typed(settings, Use, LLMConfig, DirectionsConfig)
     names, folder = list(dict.fromkeys(map(str, config.moves))), Path(out).expanduser()
     if not names:
-        raise SSAEError("--moves names no move. Give one, such as verify.")
+        raise SSAEError(f"{flag('moves')} names no move. Give one, such as verify.")
     require_free(folder, RECORD, "directions", early=(VECTORS,))
     llm = _open_local(language, use)
     inputs = open_moves(data, model, use, answers=False, marks=marks)
@@ -114,7 +116,7 @@ def directions(
             if side == "down" and not fitter.is_common(name):
                 rare = f"{llm.name} seldom shows {name} unsteered, so no vector is fitted to make it rarer."
                 if config.sides == "down":
-                    raise SSAEError(f"{rare} Raise --max-tokens if it comes late in a solution.")
+                    raise SSAEError(f"{rare} Raise {flag('max_tokens')} if it comes late in a solution.")
                 log.info("%s", rare)
                 continue
             direction = _with_side(found.moves.get(name), fitter, name, side)

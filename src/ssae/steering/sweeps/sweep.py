@@ -11,7 +11,7 @@ from ssae import keywords
 from ssae._version import __version__
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
-from ssae.errors import OutdatedError, SSAEError
+from ssae.errors import OutdatedError, SSAEError, flag
 from ssae.figures import save_figure
 from ssae.files import PathLike, digest, require_free
 from ssae.llm.choice import MoveChooser, open_judge
@@ -73,14 +73,14 @@ class _Planner:
     def moves(self) -> Sequence[str]:
         moves = list(dict.fromkeys(self.config.moves or (self.directions.moves if self.directions else ())))
         if not moves:
-            raise SSAEError("Name the moves to steer with --moves, or give --directions.")
+            raise SSAEError(f"Name the moves to steer with {flag('moves')}, or give {flag('directions')}.")
         known = list(chain(*self.judge.names))
         for move in moves:
             is_feature = move.isdecimal() and int(move) in self.judge.groups.get("behaviour", ())
             if not (is_feature or move in known):
                 raise SSAEError(
-                    f"The judge knows no move or mark {move!r}. Choose from "
-                    f"{', '.join(known)}, or give a taught one with --marks."
+                    f"The judge knows no move or mark {move!r}. Choose from {', '.join(known)}, or give a "
+                    f"taught one with {flag('marks')}."
                 )
         return moves
 
@@ -93,10 +93,12 @@ class _Planner:
         if method == "prompt":
             if ask := self.config.ask or (move in INSTRUCTIONS and INSTRUCTIONS[move][strength < 0]):
                 return _ArmPlan(key, ask=ask)
-            log.warning("No instruction is built in for %s, so it has no prompt arm. Give --ask.", move)
+            log.warning(
+                f"No instruction is built in for %s, so it has no prompt arm. Give {flag('ask')}.", move
+            )
             return None
         if self.directions is None:
-            raise SSAEError(f"The {method} arm needs --directions. Fit them with `ssae directions`.")
+            raise SSAEError(f"The {method} arm needs {flag('directions')}. Fit them with `ssae directions`.")
         directions = self.directions.random(self.sampling.seed) if method == "random" else self.directions
         return _ArmPlan(key, steering=directions.steering({move: strength}, self.place))
 
@@ -107,7 +109,9 @@ class _Planner:
         strengths = sorted(set(self.config.strengths) - {0})
         signs = sorted({1.0 if strength > 0 else -1.0 for strength in strengths})
         if self.config.ask and ("prompt" not in methods or len(moves) * len(signs) != 1):
-            raise SSAEError("--ask is for the prompt arm of one move, with --strengths of one sign.")
+            raise SSAEError(
+                f"{flag('ask')} is for the prompt arm of one move, with {flag('strengths')} of one sign."
+            )
         for move in moves:
             yield _ArmPlan(Key(move, "unsteered", 0.0))
             for method in methods:
@@ -174,7 +178,9 @@ def sweep(
         try:
             sampler.llm.require_continuing()
         except CannotContinueError as error:
-            raise CannotContinueError(f"{error} With --arms prompt, the sweep needs none of that.") from None
+            raise CannotContinueError(
+                f"{error} With {flag('arms', 'prompt')}, the sweep needs none of that."
+            ) from None
     questions = read_questions(data, reading)
     used = set(directions.fitting.get("questions", ())) if directions else set()
     if fitted_on := sum(question_hash(question.text) in used for question in questions):
