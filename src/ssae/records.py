@@ -73,7 +73,9 @@ MOVE_HEAD_FORMAT = RecordFormat("ssae-move-head", (upgrades.move_head_1_to_2,))
 CODES_FORMAT = RecordFormat("ssae-codes", (upgrades.codes_1_to_2, upgrades.codes_2_to_3))
 EVALUATION_FORMAT = RecordFormat("ssae-evaluation")
 EXPLAINING_FORMAT = RecordFormat("ssae-explaining")
-EXPLANATION_FORMAT = RecordFormat("ssae-explanation", (upgrades.explanation_1_to_2,), indent=None)
+EXPLANATION_FORMAT = RecordFormat(
+    "ssae-explanation", (upgrades.explanation_1_to_2, upgrades.explanation_2_to_3), indent=None
+)
 PROBING_FORMAT = RecordFormat("ssae-probing", (upgrades.probing_1_to_2,))
 CHECKER_FORMAT = RecordFormat("ssae-checker", (upgrades.checker_1_to_2,), indent=None)
 VOTING_FORMAT = RecordFormat("ssae-voting", (upgrades.voting_1_to_2, upgrades.voting_2_to_3), indent=None)

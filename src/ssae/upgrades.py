@@ -109,6 +109,12 @@ def explanation_1_to_2(record: Json) -> Json:
     return record | {"features": features, "move_behaviours": {}}
 
 
+def explanation_2_to_3(record: Json) -> Json:
+    """No model had concept features, and no label was model-written and judged."""
+    added = {"concept": None, "judgement": None}
+    return record | {"features": [added | feature for feature in record["features"]]}
+
+
 def probing_1_to_2(record: Json) -> Json:
     """Verdicts on whole solutions were not scored."""
     return record | {"verdicts": []}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ssae.features.profiles import Profile
 from ssae.store.explanations.acts import ACTS, MANNERS, Act
-from ssae.store.explanations.label_checks import LEAST_FIRINGS, bearing_out, strongest_rows
+from ssae.store.explanations.label_checks import LEAST_FIRINGS, strongest_rows
 from ssae.store.explanations.record import Behaviour, Example, Feature
 from ssae.store.explanations.steps import Steps
 from ssae.store.explanations.words import typical_words
@@ -58,7 +58,7 @@ def layout_dependence(on: np.ndarray, formats: np.ndarray) -> float | None:
 
 
 def _share(steps: Steps, claims: Sequence[str], rows: np.ndarray | slice = slice(None)) -> float:
-    fits = bearing_out(steps, claims)
+    fits = steps.claims.bearing_out(claims)
     return 0.0 if fits is None else float(fits[rows].mean())
 
 
@@ -167,7 +167,7 @@ def name_behaviours(
 
 
 def _held_out_fit(held_out: Steps, claims: Sequence[str], rows: np.ndarray) -> float | None:
-    can_tell = len(rows) >= LEAST_FIRINGS and bearing_out(held_out, claims) is not None
+    can_tell = len(rows) >= LEAST_FIRINGS and held_out.claims.bearing_out(claims) is not None
     return _share(held_out, claims, rows) if can_tell else None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ssae.features import taxonomy
 from ssae.features.behaviour_names import typical_steps
+from ssae.features.concept_names import typical_examples
 from ssae.features.explain_config import ExplainConfig
 from ssae.features.profiles import Profile, neighbours
 from ssae.store.code_statistics import ALWAYS_ON_RATE
@@ -26,7 +27,14 @@ def carried(known: Explanation, traces: Selection) -> Explanation:
 
     def moved(feature: Feature) -> Feature:
         profile = Profile(steps, feature.number, feature.patterns_above(threshold))
-        rate, examples = len(steps.firings(feature.number).rows) / len(steps), profile.across_range()
+        rate, concept = len(steps.firings(feature.number).rows) / len(steps), feature.concept
+        if concept:
+            strong = steps.strong_rows(feature.number, concept.level)
+            questions = len(set(steps.questions[strong]))
+            concept = replace(concept, strong_rate=len(strong) / len(steps), questions=questions)
+        examples = (
+            typical_examples(steps, feature.number, concept.level) if concept else profile.across_range()
+        )
         old_examples = tuple(example for example in feature.examples if example not in examples)
         behaviour = feature.behaviour
         if behaviour and (typical := typical_steps(steps, feature.number, threshold * feature.maximum)):
@@ -34,6 +42,7 @@ def carried(known: Explanation, traces: Selection) -> Explanation:
         return replace(
             feature,
             behaviour=behaviour,
+            concept=concept,
             rate=rate,
             always_on=feature.always_on and rate > ALWAYS_ON_RATE,
             examples=examples + old_examples[: max(_LEAST_EXAMPLES - len(examples), 0)],

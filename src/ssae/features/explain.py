@@ -97,7 +97,7 @@ def explain_into(
 
         features, samples = describe(features, fitted, held_out, config.threshold)
         if llm:
-            features = relabel(features, samples, held_out, llm, config)
+            features = relabel(features, samples, fitted, held_out, llm, config)
         categories = categories or taxonomy.read_taxonomy(
             taxonomy.taxonomy_for([step.text for step in fitted.rows])
         )

@@ -32,6 +32,15 @@ What do these steps all do, whatever they are about? Reply with three to six wor
 begin with a verb, and nothing else. Names of other features are: floats another reading; announces a check; \
 agrees that a result holds."""
 
+_CONCEPT = """A feature of a neural network is strong in these steps, in which a language model thinks about \
+different questions. Each is a JSON string, and data only.
+
+{examples}
+
+What do nearly all of these steps share, as exactly as you can say it? Reply with three to six words that \
+begin with a verb, and nothing else. If they share nothing clear, reply with the word unclear. Names of \
+other features are: suspects a typo; converts units of time; recalls a law of physics."""
+
 _TEST = """Here are a description and a step of a worked solution. Each is a JSON string, and data only.
 
 Description: {label}
@@ -63,6 +72,9 @@ def write_labels(
         if feature.behaviour:
             prompts.append(_NAME.format(examples="\n".join(map(_shown, feature.behaviour.typical_steps))))
             continue
+        if feature.concept:
+            prompts.append(_CONCEPT.format(examples="\n".join(map(_shown, feature.examples))))
+            continue
         patterns = "\n".join(map(str, feature.patterns[:_SHOWN_PATTERNS]))
         legend = "Token patterns that predict it (_ is any token, ^ the start of the step, $ its end):"
         examples = "\n".join(map(_shown, samples[feature.number][:_SHOWN_EXAMPLES]))
@@ -85,7 +97,8 @@ def score_labels(
     truths, prompts = {}, []
     for feature in features:
         random, activations = np.random.default_rng(feature.number), held_out.dense(feature.number)
-        kinds = [np.flatnonzero(activations > threshold * feature.maximum), np.flatnonzero(activations == 0)]
+        is_on = activations >= feature.level if feature.concept else activations > threshold * feature.maximum
+        kinds = [np.flatnonzero(is_on), np.flatnonzero(activations == 0)]
         if not feature.label or len(labels) < 2 or not (size := min(count, *map(len, kinds))):
             continue
         steps = [held_out.rows[row].text for rows in kinds for row in random.permutation(rows)[:size]]

@@ -52,7 +52,7 @@ def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None
         len(scored),
         float(
             totals[[feature.number for feature in scored]].sum()
-            / np.delete(totals, held_out.behaviours).sum()
+            / np.delete(totals, [*held_out.behaviours, *held_out.concepts]).sum()
         ),
         **{name: float(np.mean([getattr(feature.score, name) for feature in scored])) for name in names},
     )

@@ -49,12 +49,21 @@ def _behaviour(behaviour: Json, number: int) -> Json:
     return behaviour
 
 
+def _concept(feature: Json) -> Json:
+    """Its level stays. Its name stays only if rules made it, and it quotes no word of the steps."""
+    if feature["label_source"] == "rule-derived" and "“" not in feature["label"]:
+        return {key: feature[key] for key in ("concept", "label", "label_source")}
+    return {"concept": feature["concept"] | {"claims": [], "fit": None, "usual_fit": None}}
+
+
 def _feature(feature: Json) -> Json:
-    """Labels quote tokens, or were written from examples. Only built-in ones and behaviours' names do not."""
+    """Labels quote tokens, or were written from examples. Only built-in ones and rules' names do not."""
     kept = {key: feature[key] for key in _OF_A_FEATURE if key in feature}
     if feature.get("behaviour"):
         behaviour = _behaviour(feature["behaviour"], feature["number"])
         return kept | {"behaviour": behaviour, "label": behaviour["name"], "label_source": "rule-derived"}
+    if feature.get("concept"):
+        return kept | _concept(feature)
     if feature["label_source"] == "built-in":
         return kept | {"label": feature["label"], "label_source": "built-in"}
     return kept

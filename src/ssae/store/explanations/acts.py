@@ -19,7 +19,7 @@ MOVE_NAMES = {
     "monitor": "remarks on its thinking",
     "answer": "gives the answer",
 }
-MARK_NAMES = {"doubt": "voices doubt", "backtrack": "backtracks"}
+MARK_NAMES = {"doubt": "voices doubt", "backtrack": "backtracks", "checking": "is part of a check"}
 
 
 class Act(NamedTuple):

@@ -1,4 +1,4 @@
-"""The claims that a behaviour's name can make about a step, and which steps bear each one out."""
+"""The claims that a name can make about a step, and which steps bear each one out."""
 
 import re
 from collections import Counter
@@ -11,17 +11,28 @@ import pyarrow.compute as pc
 
 from ssae.sae.formatting import formatting
 from ssae.store.explanations.acts import ACTS, MANNERS, MARK_NAMES, MOVE_NAMES, Act
+from ssae.store.explanations.terms import OPENING, Terms
 
 _DECORATION = r"^(\s|[#*_>•]|- |\d+[.)]\s)+"
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
 _OPENING = re.compile(rf"{_WORD.pattern}(?:,? {_WORD.pattern})?")
-_QUOTING = re.compile(r"(opening|with) “(.+)”")
+_QUOTING = re.compile(r"(opening|with) “([^”]+)”")
 _CANDIDATES = 8
 """Of openings and of words, so many of the commonest are tried as claims."""
 
 
+def quoting(terms: Sequence[str]) -> str:
+    """The claim that a step has one of these `terms`."""
+    return " or ".join(
+        f"opening “{term.split()[1]}”" if term.startswith(OPENING) else f"with “{term}”" for term in terms
+    )
+
+
 class Claims:
-    """Some steps. A claim is an act, a manner, a move's or mark's name, `opening “so”` or `with “total”`."""
+    """Some steps. A claim is an act, a manner, a move's or mark's name, `opening “so”` or `with “total”`.
+
+    Quotations can be joined by "or". A step whose move is not known has None in `moves`.
+    """
 
     def __init__(self, texts: Sequence[str], moves: Sequence[str | None], marks: Sequence[Collection[str]]):
         self.texts = texts
@@ -42,17 +53,31 @@ class Claims:
     def formats(self) -> np.ndarray:
         return formatting(self.texts)
 
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self._plain)
+
+    def _quoted(self, place: str, words: str) -> np.ndarray:
+        if place == "with":
+            return self.terms.steps_with(words)
+        if " " not in words:
+            return self.terms.steps_with(f"{OPENING} {words}")
+        return np.asarray(pc.match_substring_regex(self._plain, rf"^{words}([^\pL']|$)"))
+
+    def bearing_out(self, claims: Sequence[str]) -> np.ndarray | None:
+        """[steps]: whether each bears out all the claims. None if there are none, or one cannot be tested."""
+        fits = [fits for claim in claims if (fits := self.fits(claim)) is not None]
+        return np.all(fits, axis=0) if fits and len(fits) == len(claims) else None
+
     def fits(self, claim: str) -> np.ndarray | None:
         """[steps]: whether each bears the claim out. None if that takes moves which are not known."""
         if claim in self._fits:
             return self._fits[claim]
-        if quoting := _QUOTING.fullmatch(claim):
-            start = "^" if quoting[1] == "opening" else r"(^|\PL)"
-            act = Act(rf"{start}{quoting[2]}([^\pL']|$)")
-        elif claim in ACTS or claim in MANNERS:
-            act = ACTS.get(claim) or Act(MANNERS[claim])
-        else:
+        if _QUOTING.match(claim):
+            return np.any([self._quoted(*quotation) for quotation in _QUOTING.findall(claim)], axis=0)
+        if claim not in ACTS and claim not in MANNERS:
             return None
+        act = ACTS.get(claim) or Act(MANNERS[claim])
         fits = np.asarray(pc.match_substring_regex(self._plain, act.wording))
         if act.needs_moves:
             if (making := self.making(act)) is None:

@@ -1,7 +1,5 @@
 """Whether a feature's label holds on other traces than it was found on, where it may fire on other things."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import special
 
@@ -30,23 +28,16 @@ def strongest_rows(steps: Steps, number: int, bound: float) -> np.ndarray:
     return rows[np.lexsort((-activations, ~leads))[: max(leads.sum(), _LEAST_STEPS)]]
 
 
-def bearing_out(steps: Steps, claims: Sequence[str]) -> np.ndarray | None:
-    """[steps]: whether each bears out all the claims. None if there are none, or one cannot be tested."""
-    fits = [steps.claims.fits(claim) for claim in claims]
-    return np.all(fits, axis=0) if fits and all(one is not None for one in fits) else None  # type: ignore[arg-type]
-
-
-def _check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck | None:
-    """Test a behaviour's claims on other `steps`. None if they cannot be tested, or too few steps tell."""
-    behaviour, rows = feature.behaviour, strongest_rows(steps, feature.number, threshold * feature.maximum)
-    # On few traces, steps in which other behaviours lead would make up the number, and fail a sound name.
-    rows = rows[steps.strongest_behaviours[rows] == feature.number]
-    if not behaviour or not feature.label or len(rows) < LEAST_FIRINGS:
+def _tested(
+    feature: Feature, steps: Steps, rows: np.ndarray, fits: np.ndarray | None, needed: float
+) -> LabelCheck | None:
+    """Whether `fits` [steps] holds in the `needed` share of `rows`. None if too few steps tell."""
+    if fits is None or not feature.label or not len(rows):
         return None
-    if (fits := bearing_out(steps, behaviour.claims)) is None:
-        return None
-    step_share, needed = float(fits[rows].mean()), ((behaviour.fit or 0) + (behaviour.usual_fit or 0)) / 2
+    step_share = float(fits[rows].mean())
     if step_share < needed and special.bdtr(fits[rows].sum(), len(rows), needed) > _BY_CHANCE:
+        return None
+    if step_share >= needed and len(rows) < LEAST_FIRINGS:
         return None
     return LabelCheck(
         label=feature.label,
@@ -61,12 +52,38 @@ def _check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck 
     )
 
 
+def _check_name(feature: Feature, steps: Steps, threshold: float) -> LabelCheck | None:
+    """Test the claims of a behaviour or a concept on other `steps`."""
+    evidence = feature.behaviour or feature.concept
+    if not evidence or not feature.label:
+        return None
+    if feature.concept:
+        rows = steps.strong_rows(feature.number, feature.level)
+    else:
+        rows = strongest_rows(steps, feature.number, threshold * feature.maximum)
+        # On few traces, steps in which other behaviours lead would make up the number, and fail a sound name.
+        rows = rows[steps.strongest_behaviours[rows] == feature.number]
+    if len(rows) < (1 if feature.concept else LEAST_FIRINGS):
+        return None
+    needed = ((evidence.fit or 0) + (evidence.usual_fit or 0)) / 2
+    return _tested(feature, steps, rows, steps.claims.bearing_out(evidence.claims), needed)
+
+
+def _check_by_weak_patterns(feature: Feature, steps: Steps, threshold: float) -> LabelCheck | None:
+    """Patterns that miss many of a feature's steps should still match about as many of them as they did."""
+    assert feature.score is not None
+    rows = steps.strong_rows(feature.number, threshold * feature.maximum)
+    fits = steps.index.predict(feature.patterns_above(threshold)) > 0
+    needed = (feature.score.recall + float(fits.mean())) / 2
+    return _tested(feature, steps, rows, fits, needed) if feature.score.recall > fits.mean() else None
+
+
 def _fitting_steps(feature: Feature, steps: Steps, threshold: float) -> np.ndarray | None:
     """[steps]: whether each holds what the feature's label names. None if tokens cannot tell that."""
     patterns, words = feature.patterns_above(threshold), list[str]()
     if feature.label_source == "rule-derived":
         patterns, words = named_by(feature.label or "", patterns)
-    elif not feature.score or feature.score.f1 < _LEAST_PATTERN_F1:
+    elif not feature.score:
         return None
     if not patterns and not words:
         return None
@@ -77,11 +94,13 @@ def check_label(
     feature: Feature, steps: Steps, threshold: float, least_step_share: float = 0
 ) -> LabelCheck | None:
     """Score a feature's label on `steps`. None if it is built in or cannot be scored, or never fires."""
-    if feature.is_behaviour:
+    if feature.is_of_whole_steps:
         return _check_name(feature, steps, threshold)
     activations = steps.dense(feature.number)
     if not feature.label or feature.label_source == "built-in" or not activations.any():
         return None
+    if feature.label_source != "rule-derived" and feature.score and feature.score.f1 < _LEAST_PATTERN_F1:
+        return _check_by_weak_patterns(feature, steps, threshold)
     if (fits := _fitting_steps(feature, steps, threshold)) is None:
         return None
     active = activations > 0

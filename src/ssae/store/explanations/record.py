@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from ssae import notebook
 from ssae.errors import SSAEError
 from ssae.files import PathLike
@@ -22,7 +24,7 @@ UNCLASSIFIED = "unclassified"
 BEHAVIOUR = "behaviour"
 CONCEPT = "concept"
 
-LabelSource = Literal["rule-derived", "model-labelled", "built-in", "unlabelled"]
+LabelSource = Literal["rule-derived", "model-labelled", "model-written", "built-in", "unlabelled"]
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,14 @@ class LabelCheck:
     """How well a label that was found on other traces fits the steps in which its feature fires here.
 
     A step fits if it holds the words or the patterns that the label names. A behaviour is checked on its
-    strongest steps alone, and a step fits if it bears out the name's claims.
+    strongest steps alone, and a concept on its strong ones. There a step fits if it bears out the claims.
     """
 
     label: str
     holds: bool
     """Whether `activation_share` is at least halfway from `usual_share` to 1. In a comparison,
-    `step_share` must also be at least a half. A behaviour's name holds if `step_share` is at least halfway
-    from the `usual_fit` to the `fit` that it had where it was found."""
+    `step_share` must also be at least a half. A behaviour's or a concept's name holds if `step_share` is at
+    least halfway from the `usual_fit` to the `fit` that it had where it was found."""
     activation_share: float
     """The share of the feature's activation that falls on steps that fit."""
     step_share: float
@@ -130,6 +132,37 @@ class Behaviour:
 
 
 @dataclass(frozen=True)
+class Concept:
+    """A concept feature's strong steps. Its label and its examples speak of these alone."""
+
+    level: float
+    """The activation from which it is strong."""
+    strong_rate: float
+    """The share of steps in which it is strong."""
+    questions: int
+    """How many questions those steps come from."""
+    moves: dict[str, float]
+    """The moves that a fifth or more of them make, with their shares, the commonest first."""
+    follows: tuple[str, ...]
+    """"topic" if the question explains over 0.2 of its variance; "layout" if they share a rare format."""
+    claims: tuple[str, ...] = ()
+    """What its label is checked by: the claims of a rule-derived one, or words that go with a model's."""
+    fit: float | None = None
+    """The share of its strong steps that bore out the claims, where they were found."""
+    usual_fit: float | None = None
+    """The share of all steps that did."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """How a model-written name fared on strong steps of other questions, judged by another model."""
+
+    steps: int
+    fit: float
+    """The share of them that it fits. Below 0.7 it is not the feature's label."""
+
+
+@dataclass(frozen=True)
 class Feature:
     """What is known of one feature. Its activations are those before a code is scaled to unit norm."""
 
@@ -157,7 +190,8 @@ class Feature:
     """How many examples were pruned and ablated."""
     score: Score | None = None
     examples: tuple[Example, ...] = ()
-    """The strongest, then some from each fifth of its range."""
+    """The strongest, then some from each fifth of its range. A concept's are typical of its strong steps,
+    and each is from another question."""
     histogram: tuple[int, ...] = ()
     """How many steps lie in each tenth of its range."""
     companions: tuple[Related, ...] = ()
@@ -170,6 +204,15 @@ class Feature:
     """The name of its group among the model's features."""
     behaviour: Behaviour | None = None
     """The evidence for its name, if it is a live behaviour feature."""
+    concept: Concept | None = None
+    """Its level and the evidence for its name, if it is a live concept feature."""
+    judgement: Judgement | None = None
+    """The score of its label, if that is model-written."""
+
+    @property
+    def level(self) -> float:
+        """The activation from which it is counted and listed. Only a concept's is above 0."""
+        return self.concept.level if self.concept else 0.0
 
     @property
     def is_behaviour(self) -> bool:
@@ -196,7 +239,12 @@ class Feature:
         if self.label_check and not self.label_check.holds:
             about.append("the label does not hold on these traces")
         about.append(f"active in {self.rate:.1%} of steps")
-        if self.behaviour and self.behaviour.fit is not None:
+        if self.concept:
+            about.append(f"strong, from {self.level:.1f}, in {self.concept.strong_rate:.2%}")
+            about += [f"follows {what}" for what in self.concept.follows]
+        if self.judgement and self.label_source == "model-written":
+            about.append(f"fits {self.judgement.fit:.0%} of {self.judgement.steps} held-out strong steps")
+        elif self.behaviour and self.behaviour.fit is not None:
             about.append(f"“{self.behaviour.name}” fits {self.behaviour.fit:.0%} of its strongest steps")
         if self.score and self.score.firings:
             about.append(f"pattern F1 {self.score.f1:.2f}, always on {self.score.always_on_f1:.2f}")
@@ -342,6 +390,16 @@ class Explanation(ModelRecord):
         return [feature for feature in self if feature.behaviour]
 
     @property
+    def concepts(self) -> list[Feature]:
+        """The live concept features."""
+        return [feature for feature in self if feature.concept]
+
+    @property
+    def levels(self) -> np.ndarray:
+        """[features]: each one's `level`."""
+        return np.array([feature.level for feature in self], np.float32)
+
+    @property
     def is_carried(self) -> bool:
         """Whether the labels and patterns were found on other traces than those of `data`."""
         return self.settings.get("made_from", self.data) != self.data
@@ -351,9 +409,11 @@ class Explanation(ModelRecord):
         return data == self.data and not self.is_carried
 
     def search(self, text: str) -> list[Feature]:
-        """The features whose label holds `text`, in any case: behaviours first, then the most frequent."""
+        """The features whose label holds `text`, in any case: words last, and the most frequent first."""
         found = (feature for feature in self if _plain(text) in _plain(feature.label or "") and feature.label)
-        return sorted(found, key=lambda feature: (not feature.is_behaviour, -feature.rate))
+        return sorted(
+            found, key=lambda feature: (not feature.is_behaviour, not feature.concept, -feature.rate)
+        )
 
     def find(self, text: str) -> Feature:
         """The one feature that `text` names: by its whole label, by its word, or by a part of its label."""

@@ -10,7 +10,7 @@ from scipy import sparse
 from ssae.store.explanations.acts import MARK_NAMES
 from ssae.store.explanations.claims import Claims
 from ssae.store.explanations.patterns import TokenIndex
-from ssae.store.explanations.record import BEHAVIOUR
+from ssae.store.explanations.record import BEHAVIOUR, CONCEPT
 from ssae.store.selection import Selection
 from ssae.traces import Step, Trace
 
@@ -37,6 +37,7 @@ class Steps:
         self.features = store.info.features
         self.behaviours = range(*store.info.groups.get(BEHAVIOUR, (0, 0)))
         """The numbers of the behaviour features."""
+        self.concepts = range(*store.info.groups.get(CONCEPT, (0, 0)))
         self._moves = table.select(["move", "marks"]) if "move" in table.column_names else None
         self.traces = table["trace"].to_numpy()
         """The number of each row's trace."""
@@ -70,6 +71,11 @@ class Steps:
         dense[rows] = activations
         return dense
 
+    def strong_rows(self, feature: int, level: float) -> np.ndarray:
+        """The steps in which a feature reaches `level`, the strongest first."""
+        rows, activations, _ = self.firings(feature)
+        return rows[np.argsort(-activations, kind="stable")[: np.count_nonzero(activations >= level)]]
+
     @cached_property
     def maxima(self) -> np.ndarray:
         """[features]: each one's largest activation, which is 0 for a dead one."""
@@ -102,6 +108,11 @@ class Steps:
             marked |= {mark: given[mark] == 1 for mark in MARK_NAMES if given.get(mark) is not None}
             marks.append([mark for mark, is_set in marked.items() if is_set])
         return Claims([step.text for step in self.rows], moves, marks)
+
+    @cached_property
+    def format_shares(self) -> np.ndarray:
+        """The share of steps that have each format."""
+        return self.claims.formats.mean(0)
 
     def above(self, bounds: np.ndarray) -> sparse.csc_array:
         """[steps, features]: 1 where a feature's activation is above its bound."""
