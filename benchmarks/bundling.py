@@ -1,16 +1,19 @@
 """What the scripts that make the bundled models share."""
 
+import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import ssae
 from ssae.features.explain import carry_over
 from ssae.sae.checkpoint import write_model
 from ssae.settings import Use
+from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 
 EXAMPLES = 4
+CONCEPT_EXAMPLES = 2
 
 
 def write_halved(model: ssae.SSAE, bundle: Path) -> None:
@@ -24,6 +27,9 @@ def write_halved(model: ssae.SSAE, bundle: Path) -> None:
 
 
 def _with_steps(feature: ssae.Feature, source: ssae.Feature | None) -> ssae.Feature:
+    if feature.concept:  # A report finds a feature's neighbours on its own traces, and these are many bytes.
+        examples = source.examples[:CONCEPT_EXAMPLES] if source else ()
+        return replace(feature, examples=examples, companions=(), successors=())
     typical = source.behaviour.typical_steps[:EXAMPLES] if source and source.behaviour else ()
     return replace(
         feature,
@@ -32,14 +38,14 @@ def _with_steps(feature: ssae.Feature, source: ssae.Feature | None) -> ssae.Feat
     )
 
 
-def write_explanation(
-    found: ssae.Explanation, corpus: list[ssae.Trace], model: ssae.SSAE, work: Path
-) -> None:
+def write_explanation(found: ssae.Explanation, corpus: Data, model: ssae.SSAE, work: Path) -> None:
     """Keep `found` with the model. Its examples are public data, so steps of `corpus` take their place."""
     bare = replace(found, features=tuple(_with_steps(feature, None) for feature in found))
     shown = carry_over(bare, Inputs.open(corpus, model, Use()), work)
-    (model.folder / "explanation").mkdir()
-    replace(bare, features=tuple(map(_with_steps, bare, shown))).save(model.folder / "explanation")
+    record = asdict(replace(bare, features=tuple(map(_with_steps, bare, shown))))
+    rounded = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.5g}"))
+    (model.folder / "explanation").mkdir(exist_ok=True)
+    found.FORMAT.write(model.folder / "explanation" / found.FILE, rounded)
 
 
 def megabytes(bundle: Path) -> str:

@@ -2,7 +2,8 @@
 
 python benchmarks/think_small.py DATA_FOLDER OUT
 
-The model that ships is a copy of that folder, with a model card added.
+The model that ships is a copy of that folder, with a model card added, and with the model-written names
+that concept_names.py gives its concepts and behaviours.
 """
 
 import sys

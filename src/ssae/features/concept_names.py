@@ -5,7 +5,7 @@ activation that it reaches in three quarters of the steps in which it is the str
 is only ever the best of poor matches would get a low one, so no level is below that of all concepts together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -98,10 +98,12 @@ def _named(feature: Feature, fitted: Steps, held_out: Steps) -> Feature:
     return feature if check and not check.holds else named
 
 
-def name_concepts(features: Sequence[Feature], fitted: Steps, held_out: Steps) -> list[Feature]:
+def name_concepts(
+    features: Sequence[Feature], fitted: Steps, held_out: Steps, levels: Mapping[int, float]
+) -> list[Feature]:
     """`features`, each live concept among them with its `concept`, its typical steps, and any name."""
     named = list(features)
-    levels = {number: level for number, level in strong_levels(fitted).items() if not features[number].dead}
+    levels = {number: level for number, level in levels.items() if not features[number].dead}
     with progress("Naming concepts", len(levels)) as advance:
         for number, level in levels.items():
             activations = fitted.firings(number).activations

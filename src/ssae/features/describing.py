@@ -27,9 +27,12 @@ Samples = Mapping[int, Sequence[Example]]
 
 
 def describe(
-    features: Sequence[Feature], fitted: Steps, held_out: Steps, threshold: float
+    features: Sequence[Feature], fitted: Steps, held_out: Steps, threshold: float, levels: Mapping[int, float]
 ) -> tuple[list[Feature], Samples]:
-    """Complete `features`, which have their group, any patterns and any built-in label, and label them."""
+    """Complete `features`, which have their group, any patterns and any built-in label, and label them.
+
+    `levels` has the level of each concept.
+    """
     companions, successors = neighbours(fitted, threshold)
     described, samples = [replace(feature, dead=True) for feature in features], {}
     live = np.flatnonzero(fitted.maxima).tolist()
@@ -71,7 +74,7 @@ def describe(
             scored = None if feature.is_of_whole_steps else score(feature, held_out, threshold)
             described[number] = replace(feature, score=scored)
     described = name_behaviours(described, fitted, held_out, threshold)
-    return name_concepts(described, fitted, held_out), samples
+    return name_concepts(described, fitted, held_out, levels), samples
 
 
 def relabel(

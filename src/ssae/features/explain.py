@@ -15,6 +15,7 @@ from ssae.errors import SSAEError
 from ssae.features import tags, taxonomy
 from ssae.features.behaviour_names import move_behaviours, with_final_labels
 from ssae.features.carrying import carried
+from ssae.features.concept_names import strong_levels
 from ssae.features.describing import categorise, describe, relabel
 from ssae.features.explain_config import ExplainConfig
 from ssae.features.mining import Miner
@@ -95,7 +96,7 @@ def explain_into(
         miner = Miner(inputs, fitted, searched, config.threshold, _journal(folder, fitted.selection))
         features = miner.mine(features, config.examples, config.minutes)
 
-        features, samples = describe(features, fitted, held_out, config.threshold)
+        features, samples = describe(features, fitted, held_out, config.threshold, strong_levels(fitted))
         if llm:
             features = relabel(features, samples, fitted, held_out, llm, config)
         categories = categories or taxonomy.read_taxonomy(
