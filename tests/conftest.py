@@ -138,7 +138,7 @@ def lexical():
     import tiny
     from ssae.sae.network import Activations
 
-    model = tiny.model(behaviours=0, numbers=0, track_code=False)
+    model = tiny.model(behaviours=0, concepts=0, numbers=0, track_code=False)
     ids = [token for (token,) in model.layout.tokenize([" the", " to", " is", "3", "7"])]
 
     def by_rule(batch, states):
