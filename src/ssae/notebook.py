@@ -1,13 +1,18 @@
 """Results as DataFrames, and as HTML for a notebook. Plain strings are escaped."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from markupsafe import Markup, escape
 
 if TYPE_CHECKING:
     import pandas as pd
+
+TraceRow = tuple[Mapping[str, Any], Mapping[str, Any]]
+"""A row of a result, and its trace's own fields."""
 
 _MOST_ROWS, _MOST_CHARACTERS = 20, 300
 _CELL = Markup('<{0} style="text-align: left; white-space: pre-wrap">{1}</{0}>')
@@ -33,8 +38,8 @@ def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], abov
     )
 
 
-def with_fields(rows: Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> "pd.DataFrame":
-    """A DataFrame from pairs of a result's row and its trace's own fields, which come last.
+def with_fields(rows: Iterable[TraceRow]) -> "pd.DataFrame":
+    """A DataFrame in which the traces' own fields come last.
 
     A field that has the name of one of the result's columns gets "field_" before it.
     """
@@ -60,6 +65,15 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
 
 
+def preview(title: str, frame: "pd.DataFrame", rows: int | None = None) -> str:
+    """The first rows of a table. `rows` is how many it has, if `frame` is only its start."""
+    rows = len(frame) if rows is None else rows
+    if rows > _MOST_ROWS:
+        title += f" (the first {_MOST_ROWS} of {rows:,} rows; to_pandas() has all)"
+    cells = [list(map(_cell, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
+    return table(title, list(map(str, frame.columns)), cells)
+
+
 class Tabular(ABC):
     """A result that is a table. A notebook shows its first rows."""
 
@@ -70,9 +84,46 @@ class Tabular(ABC):
         return type(self).__name__
 
     def _repr_html_(self) -> str:
-        frame = self.to_pandas()
-        title = self._title()
-        if len(frame) > _MOST_ROWS:
-            title += f" (the first {_MOST_ROWS} of {len(frame):,} rows; to_pandas() has all)"
-        rows = [list(map(_cell, row)) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
-        return table(title, list(map(str, frame.columns)), rows)
+        return preview(self._title(), self.to_pandas())
+
+
+class Figures(Tabular):
+    """A dataclass whose table is one row."""
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row. Nested values become columns with a dot in their names."""
+        import pandas as pd
+
+        return pd.json_normalize(asdict(self))  # type: ignore[call-overload]
+
+    def _repr_html_(self) -> str:
+        figures = self.to_pandas().iloc[0].items()
+        return table(self._title(), ["name", "value"], [[name, _cell(value)] for name, value in figures])
+
+
+class OfTraces(Tabular):
+    """A result whose rows belong to traces."""
+
+    @abstractmethod
+    def _rows(self) -> Iterator[TraceRow]: ...
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A DataFrame, whose last columns are the traces' own fields."""
+        return with_fields(self._rows())
+
+
+_Result = TypeVar("_Result", bound=OfTraces)
+
+
+class ResultList(list[_Result], OfTraces):
+    """A list with a result for each trace. Its table has the rows of them all."""
+
+    def _title(self) -> str:
+        return f"{len(self):,} traces"
+
+    def _rows(self) -> Iterator[TraceRow]:
+        return (row for result in self for row in result._rows())
+
+    def _repr_html_(self) -> str:
+        first = with_fields(islice(self._rows(), _MOST_ROWS))
+        return preview(self._title(), first, sum(1 for _ in self._rows()))

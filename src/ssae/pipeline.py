@@ -17,7 +17,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ssae import bundled, keywords
+from ssae import bundled, keywords, notebook
 from ssae._version import __version__
 from ssae.backbone.pretrained import Loaded
 from ssae.backbone.runtime import Runtime
@@ -71,7 +71,7 @@ _Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
-class RunSummary:
+class RunSummary(notebook.Figures):
     """Where the report is, and the main results of the stages."""
 
     report: str

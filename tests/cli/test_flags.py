@@ -47,7 +47,7 @@ def test_the_python_function_knows_every_flag_and_no_other(command, tmp_path, mo
     with pytest.raises(ssae.SSAEError) as refusal:  # The example's files do not exist.
         getattr(ssae, command.replace("-", "_"))(**settings)
     assert "no setting" not in str(refusal.value)
-    with pytest.raises(ssae.SSAEError, match="cache_dri"):
+    with pytest.raises(TypeError if command == "export" else ssae.SSAEError, match="cache_dri"):
         getattr(ssae, command.replace("-", "_"))(**settings, cache_dri="here")
 
 

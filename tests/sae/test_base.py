@@ -102,8 +102,8 @@ def test_bad_arguments_are_named(model):
         model.decode(context, code * torch.nan)
     with pytest.raises(SSAEError, match="temperature"):
         model.decode(context, code, temperature=-1)
-    with pytest.raises(SSAEError, match="make_trace"):
-        model.encode("Some text.")
+    with pytest.raises(SSAEError, match="no such file"):
+        model.encode("missing.jsonl")
 
 
 def test_bfloat16_stays_close_to_float32(recipe):

@@ -84,14 +84,34 @@ def test_an_endless_generator_is_read_only_as_far_as_needed():
         ([make_trace("Q?", "A."), ROWS[0]], "both traces and a dict"),
         (pd.DataFrame([["Q?", "P?"]], columns=["question"] * 2), "Several columns are named 'question'"),
         (pd.DataFrame({"x": [1]}), "The DataFrame: No field looks like the question"),
-        ("First add them.\nIt is 2.", 'give text as {"question"'),
-        ("First add them. " * 30, 'give text as {"question"'),
+        (["word-problems", "First add them."], "both names of files and a text"),
+        ("x" * 300, "is no name of a file"),
+        ("my traces", "no such file.*If it is a text"),
+        ("the traces of last week, all.jsonl", "no such file"),
+        ("/data/the traces of last week", "no such file"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else type(value).__name__,
 )
 def test_other_objects_are_refused_with_the_cause(data, message):
     with pytest.raises(SSAEError, match=message):
         read_traces(data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Add them.\nIt is 2.", "Add them. " * 40, "Wait, no", "so x is 3/4", "~5 is near.", "让我检查一下。"],
+)
+def test_a_string_that_is_plainly_text_is_a_trace_without_a_question(text):
+    first, second = read_traces([text, "Wait"])
+    assert read_traces(text) == [first] == [make_trace("", text)]
+    assert (first.question, first.text.strip(), second.text) == ("", text.strip(), "Wait")
+
+
+def test_a_folder_whose_name_reads_as_a_sentence_is_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "Monday, all of the runs").mkdir()
+    pd.DataFrame(ROWS).to_json(folder / "rows.jsonl", orient="records", lines=True)
+    assert read_traces(folder.name) == read_traces(folder)
 
 
 def test_a_data_frame_is_encoded_like_its_file(trained, jsonl, tmp_path):

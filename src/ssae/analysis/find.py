@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Literal, Unpack
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -52,10 +52,12 @@ class FoundStep:
     before: tuple[str, ...]
     after: tuple[str, ...]
     question: str
+    fields: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The trace's and the step's own fields."""
 
 
 @dataclass(frozen=True, repr=False)
-class Found:
+class Found(notebook.Tabular):
     """The steps that were found. It can be indexed and iterated."""
 
     steps: tuple[FoundStep, ...]
@@ -80,10 +82,10 @@ class Found:
         return notebook.table(repr(self)[1:-1], ["trace", "step", "move", "score", "text"], rows)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each step."""
-        import pandas as pd
-
-        return pd.DataFrame(map(asdict, self), columns=list(FoundStep.__annotations__))
+        """A row for each step, whose last columns are the traces' own fields."""
+        columns = [name for name in FoundStep.__annotations__ if name != "fields"]
+        rows = (({name: getattr(step, name) for name in columns}, step.fields) for step in self)
+        return notebook.with_fields(rows) if self.steps else notebook.with_fields([]).reindex(columns=columns)
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,7 @@ def _described(traces: Selection, matches: np.ndarray, neighbours: int) -> tuple
     for rank, number in enumerate(matches["trace"].tolist()):
         ranks[number].append(rank)
     columns = ["trace", "trace_id", "question", "thinking", "move", "marks", "text"]
+    whole = dict(traces.store.traces(ranks))
     for table in traces.store.tables(columns, ranks):
         numbers = table["trace"].to_numpy()
         for number in ranks.keys() & set(numbers.tolist()):
@@ -204,6 +207,7 @@ def _described(traces: Selection, matches: np.ndarray, neighbours: int) -> tuple
                     before=texts[max(step - neighbours, 0) : step],
                     after=texts[step + 1 : step + 1 + neighbours],
                     question=row["question"],
+                    fields=whole[number].fields | whole[number].steps[step].metadata,
                 )
     return tuple(found[rank] for rank in range(len(matches)))
 

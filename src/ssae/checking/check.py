@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 from scipy import special
 
-from ssae import bundled, keywords
+from ssae import bundled, keywords, notebook
 from ssae.checking.checker.checker import Checker, Opinion, find_checker, require_checker
 from ssae.checking.checker.concerns import Concern, all_concerns
 from ssae.checking.checker.first_errors import NONE, labelled_error, score_errors, suspect
@@ -68,7 +68,9 @@ class CheckedStep:
 
 
 @dataclass(frozen=True)
-class Checked:
+class Checked(notebook.OfTraces):
+    """A trace's verdict, and the score of each step. Its table has a row for each step."""
+
     trace: Trace
     step_scores: tuple[float | None, ...]
     """Each step's probability of being right, given that those before are. A step with no text has None."""
@@ -83,6 +85,22 @@ class Checked:
     """Why, in sentences."""
     slips: tuple[Slip, ...] = ()
     """Its false calculations, with those that it corrects or only guesses."""
+
+    def _title(self) -> str:
+        return " ".join([f"Trace {self.trace.id}: {self.verdict}.", *self.reasons])
+
+    def _rows(self) -> Iterator[notebook.TraceRow]:
+        for number, (score, step) in enumerate(zip(self.step_scores, self.steps, strict=True)):
+            found = {
+                "score": score,
+                "is_first_error": number == self.first_error,
+                "verdict": self.verdict,
+                "is_verdict_step": number == self.verdict_step,
+                "false_calculations": step.false_calculations,
+                "concerns": step.concerns,
+                "label": self.trace.steps[number].label,
+            }
+            yield self.trace.step_row(number, found)
 
 
 def _heaviest(terms: np.ndarray) -> list[tuple[int, float]]:
@@ -226,7 +244,7 @@ def check(
     explanation: Explanation | PathLike | None = None,
     score_unknown: bool = True,
     **settings: Unpack[keywords.UseKeywords],
-) -> list[Checked]:
+) -> notebook.ResultList[Checked]:
     """Give each trace a verdict with its reasons, score each step, and find the first wrong one.
 
     Args:
@@ -239,13 +257,17 @@ def check(
             it, their `step_scores` are None and their `first_error` is -1, unless their steps have labels.
         **settings: The flags of `ssae check`, with underscores.
     """
-    return list(
+    return notebook.ResultList(
         check_each(data, model, probe=probe, explanation=explanation, score_unknown=score_unknown, **settings)
     )
 
 
 def first_errors(results: Iterable[Checked]) -> FirstErrors | None:
-    """ProcessBench's F1 of `results` against their traces' labels, if some are wrong and some right."""
+    """ProcessBench's F1 of `results` against their traces' labels, if some are wrong and some right.
+
+    Args:
+        results: What `check` gave for traces whose steps have labels.
+    """
     rows = [
         (result.first_error, labelled_error(labels), question_hash(result.trace.question))
         for result in results

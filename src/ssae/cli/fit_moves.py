@@ -10,7 +10,7 @@ from ssae.cli.printing import show_json, show_table, show_text
 from ssae.moves.fit_config import FitConfig
 
 if TYPE_CHECKING:
-    from ssae.moves.scores import MoveFit, Scores
+    from ssae.moves.scores import HeadScores, MoveFit
 
 
 class FitMovesCommand(AnalysisCommand):
@@ -26,7 +26,7 @@ class FitMovesCommand(AnalysisCommand):
     fitting: FitConfig = FitConfig()
 
 
-def _show_scores(scores: "Scores") -> None:
+def _show_scores(scores: "HeadScores") -> None:
     methods = scores.methods.items()
     rows = [{"": "accuracy", "steps": scores.steps} | {name: f"{s.accuracy:.3f}" for name, s in methods}]
     for label, steps in scores.labelled.items():

@@ -103,6 +103,6 @@ def main(command: SteerCommand, settings: Settings) -> None:
     settings |= {"set": _amounts("--set", command.set), "scale": _amounts("--scale", command.scale)}
     for result in ssae.steer(**settings):
         if command.json:
-            show_json(asdict(result))
+            show_json({name: value for name, value in asdict(result).items() if name != "fields"})
         else:
             _show(result)

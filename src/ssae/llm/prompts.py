@@ -51,6 +51,8 @@ def read_questions(data: Source, options: ReadOptions) -> list[Question]:
     varying: set[str] = set()
     repeats = 0
     for trace in source:
+        if not trace.question:  # It was given as a bare text.
+            trace = replace(trace, question=trace.text)
         key = question_key(trace.question)
         if first := found.get(key):
             varying |= {k for k, v in first.metadata.items() if repr(trace.metadata.get(k)) != repr(v)}

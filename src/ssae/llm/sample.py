@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Unpack
 
-from ssae import keywords
+from ssae import keywords, notebook
 from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError, flag
@@ -22,7 +22,7 @@ from ssae.validation import field_names, listed, typed
 
 
 @dataclass(frozen=True)
-class SampleSummary:
+class SampleSummary(notebook.Figures):
     """What a file of samples holds."""
 
     file: str

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from ssae import keywords, notebook
 from ssae.errors import SSAEError
@@ -23,8 +23,6 @@ from ssae.traces import Trace
 from ssae.validation import typed
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from ssae.sae.model import SSAE
 
 _MOST_RIBBONS = 10
@@ -32,7 +30,7 @@ _MOST_RIBBONS = 10
 
 
 @dataclass(frozen=True)
-class AnnotatedTrace:
+class AnnotatedTrace(notebook.OfTraces):
     """A trace with what each of its steps does. Each tuple has an entry per step.
 
     A tool call or a step without text has None for its move and its probabilities, and no marks and no
@@ -48,6 +46,7 @@ class AnnotatedTrace:
     """Their activations before the code is normalised, so they can be compared between steps."""
     move_probabilities: tuple[dict[str, float] | None, ...]
     mark_probabilities: tuple[dict[str, float] | None, ...]
+    names: Names = field(repr=False, compare=False)
 
     def _ribbon(self) -> str:
         moves, marks = (
@@ -61,6 +60,22 @@ class AnnotatedTrace:
         steps = enumerate(zip(self.moves, self.marks, self.trace.steps, strict=True))
         rows = [[str(n), move or "", ", ".join(marks), step.text] for n, (move, marks, step) in steps]
         return notebook.table(self.trace.question, ["step", "move", "marks", "text"], rows, self._ribbon())
+
+    def _row(self, step: int) -> notebook.TraceRow:
+        names = self.names
+        probabilities = (self.move_probabilities[step] or {}) | (self.mark_probabilities[step] or {})
+        found = {
+            "move": self.moves[step],
+            **{mark: mark in self.marks[step] for mark in names.marks},
+            "behaviour": names.strongest(self.behaviours[step]),
+            "behaviours": self.behaviours[step],
+            "behaviour_values": self.behaviour_values[step],
+            **{f"p_{name}": probabilities.get(name) for name in names.moves + names.marks},
+        }
+        return self.trace.step_row(step, found)
+
+    def _rows(self) -> Iterator[notebook.TraceRow]:
+        return (self._row(step) for step in range(len(self.moves)))
 
 
 @dataclass(frozen=True)
@@ -78,8 +93,11 @@ class Names:
 
 
 @dataclass(frozen=True, repr=False)
-class Annotation:
-    """The annotated traces, in the order of the data. It can be indexed and iterated."""
+class Annotation(notebook.OfTraces):
+    """The annotated traces, in the order of the data. It can be indexed and iterated.
+
+    Its table has a row for each step. Each mark has a column, and each move and mark a probability, `p_NAME`.
+    """
 
     traces: tuple[AnnotatedTrace, ...]
     names: Names
@@ -103,31 +121,12 @@ class Annotation:
     def __getitem__(self, index: int) -> AnnotatedTrace:
         return self.traces[index]
 
-    def _rows(self) -> Iterator[dict[str, Any]]:
+    def _rows(self) -> Iterator[notebook.TraceRow]:
         for number, found in enumerate(self):
-            for n, step in enumerate(found.trace.steps):
-                probabilities = (found.move_probabilities[n] or {}) | (found.mark_probabilities[n] or {})
-                yield {
-                    "trace": number,
-                    "trace_id": found.trace.id,
-                    "step": n,
-                    "text": step.text,
-                    "move": found.moves[n],
-                    **{mark: mark in found.marks[n] for mark in self.names.marks},
-                    "behaviour": self.names.strongest(found.behaviours[n]),
-                    "behaviours": found.behaviours[n],
-                    "behaviour_values": found.behaviour_values[n],
-                    **{f"p_{name}": probabilities.get(name) for name in self.names.moves + self.names.marks},
-                }
-
-    def to_pandas(self) -> pd.DataFrame:
-        """A row for each step. Each mark has a column, and each move and mark a probability, `p_NAME`."""
-        import pandas as pd
-
-        return pd.DataFrame(self._rows())
+            yield from (({"trace": number, **row}, fields) for row, fields in found._rows())
 
 
-def _annotated(stored: StoredTrace, group: range) -> AnnotatedTrace:
+def _annotated(stored: StoredTrace, group: range, names: Names) -> AnnotatedTrace:
     rows = stored.rows
     moves = rows["move"].to_pylist()
     behaviours, values = [], []
@@ -144,6 +143,7 @@ def _annotated(stored: StoredTrace, group: range) -> AnnotatedTrace:
         tuple(values),
         tuple(rows["move_probabilities"].to_pylist()),
         tuple(rows["mark_probabilities"].to_pylist() if has_marks else [None] * len(moves)),
+        names,
     )
 
 
@@ -166,7 +166,8 @@ def _write(inputs: Inputs, folder: Path) -> None:
 def annotated_in(inputs: Inputs) -> Iterator[AnnotatedTrace]:
     """The traces of `inputs`, whose model has a head. Their moves are kept in the cache for a later call."""
     group = inputs.groups.get("behaviour", range(0))
-    return (_annotated(stored, group) for stored in inputs.store.encoded())
+    names = _names(inputs, group)
+    return (_annotated(stored, group, names) for stored in inputs.store.encoded())
 
 
 def annotate_each(
@@ -186,7 +187,8 @@ def annotate_each(
     if out is not None:
         _write(inputs, Path(out))
     group = inputs.groups.get("behaviour", range(0))
-    return _names(inputs, group), (_annotated(stored, group) for stored in inputs.encoded())
+    names = _names(inputs, group)
+    return names, (_annotated(stored, group, names) for stored in inputs.encoded())
 
 
 @takes(Use)
@@ -201,7 +203,8 @@ def annotate(
     """Give each step its move, its marks and its behaviour features.
 
     Args:
-        data: Files, a Hub data set, traces, a store or a run. For a store that has moves, no model is loaded.
+        data: A text; files, a Hub data set, a DataFrame, dicts or traces; or a store or a run. For a store
+            that has moves, no model is loaded.
         model: A model with a head for moves, or its folder or name. By default it is a store's own, or else
             `think-small`.
         out: A folder to keep the result in, as a store. A call that was stopped resumes there.

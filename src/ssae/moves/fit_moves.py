@@ -15,8 +15,8 @@ from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, exclusive, require_free
 from ssae.moves.fit_config import FitConfig
 from ssae.moves.fitting import Fitted, Reading, Start, fit
-from ssae.moves.labels import UNLABELLED, Example, Scheme, all_labels, read_examples
-from ssae.moves.scores import MoveFit, Rivals, Scores, score_on, score_on_folds
+from ssae.moves.labels import UNLABELLED, LabelledTrace, Scheme, all_labels, read_examples
+from ssae.moves.scores import HeadScores, MoveFit, Rivals, score_on, score_on_folds
 from ssae.sae import folders
 from ssae.sae.checkpoint import SavedModel
 from ssae.sae.model import SSAE
@@ -57,13 +57,13 @@ class _Fitter:
     config: FitConfig
     start: Start | None
 
-    def on_code(self, seen: Sequence[Example], title: str = "Fitting") -> Fitted:
+    def on_code(self, seen: Sequence[LabelledTrace], title: str = "Fitting") -> Fitted:
         concepts = self.model.concepts
         directions = concepts.dictionary.decoder.cpu() if concepts else None
         reading = Reading(lambda example: example.activations, list(self.model.groups.values()), directions)
         return fit(seen, self.scheme, self.config, reading, self.start, title)
 
-    def on_vector(self, seen: Sequence[Example]) -> Fitted | None:
+    def on_vector(self, seen: Sequence[LabelledTrace]) -> Fitted | None:
         if seen[0].vectors is None:
             return None
         reading = Reading(
@@ -75,8 +75,8 @@ class _Fitter:
         return fit(seen, self.scheme, config, reading, title="Fitting the baseline on the dense vector")
 
     def held_out(
-        self, field: str, value: str, seen: Sequence[Example], scored: Sequence[Example]
-    ) -> Scores | None:
+        self, field: str, value: str, seen: Sequence[LabelledTrace], scored: Sequence[LabelledTrace]
+    ) -> HeadScores | None:
         """Score the traces that have this value with a head that has seen neither it nor their questions."""
         scored = [example for example in scored if _value(example.trace, field) == value]
         asked = {example.question for example in scored}
@@ -108,7 +108,7 @@ def _head_to_build_on(model: SSAE, traces: Sequence[Trace], config: FitConfig) -
     return None if learned and set(learned) <= _questions(traces) else head
 
 
-def _novelty_limit(examples: Sequence[Example], built_on: HeadRecord | None) -> float | None:
+def _novelty_limit(examples: Sequence[LabelledTrace], built_on: HeadRecord | None) -> float | None:
     """A head is familiar with what its model was fitted to, and with nearly all that it learned from."""
     novelties = [e.novelty[e.labels[:, 0] != UNLABELLED] for e in examples if e.novelty is not None]
     if not novelties:
@@ -117,7 +117,7 @@ def _novelty_limit(examples: Sequence[Example], built_on: HeadRecord | None) -> 
     return max(earlier or 1.0, float(np.quantile(np.concatenate(novelties), _FAMILIAR_SHARE)))
 
 
-def _is_worse(scores: Scores) -> bool:
+def _is_worse(scores: HeadScores) -> bool:
     current = scores.methods.get("current")
     return current is not None and scores.methods["head"].mistakes > current.mistakes
 

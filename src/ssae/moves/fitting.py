@@ -17,7 +17,7 @@ from torch.nn.utils import parametrize
 from ssae.console import Advance, progress
 from ssae.moves.calibration import Calibration, Prediction
 from ssae.moves.fit_config import FitConfig
-from ssae.moves.labels import UNLABELLED, Example, Scheme, all_labels
+from ssae.moves.labels import UNLABELLED, LabelledTrace, Scheme, all_labels
 from ssae.sae.move_head import Ensemble, StepNetwork, Widths, to_probabilities
 from ssae.traces import FOLDS
 
@@ -49,12 +49,12 @@ _BUILDING_ON = _Schedule(4e-4, 8, 40)
 class Reading:
     """What a head reads of each step: the code or, as a baseline, the dense vector."""
 
-    rows_of: Callable[[Example], sparse.csr_array]
+    rows_of: Callable[[LabelledTrace], sparse.csr_array]
     groups: Sequence[range]
     directions: Tensor | None = None
     """[concept features, width]: what each of the last features stands for in the step's vector."""
 
-    def dense(self, example: Example) -> Tensor:
+    def dense(self, example: LabelledTrace) -> Tensor:
         return torch.from_numpy(self.rows_of(example).toarray())
 
 
@@ -93,14 +93,14 @@ class Fitted:
     ensemble: Ensemble
     reading: Reading
     calibration: Calibration
-    left_out: list[list[Example]]
+    left_out: list[list[LabelledTrace]]
     """For each network, the traces that it has not seen."""
     left_out_logits: list[Tensor]
     kept_thresholds: Sequence[float] | None = None
     """Those of the head that it was built on, whose calibration it keeps."""
 
     @torch.no_grad()
-    def predict(self, examples: Sequence[Example]) -> Prediction:
+    def predict(self, examples: Sequence[LabelledTrace]) -> Prediction:
         return self.calibration.predict(torch.cat([self.ensemble(self.reading.dense(e)) for e in examples]))
 
     def predict_left_out(self, network: int) -> Prediction:
@@ -131,7 +131,7 @@ class _Targets(NamedTuple):
         return (torch.cat([of_moves, of_marks], 1) * weights).sum() / len(rows)
 
 
-def _targets(examples: Sequence[Example], moves: int, held: Tensor | None) -> _Targets:
+def _targets(examples: Sequence[LabelledTrace], moves: int, held: Tensor | None) -> _Targets:
     """The labels. Where there is none, the probabilities `held` [steps, first outputs] stand in, if given."""
     labels = torch.from_numpy(all_labels(examples))
     probabilities = torch.cat([F.one_hot(labels[:, 0].clamp_min(0), moves), labels[:, 1:]], 1).float()
@@ -157,7 +157,7 @@ def _batches(lengths: Sequence[int]) -> Iterator[Tensor]:
 @torch.enable_grad()
 def _train(
     network: nn.Module,
-    examples: Sequence[Example],
+    examples: Sequence[LabelledTrace],
     reading: Reading,
     moves: int,
     config: FitConfig,
@@ -195,7 +195,7 @@ def _train(
     parametrize.remove_parametrizations(network.from_code, "weight")
 
 
-def _folds(examples: Sequence[Example]) -> list[list[Example]]:
+def _folds(examples: Sequence[LabelledTrace]) -> list[list[LabelledTrace]]:
     """Questions are dealt out in the order of their hashes, so that no fold is empty however few they are."""
     questions = sorted({example.question for example in examples})
     fold_of = {question: place % FOLDS for place, question in enumerate(questions)}
@@ -224,7 +224,7 @@ def _first_weights(features: int, scheme: Scheme, config: FitConfig, start: Star
 
 @torch.no_grad()
 def fit(
-    examples: Sequence[Example],
+    examples: Sequence[LabelledTrace],
     scheme: Scheme,
     config: FitConfig,
     reading: Reading,

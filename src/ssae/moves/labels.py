@@ -94,7 +94,7 @@ class Scheme:
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class LabelledTrace:
     """A labelled trace. Its arrays have a row for each step."""
 
     trace: Trace
@@ -109,7 +109,7 @@ class Example:
     """Likewise, what the model's head says today, if it has one."""
 
 
-def all_labels(examples: Sequence[Example]) -> np.ndarray:
+def all_labels(examples: Sequence[LabelledTrace]) -> np.ndarray:
     return np.concatenate([example.labels for example in examples])
 
 
@@ -125,7 +125,7 @@ def _said_by_head(stored: StoredTrace, scheme: Scheme) -> np.ndarray | None:
     return np.array(rows)
 
 
-def read_examples(inputs: Inputs, traces: dict[int, Trace], scheme: Scheme) -> list[Example]:
+def read_examples(inputs: Inputs, traces: dict[int, Trace], scheme: Scheme) -> list[LabelledTrace]:
     """The codes of some traces of `inputs`, given by number. A store needs no pass of the backbone."""
     examples = []
     for stored in inputs.encoded(traces.keys()):
@@ -136,6 +136,6 @@ def read_examples(inputs: Inputs, traces: dict[int, Trace], scheme: Scheme) -> l
             _said_by_head(stored, scheme),
         )
         examples.append(
-            Example(trace, question, stored.activations, stored.vectors, stored.novelty, labels, said)
+            LabelledTrace(trace, question, stored.activations, stored.vectors, stored.novelty, labels, said)
         )
     return examples

@@ -9,11 +9,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import f1_score
 from sklearn.svm import LinearSVC
 
-from ssae import resampling
+from ssae import notebook, resampling
 from ssae.errors import SSAEError, flag
 from ssae.moves.calibration import Prediction
 from ssae.moves.fitting import Fitted
-from ssae.moves.labels import UNLABELLED, Example, Scheme, all_labels
+from ssae.moves.labels import UNLABELLED, LabelledTrace, Scheme, all_labels
 from ssae.resampling import Estimate
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _WORDS_C = 0.3
 
 
 @dataclass(frozen=True)
-class Score:
+class MethodScore:
     """The figures of one way to label the steps."""
 
     accuracy: Estimate
@@ -37,7 +37,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Scores:
+class HeadScores:
     """The head and its baselines on the same steps."""
 
     scored_on: str
@@ -45,7 +45,7 @@ class Scores:
     questions: int
     labelled: dict[str, int]
     """How many of the steps have each move and mark."""
-    methods: dict[str, Score]
+    methods: dict[str, MethodScore]
     """Of the new `head`; of the model's `current` head, if they can be compared; of a new head on the
     `dense` vector, if the model has one; of TF-IDF `words`; and of the `commonest` move."""
     calibration_error: float
@@ -54,7 +54,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class MoveFit:
+class MoveFit(notebook.Tabular):
     """A head that was fitted, and its scores."""
 
     folder: str | None
@@ -66,8 +66,8 @@ class MoveFit:
     """Each mark with the probability from which a step carries it."""
     steps: int
     """The labelled steps that it was fitted on."""
-    scores: Scores
-    held_out: tuple[Scores, ...]
+    scores: HeadScores
+    held_out: tuple[HeadScores, ...]
     """For each value of `hold_out`, those of another head, which has not seen that value."""
 
     def _rows(self) -> Iterator[dict[str, Any]]:
@@ -85,11 +85,11 @@ class MoveFit:
         return pd.DataFrame(self._rows())
 
 
-def _texts(examples: Sequence[Example]) -> list[str]:
+def _texts(examples: Sequence[LabelledTrace]) -> list[str]:
     return [step.text for example in examples for step in example.trace.steps]
 
 
-def _baselines(seen: Sequence[Example], scored: Sequence[Example]) -> dict[str, np.ndarray]:
+def _baselines(seen: Sequence[LabelledTrace], scored: Sequence[LabelledTrace]) -> dict[str, np.ndarray]:
     """The labels that each baseline gives the steps of `scored`."""
     vectorizer = TfidfVectorizer(token_pattern=_WORD, ngram_range=(1, 2), sublinear_tf=True)
     learned, asked = vectorizer.fit_transform(_texts(seen)), vectorizer.transform(_texts(scored))
@@ -118,21 +118,25 @@ def _f1(predicted: np.ndarray, truth: np.ndarray) -> float | None:
 
 
 def _scores(
-    title: str, examples: Sequence[Example], head: Prediction, others: dict[str, np.ndarray], scheme: Scheme
-) -> Scores:
+    title: str,
+    examples: Sequence[LabelledTrace],
+    head: Prediction,
+    others: dict[str, np.ndarray],
+    scheme: Scheme,
+) -> HeadScores:
     truth = all_labels(examples)
     wanted, known = _by_name(truth, truth, scheme), truth[:, 0] != UNLABELLED
     questions = np.concatenate([np.full(len(e.labels), e.question, np.uint64) for e in examples])[known]
 
-    def score(labels: np.ndarray) -> Score:
+    def score(labels: np.ndarray) -> MethodScore:
         accuracy = resampling.jackknife(questions, resampling.mean((labels == truth)[known, 0]))
         f1 = {name: _f1(given, wanted[name]) for name, given in _by_name(labels, truth, scheme).items()}
-        return Score(
+        return MethodScore(
             resampling.estimate(accuracy), f1, int(((labels != truth) & (truth != UNLABELLED)).sum())
         )
 
     marks = zip(scheme.marks, head.mark_probabilities.T, truth.T[1:] != UNLABELLED, strict=True)
-    return Scores(
+    return HeadScores(
         scored_on=title,
         steps=int(known.sum()),
         questions=len(np.unique(questions)),
@@ -156,7 +160,7 @@ class Rivals:
     current: bool
     """Whether the model's current head is one."""
 
-    def of_current(self, scored: Sequence[Example]) -> dict[str, np.ndarray]:
+    def of_current(self, scored: Sequence[LabelledTrace]) -> dict[str, np.ndarray]:
         said = [example.current for example in scored if example.current is not None]
         return {"current": np.concatenate(said)} if self.current else {}
 
@@ -165,10 +169,10 @@ def score_on(
     title: str,
     fitted: Fitted,
     rivals: Rivals,
-    seen: Sequence[Example],
-    scored: Sequence[Example],
+    seen: Sequence[LabelledTrace],
+    scored: Sequence[LabelledTrace],
     scheme: Scheme,
-) -> Scores:
+) -> HeadScores:
     """Score a head that was fitted on `seen`."""
     dense = {"dense": rivals.dense.predict(scored).labels} if rivals.dense else {}
     others = rivals.of_current(scored) | dense | _baselines(seen, scored)
@@ -176,8 +180,12 @@ def score_on(
 
 
 def score_on_folds(
-    fitted: Fitted, rivals: Rivals, examples: Sequence[Example], scheme: Scheme, spoiled: Collection[int]
-) -> Scores:
+    fitted: Fitted,
+    rivals: Rivals,
+    examples: Sequence[LabelledTrace],
+    scheme: Scheme,
+    spoiled: Collection[int],
+) -> HeadScores:
     """Score each network alone on the fold that it left out. Their average tends to do a little better.
 
     The `spoiled` questions are not scored.

@@ -1,5 +1,6 @@
 """What `SSAE.encode` returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -13,7 +14,7 @@ _SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
-class EncodedTrace:
+class EncodedTrace(notebook.OfTraces):
     """A trace with a code for each of its steps. The tensors are on the CPU."""
 
     trace: Trace
@@ -51,3 +52,12 @@ class EncodedTrace:
     def contexts(self) -> list[Context]:
         """The context of each step."""
         return [Context.before(self.trace, number) for number in range(len(self.trace.steps))]
+
+    def _rows(self) -> Iterator[notebook.TraceRow]:
+        for number, code in enumerate(self.activations):
+            active = code.argsort(descending=True)[: int((code > 0).sum())]
+            found: dict[str, object] = {"features": active.tolist(), "activations": code[active].tolist()}
+            for name, by_step in (("logprob", self.logprobs), ("novelty", self.novelty)):
+                if by_step is not None:
+                    found[name] = by_step[number].item()
+            yield self.trace.step_row(number, found)

@@ -13,7 +13,6 @@ from torch import Tensor
 from ssae.backbone.batch import Batch, States
 from ssae.backbone.layout import TokenLayout, Window, all_parts
 from ssae.console import log
-from ssae.errors import SSAEError
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.network import Network
 from ssae.traces import Trace
@@ -78,10 +77,6 @@ def sorted_batches(
 
 def encode_traces(model: Network, traces: Sequence[Trace], logprobs: bool) -> list[EncodedTrace]:
     """What `SSAE.encode` does, a chunk of traces at a time."""
-    if wrong := [type(trace).__name__ for trace in traces if not isinstance(trace, Trace)]:
-        raise SSAEError(
-            f"encode takes traces, not {wrong[0]}. Use ssae.read_traces, or ssae.make_trace for a text."
-        )
 
     def read(windows: Sequence[Window]) -> States | None:
         is_needed = logprobs or model.reads_states

@@ -1,7 +1,7 @@
 """`SSAE`: a network with the methods that users call to encode, decode, save and load."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from ssae.backbone.runtime import DeviceMap, DType
 from ssae.device import choose_device, choose_dtype
 from ssae.errors import SSAEError
 from ssae.files import PathLike, require_free
+from ssae.notebook import ResultList
 from ssae.records import MODEL_FORMAT
 from ssae.sae import checkpoint, folders, hub
 from ssae.sae.bag import BagNetwork
@@ -32,7 +33,7 @@ from ssae.sae.move_record import find_head
 from ssae.sae.network import Network
 from ssae.sae.paper import PaperNetwork
 from ssae.sae.roles import RolesNetwork
-from ssae.traces import Trace
+from ssae.traces import Source, Trace, read_traces
 
 
 class SSAE(Network):
@@ -48,20 +49,19 @@ class SSAE(Network):
     @overload
     def encode(self, traces: Trace, *, logprobs: bool = False) -> EncodedTrace: ...
     @overload
-    def encode(self, traces: Iterable[Trace], *, logprobs: bool = False) -> list[EncodedTrace]: ...
-    def encode(
-        self, traces: Trace | Iterable[Trace], *, logprobs: bool = False
-    ) -> EncodedTrace | list[EncodedTrace]:
+    def encode(self, traces: Source, *, logprobs: bool = False) -> ResultList[EncodedTrace]: ...
+    def encode(self, traces: Source, *, logprobs: bool = False) -> EncodedTrace | ResultList[EncodedTrace]:
         """The code of each step.
 
         Args:
-            traces: One trace, or many, which gives a list.
+            traces: One `Trace`. Anything else that `ssae.read_traces` takes gives a list.
             logprobs: Whether to add the backbone's log-probability of each step. That takes all of the
                 backbone, whereas codes alone need only the layers up to the one that is read.
         """
         if isinstance(traces, Trace):
             return encode_traces(self, [traces], logprobs)[0]
-        return encode_traces(self, list(traces), logprobs)
+        is_empty = isinstance(traces, list | tuple) and not traces
+        return ResultList(encode_traces(self, [] if is_empty else read_traces(traces), logprobs))
 
     @overload
     def decode(self, contexts: Context, codes: Any, **options: Any) -> str: ...

@@ -3,16 +3,20 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ssae import notebook
 from ssae.files import digest
 from ssae.llm.llm_config import Place
 from ssae.llm.stored_vectors import Direction, StoredVectors
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-class Directions(StoredVectors):
+
+class Directions(StoredVectors, notebook.Tabular):
     """Steering vectors for one language model. `ssae.directions` fits them, and `load` reads them."""
 
     def random(self, seed: int = 0) -> "Directions":
@@ -49,3 +53,15 @@ class Directions(StoredVectors):
         from ssae.llm.intervention import steered_generate
 
         return steered_generate(model, tokenizer, self.steering(strengths, at), check)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each side of each move: where its vector is added, its norm, and how it was fitted."""
+        import pandas as pd
+
+        rows = []
+        for name, found in self.moves.items():
+            for side, vector in (("up", found.up), ("down", found.down)):
+                row = {"move": name, "side": side, "layer": found.layer, "place": found.places[side]}
+                row |= {"norm": float(np.linalg.norm(vector)), "fitting": found.fitting.get(side, {})}
+                rows.append(row)
+        return pd.json_normalize(rows)

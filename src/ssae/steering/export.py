@@ -4,8 +4,8 @@ llama.cpp adds the float32 tensor `direction.N` to the output of its layer N. It
 directions count from 1, and refuses `direction.0`. The metadata is what its own generator writes.
 """
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ssae.errors import SSAEError, flag, missing_extra
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.llm.stored_vectors import Direction, read_strengths
 from ssae.steering.direction_set import Directions
-from ssae.validation import require_known
 
 _ARCHITECTURE = "controlvector"
 _MARK = "ssae.version"
@@ -36,7 +35,9 @@ def _require_proven(name: str, direction: Direction, strength: float) -> None:
     raise SSAEError(f"{fault} Fit a vector to export with {refit}.")
 
 
-def export(directions: Directions | PathLike, out: PathLike, **settings: Any) -> Path:
+def export(
+    directions: Directions | PathLike, out: PathLike, *, steer: Mapping[str, float] | Sequence[str] = ()
+) -> Path:
     """Write a control vector for llama.cpp's `--control-vector`, and return its path.
 
     llama.cpp adds it to every token, so the directions must have been fitted with `steer_at="throughout"`.
@@ -44,16 +45,15 @@ def export(directions: Directions | PathLike, out: PathLike, **settings: Any) ->
     Args:
         directions: What `ssae.directions` fitted, or its folder.
         out: The GGUF file to write.
-        **settings: `steer`, a strength for each move, such as `{"verify": 1}`. Their vectors are summed.
+        steer: A strength for each move, such as `{"verify": 1}`. Their vectors are summed.
     """
-    require_known(settings, ["steer"], "Settings")
     try:
         from gguf import GGUFWriter
     except ImportError:
         raise missing_extra("Exporting", "gguf") from None
     if not isinstance(directions, Directions):
         directions = Directions.load(directions)
-    strengths = read_strengths(settings.get("steer") or {})
+    strengths = read_strengths(steer or {})
     for name, strength in directions.named(strengths).items():
         if strength:
             _require_proven(name, directions.moves[name], strength)

@@ -13,9 +13,8 @@ from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.store.tables import CodeStore
 from ssae.traces import Trace
+from ssae.traces.trace import BUILT_IN_FIELDS
 
-BUILT_IN_FIELDS = ("correct", "cut_off", "loops")
-"""What the reader finds out about every trace. The data's fields of these names count where it cannot."""
 _LISTED_VALUES, _LISTED_LETTERS = 12, 60
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
@@ -34,7 +33,7 @@ def _fields(metadata: Fields, built_in: Fields) -> Fields:
 
 def fields_of(traces: Iterable[Trace]) -> Iterator[Fields]:
     """The fields of each trace. One without steps has none, and so is in neither set."""
-    return (_fields(trace.metadata, vars(trace)) if trace.steps else {} for trace in traces)
+    return (trace.fields if trace.steps else {} for trace in traces)
 
 
 def stored_fields(store: CodeStore, *needed: str) -> Iterator[Fields]:

@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
+from ssae import notebook
 from ssae.console import progress
 from ssae.errors import SSAEError, as_flag
 from ssae.files import PathLike, changes
@@ -25,6 +26,11 @@ from ssae.store.parts import PARTS, Shard, StoreInfo, read_info, reading
 from ssae.store.schema import NESTED, StoredTrace
 from ssae.store.upgrading import upgraded_rows, user_fields
 from ssae.traces import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_IN_A_FRAME = ("trace", "trace_id", "step", "text", "thinking", "move", "marks", "features", "values", "norm")
 
 
 def _shards(folder: Path, paths: Sequence[Path]) -> dict[Shard, tuple[StoreInfo, list[Path]]]:
@@ -100,7 +106,7 @@ def _merged(shards: Sequence[Iterator[pa.Table]]) -> Iterator[pa.Table]:
         heads = {shard: rest for shard, rest in rests.items() if rest}
 
 
-class CodeStore:
+class CodeStore(notebook.Tabular):
     """A store: a table of steps with their codes, and a table of traces.
 
     Args:
@@ -215,6 +221,25 @@ class CodeStore:
     def codes_of(self, table: pa.Table) -> sparse.csr_array:
         """The codes of some rows of the table of steps, as [rows, features]."""
         return schema.codes_in(table, self.info.features)
+
+    def _frame(self, tables: Iterable[pa.Table]) -> "pd.DataFrame":
+        frame = pa.concat_tables(tables).to_pandas()
+        values = zip(frame.pop("values"), frame.pop("norm"), strict=True)
+        frame["activations"] = [code * norm for code, norm in values]
+        traces = dict(self.traces(set(frame["trace"])))
+        own = (
+            traces[number].fields | traces[number].steps[step].metadata
+            for number, step in zip(frame["trace"], frame["step"], strict=True)
+        )
+        return notebook.with_fields(zip(frame.to_dict("records"), own, strict=True))
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each step, with its features and their activations. `table` gives every other column."""
+        return self._frame(self.tables(_IN_A_FRAME))
+
+    def _repr_html_(self) -> str:
+        first = self._frame([next(self.tables(_IN_A_FRAME))])
+        return notebook.preview(f"The store {self.folder}", first, len(self))
 
 
 def _is_store(path: object) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, Unpack
 from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError, flag
+from ssae.notebook import ResultList
 from ssae.signatures import takes
 from ssae.traces.answers.extraction import extract_answer
 from ssae.traces.answers.runs import answering_text
@@ -20,6 +21,7 @@ from ssae.traces.files.data import Entry, OpenData, Origin
 from ssae.traces.files.fields import Layout, recognise
 from ssae.traces.files.objects import items_of
 from ssae.traces.files.rows import storable
+from ssae.traces.files.sources import are_texts
 from ssae.traces.judging import judged
 from ssae.traces.options import ReadOptions
 from ssae.traces.steps.endings import thinks_aloud
@@ -33,6 +35,7 @@ Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Trace | Iterabl
 - A name, or several: of a file, a folder, a Hub data set or a bundled set, a pattern, or `-`.
 - Rows, with the fields that a file would have: a DataFrame, a `datasets.Dataset`, one dict, or many.
 - A chat as a list of messages, or many chats.
+- A piece of reasoning as a string, or many. Each is a trace without a question.
 - One `Trace`, or many, which are taken as they are.
 """
 
@@ -70,6 +73,8 @@ class TraceReader:
             raise SSAEError("The data is empty. Give a file, a folder, a Hub data set, or at least one row.")
         if isinstance(first[0], Trace):
             return items
+        if isinstance(first[0], str) and are_texts(list(items)):
+            return [_trace_of("", text, str(number), self.options) for number, text in enumerate(items)]
         if isinstance(first[0], str | os.PathLike):
             return OpenData.of_names(items, self.options)
         return OpenData.of_objects(self._source, items, self.options)
@@ -109,28 +114,38 @@ class TraceReader:
 @takes(ReadOptions)
 def read_traces(
     source: Source, *, answers: bool = True, **options: "Unpack[keywords.ReadKeywords]"
-) -> list[Trace]:
+) -> ResultList[Trace]:
     """Read all the traces of some data.
 
     Args:
-        source: Files, folders, patterns or Hub data sets; a DataFrame, a `datasets.Dataset`, or dicts.
+        source: Files, folders, patterns or Hub data sets; a DataFrame, a `datasets.Dataset`, dicts or texts.
         answers: Whether to extract final answers and compare them with the gold answers.
         options: The fields of `ReadOptions`, such as `limit` or `question_field`.
     """
-    return list(TraceReader(source, ReadOptions(**options), answers=answers))
+    return ResultList(TraceReader(source, ReadOptions(**options), answers=answers))
 
 
 def make_trace(question: str, solution: str | Sequence[str], id: str = "0") -> Trace:
-    """A trace from a solution's text, which is split as a file's would be, or from its steps."""
-    options = ReadOptions()
-    record = {"question": question} | (
+    """A trace from a solution's text, which is split as a file's would be, or from its steps.
+
+    Args:
+        question: What was asked. It may be empty.
+        solution: The reasoning as one text, or as a list of steps.
+        id: The trace's id.
+    """
+    return _trace_of(question, solution, id, ReadOptions())
+
+
+def _trace_of(question: str, solution: str | Sequence[str], id: str, options: ReadOptions) -> Trace:
+    # A row must have a question, so an empty one has a stand-in while the solution is split.
+    record = {"question": question or "?"} | (
         {"response": solution} if isinstance(solution, str) else {"steps": list(solution)}
     )
     record = storable(record, lambda what: None)
     assembler = Assembler(recognise([record], options), options, lambda what: None)
     (trace,) = assembler.traces(record, id)
     answer = None if trace.cut_off else extract_answer(answering_text(trace), question=question)
-    return replace(trace, answer=answer)
+    return replace(trace, question=trace.question if question else "", answer=answer)
 
 
 class _DataPass:

@@ -1,10 +1,16 @@
 """A trace and its steps."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ssae import notebook
+
 Role = Literal["system", "user", "tool", "assistant", "call"]
 StepKind = Literal["text", "call"]
+
+BUILT_IN_FIELDS = ("correct", "cut_off", "loops")
+"""What the reader finds out about every trace. The data's fields of these names count where it cannot."""
 
 
 class Message(NamedTuple):
@@ -36,7 +42,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Trace:
+class Trace(notebook.OfTraces):
     """A question and one solution, split into steps. The solution may be a run of many turns."""
 
     id: str
@@ -60,3 +66,23 @@ class Trace:
     def is_run(self) -> bool:
         """Whether the model called a tool or took several turns."""
         return any(step.turn or step.kind == "call" for step in self.steps)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """`metadata`, with `correct` where it is known, `cut_off` and `loops`."""
+        found = {name: getattr(self, name) for name in BUILT_IN_FIELDS}
+        return self.metadata | {name: value for name, value in found.items() if value is not None}
+
+    def step_row(self, number: int, found: Mapping[str, Any]) -> notebook.TraceRow:
+        """A step's row in a result's table: where it is, what was `found`, and the data's own fields."""
+        step = self.steps[number]
+        row = {"trace_id": self.id, "step": number, "text": step.text, **found}
+        return row, self.fields | step.metadata
+
+    def _title(self) -> str:
+        return self.question
+
+    def _rows(self) -> Iterator[notebook.TraceRow]:
+        for number, step in enumerate(self.steps):
+            of_trace = {"question": self.question, "answer": self.answer, "gold": self.gold}
+            yield self.step_row(number, {"thinking": step.thinking, "label": step.label} | of_trace)

@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ssae import keywords
+from ssae import keywords, notebook
 from ssae._version import __version__
 from ssae.backbone.batch import Batch
 from ssae.backbone.layout import Window
@@ -43,7 +43,7 @@ class Likelihoods:
 
 
 @dataclass(frozen=True)
-class Evaluation(Sparsity):
+class Evaluation(Sparsity, notebook.Figures):
     """How well codes give their steps back, beside two baselines, and how sparse they are."""
 
     nll: float

@@ -1,11 +1,15 @@
 """What `probe` finds, and how it is stored."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
+from ssae import notebook
 from ssae.records import PROBING_FORMAT
 from ssae.resampling import Estimate
 from ssae.sae.model_record import ModelRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FOLDER = "probe"
 RECORD = "probing.json"
@@ -91,7 +95,9 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Probing(ModelRecord):
+class Probing(ModelRecord, notebook.Tabular):
+    """How well each target is read from the codes and from their baselines, and the checker's scores."""
+
     FORMAT = PROBING_FORMAT
     FOLDER = FOLDER
     FILE = RECORD
@@ -113,3 +119,14 @@ class Probing(ModelRecord):
     """How many of the probed traces were cut off. None if the record does not say."""
     verdicts: tuple[VerdictScore, ...] = ()
     """The baselines, and last the checker."""
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each target, input and probe. An estimate becomes columns such as `code_lead.low`."""
+        import pandas as pd
+
+        rows = []
+        for table in map(asdict, self.tables):
+            for row in table.pop("rows"):
+                metrics, lead = row.pop("metrics"), row.pop("code_lead")
+                rows.append(table | row | metrics | {"code_lead": lead or {}})
+        return pd.json_normalize(rows)

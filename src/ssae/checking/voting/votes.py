@@ -1,12 +1,16 @@
 """What `vote` finds, and how it is stored."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
+from ssae import notebook
 from ssae.records import VOTING_FORMAT
 from ssae.resampling import Estimate
 from ssae.sae.model_record import ModelRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FOLDER = "voting"
 RECORD = "voting.json"
@@ -14,6 +18,8 @@ RECORD = "voting.json"
 
 @dataclass(frozen=True)
 class Vote:
+    """The answer that was chosen for one question, beside that of the majority."""
+
     question: str
     answer: str | None
     """None if no sample has one."""
@@ -51,7 +57,7 @@ class Accuracy:
 
 
 @dataclass(frozen=True, repr=False)
-class Voting(ModelRecord):
+class Voting(ModelRecord, notebook.Tabular):
     """A vote for each question, in the order of the data."""
 
     FORMAT = VOTING_FORMAT
@@ -80,3 +86,12 @@ class Voting(ModelRecord):
 
     def __iter__(self) -> Iterator[Vote]:
         return iter(self.votes)
+
+    def _title(self) -> str:
+        return " ".join([f"Votes on {len(self):,} questions.", *self.notes])
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each question."""
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self))

@@ -4,14 +4,14 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import torch
 from torch import Tensor
 
-from ssae import keywords
+from ssae import keywords, notebook
 from ssae.backbone.context import Context
 from ssae.console import log, progress
 from ssae.errors import SSAEError, flag
@@ -39,8 +39,8 @@ Change = tuple[Literal["kept", "removed", "added"], str]
 
 
 @dataclass(frozen=True)
-class Steered:
-    """What an edit did to one trace. If the trace has no such step, every field but the id is None."""
+class Steered(notebook.OfTraces):
+    """What an edit did to one trace. If the trace has no such step, all but `id` and `fields` is None."""
 
     id: str
     step: int | None = None
@@ -56,6 +56,8 @@ class Steered:
     """The original step's strongest behaviours, by number and name. None if the model has none."""
     steered_behaviours: tuple[str, ...] | None = None
     """Those of the steered step when it is read again, which tell whether it does something else."""
+    fields: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The trace's own fields."""
 
     def diff(self) -> list[Change]:
         """The changes from the reconstruction to the steered step, which leaves the decoder's slips out."""
@@ -68,6 +70,11 @@ class Steered:
             before, after = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
             changes += [("kept", before)] if kind == "equal" else [("removed", before), ("added", after)]
         return [change for change in changes if change[1]]
+
+    def _rows(self) -> Iterator[notebook.TraceRow]:
+        row = asdict(self)
+        fields = row.pop("fields")
+        yield {"trace_id": row.pop("id")} | row, fields
 
 
 @dataclass(frozen=True)
@@ -236,7 +243,7 @@ def steer(
     max_tokens: int | None = None,
     explanation: Explanation | PathLike | None = None,
     **settings: "Unpack[keywords.UseKeywords]",
-) -> list[Steered]:
+) -> notebook.ResultList[Steered]:
     """Edit the code of one step of each trace, decode it, and return a result for each trace.
 
     A feature is named by its number or by its label, which for a behaviour is its name.
@@ -302,4 +309,6 @@ def steer(
             for case, result in zip(chosen, _steered(model, chosen, edit, config, labels), strict=True):
                 results[case.place] = result
                 advance(1)
-    return results
+    return notebook.ResultList(
+        replace(result, fields=trace.fields) for result, trace in zip(results, traces, strict=True)
+    )

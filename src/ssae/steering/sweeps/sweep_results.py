@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from ssae import notebook
 from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.records import SWEEP_FORMAT, StoredRecord
@@ -68,7 +69,7 @@ class Arm:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep(StoredRecord):
+class Sweep(StoredRecord, notebook.Tabular):
     """The arms of a folder, by move. Each move begins with the unsteered arm."""
 
     FORMAT = SWEEP_FORMAT
@@ -122,3 +123,6 @@ class Sweep(StoredRecord):
         if not path.is_file():
             raise SSAEError(f"{folder} holds no finished sweep. Give the folder that `ssae sweep` wrote.")
         return Sweep.read(path)
+
+    def _title(self) -> str:
+        return " ".join(self.findings)

@@ -26,6 +26,35 @@ _NOT_DATA = re.compile(
 )
 _HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_AS_A_PATH = re.compile(r"\A(?:~|\.{0,2})[/\\]\S|\A[a-z]:[/\\]|\A\S+://|\.[a-z]\w{0,7}\Z|[/\\]\Z", re.I)
+_AS_A_SENTENCE = re.compile(r"\s.*[.?!]\W*\Z|[。？！，]|, ")
+_WORDS_OF_A_TEXT = 4
+_GIVE_AS_TEXT = 'If it is a text, give `ssae.make_trace("", text)` from Python.'
+
+
+def is_text(entry: object) -> bool:
+    """Whether a string is plainly a text: it names no file, and reads as a sentence rather than a path."""
+    if not isinstance(entry, str) or not entry.strip():
+        return False
+    if "\n" in entry.strip():
+        return True
+    # `Path` raises on a name that is too long, or that has a tilde and no known user.
+    path = os.path.expanduser(entry)  # noqa: PTH111
+    if _AS_A_PATH.search(entry) or os.path.lexists(path.partition("/")[0]) or any(glob.iglob(path)):  # noqa: PTH207
+        return False
+    return bool(_AS_A_SENTENCE.search(entry)) or len(entry.split()) >= _WORDS_OF_A_TEXT
+
+
+def are_texts(entries: Sequence[object]) -> bool:
+    """Whether some are plainly texts, and none of the others, such as "Wait", may name a file."""
+    others = [entry for entry in entries if not is_text(entry)]
+    return len(others) < len(entries) and not any(
+        not isinstance(entry, str)
+        or _AS_A_PATH.search(entry)
+        or os.path.lexists(entry)
+        or entry in bundled.DATA
+        for entry in others
+    )
 
 
 def resolve(entries: Iterable[Name], notice: Notice) -> list[Path | str]:
@@ -46,11 +75,10 @@ def _expand(entry: Name, notice: Notice) -> Sequence[Path | str]:
     name = os.fspath(entry)
     if not name:
         raise SSAEError("The name of the data is empty. Name a file, a folder or a Hub data set.")
+    if is_text(entry):
+        raise SSAEError(f"The data has both names of files and a text, {name[:40]!r}. Give one kind.")
     if "\n" in name or any(len(part.encode(errors="replace")) > 255 for part in Path(name).parts):
-        raise SSAEError(
-            f"{name[:40]!r}... is no name of a file. "
-            'From Python, give text as {"question": ..., "solution": ...}.'
-        )
+        raise SSAEError(f"{name[:40]!r}... is no name of a file. {_GIVE_AS_TEXT}")
     if prefix := _HUB_PREFIX.match(name):
         return [name[prefix.end() :].strip("/")]
     path = Path(name).expanduser()
@@ -74,6 +102,7 @@ def _expand(entry: Name, notice: Notice) -> Sequence[Path | str]:
         return [name]
     raise SSAEError(
         f"{name}: there is no such file or folder. Check the path; a Hub data set is named owner/name."
+        + (f" {_GIVE_AS_TEXT}" if " " in name and not _AS_A_PATH.search(name) else "")
     )
 
 
