@@ -1,6 +1,8 @@
 import json
 import os
 import threading
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 
@@ -13,6 +15,25 @@ os.environ.pop("PYTHONUNBUFFERED", None)
 def pytest_collection_modifyitems(items):
     """The slowest go first, so that no worker is left alone with them at the end."""
     items.sort(key=lambda item: item.path.name not in ("test_parallel.py", "test_default_backbone.py"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "draws: figures are really drawn in this test")
+
+
+def _save_without_drawing(figure, file, **options):
+    file.write(f"<svg>{options}</svg>".encode())  # The options hold the mark by which ssae knows its files.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Most commands leave a figure beside their results, which is slow to draw.
+
+    So figures are built in every test, but drawn only in those that are marked `draws` and in two folders.
+    """
+    draws = any(keyword in item.keywords for keyword in ("draws", "analysis", "explorer"))
+    with nullcontext() if draws else patch("matplotlib.figure.Figure.savefig", _save_without_drawing):
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from ssae.figures import rendered
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.draws
 def test_a_users_text_is_drawn_as_text_wherever_it_stands():
     name, figure = "a\x1b $x^$", Figure()
     bars, curve = figure.subplots(2)

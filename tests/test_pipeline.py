@@ -60,6 +60,7 @@ def test_a_larger_budget_takes_the_search_for_patterns_further(trained, tmp_path
     assert not list(tmp_path.glob("explanation/codes*"))
 
 
+@pytest.mark.draws
 def test_a_given_model_is_used_as_it_is_with_its_checker(probed, tmp_path):
     summary = ssae.run(tiny.TRACES[:1], tmp_path, model=probed, evaluate=True)
     assert summary.evaluation.steps == len(tiny.TRACES[0].steps)
@@ -140,7 +141,6 @@ def test_a_models_labels_carry_over_to_other_traces_with_their_rates(trained, da
 def test_a_run_whose_every_write_fails_once_ends_whole(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("ssae.pipeline._LEAST_QUESTIONS_TO_PROBE", 1)
     monkeypatch.setattr("ssae.pipeline.write_report", lambda _, path, __: write_text(path, "report"))
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     monkeypatch.setattr(
         "ssae.pipeline.ProbeConfig", partial(ProbeConfig, targets=("correctness",), inputs=("naive",))
     )

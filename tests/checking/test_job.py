@@ -25,6 +25,7 @@ def figures(table):
     return {row.input: row.metrics[table.headline].value for row in table.rows}
 
 
+@pytest.mark.draws
 def test_every_input_is_probed_and_a_winning_baseline_is_named(trained, data, tmp_path, cli):
     write_planted(test := tmp_path / "test.jsonl", 20, seed=1)
     args = ["--test", test, "--targets", "length", "first_token", "kind", "--probes", "linear"]

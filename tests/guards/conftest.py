@@ -2,7 +2,6 @@ import shutil
 from contextlib import chdir
 
 import pytest
-from matplotlib.figure import Figure
 
 from guards import stand_ins
 from guards.behaviour import copy_of_sample
@@ -15,17 +14,11 @@ def sample(tmp_path):
     return copy_of_sample(tmp_path)
 
 
-def _without_drawing(patch):
-    """Drawing would take a third of the time, and the figures have their own tests."""
-    patch.setattr(Figure, "savefig", lambda _, file, **options: file.write(f"<svg>{options}</svg>".encode()))
-
-
 @pytest.fixture(scope="session")
 def stand_in_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
     with chdir(folder), pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSAE_CACHE", str(tmp_path_factory.mktemp("cache")))
-        _without_drawing(patch)
         stand_ins.write_all()
     return folder
 
@@ -35,7 +28,6 @@ def among_stand_ins(stand_in_folder, tmp_path, monkeypatch):
     """Works in a copy of the stand-ins, two of which take the place of the bundled models."""
     folder = shutil.copytree(stand_in_folder, tmp_path / "work")
     monkeypatch.chdir(folder)
-    _without_drawing(monkeypatch)
     monkeypatch.setattr(bundled, "MODEL", folder / "math-small")
     monkeypatch.setattr(bundled, "THINKING_MODEL", folder / "think-small")
     for name in bundled.MODELS:

@@ -238,6 +238,7 @@ def test_best_of_k_takes_the_highest_score_and_the_last_reward():
         assert [name for name in names if found.accuracy[name].accuracy.value] == [right]
 
 
+@pytest.mark.draws
 def test_the_command_outvotes_a_majority_that_slips(probed, tmp_path, cli):
     pairs = zip(tiny.sums(30, 3, wrong_share=0), tiny.sums(30, 3, wrong_share=1), strict=True)
     rows = [

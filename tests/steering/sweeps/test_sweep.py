@@ -89,6 +89,7 @@ def test_findings_say_what_the_controls_show(arms, said):
     assert re.search(said, finding_of(**{"unsteered": solutions(0), "vector": solutions(3)} | arms))
 
 
+@pytest.mark.draws
 def test_sweeps_over_one_folder_share_their_unsteered_arm_and_add_up(with_head, tmp_path, caplog):
     directions = replace(tiny.directions(), fitting={"questions": [question_hash(QUESTIONS[0].question)]})
     usual = {
