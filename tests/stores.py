@@ -12,7 +12,10 @@ MOVES, MARKS = ("set up", "work", "check"), ("doubt",)
 
 
 def trace(question, lines, **more):
-    """A line is "MOVE: text". A question mark makes it doubt, and a line "---" ends the thinking."""
+    """A line is "MOVE: text". A question mark makes it doubt, and a line "---" ends the thinking.
+
+    A step whose move is "unfamiliar" gets none.
+    """
     thinking = lines.index("---") if "---" in lines else 0
     parts = [line.split(": ", 1) for line in lines if line != "---"]
     steps = [
@@ -27,18 +30,20 @@ def write(folder, traces):
     for number, found in enumerate(traces):
         fields.add(found)
         for place, step in enumerate(found.steps):
-            moves.append(None if step.kind == "call" else step.metadata["move"])
-            features = [3 + MOVES.index(step.metadata["move"])] + [0] * ("pens" in step.text)
+            move = step.metadata["move"]
+            moves.append(None if step.kind == "call" or move == "unfamiliar" else move)
+            features = ([3 + MOVES.index(move)] if move in MOVES else []) + [0] * ("pens" in step.text)
             rows.append(
                 {"trace": number, "trace_id": found.id, "question": found.question, "step": place}
                 | {"text": step.text, "thinking": step.thinking, "token_ids": [0] * len(step.text.split())}
                 | {"features": features, "values": [1] * len(features), "norm": len(step.text)}
                 | {"turn": step.turn, "kind": step.kind, "context": step.context}
+                | {"unfamiliar": move == "unfamiliar"}
             )
     table = pa.Table.from_pylist(rows, pa.schema(STEP_COLUMNS))
     firsts = [row["trace"] + (row["step"] > 0) for row in rows] + [len(traces)]
     columns = {
-        "move": pa.array(moves),
+        "move": pa.array(moves, pa.string()),
         "move_probabilities": pa.array(
             [{name: 0.1 + 0.7 * (name == move) for name in MOVES} for move in moves]
         ),

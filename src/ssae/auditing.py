@@ -94,13 +94,18 @@ def correction(flagged: np.ndarray, steps: np.ndarray, sample: AuditSample) -> C
     return Correction(events, float(below), float(above))
 
 
+def _joined(share: Estimate, below: float, above: float) -> Estimate:
+    """A share whose interval allows for one more source of error."""
+    low = share.value - np.hypot(share.value - share.low, below)
+    high = share.value + np.hypot(share.high - share.value, above)
+    return Estimate(*np.clip([share.value, low, high], 0, 1).tolist())
+
+
 def corrected_rate(flagged: np.ndarray, steps: np.ndarray, sample: AuditSample) -> Estimate:
     """The true share of steps, with its 95% interval. The rows are questions."""
     corrected = correction(flagged, steps, sample)
     rate = resampling.estimate(resampling.ratio(corrected.events, steps, is_share=True))
-    low = rate.value - np.hypot(rate.value - rate.low, corrected.below)
-    high = rate.value + np.hypot(rate.high - rate.value, corrected.above)
-    return Estimate(*np.clip([rate.value, low, high], 0, 1).tolist())
+    return _joined(rate, corrected.below, corrected.above)
 
 
 def widened(gaps: RateDifferences, below: np.ndarray, above: np.ndarray) -> RateDifferences:
@@ -116,10 +121,8 @@ def widened(gaps: RateDifferences, below: np.ndarray, above: np.ndarray) -> Rate
     )
 
 
-def _recall(hits: _Stratum, misses: _Stratum) -> Estimate | None:
+def _recall(hits: _Stratum, misses: _Stratum) -> Estimate:
     """Fieller's interval: each recall r for which (1 - r) * hits - r * misses may be 0."""
-    if not hits.true + misses.true:
-        return None
     recall, rest = hits.true / (hits.true + misses.true), 1 - _RECALLS
     gap = rest * hits.true - _RECALLS * misses.true
     below = np.hypot(rest * hits.below, _RECALLS * misses.above)
@@ -128,24 +131,40 @@ def _recall(hits: _Stratum, misses: _Stratum) -> Estimate | None:
     return Estimate(recall, float(possible.min()), float(possible.max()))
 
 
+def _on_like_steps(share: Estimate, steps: float) -> Estimate:
+    """Even if all the `steps` of a share were labelled, it would come out otherwise on others like them."""
+    true = share.value * steps
+    low, high = special.betaincinv(true + _UNMET, steps - true + _UNMET, [LEVEL / 2, 1 - LEVEL / 2])
+    return _joined(share, max(share.value - low, 0), max(high - share.value, 0))
+
+
 def accuracy(
     flagged: np.ndarray, rows: np.ndarray, labels: np.ndarray, inclusion: np.ndarray
 ) -> tuple[Estimate | None, Estimate | None]:
-    """A classifier's precision and recall on the steps that an audit was drawn from, with 95% intervals.
+    """A classifier's precision and recall on steps like those that an audit was drawn from.
 
-    Precision is None if no flagged step was audited, and recall if no audited step is true.
+    Each has a 95% interval. Precision is None if no flagged step was audited, and recall if none was true.
 
     Args:
-        flagged: [steps]: what the classifier says of each of those steps.
+        flagged: [steps]: what the classifier says of each step that could have been drawn.
         rows: [audited]: the places of the audited ones in `flagged`.
         labels: [audited].
         inclusion: [audited]: the probability that each had to be audited.
     """
-    labels, count = np.asarray(labels, bool), np.count_nonzero(flagged)
+    labels = np.asarray(labels, bool)
     sample = AuditSample(np.zeros(len(rows), int), flagged[rows], labels, inclusion, np.ones(len(rows)))
-    hits = _Stratum(np.array([count]), sample, True)
-    misses = _Stratum(np.array([len(flagged) - count]), sample, False)
-    precision = None
+    return accuracy_of(np.count_nonzero(flagged), len(flagged), sample)
+
+
+def accuracy_of(flagged: float, steps: float, sample: AuditSample) -> tuple[Estimate | None, Estimate | None]:
+    """As `accuracy`, from the number of `flagged` steps and of all `steps`."""
+    sample = sample._replace(row=np.zeros_like(sample.row))
+    hits = _Stratum(np.array([flagged]), sample, True)
+    misses = _Stratum(np.array([steps - flagged]), sample, False)
+    precision = recall = None
     if sample.flagged.any():
-        precision = Estimate(*(float(hits.true + reach) / count for reach in (0, -hits.below, hits.above)))
-    return precision, _recall(hits, misses) if labels.any() else None
+        ends = ((hits.true + reach) / flagged for reach in (0, -hits.below, hits.above))
+        precision = _on_like_steps(Estimate(*ends), flagged)
+    if sample.label.any():
+        recall = _on_like_steps(_recall(hits, misses), hits.true + misses.true)
+    return precision, recall

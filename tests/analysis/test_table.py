@@ -31,7 +31,7 @@ def test_a_row_has_the_fields_lengths_shares_and_first_answer_of_a_trace(store):
         **{"cut_off": False, "loops": False, "side": "a", "note": "=HYPERLINK(1)", "field_steps": 7},
         **{"mixed": "1", "@at": "-5", "steps": 4, "thinking_steps": 3, "tokens": 13, "thinking_tokens": 10},
         **{"first_answer_step": 2, "move_set up": 0.25, "move_work": 0.5, "move_check": 0.25},
-        "mark_doubt": 0.25,
+        **{"mark_doubt": 0.25, "unfamiliar_steps": 0},
     }
     assert frame["first_answer_step"].isna().tolist() == [False, True, True]
     assert frame["move_work"].isna().tolist() == [False, False, True]

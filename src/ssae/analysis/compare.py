@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ssae import bundled, keywords
 from ssae._version import __version__
+from ssae.analysis.corrections import AuditResult, PairedAudits, unfamiliar_notes
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
 from ssae.analysis.trace_table import TraceTable, tabulate
 from ssae.console import log
@@ -54,6 +55,8 @@ class TraceSet:
     questions: int
     cut_off: int | None = None
     """How many of the traces were cut off. None for a store of version 1, which does not know."""
+    unfamiliar: int = 0
+    """More steps, which are unlike what the model learned from. They are left out of every rate."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,10 @@ class Comparison:
     """How many questions have traces in both sets."""
     matched_traces: int = 0
     """How many traces have one of like length in the other set."""
+    audits: tuple[AuditResult, ...] = ()
+    """For each move or mark that an audit corrects, one for each set."""
+    notes: tuple[str, ...] = ()
+    """What a reader must know of the rates: which are corrected, and whether many steps are left out."""
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each move, mark and feature. Nested values become columns such as `paired.survives`."""
@@ -88,10 +95,11 @@ class _Side(NamedTuple):
     data: str
     """The digest of the data that the traces were taken from."""
 
-    def summary(self, steps: int) -> TraceSet:
+    def summary(self, table: TraceTable) -> TraceSet:
         traces = self.traces
         cut_off = int(traces.cut_off.sum()) if traces.store.info.texts is not None else None
-        return TraceSet(self.name, len(traces.numbers), steps, len(set(traces.keys)), cut_off)
+        steps, unfamiliar = int(table.steps.sum()), int(table.column("unfamiliar").sum())
+        return TraceSet(self.name, len(traces.numbers), steps, len(set(traces.keys)), cut_off, unfamiliar)
 
 
 @takes(Use)
@@ -208,7 +216,7 @@ def _examples(table: TraceTable, columns: Sequence[int], thinking_only: bool) ->
 
 
 def _tabulated(a: _Side, b: _Side, thinking_only: bool) -> list[TraceTable]:
-    """The traces of each side that have a step that counts."""
+    """The table of each side, which must have a step that counts."""
     first, second = a.traces, b.traces
     same_head = first.store.info.head == second.store.info.head
     if not same_head:
@@ -222,18 +230,22 @@ def _tabulated(a: _Side, b: _Side, thinking_only: bool) -> list[TraceTable]:
         tables = [tabulate(side, Events.of(side.store, same_head), thinking_only) for side in (first, second)]
     for side, table in zip((a, b), tables, strict=True):
         if not table.steps.any():
-            raise SSAEError(f"The set {side.name} has no step with text to compare.")
-    return [table.where(table.steps > 0) for table in tables]
+            cause = "".join(f" {note}" for note in unfamiliar_notes({side.name: table}))
+            raise SSAEError(f"The set {side.name} has no step to compare.{cause}")
+    return tables
 
 
 def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinking_only: bool) -> Comparison:
-    tables = _tabulated(a, b, thinking_only)
+    whole = _tabulated(a, b, thinking_only)
+    tables = [table.where(table.steps > 0) for table in whole]
+    audits = PairedAudits((a.name, b.name), tables, thinking_only)
     counts = Counts(
         events=sparse.vstack([table.counts for table in tables], "csr").tocsc(),
         steps=np.concatenate([table.steps for table in tables]),
         questions=np.concatenate([table.traces.keys for table in tables]),
         in_a=np.repeat([True, False], [len(table.steps) for table in tables]),
     )
+    counts = audits.corrected(counts)
     kinds = tables[0].events.kinds
     families = _families(kinds)
     found = {row.feature or 0: row for row in differences(counts, fdr, families)}
@@ -250,16 +262,18 @@ def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinki
     ]
     features = [row for row in rows if row.feature is not None]
     return Comparison(
-        a=a.summary(int(tables[0].steps.sum())),
-        b=b.summary(int(tables[1].steps.sum())),
+        a=a.summary(whole[0]),
+        b=b.summary(whole[1]),
         fdr=fdr,
         discoveries=len(discoveries),
         differences=tuple(_labelled(features, a, b, labels) if labels else features),
         model=a.traces.store.info.model,
         ssae_version=__version__,
-        moves=tuple(row for row in rows if row.feature is None),
+        moves=tuple(audits.noted(row) for row in rows if row.feature is None),
         shared_questions=len(set(a.traces.keys) & set(b.traces.keys)),
         matched_traces=int(counts.matched(counts.length_bands).sum()),
+        audits=audits.results(),
+        notes=(*unfamiliar_notes({a.name: whole[0], b.name: whole[1]}), *audits.notes()),
     )
 
 

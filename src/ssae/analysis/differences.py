@@ -1,12 +1,13 @@
 """Which kinds of event are more frequent in one set of traces than in another, beyond chance."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
-from ssae import resampling
+from ssae import auditing, resampling
+from ssae.resampling import RateDifferences
 from ssae.store.explanations.record import LabelCheck
 
 _LEAST_TRACES = 3
@@ -69,6 +70,8 @@ class Difference:
     examples_a: tuple[ExampleStep, ...] = ()
     """The step that shows it best in each of a few random traces of the first set."""
     examples_b: tuple[ExampleStep, ...] = ()
+    uncorrected: tuple[float, float] | None = None
+    """If an audit corrects the figures above, the classifier's own rates in the two sets. Else None."""
 
     @property
     def shown_label(self) -> str | None:
@@ -89,6 +92,15 @@ class Counts:
     steps: np.ndarray
     questions: np.ndarray
     in_a: np.ndarray
+    margins: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    """For each kind that an audit corrected: how far the classifier's mistakes may put the difference of its
+    rates below the estimate, and how far above."""
+
+    def widened(self, gaps: RateDifferences, kinds: Iterable[int]) -> RateDifferences:
+        """The differences of some `kinds`, with intervals and tests that allow for their `margins`."""
+        if not self.margins:
+            return gaps
+        return auditing.widened(gaps, *np.array([self.margins.get(kind, (0, 0)) for kind in kinds]).T)
 
     @property
     def length_bands(self) -> np.ndarray:
@@ -108,8 +120,10 @@ def _within(counts: Counts, strata: np.ndarray, found: Sequence[Difference]) -> 
     stratum = np.unique(strata[kept], return_inverse=True)[1]
     # A trace counts by the other set's share of its stratum, so both sets get the same mix of strata.
     share_a = (np.bincount(stratum, steps * in_a) / np.bincount(stratum, steps))[stratum]
-    events = counts.events[:, [row.feature for row in found]][np.flatnonzero(kept)]
+    kinds = [row.feature or 0 for row in found]
+    events = counts.events[:, kinds][np.flatnonzero(kept)]
     gaps = resampling.rate_differences(questions, events, steps, in_a * (1 - share_a), ~in_a * share_a)
+    gaps = counts.widened(gaps, kinds)
     rows = zip(found, (gaps.first - gaps.second).tolist(), gaps.low.tolist(), gaps.high.tolist(), strict=True)
     return [
         Matched(gap, (low, high), low > 0 if row.difference > 0 else high < 0) for row, gap, low, high in rows
@@ -136,6 +150,7 @@ def differences(counts: Counts, fdr: float, families: np.ndarray | None = None) 
         return []
     questions = counts.questions
     gaps = resampling.rate_differences(questions, counts.events, counts.steps, counts.in_a, ~counts.in_a)
+    gaps = counts.widened(gaps, range(len(families)))
     q_values = _q_values(gaps.p[tested], families[tested])
     effects = 2 * (np.arcsin(np.sqrt(gaps.first)) - np.arcsin(np.sqrt(gaps.second)))
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from scipy import sparse
 
-from ssae import keywords, resampling
+from ssae import auditing, keywords, resampling
 from ssae._version import __version__
+from ssae.analysis.corrections import Audits, Parts, audit_notes, unfamiliar_notes
 from ssae.analysis.stats_tables import (
     AnswerTiming,
     Run,
@@ -19,7 +20,7 @@ from ssae.analysis.stats_tables import (
     TraceCounts,
     Transition,
 )
-from ssae.analysis.tallies import PARTS, TENTHS, tally, total
+from ssae.analysis.tallies import COLUMNS, PARTS, TENTHS, parts_of, tally, total
 from ssae.analysis.trace_table import TraceTable
 from ssae.analysis.trends import LEAST_POINTS, trends_of
 from ssae.errors import SSAEError, flag
@@ -57,12 +58,13 @@ def _mean(over: np.ndarray, under: np.ndarray) -> Estimate:
 class _Group:
     """The rows of the tables for some of the tallied traces."""
 
-    def __init__(self, fields: dict[str, str | None], table: TraceTable) -> None:
-        self.fields, self.table = fields, table
+    def __init__(self, fields: dict[str, str | None], table: TraceTable, audits: Audits) -> None:
+        self.fields, self.table, self.audits = fields, table, audits.correcting(table)
         self.name = ", ".join(_named(*field) for field in fields.items()) or "all"
         self.moves, self.names = table.events.moves, table.events.moves + table.events.marks
-        question = np.unique(table.traces.keys, return_inverse=True)[1]
+        self._question = question = np.unique(table.traces.keys, return_inverse=True)[1]
         self._by_question = sparse.csr_array((np.ones(len(question)), (question, np.arange(len(question)))))
+        self._totals: dict[Any, np.ndarray] = {}
 
     def _sums(self, block: Any) -> np.ndarray:
         """[columns, questions]."""
@@ -70,7 +72,9 @@ class _Group:
 
     def _total(self, block: Any) -> np.ndarray:
         """[questions]."""
-        return self._by_question @ total(self.table, block)
+        if block not in self._totals:
+            self._totals[block] = self._by_question @ total(self.table, block)
+        return self._totals[block]
 
     def counts(self) -> TraceCounts:
         verdicts, finished, loops = self.table.traces.correct, self._total("finished"), self._total("loops")
@@ -78,7 +82,7 @@ class _Group:
         judged = self._by_question @ np.array([verdict is not None for verdict in verdicts])
 
         def tokens(part: str) -> Estimate | None:
-            return _mean(self._total((part, "tokens")), finished) if finished.any() else None
+            return _mean(self._total((part, "all tokens")), finished) if finished.any() else None
 
         return TraceCounts(
             group=self.name,
@@ -96,20 +100,37 @@ class _Group:
             write_up_tokens=tokens("write-up"),
             fields=self.fields,
             calls=_mean(calls, traces) if (calls := self._total("calls")).any() else None,
+            unfamiliar=int(self._total("unfamiliar").sum()),
         )
+
+    def _share_of(self, name: str, part: str, unit: str, correct: bool = True) -> Estimate:
+        """The share of a part's "steps" or "tokens" that a move or a mark takes, corrected if it can be."""
+        column = self.table.sums[part, unit][:, [self.names.index(name)]]
+        flagged, whole = self._by_question @ column.toarray()[:, 0], self._total((part, unit))
+        if not (correct and self._is_corrected(name, part)):
+            return _share(flagged, whole)
+        sample = self.audits[name].sample_in(self.table, part, tokens=unit == "tokens")
+        return auditing.corrected_rate(flagged, whole, sample._replace(row=self._question[sample.row]))
+
+    def _is_corrected(self, name: str, part: str) -> bool:
+        audit = self.audits.get(name)
+        return audit is not None and audit.suffices(self.table, self._total((part, "steps")).sum(), part)
 
     def shares(self) -> Iterator[Share]:
         places = self._sums("places")
-        for part in PARTS:
-            all_steps, all_tokens = self._total((part, "steps")), self._total((part, "tokens"))
-            if not all_steps.any():
-                continue
-            steps, tokens = self._sums((part, "steps")), self._sums((part, "tokens"))
-            for at, name in enumerate(self.names):
-                count = int(steps[at].sum())
-                place = _share(places[at], steps[at]) if part == "thinking" and count else None
-                shares = _share(steps[at], all_steps), _share(tokens[at], all_tokens)
-                yield Share(self.name, part, name, count, *shares, place)
+        for part in (part for part in PARTS if self._total((part, "steps")).any()):
+            for name, steps, of_places in zip(self.names, self._sums((part, "steps")), places, strict=True):
+                is_corrected = self._is_corrected(name, part)
+                yield Share(
+                    group=self.name,
+                    part=part,
+                    name=name,
+                    count=int(steps.sum()),
+                    steps=self._share_of(name, part, "steps"),
+                    tokens=self._share_of(name, part, "tokens"),
+                    place=_share(of_places, steps) if part == "thinking" and steps.any() else None,
+                    uncorrected=self._share_of(name, part, "steps", correct=False) if is_corrected else None,
+                )
 
     def timing(self) -> Iterator[Timing]:
         tenths = self._sums("tenths").reshape(TENTHS, len(self.names), -1)
@@ -131,16 +152,19 @@ class _Group:
             yield Run(self.name, moves, int(counts[run]), _share(runs[:, [run]].sum(1), runs.sum(1)))
 
     def answers(self) -> Iterator[AnswerTiming]:
-        found, after = self._total("found"), self._total(("after the answer", "tokens"))
+        part = "after the answer"
+        found, after = self._total("found"), self._total((part, "all tokens"))
+        can_check = "checking" in self.names and self._total((part, "tokens")).any()
         if found.any():
             yield AnswerTiming(
                 group=self.name,
                 traces=int(self._total("finished").sum()),
                 found=int(found.sum()),
                 place=_share(self._total("answer's place"), found),
-                steps_after=_mean(self._total(("after the answer", "steps")), found),
+                steps_after=_mean(self._total((part, "all steps")), found),
                 tokens_after=_mean(after, found),
-                share_after=_share(after, after + self._total(("before the answer", "tokens"))),
+                share_after=_share(after, after + self._total(("before the answer", "all tokens"))),
+                checking_after=self._share_of("checking", part, "tokens") if can_check else None,
             )
 
 
@@ -196,7 +220,13 @@ def statistics_of(table: TraceTable, by: str | Sequence[str] | None = None) -> S
     """The tables for what `tally` gave: for all traces, or for each value of one or two fields."""
     values = {field: values_of(selected_fields(table.traces, field), field) for field in _fields_of(by)}
     _require_few_groups(values)
-    groups = [_Group(fields, table.where(chosen)) for fields, chosen in _divided(values, len(table.steps))]
+    audits, division = Audits(table, parts=Parts(COLUMNS, parts_of)), _divided(values, len(table.steps))
+    groups = [_Group(fields, table.where(chosen), audits) for fields, chosen in division]
+    results = tuple(one.result(group.name, group.table) for group in groups for one in group.audits.values())
+    notes = list(unfamiliar_notes({group.name: group.table for group in groups}))
+    if table.steps.any():
+        obstacles = (each for group in groups for each in audits.obstacles(group.name, group.table))
+        notes += audit_notes((result.name for result in results), obstacles)
     return Statistics(
         by=", ".join(values) or None,
         moves=table.events.moves,
@@ -209,6 +239,8 @@ def statistics_of(table: TraceTable, by: str | Sequence[str] | None = None) -> S
         answers=tuple(row for group in groups for row in group.answers()),
         model=table.traces.store.info.model,
         ssae_version=__version__,
+        audits=results,
+        notes=tuple(notes),
         **_trends(table, values),
     )
 

@@ -6,13 +6,14 @@ A trace is finished if it was not cut off and does not loop. Intervals take ques
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Literal
 
+from ssae.analysis.corrections import AuditResult
 from ssae.errors import SSAEError
 from ssae.resampling import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLES = ("traces", "shares", "timing", "transitions", "runs", "answers", "curves", "trends")
+TABLES = ("traces", "shares", "timing", "transitions", "runs", "answers", "curves", "trends", "audits")
 
 Change = Literal["rises", "falls", "is higher in the middle", "is lower in the middle"]
 
@@ -40,6 +41,8 @@ class TraceCounts:
     """The group's value of each field of `by`."""
     calls: Estimate | None = None
     """The mean number of tool calls in a trace. They have no move, and count in no other figure."""
+    unfamiliar: int = 0
+    """More steps, which are unlike what the model learned from. They count in lengths, and in no share."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,13 @@ class Share:
     just "before a call", and the one that opens a turn "after a result" or "after the user"."""
     name: str
     count: int
+    """The steps that the classifier gives it."""
     steps: Estimate
     tokens: Estimate
     place: Estimate | None
     """For "thinking", its steps' mean place there, from 0 at the start to 1 at the end."""
+    uncorrected: Estimate | None = None
+    """If an audit corrects `steps` and `tokens`, the classifier's own share of steps. Else None."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,8 @@ class AnswerTiming:
     tokens_after: Estimate
     share_after: Estimate
     """The share of all thinking tokens that follow. Long traces weigh more here than in `place`."""
+    checking_after: Estimate | None = None
+    """The share of those tokens that are in steps with the mark `checking`, if there is such a mark."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +165,10 @@ class Statistics:
     """The first field of `by` that holds numbers alone, and three or more. The last two tables need one."""
     curves: tuple[CurvePoint, ...] = ()
     trends: tuple[Trend, ...] = ()
+    audits: tuple[AuditResult, ...] = ()
+    """One for each group and each move or mark whose shares are corrected there. No other table is."""
+    notes: tuple[str, ...] = ()
+    """What a reader must know of the rates: which are corrected, and whether many steps are left out."""
 
     def __repr__(self) -> str:
         return f"<Statistics of {sum(row.traces for row in self.traces):,} traces: {', '.join(TABLES)}>"

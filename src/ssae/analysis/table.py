@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ssae import keywords
+from ssae.analysis.corrections import unfamiliar_notes
 from ssae.analysis.tallies import tally
 from ssae.analysis.trace_table import TraceTable
+from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.settings import Use
@@ -38,6 +40,7 @@ _MARKS = {
 
 def _measured(traces: TraceTable) -> dict[str, pa.Array]:
     sums = {
+        "unfamiliar_steps": "unfamiliar",
         "steps": "steps",
         "thinking_steps": "thinking steps",
         "tokens": "tokens",
@@ -103,7 +106,8 @@ def table(
     """A row for each trace that has steps: its fields, its lengths, and the share of each move and mark.
 
     `first_answer_step` is where the final answer first appears, counted from 0. A field of the data that has
-    the name of another column gets "field_" before it.
+    the name of another column gets "field_" before it. Shares are of `steps`, and no audit corrects them.
+    The `unfamiliar_steps` are not among those, and count only in the tokens.
 
     Args:
         data: Files, traces, a store or a run.
@@ -121,7 +125,10 @@ def table(
             raise SSAEError(f"{flag('out')} is {out}. Its name must end in {' or '.join(_MARKS)}.")
         require_replaceable(path, "a table", _MARKS[path.suffix.lower()])
     conditions = conditions_of(where)
-    rows = _as_arrow(tally(selected(open_moves(data, model, use, marks=marks), conditions), thinking_only))
+    traces = tally(selected(open_moves(data, model, use, marks=marks), conditions), thinking_only)
+    for note in unfamiliar_notes({"all": traces}):
+        log.warning("%s", note)
+    rows = _as_arrow(traces)
     frame = _as_pandas(rows)
     if path is not None:
         with output_file(path) as draft:

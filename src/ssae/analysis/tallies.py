@@ -17,6 +17,8 @@ from ssae.store.selection import Selection
 TENTHS = 10
 AROUND_CALLS = ("before a call", "after a result", "after the user")
 PARTS = ("thinking", "write-up", "before the answer", "after the answer", "cut off", "looping", *AROUND_CALLS)
+COLUMNS = ("step", "kind", "context", "token_ids", NESTED)
+"""What the course needs of the table of steps."""
 
 Blocks = Iterator[tuple[Any, sparse.csr_array]]
 
@@ -35,7 +37,7 @@ class _Ending(NamedTuple):
 
 def _endings(rows: pa.Table) -> Iterator[_Ending]:
     """For each trace that has `rows`."""
-    texts, thinking, moves = (rows[name].to_pylist() for name in ("text", "thinking", "move"))
+    texts, thinking, moves, marks = (rows[name].to_pylist() for name in ("text", "thinking", "move", "marks"))
     traces = pa.Table.from_struct_array(rows[NESTED].combine_chunks().flatten())
     start = 0
     for trace in traces.select(["steps", "question", "answer", "cut_off", "loops"]).to_pylist():
@@ -47,7 +49,7 @@ def _endings(rows: pa.Table) -> Iterator[_Ending]:
         first, declined = None, False
         if finished:
             first = first_answer_in(
-                trace["question"], trace["answer"], texts[steps], thinking[steps], moves[steps]
+                trace["question"], trace["answer"], texts[steps], thinking[steps], moves[steps], marks[steps]
             )
             declined = is_declined(trace["answer"], texts[steps])
         unmarked = not any(thinking[steps])
@@ -70,19 +72,23 @@ def _around_calls(batch: StepBatch) -> dict[str, np.ndarray]:
 
 
 class _Course:
-    """The steps that count, of the traces of one batch."""
+    """The steps that count, of the traces of one batch.
+
+    Unfamiliar steps are among them, with no move and no marks. So they add to lengths, and to no share.
+    """
 
     def __init__(self, batch: StepBatch, events: Events) -> None:
         self.traces, self.moves = batch.traces, len(events.moves)
         self.endings = dict(zip(_Ending._fields, np.array(list(_endings(batch.rows))).T, strict=True))
-        self.trace, self.thinking = batch.trace[batch.counted], batch.thinking[batch.counted]
-        self.named = events.named(batch.rows)[batch.counted]
-        self.tokens = pc.list_value_length(batch.rows["token_ids"]).to_numpy()[batch.counted]
+        self.kept = kept = batch.counted | batch.unfamiliar
+        self.trace, self.thinking = batch.trace[kept], batch.thinking[kept]
+        self.named = events.named(batch.rows)[kept]
+        self.tokens = pc.list_value_length(batch.rows["token_ids"]).to_numpy()[kept]
 
         finished, loops = (self.endings[name][self.trace] == 1 for name in ("finished", "loops"))
         first = self.endings["first_answer"][self.trace]
         answered = self.thinking & (first >= 0)
-        after = batch.rows["step"].to_numpy()[batch.counted] > first
+        after = batch.rows["step"].to_numpy()[kept] > first
         self.parts = {
             "thinking": finished & self.thinking,
             "write-up": finished & ~self.thinking,
@@ -91,7 +97,7 @@ class _Course:
             "cut off": ~finished & ~loops,
             "looping": loops,
         }
-        self.parts |= {part: rows[batch.counted] for part, rows in _around_calls(batch).items()}
+        self.parts |= {part: rows[kept] for part, rows in _around_calls(batch).items()}
         self.calls = np.bincount(batch.trace, _is_call(batch.rows))
 
     def _block(self, traces: np.ndarray, columns: Any, width: int, weights: Any = 1.0) -> sparse.csr_array:
@@ -106,6 +112,8 @@ class _Course:
             rows, names = (self.named & in_part[:, None]).nonzero()
             yield (part, "steps"), self._block(self.trace[rows], names, width)
             yield (part, "tokens"), self._block(self.trace[rows], names, width, self.tokens[rows])
+            yield (part, "all steps"), self._block(self.trace, 0, 1, in_part)
+            yield (part, "all tokens"), self._block(self.trace, 0, 1, in_part * self.tokens)
 
     def timing(self) -> Blocks:
         width, trace = self.named.shape[1], self.trace[self.parts["thinking"]]
@@ -118,12 +126,16 @@ class _Course:
     def order(self) -> Blocks:
         kept, count = self.thinking & ~self.parts["looping"], self.moves
         trace, move = self.trace[kept], self.named[kept, :count].argmax(1)
-        follows, pairs = trace[:-1] == trace[1:], move[:-1] * count + move[1:]
+        # Nothing is known to follow across an unfamiliar step, so each starts a new stretch.
+        has_move = self.named[kept, :count].any(1)
+        stretch = np.cumsum((np.diff(trace, prepend=-1) != 0) | ~has_move)[has_move]
+        trace, move = trace[has_move], move[has_move]
+        follows, pairs = stretch[:-1] == stretch[1:], move[:-1] * count + move[1:]
         yield "transitions", self._block(trace[1:][follows], pairs[follows], count**2)
 
-        is_new = (np.diff(trace, prepend=-1) != 0) | (np.diff(move, prepend=-1) != 0)
-        trace, move = trace[is_new], move[is_new]
-        whole = trace[:-2] == trace[2:]
+        is_new = (np.diff(stretch, prepend=-1) != 0) | (np.diff(move, prepend=-1) != 0)
+        trace, move, stretch = trace[is_new], move[is_new], stretch[is_new]
+        whole = stretch[:-2] == stretch[2:]
         runs = np.ravel_multi_index((move[:-2], move[1:-1], move[2:]), (count,) * 3)
         yield "runs", self._block(trace[2:][whole], runs[whole], count**3)
 
@@ -138,7 +150,7 @@ class _Course:
             "calls": self.calls,
             "tokens": tokens_in(True),
             "thinking tokens": tokens_in(self.thinking),
-            "thinking steps": np.bincount(self.trace, self.thinking, self.traces),
+            "thinking steps": np.bincount(self.trace, self.thinking & self.named.any(1), self.traces),
         }
         for name, values in figures.items():
             yield name, self._block(np.arange(self.traces), 0, 1, values)
@@ -149,14 +161,19 @@ def _sums(batch: StepBatch, events: Events) -> Sums:
     return dict([*course.shares(), *course.timing(), *course.order(), *course.whole_traces()])
 
 
+def parts_of(batch: StepBatch, events: Events) -> dict[str, np.ndarray]:
+    """For each of `PARTS`, [rows]: whether a step is in it. It needs `COLUMNS`."""
+    course = _Course(batch, events)
+    rows = np.flatnonzero(course.kept)
+    return {part: np.isin(np.arange(len(batch.trace)), rows[inside]) for part, inside in course.parts.items()}
+
+
 def tally(traces: Selection, thinking_only: bool = False) -> TraceTable:
     """The table of traces with the course of their thinking, and without features. The store needs moves."""
     events = Events.of(traces.store, with_features=False)
-    return tabulate(
-        traces, events, thinking_only, Tally(("step", "kind", "context", "token_ids", NESTED), _sums)
-    )
+    return tabulate(traces, events, thinking_only, Tally(COLUMNS, _sums))
 
 
 def total(table: TraceTable, block: Any) -> np.ndarray:
-    """[traces]. Each step has one move, so a part's total is the sum over moves, without the marks."""
+    """[traces]. Each familiar step has one move, so what shares are shares of is the sum over moves."""
     return table.sums[block][:, : len(table.events.moves)].sum(1)

@@ -60,8 +60,11 @@ def tabulate(
         sums = {
             "steps": batch.sum_by_trace(np.ones((len(batch.rows), 1))),
             "events": batch.sum_by_trace(events.strengths(batch.rows).sign()),
+            "unfamiliar": sparse.csr_array(np.bincount(batch.trace, batch.unfamiliar)[:, None]),
             **(tally.sums(batch, events) if tally else {}),
         }
+        if events.is_audited:  # A float holds the 48 bits exactly.
+            sums["fingerprint"] = sparse.csr_array(batch.fingerprints[:, None].astype(float))
         for name, block in sums.items():
             parts[name].append(block)
     return TraceTable(traces, events, {name: sparse.vstack(parts.pop(name), "csr") for name in list(parts)})

@@ -47,7 +47,7 @@ def _measures(table: TraceTable) -> Iterator[_Measure]:
     yield _Measure("outcome", "right", verdicts.astype(bool).astype(float), judged)
     yield _Measure("outcome", "cut off", table.traces.cut_off.astype(float), all_traces)
     yield _Measure("outcome", "looping", table.column("loops"), all_traces)
-    tokens = total(table, ("thinking", "tokens"))
+    tokens = table.column(("thinking", "all tokens"))
     yield _Measure("length", "tokens of thinking", tokens, table.column("finished"))
 
 

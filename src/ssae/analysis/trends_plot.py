@@ -46,7 +46,7 @@ def trends_figure(statistics: Statistics) -> Figure:
     for point in statistics.curves:
         panels[point.kind, point.name][point.series].append(point)
     occurring = {(point.kind, point.name) for point in statistics.curves if point.estimate.value}
-    shown = [key for key in panels if key in occurring or key[0] != "outcome"]
+    shown = [key for key in panels if key in occurring or key[0] not in ("outcome", "mark")]
     changes = {(trend.kind, trend.name, trend.series): trend.change for trend in statistics.trends}
     series = list(dict.fromkeys(point.series for point in statistics.curves))
     palette = colormaps["tab10" if len(series) <= 10 else "tab20"]

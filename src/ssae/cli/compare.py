@@ -10,11 +10,13 @@ import tyro
 
 import ssae
 from ssae.cli.command import Settings, Switch, ThinkingCommand, WithMarks
-from ssae.cli.printing import one_line, show_json, show_table, show_text
+from ssae.cli.printing import one_line, show_json, show_notes, show_table, show_text
+from ssae.cli.stats import audit_cells
 from ssae.console import log
 from ssae.errors import SSAEError
 
 if TYPE_CHECKING:
+    from ssae.analysis.compare import Comparison
     from ssae.analysis.differences import Difference, Matched
 
 _EXAMPLE_LETTERS = 150
@@ -49,7 +51,7 @@ def _matched(matched: "Matched | None") -> str | None:
 
 def _row(found: "Difference") -> dict[str, object]:
     named = (
-        {"move or mark": found.label}
+        {"move or mark": f"{found.label} *" if found.uncorrected else found.label}
         if found.feature is None
         else {"feature": found.feature, "label": found.shown_label}
     )
@@ -80,6 +82,18 @@ def _show(title: str, discoveries: Sequence["Difference"], examples: int) -> Non
                 show_text(f"    {letter}  {text}  [{step.trace_id}, step {step.step}]")
 
 
+def _show_corrected(result: "Comparison") -> None:
+    """The user asked about these, so they are shown whether they differ or not."""
+    rows = [
+        {name: cell for name, cell in _row(found).items() if not name.startswith("same")}
+        | {"uncorrected": "{:.1%} and {:.1%}".format(*found.uncorrected)}
+        for found in result.moves
+        if found.uncorrected
+    ]
+    show_table(rows, "Corrected by an audit (*)")
+    show_table(list(map(audit_cells, result.audits)), "The audits")
+
+
 def main(command: CompareCommand, settings: Settings) -> None:
     for name in ("top", "examples"):
         if getattr(command, name) < 0:
@@ -96,7 +110,8 @@ def main(command: CompareCommand, settings: Settings) -> None:
     for letter, side in (("A", result.a), ("B", result.b)):
         sizes = f"{side.traces} traces, {side.steps} steps, {side.questions} questions"
         cut_off = f"; {side.cut_off} cut off" if side.cut_off else ""
-        show_text(f"{letter}: {one_line(side.name)} ({sizes}{cut_off})")
+        unfamiliar = f"; {side.unfamiliar} more steps are unfamiliar" if side.unfamiliar else ""
+        show_text(f"{letter}: {one_line(side.name)} ({sizes}{cut_off}{unfamiliar})")
     show_text(
         f"Questions in both sets: {result.shared_questions}. "
         f"Traces with one of like length in the other set: {result.matched_traces}."
@@ -107,7 +122,9 @@ def main(command: CompareCommand, settings: Settings) -> None:
         f"{of_moves}{result.discoveries} of {len(result.differences)} features differ, "
         f"at a false discovery rate of {result.fdr:g}."
     )
-    _show("Moves and marks, as shares of steps", moves, command.examples)
+    show_notes(result.notes)
+    _show_corrected(result)
+    _show("Moves and marks that differ, as shares of steps", moves, command.examples)
     for group, features in groupby(result.differences[: result.discoveries], lambda row: row.group):
         title = f"{group.capitalize()} features" if group else "Features"
         _show(title, list(features)[: command.top], command.examples)

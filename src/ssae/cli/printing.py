@@ -1,10 +1,13 @@
 """Results on standard output. Under a launcher, only the main process prints."""
 
 import json
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ssae.console import is_main_process, printable
+
+_NOTE_WIDTH = 110
 
 
 def show_text(text: str) -> None:
@@ -45,6 +48,12 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}"
     return "" if value is None else one_line(str(value))
+
+
+def show_notes(notes: Sequence[str]) -> None:
+    """Print each as a paragraph."""
+    for note in notes:
+        show_text("\n" + textwrap.fill(one_line(note), _NOTE_WIDTH))
 
 
 def show_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> None:

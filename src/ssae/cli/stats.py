@@ -9,13 +9,22 @@ from tyro import conf
 
 import ssae
 from ssae.cli.command import Settings, ThinkingCommand, WithMarks
-from ssae.cli.printing import one_line, show_json, show_table, show_text
+from ssae.cli.printing import one_line, show_json, show_notes, show_table, show_text
 
 if TYPE_CHECKING:
+    from ssae.analysis.corrections import AuditResult
     from ssae.analysis.stats_tables import Share, Statistics
     from ssae.resampling import Estimate
 
 _RUNS = 5
+_LEAST_TIMED = 100
+"""A mark of fewer steps has too few in a tenth of the thinking for its share there to mean much."""
+_CURVES_IN_A_TABLE = 8
+_CURVE_TABLES = {
+    "Moves, as shares of thinking steps": ("move",),
+    "Marks, as shares of thinking steps": ("mark",),
+    "Traces": ("outcome", "length"),
+}
 
 
 class StatsCommand(ThinkingCommand, WithMarks):
@@ -37,6 +46,39 @@ def _cell(estimate: "Estimate | None", spec: str = ".0%") -> str | None:
     return format(estimate if estimate.low < estimate.high else estimate.value, spec)
 
 
+def _star(share: "Share") -> str:
+    return " *" if share.uncorrected else ""
+
+
+def audit_cells(result: "AuditResult") -> dict[str, object]:
+    return {
+        "move or mark": result.name,
+        "in": result.group,
+        "labels": result.audited,
+        "by": result.labeller,
+        "precision": _cell(result.precision),
+        "recall": _cell(result.recall),
+    }
+
+
+def _show_corrected(statistics: "Statistics") -> None:
+    rows = [
+        {
+            "move or mark": share.name,
+            "in": share.group,
+            "part": share.part,
+            "share of steps": _cell(share.steps, ".1%"),
+            "uncorrected": _cell(share.uncorrected, ".1%"),
+        }
+        for share in sorted(statistics.shares, key=lambda share: share.name)
+        if share.uncorrected and share.part in ("thinking", "write-up", "cut off", "looping")
+    ]
+    show_table(
+        rows, "Corrected by an audit. Elsewhere such shares have a *; timing and trends are never corrected."
+    )
+    show_table(list(map(audit_cells, statistics.audits)), "The audits")
+
+
 def _show_overview(statistics: "Statistics") -> None:
     answers, columns = {row.group: row for row in statistics.answers}, {}
     for row in statistics.traces:
@@ -44,6 +86,7 @@ def _show_overview(statistics: "Statistics") -> None:
             "traces": row.traces,
             "questions": row.questions,
             "steps": row.steps,
+            "unfamiliar steps, left out": row.unfamiliar or None,
             "tool calls in a trace": _cell(row.calls, ".1f"),
             "traces that mark no thinking": row.unmarked or None,
             "cut off": f"{row.cut_off}, {_cell(row.cut_off_share)}",
@@ -60,6 +103,7 @@ def _show_overview(statistics: "Statistics") -> None:
             "steps of thinking after it": answer and _cell(answer.steps_after, ".0f"),
             "tokens of thinking after it": answer and _cell(answer.tokens_after, ".0f"),
             "their share of all thinking": answer and _cell(answer.share_after),
+            "of those, in steps that check": answer and _cell(answer.checking_after),
         }
     names = [
         name for name in next(iter(columns.values())) if any(c[name] is not None for c in columns.values())
@@ -73,7 +117,7 @@ def _show_around_calls(shares: "list[Share]", moves: tuple[str, ...], of: str) -
     by_name: dict[str, dict[str, object]] = {row.name: {"move or mark": row.name} for row in shares}
     steps = Counter[str]()
     for row in shares:
-        by_name[row.name][row.part] = _cell(row.steps)
+        by_name[row.name][row.part] = f"{_cell(row.steps)}{_star(row)}"
         steps[row.part] += row.count if row.name in moves else 0
     if shares:
         show_table(
@@ -81,25 +125,35 @@ def _show_around_calls(shares: "list[Share]", moves: tuple[str, ...], of: str) -
         )
 
 
+def _share_cells(share: "Share") -> dict[str, object]:
+    if share.part != "thinking":
+        return {share.part: f"{share.steps.value:.1%}{_star(share)}"}
+    return {
+        "thinking steps": f"{_cell(share.steps, '.1%')}{_star(share)}",
+        "tokens": f"{_cell(share.tokens, '.1%')}{_star(share)}",
+        "mean place": share.place and f"{share.place.value:.0%}",
+    }
+
+
 def _show_group(statistics: "Statistics", group: str) -> None:
     from ssae.analysis.tallies import AROUND_CALLS
 
     of = one_line(f", {statistics.by} = {group}") if statistics.by else ""
     shares = [row for row in statistics.shares if row.group == group]
-    by_name: dict[str, dict[str, object]] = {row.name: {"move or mark": row.name} for row in shares}
-    for row in shares:
-        if row.part == "thinking":
-            cells = {"thinking steps": _cell(row.steps, ".1%"), "tokens": _cell(row.tokens, ".1%")}
-            by_name[row.name] |= cells | {"mean place": row.place and f"{row.place.value:.0%}"}
-        elif row.part not in AROUND_CALLS:
-            by_name[row.name][row.part] = f"{row.steps.value:.1%}"
-    show_table(list(by_name.values()), f"Shares of steps{of}")
+    for kind, names in (("move", statistics.moves), ("mark", statistics.marks)):
+        by_name: dict[str, dict[str, object]] = {}
+        for row in (row for row in shares if row.name in names and row.part not in AROUND_CALLS):
+            by_name.setdefault(row.name, {kind: row.name}).update(_share_cells(row))
+        show_table(list(by_name.values()), f"{kind.capitalize()}s, as shares of steps{of}")
     _show_around_calls([row for row in shares if row.part in AROUND_CALLS], statistics.moves, of)
 
+    common = {row.name for row in shares if row.part == "thinking" and row.count >= _LEAST_TIMED}
     timing: dict[str, dict[str, object]] = {}
-    for tenth in (row for row in statistics.timing if row.group == group):
-        timing.setdefault(tenth.name, {" ": tenth.name})[f"{10 * tenth.tenth}%-"] = f"{tenth.steps.value:.0%}"
-    show_table(list(timing.values()), f"Shares of steps in each tenth of the thinking{of}")
+    for tenth in statistics.timing:
+        if tenth.group == group and (tenth.name in statistics.moves or tenth.name in common):
+            cells = timing.setdefault(tenth.name, {" ": tenth.name})
+            cells[f"{10 * tenth.tenth}%-"] = f"{tenth.steps.value:.0%}"
+    show_table(list(timing.values()), f"Moves and common marks in each tenth of the thinking{of}")
 
     following: dict[str, dict[str, object]] = {}
     for pair in (row for row in statistics.transitions if row.group == group):
@@ -122,13 +176,16 @@ def _show_trends(statistics: "Statistics") -> None:
         of = f", {series}" if len(all_series) > 1 else ""
         points = [point for point in statistics.curves if point.series == series]
         trends = [trend for trend in statistics.trends if trend.series == series]
-        names = dict.fromkeys(point.name for point in points)
-        by_place: dict[float, dict[str, object]] = {
-            at: {str(along): f"{at:.15g}", **names} for at in sorted({point.at for point in points})
-        }
-        for point in points:
-            by_place[point.at][point.name] = format(point.estimate.value, spec(point.kind))
-        show_table(list(by_place.values()), one_line(f"Shares of thinking steps, and traces, by {along}{of}"))
+        for title, kinds in _CURVE_TABLES.items():
+            chosen = [point for point in points if point.kind in kinds]
+            cells = {
+                (point.at, point.name): format(point.estimate.value, spec(point.kind)) for point in chosen
+            }
+            places, names = sorted({at for at, _ in cells}), list(dict.fromkeys(name for _, name in cells))
+            for start in range(0, len(names), _CURVES_IN_A_TABLE):
+                some = names[start : start + _CURVES_IN_A_TABLE]
+                table = [{str(along): f"{at:.15g}"} | {n: cells.get((at, n)) for n in some} for at in places]
+                show_table(table, None if start else one_line(f"{title}, by {along}{of}"))
         rows = [
             {
                 " ": trend.name,
@@ -147,6 +204,8 @@ def main(command: StatsCommand, settings: Settings) -> None:
     if command.json:
         return show_json(asdict(statistics))
     show_text("Brackets hold 95% intervals, over questions. --json has one for every figure.")
+    show_notes(statistics.notes)
+    _show_corrected(statistics)
     if statistics.curves:
         _show_trends(statistics)
         if lacking := sum(

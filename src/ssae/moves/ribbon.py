@@ -94,7 +94,7 @@ class Ribbon:
         return Ribbon(
             moves=[-1 if move is None else places[move] for move in moves],
             marks=[[n for n, names in enumerate(marks) if mark.name in names] for mark in legend.marks],
-            answer=first_answer(trace, moves),
+            answer=first_answer(trace, moves, marks),
             thinking=None if thinking == len(trace.steps) or trace.is_run else thinking,
             loop=(loop.start, loop.stop) if loop else None,
             calls=[n for n, step in enumerate(trace.steps) if step.kind == "call"],

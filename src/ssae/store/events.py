@@ -5,6 +5,7 @@ Every analysis reads steps through `Events.batches`, and learns what they have f
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from ssae.console import progress
+from ssae.store.audits import fingerprint
+from ssae.store.marked import marks_of
 from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
 
@@ -38,6 +41,8 @@ class StepBatch(NamedTuple):
     """Where no step of a turn is marked as thinking, all of them are. Most traces are one turn."""
     counted: np.ndarray
     """A step counts if it has text and, where moves are read, a move. With `thinking_only` it must think."""
+    unfamiliar: np.ndarray
+    """The steps that would count if the head had not found them too strange to give them a move."""
 
     @staticmethod
     def of(rows: pa.Table, thinking_only: bool) -> "StepBatch":
@@ -48,13 +53,24 @@ class StepBatch(NamedTuple):
         )
         thinking = marked | ~np.isin(turn, turn[marked])
         counted = pc.binary_length(pc.utf8_trim_whitespace(rows["text"])).to_numpy() > 0
+        counted &= thinking | (not thinking_only)
+        unfamiliar = np.zeros_like(counted)
         if "move" in rows.column_names:
+            unfamiliar = counted & rows["unfamiliar"].fill_null(False).to_numpy()
             counted &= rows["move"].is_valid().to_numpy()
-        return StepBatch(rows, trace, thinking, counted & thinking if thinking_only else counted)
+        return StepBatch(rows, trace, thinking, counted, unfamiliar)
 
     @property
     def traces(self) -> int:
         return int(self.trace[-1]) + 1
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        """[traces]: the names that audits know them by. They need the column `question`."""
+        starts, texts = self.trace.searchsorted(range(self.traces + 1)), self.rows["text"].to_pylist()
+        questions = self.rows["question"].take(starts[:-1]).to_pylist()
+        steps = (texts[start:end] for start, end in pairwise(starts))
+        return np.fromiter(map(fingerprint, questions, steps), np.int64)
 
     def sum_by_trace(self, values: np.ndarray | sparse.csr_array) -> sparse.csr_array:
         """From counts, [rows, n], to [traces, n], over the steps that count."""
@@ -86,6 +102,10 @@ class Events:
         return Events(store, *store.names, features) if with_moves else Events(store, features=features)
 
     @property
+    def is_audited(self) -> bool:
+        return any(mark.draws for mark in marks_of(self.store).values())
+
+    @property
     def kinds(self) -> list[Kind]:
         group_of = {number: name for name, ends in self.store.info.groups.items() for number in range(*ends)}
         return [
@@ -102,7 +122,9 @@ class Events:
         if self.features:
             needed += ["features", "values", "norm"]
         if self.moves:
-            needed += ["move", "marks", "move_probabilities", "mark_probabilities"]
+            needed += ["move", "marks", "move_probabilities", "mark_probabilities", "unfamiliar"]
+        if self.is_audited:
+            needed.append("question")
         waiting, size, left = list[pa.Table](), 0, int(traces.lengths.sum())
         with progress(title, left) as advance:
             for table in self.store.tables(list(dict.fromkeys(needed)), traces.numbers):

@@ -17,6 +17,7 @@ from ssae.traces.answers.mentions import as_number, calculates, may_mention, men
 from ssae.traces.steps import cues
 
 Moves = Sequence[str | None]
+StepMarks = Sequence[Sequence[str]]
 
 _STEPS_AHEAD = 12
 """A result that is only a stage on the way is put to use within this many steps."""
@@ -50,8 +51,8 @@ _SMALL_WORDS = frozenset({"the", "you", "your", "should", "and", "are", "was", "
 class _Thinking:
     """The steps that are searched. Each is parsed once, and only if it is needed."""
 
-    def __init__(self, question: str, written: Sequence[str], moves: Moves) -> None:
-        self.question, self.written, self.moves = plain(question), written, moves
+    def __init__(self, question: str, written: Sequence[str], moves: Moves, marks: StepMarks) -> None:
+        self.question, self.written, self.moves, self.marks = plain(question), written, moves, marks
         self._texts: dict[int, str] = {}
         self._known, self._steps_read = set(values(self.question)), 0
 
@@ -93,7 +94,8 @@ def _work_goes_on(thinking: _Thinking, place: int, answer: float) -> bool:
     """Whether, before the model looks back, it calculates with the value or reaches a new result."""
     for later in range(place + 1, min(place + 1 + _STEPS_AHEAD, len(thinking))):
         text = thinking.text(later)
-        if thinking.moves[later] in ("verify", "answer") or _LOOKS_BACK.search(text):
+        is_check = thinking.moves[later] == "verify" or "checking" in thinking.marks[later]
+        if is_check or thinking.moves[later] == "answer" or _LOOKS_BACK.search(text):
             return False
         for mention in mentions(text):
             if _rounds_to(mention.value, answer):
@@ -279,12 +281,13 @@ def first_answer_in(
     steps: Sequence[str],
     thinking: Sequence[bool],
     moves: Moves | None = None,
+    marks: StepMarks | None = None,
 ) -> int | None:
     """As `first_answer`, from the parts of a trace that was not cut off."""
     searched = steps
     if any(thinking):
         searched = [text if thinks else "" for text, thinks in zip(steps, thinking, strict=True)]
-    search = _Thinking(question, searched, [None] * len(steps) if moves is None else moves)
+    search = _Thinking(question, searched, moves or [None] * len(steps), marks or [()] * len(steps))
     if is_declined(answer, steps):
         return next((place for place, text in enumerate(search.texts) if _GIVES_UP.search(text)), None)
     if answer is None:
@@ -294,7 +297,7 @@ def first_answer_in(
     return None if place is None or _CLOSES.search(steps[place]) else place
 
 
-def first_answer(trace: Trace, moves: Moves | None = None) -> int | None:
+def first_answer(trace: Trace, moves: Moves | None = None, marks: StepMarks | None = None) -> int | None:
     """The first step of the thinking in which the model arrives at the answer that it finally gives.
 
     That the question cannot be answered is an answer too. Where no step is marked as thinking, all are
@@ -303,6 +306,7 @@ def first_answer(trace: Trace, moves: Moves | None = None) -> int | None:
     Args:
         trace: The trace.
         moves: Each step's move, if they are known.
+        marks: Each step's marks, of which `checking` tells where the model looks back.
 
     Returns:
         The step's number. None if the trace was cut off, has no answer or reaches it only in the write-up,
@@ -311,4 +315,4 @@ def first_answer(trace: Trace, moves: Moves | None = None) -> int | None:
     if trace.cut_off:
         return None
     texts, thinking = [step.text for step in trace.steps], [step.thinking for step in trace.steps]
-    return first_answer_in(trace.question, trace.answer, texts, thinking, moves)
+    return first_answer_in(trace.question, trace.answer, texts, thinking, moves, marks)

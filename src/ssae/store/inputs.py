@@ -87,7 +87,7 @@ class Inputs:
         if self._found_head is None or self._found_head[1].identity == store.info.head:
             return store
         log.info("The model's head did not write %s, so its moves are named again.", store.folder)
-        if self._found_head[1].reads != "code":
+        if self._found_head[1].reads != "code" or "token_ids" not in store.columns:  # Version 1 has none.
             return None
         from ssae.sae.move_head import MoveHead
         from ssae.store.renaming import write_renamed
