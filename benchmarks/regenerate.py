@@ -3,7 +3,8 @@
 python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--released SRC] [--only JOB ...]
 
 It takes many hours on 2 cores. --quick runs the same jobs within an hour, on a few rows of each file and a
-tiny random backbone, so its figures mean nothing.
+tiny random backbone, so its figures mean nothing. The jobs that compare with the first release, commit
+dad9b7b, run only with --released. Most jobs need the model that `gsm8k` or `think_small` makes.
 """
 
 import argparse
@@ -19,7 +20,6 @@ from scale import TINY_BACKBONE
 HERE = Path(__file__).parent
 QUICK_ROWS = {"gsm8k/train.jsonl": 80, "long/r1_traces.jsonl": 5, "errors/processbench_olympiadbench.json": 8}
 FIGURES = {
-    "taxonomy.svg": "features/taxonomy.svg",
     "probes.svg": "probing/maths-recall/probes.svg",
     "voting.svg": "voting/gsm8k-8/accuracy.svg",
     "explorer.png": "screenshot/explorer.png",
@@ -34,7 +34,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
     no_search = ["--explain-minutes=0"] * bool(tiny)
     paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
     labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
-    default, bag = out / "default/run", out / "bag"
+    bag = out / "bag"
     thinker = out / "think_small/think-small"
     against_released = {
         "reading_against": ["reading_against.py", data, released],
@@ -46,20 +46,16 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "reading_speed": ["reading_speed.py", data],
         "reading_cut_off": ["reading_cut_off.py", data],
         "calculations": ["slips.py", data, "calculations", *["--released", released] * bool(released)],
+        "repeated_calculation": ["slips.py", data, "loop"],
         "first_answer": ["first_answer.py", data],
         "preset_costs": ["preset_costs.py", data],
         "gsm8k": ["gsm8k.py", data, out / "gsm8k", *small, *no_search],
-        "default": ["gsm8k.py", data, default.parent, *small, *no_search],
-        "default_explain": ["ssae", "explain", train, "-m", default, "--test", test,
-                            *(brief or ["--minutes=5"])],
-        "default_length": ["ssae", "probe", train, "-m", default, "--test", test, "-o", out / "length",
-                           "--max-steps=12000", "--targets", "length", "--inputs", "naive", "words", "code"],
-        "bag": ["ssae", "train", train, "-o", bag, "--bag-of-tokens", *small],
+        "bag": ["ssae", "train", train, "-o", bag, "--architecture=bag", *small],
         "bag_figures": ["ssae", "evaluate", test, "-m", bag],
-        "explain": ["ssae", "explain", train, "-m", model, "--test", test, *brief],
+        "explain": ["ssae", "explain", train, "-m", model, "--test", test, *(brief or ["--minutes=5"])],
         "labels": ["ssae", "explain", train, "-m", model, "--test", test, "-o", out / "labelled", *brief,
                    "--llm", labeller, f"--llm-features={1 if tiny else 12}"],
-        "content": ["content.py", data, 4 if tiny else 120, default, bag],
+        "content": ["content.py", data, 4 if tiny else 120, model, bag],
         "think_small": ["think_small.py", data, thinker.parent],
         "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
         "layouts": ["layouts.py", data, out / "layouts"],
@@ -86,6 +82,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
                             "--thinking", data],
         "thinking_run": ["ssae", "run", "thinking", "-m", "think-small", "-o", out / "thinking"],
         "screenshot": ["screenshot.py", out / "thinking/report.html", out / FIGURES["explorer.png"]],
+        "annotate_speed": ["annotate_speed.py", data, *([2] if tiny else [])],
+        "generation": ["generation.py", *([f"--llm={tiny}", "--replies=4", "--median=8"] if tiny else [])],
         "encode_speed": ["encode_speed.py", data, model, 220],
         "encode_memory": ["encode_memory.py", 10 if tiny else 2000],
         "stats_speed": ["stats_speed.py", f"--steps={10_000 if tiny else 1_000_000}"],
@@ -94,8 +92,6 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "paper_speed": ["paper_speed.py", data],
         "paper_training": ["ssae", "train", train, "-o", out / "paper", *paper],
         "paper_figures": ["ssae", "evaluate", test, "-m", out / "paper", "--limit=250"],
-        "frozen_training": ["ssae", "train", train, "-o", out / "frozen", *small],
-        "frozen_figures": ["ssae", "evaluate", test, "-m", out / "frozen", "--limit=250"],
     } | (against_released if released else {})  # fmt: skip
 
 
@@ -133,7 +129,7 @@ def main() -> None:
     if lacking := set(given.only or ()) - set(jobs(HERE, HERE, None, given.released)):
         parser.error(f"{min(lacking)} compares with the first release. Give its source with --released.")
     if not (given.data / "gsm8k/train.jsonl").is_file():
-        parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/regenerating.md lists what it must hold.")
+        parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/measurements.md lists what it must hold.")
     out = given.out.resolve() / "quick" if given.quick else given.out.resolve()
     data, tiny = shrink(given.data, out) if given.quick else (given.data, None)
     # Later jobs read the states that the first one cached.

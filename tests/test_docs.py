@@ -1,4 +1,4 @@
-"""In the README and the docs, commands parse, links resolve, and Python examples run on tiny models."""
+"""In the docs, commands parse, flags exist, links resolve, and Python examples run on tiny models."""
 
 import re
 import shlex
@@ -9,7 +9,9 @@ import pytest
 
 import ssae
 import tiny
+from guards.commands import flags
 from ssae import bundled
+from ssae.cli.main import COMMANDS
 from ssae.cli.parsing import load, parse
 from ssae.training import train as job
 
@@ -70,19 +72,29 @@ def test_commands_parse():
             pytest.fail(f"This does not parse: ssae {name} {shlex.join(args)}")
 
 
+OF_OTHER_PROGRAMS = {"--control-vector", "--save-details", "--log_samples"}
+
+
+def test_flags_that_the_guides_name_exist():
+    guides = [page for page in PAGES if page.name != "measurements.md"]  # That one names benchmarks' flags.
+    named = {flag for page in guides for flag in re.findall(r"(?<![\w#-])--[a-z][\w-]*", prose_of(page))}
+    assert len(named) > 50
+    known = {"--help-all"}.union(*map(flags, COMMANDS))
+    assert not named - known - OF_OTHER_PROGRAMS
+
+
 def anchors_of(page):
     """As GitHub makes them from the headings."""
     headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_resolve(page):
     broken = []
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
-        has_anchor_to_check = anchor and target.name not in ("README.md", "measurements.md")
-        if not target.exists() or (has_anchor_to_check and anchor not in anchors_of(target)):
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(link)
     assert not broken

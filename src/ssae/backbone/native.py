@@ -9,6 +9,10 @@ separators. All of it is tokenised as one text, and steps are spans over those t
   any of the separator closes the step. A step without one, within a line, is closed by its last token.
 - Where the text ends with a step, the separator before that step is repeated after it.
 - What a tool or the user said before a step is a paragraph in front of it, and belongs to no step.
+- The thinking is opened once, by the template or else by the solution, and in the backbone's own tags.
+
+A later step never changes the tokens of an earlier one. It can change those of the separator, where a
+tokenizer cuts white space by what follows: SmolLM2's puts the next line's indentation into the closing token.
 """
 
 import re

@@ -1,4 +1,17 @@
-"""The small encoder and decoder of the `frozen` architecture."""
+"""The small encoder and decoder of the `frozen` architecture.
+
+The encoder reads each token of a step: its embedding, its state in the backbone, and its position from the
+step's start and end. Bidirectional blocks mix them, and a feature's activation is its largest over the step.
+Taking the maximum last keeps features sparse, and names the token that set each off.
+
+The decoder reads the previous token's embedding and the backbone's final state, in causal blocks. The code
+enters every position and every feed-forward layer, and content features also have a gated path straight to
+the output. That output corrects the final state, which then passes the backbone's own head.
+
+Each feature of a word starts as one frequent token: set off by it, and asking the decoder for it. From a
+random start, most of a short run goes on encoder and decoder agreeing what the features mean. The price is a
+loss that starts well above the backbone's.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

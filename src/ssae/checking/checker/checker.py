@@ -1,4 +1,11 @@
-"""The saved probe of correctness: linear in a step's code and signals, so that its reasons can be read."""
+"""The saved probe of correctness: linear in a step's code and signals, so that its reasons can be read.
+
+A checker has four parts: that probe of steps, a probe of whole solutions with thresholds for its verdicts,
+what its training traces look like, and whether it helps a vote. A question that it learned from is scored by
+the weights and thresholds of the other folds.
+
+The ranking of steps carries over to other styles of solution better than the thresholds do.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,13 @@
-"""Fitting one side of one move, from the model's own solutions to the strength that works."""
+"""Fitting one side of one move, from the model's own solutions to the strength that works.
+
+1. The model solves some questions to fit on, and others for validation.
+2. A vector is trained on the likelihood of edits to those solutions, with a KL term that keeps the model as
+   it was elsewhere. For more of a move an edit opens it, and for less an edit skips one of its steps.
+3. Training starts at several layers, and goes on at the one with the lowest loss on the validation solutions.
+   Both sides of a move share the layer.
+4. The model solves the validation questions under a few strengths, and `trials` says whether one works.
+5. If none does, the difference of means is tried in the same way. If that fails too, the best is kept.
+"""
 
 import random
 import statistics
