@@ -72,7 +72,7 @@ def test_commands_parse():
             pytest.fail(f"This does not parse: ssae {name} {shlex.join(args)}")
 
 
-OF_OTHER_PROGRAMS = {"--control-vector", "--save-details", "--log_samples"}
+OF_OTHER_PROGRAMS = {"--control-vector", "--count", "--save-details", "--log_samples"}
 
 
 def test_flags_that_the_guides_name_exist():

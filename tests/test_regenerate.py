@@ -12,7 +12,8 @@ SOURCES = {path.name: path.read_text(encoding="utf-8") for path in BENCHMARKS.gl
 def test_every_script_that_says_how_it_is_run_is_a_job_and_every_job_exists():
     scripts = {name for name, source in SOURCES.items() if f"python benchmarks/{name}" in source}
     jobs = set(re.findall(r'\["(\w+\.py)"', SOURCES["regenerate.py"]))
-    assert jobs == scripts - {"regenerate.py"}
+    needs_a_reader = {"concept_names.py"}  # A language model answers its sheets between the stages.
+    assert jobs == scripts - needs_a_reader - {"regenerate.py"}
 
 
 def test_a_comparison_with_the_first_release_asks_for_its_source(monkeypatch, capsys):
