@@ -3,9 +3,14 @@
 from pathlib import Path
 
 from declarations import declarations
+from reference_pages import api_page, commands_page
 
 ROOT = Path(__file__).resolve().parents[1]
-GENERATED = {"src/ssae/keywords.py": declarations}
+GENERATED = {
+    "src/ssae/keywords.py": declarations,
+    "docs/reference/api.md": api_page,
+    "docs/reference/commands.md": commands_page,
+}
 
 if __name__ == "__main__":
     for name, text in GENERATED.items():

@@ -21,7 +21,7 @@ from .analysis.find import Found as Found, find as find
 from .analysis.stats import stats as stats
 from .analysis.stats_tables import Statistics as Statistics
 from .analysis.table import table as table
-from .pipeline import run as run
+from .pipeline import RunSummary as RunSummary, run as run
 from .checking.check import Checked as Checked, check as check, first_errors as first_errors
 from .checking.probe import probe as probe
 from .checking.probes.probing import Probing as Probing
@@ -29,7 +29,6 @@ from .steering.directions.fit_directions import directions as directions
 from .features.editing.editor import StepEditor as StepEditor
 from .features.editing.steer import Steered as Steered, steer as steer
 from .llm.sample import sample as sample
-from .store.corpus import Data as Data
 from .store.encode import encode as encode
 from .store.tables import CodeStore as CodeStore
 from .steering.sweeps.sweep import sweep as sweep

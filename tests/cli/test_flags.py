@@ -5,9 +5,9 @@ import pytest
 
 import ssae
 from guards.commands import printed
-from ssae.cli.help import flags
 from ssae.cli.main import COMMANDS
 from ssae.cli.parsing import load, parse
+from ssae.signatures import settings_of as flags
 
 
 def kind_of(command):
