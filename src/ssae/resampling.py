@@ -276,6 +276,15 @@ def q_values(p_values: np.ndarray) -> np.ndarray:
     return stats.false_discovery_control(p_values)
 
 
+def family_q_values(p_values: np.ndarray, families: np.ndarray) -> np.ndarray:
+    """A discovery must be one among all tests, and also in its family, since each family is read alone."""
+    q = q_values(p_values)
+    for family in np.unique(families):
+        members = families == family
+        q[members] = np.maximum(q[members], q_values(p_values[members]))
+    return q
+
+
 # The rates of many kinds of event in two sets.
 
 

@@ -130,15 +130,6 @@ def _within(counts: Counts, strata: np.ndarray, found: Sequence[Difference]) -> 
     ]
 
 
-def _q_values(p: np.ndarray, families: np.ndarray) -> np.ndarray:
-    """A discovery must be one among all tests, and also in its family, since each family is read alone."""
-    q = resampling.q_values(p)
-    for family in np.unique(families):
-        members = families == family
-        q[members] = np.maximum(q[members], resampling.q_values(p[members]))
-    return q
-
-
 def differences(counts: Counts, fdr: float, families: np.ndarray | None = None) -> list[Difference]:
     """Test each column of `counts.events`, whose number becomes `feature`. None has a label.
 
@@ -151,7 +142,7 @@ def differences(counts: Counts, fdr: float, families: np.ndarray | None = None) 
     questions = counts.questions
     gaps = resampling.rate_differences(questions, counts.events, counts.steps, counts.in_a, ~counts.in_a)
     gaps = counts.widened(gaps, range(len(families)))
-    q_values = _q_values(gaps.p[tested], families[tested])
+    q_values = resampling.family_q_values(gaps.p[tested], families[tested])
     effects = 2 * (np.arcsin(np.sqrt(gaps.first)) - np.arcsin(np.sqrt(gaps.second)))
 
     def difference(column: int, q: float) -> Difference:

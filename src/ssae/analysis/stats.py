@@ -116,9 +116,9 @@ class _Group:
         audit = self.audits.get(name)
         return audit is not None and audit.suffices(self.table, self._total((part, "steps")).sum(), part)
 
-    def shares(self) -> Iterator[Share]:
+    def shares(self, parts: Sequence[str]) -> Iterator[Share]:
         places = self._sums("places")
-        for part in (part for part in PARTS if self._total((part, "steps")).any()):
+        for part in (part for part in parts if self._total((part, "steps")).any()):
             for name, steps, of_places in zip(self.names, self._sums((part, "steps")), places, strict=True):
                 is_corrected = self._is_corrected(name, part)
                 yield Share(
@@ -216,7 +216,9 @@ def _fields_of(by: str | Sequence[str] | None) -> list[str]:
     return fields
 
 
-def statistics_of(table: TraceTable, by: str | Sequence[str] | None = None) -> Statistics:
+def statistics_of(
+    table: TraceTable, by: str | Sequence[str] | None = None, parts: Sequence[str] = PARTS
+) -> Statistics:
     """The tables for what `tally` gave: for all traces, or for each value of one or two fields."""
     values = {field: values_of(selected_fields(table.traces, field), field) for field in _fields_of(by)}
     _require_few_groups(values)
@@ -232,7 +234,7 @@ def statistics_of(table: TraceTable, by: str | Sequence[str] | None = None) -> S
         moves=table.events.moves,
         marks=table.events.marks,
         traces=tuple(group.counts() for group in groups),
-        shares=tuple(row for group in groups for row in group.shares()),
+        shares=tuple(row for group in groups for row in group.shares(parts)),
         timing=tuple(row for group in groups for row in group.timing()),
         transitions=tuple(row for group in groups for row in group.transitions()),
         runs=tuple(row for group in groups for row in group.runs()),

@@ -17,6 +17,8 @@ from ssae.store.selection import Selection
 TENTHS = 10
 AROUND_CALLS = ("before a call", "after a result", "after the user")
 PARTS = ("thinking", "write-up", "before the answer", "after the answer", "cut off", "looping", *AROUND_CALLS)
+ALL_STEPS = "all steps"
+"""One more part, which is tallied for those who ask. It holds the steps that `compare` counts."""
 COLUMNS = ("step", "kind", "context", "token_ids", NESTED)
 """What the course needs of the table of steps."""
 
@@ -90,6 +92,7 @@ class _Course:
         answered = self.thinking & (first >= 0)
         after = batch.rows["step"].to_numpy()[kept] > first
         self.parts = {
+            ALL_STEPS: np.ones_like(finished),
             "thinking": finished & self.thinking,
             "write-up": finished & ~self.thinking,
             "before the answer": answered & ~after,
