@@ -60,6 +60,8 @@ class Backbone(Pretrained):
         if eight_bits:
             require_eight_bits(self.config, self.device)
             self._in_eight_bits, self.precision = {}, "int8"
+        self.on_batch: Callable[[int], None] | None = None
+        """`read` tells it the tokens of each batch that it begins. It may raise, to break the reading off."""
         self.batch_tokens = self._fitting_batch_tokens()
         self.chunk_tokens = min(_BATCHES_PER_CHUNK * self.batch_tokens, _MOST_CHUNK_TOKENS)
 
@@ -107,6 +109,8 @@ class Backbone(Pretrained):
         """The states of all rows of `windows`, in order and on the CPU."""
 
         def read(chosen: list[int]) -> list[States]:
+            if self.on_batch:
+                self.on_batch(sum(len(windows[index].ids) for index in chosen))
             batch = Batch([windows[index] for index in chosen], self.device)
             return self.read_batch(batch, layer, newline, wanted).split(batch.windows)
 
