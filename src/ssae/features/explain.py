@@ -11,7 +11,7 @@ import numpy as np
 from ssae import keywords
 from ssae._version import __version__
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.features import tags, taxonomy
 from ssae.features.behaviour_names import move_behaviours, with_final_labels
 from ssae.features.carrying import carried
@@ -65,9 +65,15 @@ def explain(
     llm = optional_llm(labelling, use.runtime)
     usual = ExplainConfig()
     if llm is None and (config.llm_features, config.label_tests) != (usual.llm_features, usual.label_tests):
-        raise SSAEError("--llm-features and --label-tests need --llm, the model that writes the labels.")
+        raise SSAEError(
+            f"{flag('llm_features')} and {flag('label_tests')} need {flag('llm')}, the model that writes "
+            "the labels."
+        )
     if test is not None and config.held_out_share != usual.held_out_share:
-        raise SSAEError("--held-out-share does not apply with --test, which gives the held-out questions.")
+        raise SSAEError(
+            f"{flag('held_out_share')} does not apply with {flag('test')}, which gives the held-out "
+            "questions."
+        )
     inputs = Inputs.open(data, model, use)
     explanation = explain_into(
         inputs.output_folder(out, FOLDER), inputs, config, None if test is None else inputs.also(test), llm
@@ -90,7 +96,9 @@ def explain_into(
         _begin(inputs, folder)
         fitted, held_out = map(Steps, _split(inputs, test, folder, config))
         if config.tags and not len(held_out):
-            raise SSAEError("--tags needs held-out questions. Give more questions, or --test.")
+            raise SSAEError(
+                f"{flag('tags')} needs held-out questions. Give more questions, or {flag('test')}."
+            )
         features = _features(inputs)
         searched = [feature.number for feature in features if not feature.is_of_whole_steps]
         miner = Miner(inputs, fitted, searched, config.threshold, _journal(folder, fitted.selection))
@@ -173,7 +181,11 @@ def _begin(inputs: Inputs, folder: Path) -> None:
     now = {"model": inputs.identity, "data": inputs.digest}
     if (folder / RECORD).exists():
         require_same(
-            folder, "another explanation", EXPLAINING_FORMAT.read(folder / _INPUTS), now, "Give a new -o."
+            folder,
+            "another explanation",
+            EXPLAINING_FORMAT.read(folder / _INPUTS),
+            now,
+            f"Give a new {flag('out')}.",
         )
     folder.mkdir(parents=True, exist_ok=True)
     EXPLAINING_FORMAT.write(folder / _INPUTS, now)
@@ -196,7 +208,7 @@ def _sampled(inputs: Inputs, folder: Path, most_steps: int) -> Selection:
     whole = Selection.of(_store_for(inputs, folder))
     sample = whole.sample(most_steps)
     if (kept := len(set(sample.hashes))) < (questions := len(set(whole.hashes))):
-        log.info("Using %d of the %d questions; see --max-steps.", kept, questions)
+        log.info(f"Using %d of the %d questions; see {flag('max_steps')}.", kept, questions)
     return sample
 
 
@@ -209,10 +221,12 @@ def _split(
         held_out = _sampled(test, folder, config.max_steps)
         shared = np.isin(data.hashes, held_out.hashes)
         if shared.all():
-            raise SSAEError("Every question of the data is also in --test. Give other questions to test on.")
+            raise SSAEError(
+                f"Every question of the data is also in {flag('test')}. Give other questions to test on."
+            )
         if shared.any():
             log.warning(
-                "Questions left out of the data, since --test has them too: %d.",
+                f"Questions left out of the data, since {flag('test')} has them too: %d.",
                 len(set(data.hashes[shared])),
             )
         return data.where(~shared), held_out
