@@ -1,3 +1,5 @@
+import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -45,3 +47,29 @@ def test_a_note_names_the_keyword(caplog):
 def test_a_flag_in_the_users_own_text_stays_as_it_is():
     with pytest.raises(ssae.SSAEError, match=r"no field '--limit'.*--id-field.*with question_field="):
         ssae.read_traces([{"--id-field": "Why?", "response": "So."}], question_field="--limit")
+
+
+def literal_flags(path):
+    """The flags in a module's strings, but for docstrings and whole commands between backticks."""
+    source = path.read_text("utf-8")
+    if not re.search(r"[ (\"]--?[a-z]", source):
+        return []
+    tree = ast.parse(source)
+    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    inner = {part for node in ast.walk(tree) if isinstance(node, ast.JoinedStr) for part in node.values}
+    texts = [
+        "".join(
+            part.value if isinstance(part, ast.Constant) else "X" for part in getattr(node, "values", [node])
+        )
+        for node in ast.walk(tree)
+        if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+        if node not in docstrings and node not in inner
+    ]
+    prose = " ".join(re.sub(r"`.*?`|(?:pip|python) .*", "", text) for text in texts)
+    return re.findall(r"(?<![^ (])(?:--[a-z][\w-]*|-[om]\b)", prose)
+
+
+def test_no_message_outside_the_command_line_spells_a_flag_itself():
+    others = [path for path in SOURCE.rglob("*.py") if path.parent.name != "cli"]
+    found = {path.name: literal_flags(path) for path in others if path.stem not in ("errors", "planted")}
+    assert {name: flags for name, flags in found.items() if flags} == {}

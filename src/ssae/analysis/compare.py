@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 from scipy import sparse
 
-from ssae import bundled, keywords
+from ssae import bundled, keywords, notebook
 from ssae._version import __version__
 from ssae.analysis.corrections import AuditResult, PairedAudits, unfamiliar_notes
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
@@ -60,7 +60,9 @@ class TraceSet:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(notebook.Tabular):
+    """What differs between the two sets of traces `a` and `b`."""
+
     a: TraceSet
     b: TraceSet
     fdr: float
@@ -87,6 +89,9 @@ class Comparison:
         import pandas as pd
 
         return pd.json_normalize([asdict(row) for row in self.moves + self.differences])
+
+    def _title(self) -> str:
+        return f"{self.a.name} against {self.b.name}: {self.discoveries:,} features differ"
 
 
 class _Side(NamedTuple):

@@ -13,7 +13,7 @@ from ssae._version import __version__
 from ssae.analysis.corrections import Audits, Parts, audit_notes, unfamiliar_notes
 from ssae.analysis.stats_tables import (
     AnswerTiming,
-    Run,
+    MoveRun,
     Share,
     Statistics,
     Timing,
@@ -144,12 +144,12 @@ class _Group:
                 for following, count in zip(self.moves, row, strict=True):
                     yield Transition(self.name, move, following, int(count.sum()), _share(count, onward))
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[MoveRun]:
         runs = self._by_question @ self.table.sums["runs"]
         counts = runs.sum(0)
         for run in np.argsort(-counts, kind="stable")[: min(_RUNS, np.count_nonzero(counts))]:
             moves = tuple(self.moves[at] for at in np.unravel_index(run, (len(self.moves),) * 3))
-            yield Run(self.name, moves, int(counts[run]), _share(runs[:, [run]].sum(1), runs.sum(1)))
+            yield MoveRun(self.name, moves, int(counts[run]), _share(runs[:, [run]].sum(1), runs.sum(1)))
 
     def answers(self) -> Iterator[AnswerTiming]:
         part = "after the answer"

@@ -6,6 +6,7 @@ A trace is finished if it was not cut off and does not loop. Intervals take ques
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Literal
 
+from ssae import notebook
 from ssae.analysis.corrections import AuditResult
 from ssae.errors import SSAEError
 from ssae.resampling import Estimate
@@ -87,7 +88,7 @@ class Transition:
 
 
 @dataclass(frozen=True)
-class Run:
+class MoveRun:
     """Three moves in a row, where repeats of a move count as one, with their share of all such runs."""
 
     group: str
@@ -146,7 +147,7 @@ class Trend:
 
 
 @dataclass(frozen=True, repr=False)
-class Statistics:
+class Statistics(notebook.Tabular):
     """The tables of `ssae stats`."""
 
     by: str | None
@@ -157,7 +158,7 @@ class Statistics:
     shares: tuple[Share, ...]
     timing: tuple[Timing, ...]
     transitions: tuple[Transition, ...]
-    runs: tuple[Run, ...]
+    runs: tuple[MoveRun, ...]
     answers: tuple[AnswerTiming, ...]
     model: str
     ssae_version: str
@@ -180,3 +181,6 @@ class Statistics:
         if table not in TABLES:
             raise SSAEError(f"There is no table {table!r}. Choose from {', '.join(TABLES)}.")
         return pd.json_normalize([asdict(row) for row in getattr(self, table)])
+
+    def _title(self) -> str:
+        return f"Shares of moves and marks. to_pandas(table) gives any of {', '.join(TABLES)}"
