@@ -6,6 +6,7 @@ STORE is what `ssae annotate thinking/moves.jsonl -o STORE` wrote. Each of its t
 half of the questions, from 5 true steps and 100 more labels, with no help from the head. The other half is
 then audited again and again, with the file's labels as the truth. Before each audit its questions are drawn
 anew, with replacement, so an interval has to cover the choice of questions too. "fixed" draws none anew.
+The difference is that between maths and the other domains.
 
 The baselines use as many labels and no classifier: the audit's own labels with their weights, and a uniform
 sample with Wilson's interval, which takes its steps to be independent.
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.stats import binomtest
 
 import ssae
@@ -74,6 +76,25 @@ def rates(
     }
 
 
+def difference(
+    question: np.ndarray, in_a: np.ndarray, flagged: np.ndarray, truth: np.ndarray, inclusion: np.ndarray
+) -> Estimate:
+    """As `compare` gives it, between the steps that are `in_a` and the others."""
+    corrections, steps = [], []
+    for inside in (in_a, ~in_a):
+        row = np.unique(question[inside], return_inverse=True)[1]
+        sample = AuditSample(row, flagged[inside], truth[inside], inclusion[inside], np.ones(len(row)))
+        steps.append(np.bincount(row).astype(float))
+        counts = np.bincount(row, sample.flagged)
+        corrections.append(auditing.correction(counts, steps[-1], sample.where(sample.inclusion > 0)))
+    a, b = corrections
+    events = sparse.csc_array(np.concatenate([a.events, b.events])[:, None])
+    first = np.repeat([True, False], list(map(len, steps)))
+    gaps = resampling.rate_differences(np.arange(len(first)), events, np.concatenate(steps), first, ~first)
+    gaps = auditing.widened(gaps, *np.array([a.margins_against(b)]).T)
+    return Estimate((gaps.first - gaps.second)[0], gaps.low[0], gaps.high[0])
+
+
 def simulate(steps: pd.DataFrame, audits: int, labels: int) -> Iterator[tuple[str, str, bool, float]]:
     """For each audit, figure and method: whether its interval covers the truth, and its width."""
     random = np.random.default_rng(0)
@@ -85,7 +106,7 @@ def simulate(steps: pd.DataFrame, audits: int, labels: int) -> Iterator[tuple[st
         for value in steps[field].unique()
         if (inside := (steps[field] == value).to_numpy()).mean() >= LEAST_GROUP
     ]
-    hits = (truth & flagged).sum()
+    hits, is_maths = (truth & flagged).sum(), (steps.domain == "maths").to_numpy()
     for number in range(2 * audits):
         is_fixed = number >= audits
         drawn = by_question
@@ -96,6 +117,9 @@ def simulate(steps: pd.DataFrame, audits: int, labels: int) -> Iterator[tuple[st
         inclusion = np.bincount(chosen, inclusions, len(rows))
         uniform = rows[random.choice(len(rows), labels, replace=False)]
         found = []
+        if (in_maths := is_maths[rows]).any() and not in_maths.all():
+            gap = difference(question, in_maths, flagged[rows], truth[rows], inclusion)
+            found.append(("difference", "corrected", gap, truth[is_maths].mean() - truth[~is_maths].mean()))
         for figure, inside in groups:
             within, true = inside[rows], truth[inside].mean()
             if np.count_nonzero(inclusion[within]) < LEAST_AUDITED:

@@ -13,6 +13,7 @@ meet, at the mean weight of an audited step. That is too little if the misses li
 the classifier scores lowest, which are drawn least.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class Correction(NamedTuple):
     below: float
     """How far the rate may lie below the estimate, for the classifier's mistakes alone."""
     above: float
+
+    def margins_against(self, other: "Correction") -> tuple[float, float]:
+        """`below` and `above` for this set's rate less that of an `other`."""
+        return math.hypot(self.below, other.above), math.hypot(self.above, other.below)
 
 
 def _true_share(sample: AuditSample, unaudited: float) -> Estimate:

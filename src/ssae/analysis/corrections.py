@@ -3,7 +3,6 @@
 An audit corrects a set of traces only if it was drawn from all of them, and met enough of their steps.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -170,7 +169,7 @@ class PairedAudits:
             column, (a, b) = pair[0].column, map(LocatedAudit.correction, pair, self._tables)
             corrected = sparse.csc_array(np.concatenate([a.events, b.events])[:, None], dtype=events.dtype)
             events = sparse.hstack([events[:, :column], corrected, events[:, column + 1 :]], "csc")
-            margins[column] = math.hypot(a.below, b.above), math.hypot(a.above, b.below)
+            margins[column] = a.margins_against(b)
         return replace(counts, events=events, margins=margins)
 
     def noted(self, row: Difference) -> Difference:

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ssae.analysis.stats_tables import Statistics
 
-_RARE = 0.08
-"""A mark that takes no more of the steps in any group is rare."""
-_INCHES_PER_BAR = 0.19
+_RARE = 0.1
+"""A mark that takes no more of the steps in any group would vanish beside the moves."""
+_INCHES_PER_BAR = 0.17
 
 
 def _draw_shares(axes: Any, statistics: Statistics, group: str, colours: dict[str, Any]) -> None:
@@ -23,7 +23,7 @@ def _draw_shares(axes: Any, statistics: Statistics, group: str, colours: dict[st
     axes.barh(names, [row.steps.value for row in rows], color=[colours[row.name] for row in rows])
     axes.hlines(names, [row.steps.low for row in rows], [row.steps.high for row in rows], "black", lw=1)
     axes.set(xlabel=f"share of steps: {part}", ylim=(len(colours) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, None))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.spines[["top", "right"]].set_visible(False)
 
@@ -56,28 +56,24 @@ def _draw_transitions(axes: Any, statistics: Statistics, group: str) -> None:
     axes.set_xlabel("the next move, %")
 
 
-def _mark_panels(statistics: Statistics) -> list[list[str]]:
-    """The common marks and the rare ones, which would vanish on the same axis."""
-    common = {row.name for row in statistics.shares if row.part == "thinking" and row.steps.value > _RARE}
-    panels = ([mark for mark in statistics.marks if (mark in common) == wanted] for wanted in (True, False))
-    return list(filter(None, panels))
-
-
 def statistics_figure(statistics: Statistics) -> Figure:
-    """A row for each group: the shares of moves, their timing, their transitions, and the shares of marks."""
+    """A row for each group: the shares of moves and common marks, timing, transitions, and the rare marks."""
     palette = colormaps["tab10" if len(statistics.moves) <= 10 else "tab20"]
     colours = {move: palette(place % palette.N) for place, move in enumerate(statistics.moves)}
-    panels = _mark_panels(statistics)
-    height = max(3.2, 0.7 + _INCHES_PER_BAR * max(map(len, [statistics.moves, *panels])))
-    figure = Figure((10.5 + 3 * len(panels), height * len(statistics.traces) + 0.3), layout="constrained")
-    grid = figure.subplots(len(statistics.traces), 3 + len(panels), squeeze=False, sharex="col")
-    for (shares, timing, transitions, *of_marks), counts in zip(grid, statistics.traces, strict=True):
-        shares.set_title(counts.group, loc="left", fontweight="bold")
-        _draw_shares(shares, statistics, counts.group, colours)
-        _draw_timing(timing, statistics, counts.group, colours)
-        _draw_transitions(transitions, statistics, counts.group)
-        for axes, marks in zip(of_marks, panels, strict=True):
-            _draw_shares(axes, statistics, counts.group, dict.fromkeys(marks, "silver"))
+    frequent = {row.name for row in statistics.shares if row.part == "thinking" and row.steps.value > _RARE}
+    common = colours | {mark: "silver" for mark in statistics.marks if mark in frequent}
+    rare = {mark: "silver" for mark in statistics.marks if mark not in frequent}
+    columns, height = 4 if rare else 3, max(3.2, 1.1 + _INCHES_PER_BAR * max(len(common), len(rare)))
+    figure = Figure((3.8 * columns, height * len(statistics.traces) + 0.3), layout="constrained")
+    grid = figure.subplots(len(statistics.traces), columns, squeeze=False, sharex="col")
+    for row, counts in zip(grid, statistics.traces, strict=True):
+        row[0].set_title(counts.group, loc="left", fontweight="bold")
+        _draw_shares(row[0], statistics, counts.group, common)
+        _draw_timing(row[1], statistics, counts.group, colours)
+        _draw_transitions(row[2], statistics, counts.group)
+        if rare:
+            row[3].set_title("rare marks, on a finer scale", fontsize=9)
+            _draw_shares(row[3], statistics, counts.group, rare)
     for axes in grid.flat:
         axes.tick_params(labelbottom=True)
     rest = "Only audited shares are" if statistics.audits else "The shares are not"

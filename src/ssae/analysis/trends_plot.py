@@ -77,4 +77,5 @@ def trends_figure(statistics: Statistics) -> Figure:
     key.append(Line2D([], [], color="grey", label="changes"))
     key.append(Line2D([], [], color="grey", linestyle=":", label="not shown to change"))
     figure.legend(handles=key, loc="outside upper center", ncols=6, frameon=False)
+    figure.supxlabel("Shares of moves and marks are not corrected for the classifier's mistakes.", fontsize=9)
     return figure
