@@ -3,6 +3,7 @@
 import random
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import shorten
 from typing import Annotated
 
 import ssae
@@ -44,6 +45,27 @@ def _show_behaviours(explanation: "ssae.Explanation") -> None:
     show_table(rows, f"{title} ({following} of {len(rows)} follow topic or layout)")
 
 
+def _show_concepts(explanation: "ssae.Explanation") -> None:
+    """A random draw, since the best concepts would flatter the model."""
+    live, rows = explanation.concepts, []
+    drawn = random.Random(0).sample(live, min(_FEATURES_SHOWN, len(live)))
+    for feature in sorted(drawn, key=lambda feature: feature.number):
+        assert feature.concept is not None
+        typical = feature.examples[len(feature.examples) // 2] if feature.examples else None
+        rows.append(
+            {
+                "feature": feature.number,
+                "name": feature.label,
+                "strong from": feature.level,
+                "in steps": f"{feature.concept.strong_rate:.2%}",
+                "follows": ", ".join(feature.concept.follows),
+                "a typical step": typical and shorten(typical.before + typical.trigger + typical.after, 60),
+            }
+        )
+    named = sum(bool(feature.label) for feature in live)
+    show_table(rows, f"Concepts, drawn at random from {len(live)} ({named} have a name)")
+
+
 def _show_features(explanation: "ssae.Explanation") -> None:
     """A random draw, since the best features would flatter the model."""
     live = [feature for feature in explanation if not feature.dead and not feature.is_of_whole_steps]
@@ -66,6 +88,7 @@ def main(command: ExplainCommand, settings: Settings) -> None:
     if command.json:
         return show_json(asdict(explanation))
     _show_behaviours(explanation)
+    _show_concepts(explanation)
     _show_features(explanation)
     summary = explanation.summary
     groups = {"all": summary.scores, "lexical": summary.lexical_scores, "other": summary.other_scores}

@@ -43,7 +43,12 @@ def score(feature: Feature, held_out: Steps, threshold: float) -> Score | None:
 
 
 def mean_score(features: Sequence[Feature], held_out: Steps) -> MeanScore | None:
-    scored = [feature for feature in features if feature.score and feature.score.firings >= LEAST_FIRINGS]
+    """Features that the time budget left unsearched have no patterns to score."""
+    scored = [
+        feature
+        for feature in features
+        if feature.searched and feature.score and feature.score.firings >= LEAST_FIRINGS
+    ]
     if not scored:
         return None
     totals = held_out.totals

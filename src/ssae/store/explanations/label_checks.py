@@ -48,7 +48,7 @@ def _tested(
         step_share=step_share,
         usual_share=float(fits.mean()),
         steps=len(rows),
-        words=tuple(typical_words(steps, rows)),
+        words=() if feature.concept and step_share >= needed else tuple(typical_words(steps, rows)),
     )
 
 

@@ -117,6 +117,11 @@ class TokenIndex:
         """How many steps have each word."""
         return self.words[1].sum(0)
 
+    @cached_property
+    def is_word(self) -> np.ndarray:
+        """Which of `words` are more than white space."""
+        return np.array([bool(word) for word in self.words[0]], bool)
+
     def with_word(self, word: str | None) -> np.ndarray:
         """[steps]: whether each has `word`."""
         words, matrix = self.words

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -79,7 +80,7 @@ class LabelCheck:
     steps: int
     """How many of the checked steps it is active in."""
     words: tuple[str, ...]
-    """The words that go with its strong firings here."""
+    """The words that go with its strong firings here. A concept has them only if its label fails."""
 
 
 @dataclass(frozen=True)
@@ -261,7 +262,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class MeanScore:
-    """Means over the features of a group that are on in at least 10 held-out steps."""
+    """Means over the searched features of a group that are on in at least 10 held-out steps."""
 
     features: int
     activation_share: float
@@ -394,7 +395,14 @@ class Explanation(ModelRecord):
         """The live concept features."""
         return [feature for feature in self if feature.concept]
 
-    @property
+    @cached_property
+    def groups(self) -> dict[str, range]:
+        """The features of each group."""
+        firsts = {feature.group: feature.number for feature in reversed(self.features)}
+        lasts = {feature.group: feature.number for feature in self}
+        return {group: range(firsts[group], last + 1) for group, last in lasts.items()}
+
+    @cached_property
     def levels(self) -> np.ndarray:
         """[features]: each one's `level`."""
         return np.array([feature.level for feature in self], np.float32)

@@ -1,5 +1,6 @@
 """Some traces of a store, in memory and in the form that explaining needs."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from ssae.store.explanations.acts import MARK_NAMES
 from ssae.store.explanations.claims import Claims
 from ssae.store.explanations.patterns import TokenIndex
 from ssae.store.explanations.record import BEHAVIOUR, CONCEPT
+from ssae.store.schema import StoredTrace, codes_in
 from ssae.store.selection import Selection
 from ssae.traces import Step, Trace
 
@@ -34,10 +36,14 @@ class Steps:
         table = pa.concat_tables(
             part.filter(np.isin(part["trace"], selection.numbers)) for part in store.tables(_COLUMNS)
         )
-        self.features = store.info.features
-        self.behaviours = range(*store.info.groups.get(BEHAVIOUR, (0, 0)))
+        groups = {name: range(*ends) for name, ends in store.info.groups.items()}
+        self._read(table, store.info.features, groups)
+
+    def _read(self, table: pa.Table, features: int, groups: Mapping[str, range]) -> None:
+        self.features = features
+        self.behaviours = groups.get(BEHAVIOUR, range(0))
         """The numbers of the behaviour features."""
-        self.concepts = range(*store.info.groups.get(CONCEPT, (0, 0)))
+        self.concepts = groups.get(CONCEPT, range(0))
         self._moves = table.select(["move", "marks"]) if "move" in table.column_names else None
         self.traces = table["trace"].to_numpy()
         """The number of each row's trace."""
@@ -45,7 +51,7 @@ class Steps:
         """Each row's place in its trace."""
         self.index = TokenIndex(tokens for chunk in table["tokens"].chunks for tokens in chunk.to_pylist())
 
-        codes = store.codes_of(table)
+        codes = codes_in(table, features)
         activations = codes.data * np.repeat(table["norm"].to_numpy(), np.diff(codes.indptr))
         triggers = np.array(table["triggers"].combine_chunks().flatten())
         triggers = triggers if len(triggers) == codes.nnz else np.full(codes.nnz, -1)
@@ -132,3 +138,14 @@ class Steps:
     def rows(self) -> list[Step]:
         """Each row as a step, with its text and its columns in the data."""
         return [step for trace in self._by_number.values() for step in trace.steps]
+
+
+class StepsOfTraces(Steps):
+    """The steps of traces that are in memory. They have no `selection`, and so no `questions`."""
+
+    def __init__(self, traces: Sequence[StoredTrace], groups: Mapping[str, range]) -> None:
+        columns = [name for name in _COLUMNS if name in traces[0].rows.column_names]
+        table = pa.concat_tables(stored.rows.select(columns) for stored in traces)
+        self._read(table, traces[0].codes.shape[1], groups)
+        self.traces = np.arange(len(traces)).repeat([len(stored.rows) for stored in traces])
+        self._by_number = dict(enumerate(stored.trace for stored in traces))

@@ -19,7 +19,7 @@ def words_of(steps: Steps, on: np.ndarray) -> Words:
     """The words that go with the steps where `on` [steps] is true."""
     words, matrix = steps.index.words
     hits = np.bincount(matrix[np.flatnonzero(on)].indices, minlength=len(words))
-    counts, named = steps.index.word_counts, np.array([bool(word) for word in words])
+    counts, named = steps.index.word_counts, steps.index.is_word
     if not (hits * named).any():
         return Words(None, 0.0, [])
     f1 = 2 * hits * named / (counts + on.sum())
@@ -30,4 +30,4 @@ def words_of(steps: Steps, on: np.ndarray) -> Words:
 
 def typical_words(steps: Steps, rows: np.ndarray) -> list[str]:
     """The words that correlate most with being one of the steps in `rows`."""
-    return words_of(steps, np.isin(np.arange(len(steps)), rows)).typical
+    return words_of(steps, np.bincount(rows, minlength=len(steps)) > 0).typical
