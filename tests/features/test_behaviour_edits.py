@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -46,8 +48,24 @@ def test_a_step_takes_other_behaviours_and_keeps_its_content(model, explanation)
     assert by_move.steered == editor.decode(editor.with_move(move))
     assert by_text.steered == editor.decode(editor.with_behaviours_of(text))
     strongest = explanation[behaviours.start + int(direction(editor.code, behaviours).argmax())]
-    assert by_move.behaviours[0] == f"{strongest.number} {strongest.label}"
+    assert by_move.behaviours[0].split()[0] == str(strongest.number)
     assert editor.edit(off=strongest.label)[strongest.number] == 0
+
+
+@pytest.mark.parametrize(("claim", "name"), [("with numbers", " is named"), ("with “zebra”", "")])
+def test_a_name_that_the_step_contradicts_is_left_out(model, explanation, claim, name):
+    def claiming(feature):
+        return replace(feature, label="is named", behaviour=replace(feature.behaviour, claims=(claim,)))
+
+    features = tuple(claiming(feature) if feature.behaviour else feature for feature in explanation)
+    trace = ssae.make_trace(TRACE.question, ["She has 12 pens."])
+    (found,) = ssae.steer([trace], model, step=0, on=0, explanation=replace(explanation, features=features))
+    assert found.behaviours[0] == found.behaviours[0].split()[0] + name
+
+
+def test_a_value_on_the_scale_of_activations_gets_a_warning(model, caplog):
+    ssae.StepEditor(model, TRACE, 1).edit(set={0: 6})
+    assert "divide it by the step's norm" in caplog.text
 
 
 def test_edits_of_behaviours_that_cannot_be_made_name_the_cause(model, explanation):

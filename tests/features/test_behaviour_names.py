@@ -42,7 +42,7 @@ def thinking(kinds=KINDS, moves=True):
 @pytest.fixture(scope="module")
 def by_place():
     """A model of behaviours alone. Step n has behaviour n, and all after the fifth have behaviour 5."""
-    settings = {"backbone": tiny.backbone(), "behaviours_only": True, "behaviours": 8}
+    settings = {"backbone": tiny.backbone(), "architecture": "features", "behaviours": 8, "concepts": 0}
     model = ssae.SSAE.create(resolve(settings).model, "cpu")
 
     def activate(batch):

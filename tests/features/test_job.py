@@ -84,10 +84,10 @@ def test_any_model_is_explained_on_odd_steps(settings, tmp_path):
     odd = make_trace("Odd?", ["", "é → 猫 * _", "7"], id="odd")
     explanation = ssae.explain([*tiny.TRACES[:3], odd], tiny.model(**settings), tmp_path, examples=1)
     live = [feature for feature in explanation if not feature.dead]
-    assert all(feature.searched == (0 if feature.is_behaviour else 1) for feature in live)
+    assert all(feature.searched == (0 if feature.is_of_whole_steps else 1) for feature in live)
     assert any(feature.patterns and feature.examples[0].trigger for feature in live)
     assert all(feature.label for feature in live if feature.is_behaviour)
-    labels = [feature.label for feature in live if feature.label and not feature.is_behaviour]
+    labels = [feature.label for feature in live if feature.label and not feature.is_of_whole_steps]
     assert all(3 <= len(label.split()) <= 6 for label in labels)
 
 
@@ -98,6 +98,9 @@ class Oracle:
 
     def ask(self, prompts, **_):
         return list(map(self.reply, prompts))
+
+    def end_job(self):
+        pass
 
     def reply(self, prompt):
         if test := re.search(r'Description: "has token (\w+)"\nStep: (.*)', prompt):
@@ -152,7 +155,7 @@ def test_a_store_is_explained_as_its_files_are_and_needs_its_model_only_to_searc
     shutil.rmtree(model)
     assert ssae.explain(store.folder, out=tmp_path / "b", minutes=0) == from_traces
     kinds = {(feature.group, feature.is_behaviour) for feature in from_traces}
-    assert kinds == {("content", False), ("behaviour", True)}
+    assert kinds == {("content", False), ("behaviour", True), ("concept", False)}
     with pytest.raises(ssae.SSAEError, match="needs the model"):
         ssae.explain(store.folder, out=tmp_path / "b", minutes=1)
 

@@ -69,9 +69,13 @@ def test_a_rate_that_is_mostly_of_weak_firings_on_other_words_gets_no_label(lexi
     assert (row.label_check.activation_share, row.label) == (pytest.approx(21 / 23), None)
 
 
-@pytest.mark.parametrize(("f1", "label"), [(0.9, None), (0.2, "talk of fruit")])
-def test_a_models_label_is_checked_by_patterns_only_if_they_were_good(lexical, known, f1, label):
-    score = replace(known[1].score, f1=f1)
+@pytest.mark.parametrize(
+    ("f1", "recall", "label"), [(0.9, 0.9, None), (0.4, 0.6, None), (0.1, 0.05, "talk of fruit")]
+)
+def test_a_models_label_fails_where_patterns_match_far_fewer_steps_than_before(
+    lexical, known, f1, recall, label
+):
+    score = replace(known[1].score, f1=f1, recall=recall)
     written = replace(known[1], label="talk of fruit", label_source="model-labelled", score=score)
     known = replace(known, features=(known[0], written, *known.features[2:]))
     found = ssae.compare(NEW, lexical, by="side", explanation=known).differences

@@ -1,7 +1,7 @@
-"""`find`: steps by their move, marks or feature, or by their likeness to a given step."""
+"""`find`: steps by their move, marks or feature, or by their likeness to given steps."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ssae import bundled, keywords, notebook
+from ssae.analysis.likeness import Likeness
+from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
-from ssae.store.events import Events, probabilities
+from ssae.store.events import Events
+from ssae.store.explanations.checked_labels import CheckedLabels
 from ssae.store.filters import Where, conditions_of, selected
 from ssae.store.hosts import hosted_rows
 from ssae.store.inputs import Inputs
@@ -31,7 +34,21 @@ if TYPE_CHECKING:
 USUAL_TOP = 20
 
 Order = Literal["strongest", "random", "data"]
-Likeness = Callable[[pa.Table], np.ndarray]
+
+
+@dataclass(frozen=True)
+class SharedFeature:
+    """A feature that a step shares with the examples."""
+
+    feature: int
+    label: str | None
+    """None if it has none, if that fails on these traces, or if the feature is only weak in this step."""
+    activation: float
+    weight: float
+    """What it adds to the likeness."""
+
+    def __str__(self) -> str:
+        return f"{self.feature} {self.label}" if self.label else str(self.feature)
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,8 @@ class FoundStep:
     before: tuple[str, ...]
     after: tuple[str, ...]
     question: str
+    drivers: tuple[SharedFeature, ...] = ()
+    """With `like`: the features that add most to its likeness."""
     fields: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The trace's and the step's own fields."""
 
@@ -64,6 +83,12 @@ class Found(notebook.Tabular):
     matches: int
     """How many steps meet the conditions, of which `top` may have kept only some."""
     searched: int
+    feature: int | None = None
+    """The feature that was asked for."""
+    label: str | None = None
+    """Its label, unless that fails on these traces."""
+    level: float = 0.0
+    """The activation from which it matched. A concept matches only where it is strong."""
 
     def __repr__(self) -> str:
         return f"<Found {len(self):,} of {self.matches:,} matching steps>"
@@ -78,8 +103,12 @@ class Found(notebook.Tabular):
         return self.steps[index]
 
     def _repr_html_(self) -> str:
-        rows = [[s.id, str(s.step), s.move or "", f"{s.score:.2f}", s.text] for s in self.steps[:USUAL_TOP]]
-        return notebook.table(repr(self)[1:-1], ["trace", "step", "move", "score", "text"], rows)
+        shown, header = self.steps[:USUAL_TOP], ["trace", "step", "move", "score", "text"]
+        rows = [[step.id, str(step.step), step.move or "", f"{step.score:.2f}", step.text] for step in shown]
+        if any(step.drivers for step in shown):
+            header.append("shares")
+            rows = [[*row, "; ".join(map(str, step.drivers))] for row, step in zip(rows, shown, strict=True)]
+        return notebook.table(repr(self)[1:-1], header, rows)
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each step, whose last columns are the traces' own fields."""
@@ -104,38 +133,27 @@ def _numbers(names: str | Sequence[str], known: Sequence[str], kind: str) -> lis
     return sorted({known.index(name) for name in names})
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
-
-
-def _likeness(text: str, inputs: Inputs, traces: Selection) -> Likeness:
-    """The mean of two cosines: of the behaviour features, and of the roots of the head's probabilities."""
+def _likeness(texts: Sequence[str], inputs: Inputs, traces: Selection) -> Likeness:
     store = traces.store
-    behaviours = slice(*store.info.groups.get("behaviour", (0, 0)))
-
-    def views(table: pa.Table) -> list[np.ndarray]:
-        found = np.sqrt(probabilities(table)), store.codes_of(table)[:, behaviours].toarray()
-        return [_unit(view) for view in found if view.size]
-
-    # The hosts come from the whole store, so that no filter changes what the text is taken to mean.
-    rows = hosted_rows(text, inputs, Selection.of(store))
-    if "move" not in rows.column_names:
+    # The hosts come from the whole store, so that no filter changes what a text is taken to mean.
+    examples = [hosted_rows(text, inputs, Selection.of(store)) for text in texts]
+    if "move" not in examples[0].column_names:
         raise SSAEError(
             f"{flag('like')} needs the head that wrote {store.folder}, and the model no longer has it."
         )
-    wanted = [_unit(view.mean(0)) for view in views(rows)]
-    return lambda table: np.mean([view @ aim for view, aim in zip(views(table), wanted, strict=True)], 0)
+    return Likeness(store, examples)
 
 
 @dataclass(frozen=True)
 class _Query:
     events: Events
-    moves: list[int]
+    moves: Sequence[int] = ()
     """Places in `events.moves`, of which a step must have one."""
-    marks: list[int]
+    marks: Sequence[int] = ()
     """Places in `events.marks`, of which a step must have all."""
-    feature: int | None
-    likeness: Likeness | None
+    feature: int | None = None
+    level: float = 0.0
+    likeness: Likeness | None = None
 
     def scores(self, table: pa.Table) -> np.ndarray:
         """[rows]: 0 for a step that does not match."""
@@ -144,10 +162,11 @@ class _Query:
             strengths[:, self.events.features :].toarray(), [len(self.events.moves)]
         )
         if self.moves:
-            scores *= of_moves[:, self.moves].sum(1)
-        scores *= of_marks[:, self.marks].prod(1)
+            scores *= of_moves[:, list(self.moves)].sum(1)
+        scores *= of_marks[:, list(self.marks)].prod(1)
         if self.feature is not None:
-            scores = (scores > 0) * strengths[:, [self.feature]].toarray()[:, 0]
+            activations = strengths[:, [self.feature]].toarray()[:, 0]
+            scores = np.where((scores > 0) & (activations >= self.level), activations, 0)
         return (scores > 0) * self.likeness(table) if self.likeness else scores
 
 
@@ -181,16 +200,32 @@ def _listed(matches: np.ndarray, listing: _Listing) -> np.ndarray:
     return matches[: listing.top]
 
 
-def _described(traces: Selection, matches: np.ndarray, neighbours: int) -> tuple[FoundStep, ...]:
+def _shared(row: pa.Table, likeness: Likeness, labels: CheckedLabels) -> tuple[SharedFeature, ...]:
+    (stored,) = row.select(["features", "values", "norm"]).to_pylist()
+    activations = dict(
+        zip(stored["features"], np.multiply(stored["values"], stored["norm"]).tolist(), strict=True)
+    )
+    return tuple(
+        SharedFeature(number, labels.label_at(number, activations[number]), activations[number], weight)
+        for number, weight in likeness.drivers(row).items()
+    )
+
+
+def _described(
+    traces: Selection, matches: np.ndarray, neighbours: int, likeness: Likeness | None, labels: CheckedLabels
+) -> tuple[FoundStep, ...]:
     ranks, found = defaultdict(list), {}
     for rank, number in enumerate(matches["trace"].tolist()):
         ranks[number].append(rank)
     columns = ["trace", "trace_id", "question", "thinking", "move", "marks", "text"]
     whole = dict(traces.store.traces(ranks))
-    for table in traces.store.tables(columns, ranks):
+    for table in traces.store.tables(
+        [*columns, "features", "values", "norm"] if likeness else columns, ranks
+    ):
         numbers = table["trace"].to_numpy()
         for number in ranks.keys() & set(numbers.tolist()):
-            rows = table.filter(numbers == number).to_pylist()
+            of_trace = table.filter(numbers == number)
+            rows = of_trace.to_pylist()
             texts = tuple(row["text"] for row in rows)
             for rank in ranks[number]:
                 row = rows[step := int(matches["step"][rank])]
@@ -207,9 +242,29 @@ def _described(traces: Selection, matches: np.ndarray, neighbours: int) -> tuple
                     before=texts[max(step - neighbours, 0) : step],
                     after=texts[step + 1 : step + 1 + neighbours],
                     question=row["question"],
+                    drivers=_shared(of_trace[step : step + 1], likeness, labels) if likeness else (),
                     fields=whole[number].fields | whole[number].steps[step].metadata,
                 )
     return tuple(found[rank] for rank in range(len(matches)))
+
+
+def steps_like(
+    traces: Selection, examples: list[pa.Table], labels: CheckedLabels, top: int = USUAL_TOP
+) -> tuple[FoundStep, ...]:
+    """The steps of `traces` that are most like some `examples`, each of which is the stored row of a step."""
+    likeness = Likeness(traces.store, examples)
+    matches, _ = _matches(traces, _Query(Events.of(traces.store), likeness=likeness), thinking_only=False)
+    return _described(traces, _listed(matches, _Listing(top, "strongest", 1, False)), 1, likeness, labels)
+
+
+def _warn_if_failing(labels: CheckedLabels, number: int) -> None:
+    if (check := labels.check(number)) and not check.holds:
+        log.warning(
+            "The label of feature %d, “%s”, does not hold on these traces. Here it goes with %s.",
+            number,
+            check.label,
+            ", ".join(f"“{word}”" for word in check.words) or "no word",
+        )
 
 
 @takes(Use)
@@ -220,7 +275,7 @@ def find(
     move: str | Sequence[str] = (),
     mark: str | Sequence[str] = (),
     feature: int | str | None = None,
-    like: str | None = None,
+    like: str | Sequence[str] | None = None,
     where: Where = (),
     thinking_only: bool = False,
     top: int | None = None,
@@ -229,15 +284,15 @@ def find(
     marks: Marks = (),
     **settings: "Unpack[keywords.UseKeywords]",
 ) -> Found:
-    """Find the steps that meet all that is given of `move`, `mark` and `feature`, or that are `like` a text.
+    """Find the steps that meet all that is given of `move`, `mark` and `feature`, or that are `like` others.
 
     Args:
         data: Files, traces, a store or a run.
         model: The model. A store or a run needs none, and for files it is `think-small` by default.
         move: A move, or several of which a step must have one.
         mark: A mark, or several of which a step must have all.
-        feature: The number or the label of a feature that must be active.
-        like: A step's text. Steps are ranked by how nearly they do the same thing, whatever their topic.
+        feature: The number or the label of a feature that must be active. A concept must be strong.
+        like: A step's text, or several. Steps are ranked by the features that they share with them.
         where: Conditions that the traces must meet, such as "domain=gsm8k".
         thinking_only: Leave out the steps of the write-up.
         top: How many steps to return. By default it is all of them, or 20 with `like`.
@@ -248,11 +303,12 @@ def find(
     """
     given = {"top": top, "order": order, "neighbours": neighbours, "thinking_only": thinking_only}
     use, listing = typed(settings | given, Use, _Listing)
-    if not (move or mark or like is not None or feature is not None):
+    texts = [text.strip() for text in ([like] if isinstance(like, str) else like or ())]
+    if not (move or mark or texts or feature is not None):
         raise SSAEError(
             f"Say what to find, with {flag('move')}, {flag('mark')}, {flag('feature')} or {flag('like')}."
         )
-    if like is not None and (not like.strip() or order != "strongest"):
+    if texts and (not all(texts) or order != "strongest"):
         raise SSAEError(
             f"{flag('like')} needs the text of a step. It ranks the steps, so it takes no other "
             f"{flag('order')}."
@@ -266,8 +322,16 @@ def find(
     wanted = _numbers(move, known_moves, "move"), _numbers(mark, known_marks, "mark")
     number = None if feature is None else inputs.feature_number(feature)
     traces = selected(inputs, conditions)
-    likeness = _likeness(like.strip(), inputs, traces) if like else None
-    events = Events.of(traces.store, with_features=number is not None or like is not None)
-    matches, searched = _matches(traces, _Query(events, *wanted, number, likeness), thinking_only)
-    chosen = _listed(matches, replace(listing, top=top or USUAL_TOP) if like else listing)
-    return Found(_described(traces, chosen, neighbours), len(matches), searched)
+    likeness = _likeness(texts, inputs, traces) if texts else None
+    reads_features = number is not None or bool(texts)
+    explanation = inputs.explanation() if reads_features else None
+    labels = CheckedLabels.on(explanation, traces)
+    level = explanation[number].level if explanation and number is not None else 0.0
+    query = _Query(Events.of(traces.store, with_features=reads_features), *wanted, number, level, likeness)
+    matches, searched = _matches(traces, query, thinking_only)
+    chosen = _listed(matches, replace(listing, top=top or USUAL_TOP) if texts else listing)
+    found = Found(_described(traces, chosen, neighbours, likeness, labels), len(matches), searched)
+    if number is None:
+        return found
+    _warn_if_failing(labels, number)
+    return replace(found, feature=number, label=labels.label(number), level=level)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -27,6 +27,7 @@ from ssae.files import PathLike
 from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
+from ssae.store.explanations.checked_labels import CheckedLabels
 from ssae.store.explanations.record import Explanation
 from ssae.store.inputs import Inputs
 from ssae.store.schema import StoredTrace
@@ -111,12 +112,10 @@ def _checked_step(
     signals: np.ndarray,
     feature_terms: np.ndarray,
     signal_terms: np.ndarray,
-    explanation: Explanation | None,
+    label_of: Callable[[int], str | None],
     concerns: Sequence[Concern],
 ) -> CheckedStep:
-    features = [
-        (n, explanation[n].label if explanation else None, weight) for n, weight in _heaviest(feature_terms)
-    ]
+    features = [(n, label_of(n), weight) for n, weight in _heaviest(feature_terms)]
     lowering = [
         SIGNALS[n] for n in np.argsort(signal_terms, kind="stable") if signal_terms[n] < 0 < signals[n]
     ]
@@ -134,7 +133,15 @@ def _unscored(trace: Trace) -> Checked:
     return Checked(trace, (None,) * len(trace.steps), NONE, (CheckedStep((), (), ()),) * len(trace.steps))
 
 
-def _scored(reading: TraceReading, checker: Checker, explanation: Explanation | None) -> Checked:
+def _labeller(stored: StoredTrace, explanation: Explanation | None) -> Callable[[int, int], str | None]:
+    """From a step and a feature to the feature's label, unless that fails on this trace or step."""
+    if explanation is None:
+        return lambda step, feature: None
+    labels, activations = CheckedLabels.on_traces(explanation, [stored]), stored.activations
+    return lambda step, feature: labels.label_at(feature, activations[step, feature])
+
+
+def _scored(reading: TraceReading, checker: Checker, label_of: Callable[[int, int], str | None]) -> Checked:
     blank, probe = _unscored(reading.trace), checker.probe_for(reading.trace.question)
     scores, steps = list(blank.step_scores), list(blank.steps)
     logits = probe.logits(reading.codes, reading.signals)
@@ -146,7 +153,7 @@ def _scored(reading: TraceReading, checker: Checker, explanation: Explanation | 
         scores[number] = float(special.expit(logits[row]))
         concerns = concerns_at[number] + concerns_at[None]
         steps[number] = _checked_step(
-            reading.signals[row], of_features[row], of_signals[row], explanation, concerns
+            reading.signals[row], of_features[row], of_signals[row], partial(label_of, number), concerns
         )
     likeliest = suspect(logits)
     first_error = reading.step_numbers[likeliest.step] if likeliest.odds > probe.threshold else NONE
@@ -180,7 +187,8 @@ def checked_trace(
     reading = TraceReading.of(stored)
     # Slips have their own say in the verdict, and one that was corrected must not count a second time.
     without_slips = replace(reading, signals=reading.signals * ~np.isin(SIGNALS, _OF_SLIPS))
-    return _with_verdict(_scored(reading, checker, explanation), found, checker.opinion(without_slips))
+    scored = _scored(reading, checker, _labeller(stored, explanation))
+    return _with_verdict(scored, found, checker.opinion(without_slips))
 
 
 def _open(data: Data, model: SSAE | PathLike | None, probe: PathLike | None, use: Use) -> Inputs:

@@ -24,7 +24,7 @@ _COLOURS = ("blue", "cyan", "magenta", "green", "yellow", "red", "bright_black",
 
 
 class AnnotateCommand(AnalysisCommand, WithMarks):
-    """Give each step its move, its marks and its behaviour features."""
+    """Give each step its move, its marks, its strongest features, and those behind its move."""
 
     example = "traces.jsonl --limit 3"
     everyday = "data model out limit marks json"
@@ -44,6 +44,10 @@ def _as_json(found: "AnnotatedTrace", names: "Names") -> dict[str, Any]:
         "behaviour_values": found.behaviour_values,
         "move_probabilities": found.move_probabilities,
         "mark_probabilities": found.mark_probabilities,
+        "concepts": found.concepts,
+        "concept_values": found.concept_values,
+        "drivers": found.drivers,
+        "unfamiliar": found.unfamiliar,
     }
 
 
@@ -53,15 +57,19 @@ def _show_trace(found: "AnnotatedTrace", names: "Names") -> None:
     table.add_column(justify="right", style="dim", no_wrap=True)
     table.add_column(no_wrap=True, min_width=max(map(len, names.moves)))
     table.add_column(overflow="fold")
-    steps = zip(found.trace.steps, found.moves, found.marks, found.behaviours, strict=True)
-    for number, (step, move, marks, behaviours) in enumerate(steps):
+    steps = zip(found.trace.steps, found.moves, found.marks, strict=True)
+    for number, (step, move, marks) in enumerate(steps):
         for role, said in step.context:
             table.add_row("", Text(role, "dim"), Text(printable(shorten(said, _CONTEXT_SHOWN)), "dim"))
         kind = Text(printable(move), colours[move]) if move else Text("call" if step.kind == "call" else "")
+        if found.unfamiliar[number]:
+            kind = Text("unfamiliar", "dim")
         kind.append(printable("".join(f" +{mark}" for mark in marks)), "bold")
         text = Text(printable(step.text))
-        if behaviour := names.strongest(behaviours):
-            text.append(printable(f"  [{behaviour}]"), "dim italic")
+        if does := "; ".join(found.concept_names(number)) or found.behaviour_name(number):
+            text.append(printable(f"  [{does}]"), "dim italic")
+        if drivers := "; ".join(found.driver_names(number)):
+            text.append(printable(f"\n  {move} from: {drivers}"), "dim")
         table.add_row(str(number), kind, text)
     title = Text(printable(f"Trace {found.trace.id}" + ("" if found.moves else ": no steps")), "bold")
     if is_main_process():
@@ -69,12 +77,15 @@ def _show_trace(found: "AnnotatedTrace", names: "Names") -> None:
 
 
 def _show_counts(traces: Iterable["AnnotatedTrace"], names: "Names", out: Path) -> None:
-    counts = Counter[str | None]()
+    counts, unfamiliar = Counter[str | None](), 0
     for found in traces:
         counts.update(found.moves)
+        unfamiliar += sum(found.unfamiliar)
         counts.update(mark for marks in found.marks for mark in marks)
     steps = sum(counts[move] for move in names.moves)
     show_text(f"{out} holds the moves of {steps:,} steps. `ssae annotate {out}` shows them.")
+    if unfamiliar:
+        show_text(f"{unfamiliar:,} more have no move, since they are unlike all that the head learned from.")
     for kind, listed in (("move", names.moves), ("mark", names.marks)):
         show_table(
             [{kind: name, "steps": counts[name], "share": counts[name] / max(steps, 1)} for name in listed]

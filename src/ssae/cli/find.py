@@ -19,20 +19,20 @@ Names = Annotated[conf.UseAppendAction[list[str]], conf.arg(metavar="NAME")]
 
 
 class FindCommand(ThinkingCommand, WithMarks):
-    """Find steps by their move, marks or feature, or steps that do the same thing as a given one."""
+    """Find steps by their move, marks or feature, or steps that do the same thing as given ones."""
 
     example = "runs/mine --move verify --where correct=false"
     everyday = "data model move mark feature like where top order marks json"
-    repeatable = ("where", "move", "mark")
+    repeatable = ("where", "move", "mark", "like")
 
     move: Names = field(default_factory=list)
     """A move, such as verify. If it is given several times, a step must have one of them."""
     mark: Names = field(default_factory=list)
     """A mark, such as doubt. If it is given several times, a step must have all of them."""
     feature: Annotated[str | None, conf.arg(metavar="FEATURE")] = None
-    """The number or the label of a feature that must be active."""
-    like: Annotated[str | None, conf.arg(metavar="TEXT")] = None
-    """Rank steps by how nearly they do what this step does, on any topic. It runs the model."""
+    """The number or the label of a feature that must be active. A concept must be strong."""
+    like: Annotated[conf.UseAppendAction[list[str]], conf.arg(metavar="TEXT")] = field(default_factory=list)
+    """Rank steps by the features that they share with this one, or with several. It runs the model."""
     top: int | None = None
     """How many steps to print. By default it is 20, but --json without --like prints all."""
     order: Literal["strongest", "random", "data"] = "strongest"
@@ -49,6 +49,8 @@ def _show(found: "FoundStep", console: Console) -> None:
     for place, text in enumerate((*found.before, found.text, *found.after), -len(found.before)):
         line = printable(" ".join(text.split()))
         console.print(Text(f"    {line}", "dim") if place else Text(f"  > {line}"))
+    if found.drivers:
+        console.print(Text(printable(f"    shares: {'; '.join(map(str, found.drivers))}"), "italic"))
     console.print()
 
 
@@ -63,6 +65,9 @@ def main(command: FindCommand, settings: Settings) -> None:
             show_json(asdict(step))
         else:
             _show(step, console)
+    if found.feature is not None and not command.json:
+        strong = f" It is strong from an activation of {found.level:.2f}." if found.level else ""
+        show_text(f"Feature {found.feature}: {found.label or 'no name that holds here'}.{strong}")
     outcome = "were ranked" if command.like else "match"
     (log.info if command.json else show_text)(
         f"{found.matches:,} of {found.searched:,} steps {outcome}, and {len(found):,} are shown."

@@ -34,7 +34,8 @@ class SteerCommand(ModelCommand):
     behaviours_of: Annotated[str | None, tyro.conf.arg(metavar="TEXT")] = None
     """Give the step the behaviours of this text, and keep its content."""
     set: Amounts = field(default_factory=list)
-    """Give a feature this value. A strong one has about 0.3."""
+    """Give a feature this value in the code, where a strong one has about 0.3. The activations that other
+    commands show are such values times the step's norm."""
     scale: Amounts = field(default_factory=list)
     """Multiply a feature by this."""
     on: Features = field(default_factory=list)

@@ -1,11 +1,11 @@
-"""`annotate`: each step's move, marks and behaviour features."""
+"""`annotate`: each step's move, marks and strongest features."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ssae import keywords, notebook
 from ssae.errors import SSAEError
@@ -14,11 +14,14 @@ from ssae.moves.ribbon import Legend, Ribbon, ribbon_html
 from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
+from ssae.store.explanations.checked_labels import CHECKED_STEPS, CheckedLabels
+from ssae.store.explanations.record import BEHAVIOUR, CONCEPT
 from ssae.store.inputs import Inputs
 from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.store.parts import PARTS, read_info
 from ssae.store.schema import StoredTrace
+from ssae.store.selection import Selection
 from ssae.traces import Trace
 from ssae.validation import typed
 
@@ -27,14 +30,16 @@ if TYPE_CHECKING:
 
 _MOST_RIBBONS = 10
 """How many traces of an annotation a notebook shows."""
+_CONCEPTS = 3
+_SHOWN_DRIVERS = 3
 
 
 @dataclass(frozen=True)
 class AnnotatedTrace(notebook.OfTraces):
     """A trace with what each of its steps does. Each tuple has an entry per step.
 
-    A tool call or a step without text has None for its move and its probabilities, and no marks and no
-    behaviours.
+    A tool call, an unfamiliar step and one without text have None for their move and their probabilities,
+    and no marks and no features.
     """
 
     trace: Trace
@@ -46,7 +51,31 @@ class AnnotatedTrace(notebook.OfTraces):
     """Their activations before the code is normalised, so they can be compared between steps."""
     move_probabilities: tuple[dict[str, float] | None, ...]
     mark_probabilities: tuple[dict[str, float] | None, ...]
+    concepts: tuple[tuple[int, ...], ...]
+    """Up to three concept features that are strong in the step, strongest first."""
+    concept_values: tuple[tuple[float, ...], ...]
+    drivers: tuple[tuple[int, ...], ...]
+    """The features that speak most for the step's move. Empty if the head does not read the code."""
+    driver_values: tuple[tuple[float, ...], ...]
+    """Their activations."""
+    unfamiliar: tuple[bool, ...]
+    """Whether the step is too unlike all that the head learned from to be given a move."""
     names: Names = field(repr=False, compare=False)
+    labels: CheckedLabels = field(repr=False, compare=False)
+
+    def concept_names(self, step: int) -> list[str]:
+        """The names of a step's concepts, as far as they have one that holds on the data."""
+        return list(dict.fromkeys(filter(None, map(self.labels.label, self.concepts[step]))))
+
+    def driver_names(self, step: int) -> list[str]:
+        """The first features behind a step's move: each one's number, and its label where that holds."""
+        drivers = zip(self.drivers[step][:_SHOWN_DRIVERS], self.driver_values[step], strict=False)
+        return [f"{number} {self.labels.label_at(number, value) or ''}".strip() for number, value in drivers]
+
+    def behaviour_name(self, step: int) -> str | None:
+        """The label, or else the number, of a step's strongest behaviour feature."""
+        numbers = self.behaviours[step]
+        return (self.labels.label(numbers[0]) or f"feature {numbers[0]}") if numbers else None
 
     def _ribbon(self) -> str:
         moves, marks = (
@@ -57,9 +86,19 @@ class AnnotatedTrace(notebook.OfTraces):
         return ribbon_html(Ribbon.of(self.trace, self.moves, self.marks, legend), legend)
 
     def _repr_html_(self) -> str:
-        steps = enumerate(zip(self.moves, self.marks, self.trace.steps, strict=True))
-        rows = [[str(n), move or "", ", ".join(marks), step.text] for n, (move, marks, step) in steps]
-        return notebook.table(self.trace.question, ["step", "move", "marks", "text"], rows, self._ribbon())
+        rows = [
+            [
+                str(number),
+                self.moves[number] or ("unfamiliar" if self.unfamiliar[number] else ""),
+                ", ".join(self.marks[number]),
+                step.text,
+                "; ".join(self.concept_names(number)),
+                "; ".join(self.driver_names(number)),
+            ]
+            for number, step in enumerate(self.trace.steps)
+        ]
+        header = ["step", "move", "marks", "text", "concepts", "behind the move"]
+        return notebook.table(self.trace.question, header, rows, self._ribbon())
 
     def _row(self, step: int) -> notebook.TraceRow:
         names = self.names
@@ -67,9 +106,14 @@ class AnnotatedTrace(notebook.OfTraces):
         found = {
             "move": self.moves[step],
             **{mark: mark in self.marks[step] for mark in names.marks},
-            "behaviour": names.strongest(self.behaviours[step]),
+            "behaviour": self.behaviour_name(step),
             "behaviours": self.behaviours[step],
             "behaviour_values": self.behaviour_values[step],
+            "concept": next(iter(self.concept_names(step)), None),
+            "concepts": self.concepts[step],
+            "concept_values": self.concept_values[step],
+            "drivers": self.drivers[step],
+            "unfamiliar": self.unfamiliar[step],
             **{f"p_{name}": probabilities.get(name) for name in names.moves + names.marks},
         }
         return self.trace.step_row(step, found)
@@ -84,12 +128,6 @@ class Names:
 
     moves: tuple[str, ...]
     marks: tuple[str, ...]
-    behaviours: dict[int, str]
-    """The label of each behaviour feature that the model's explanation names."""
-
-    def strongest(self, behaviours: tuple[int, ...]) -> str | None:
-        """The label, or else the number, of the first of a step's behaviour features."""
-        return self.behaviours.get(behaviours[0], f"feature {behaviours[0]}") if behaviours else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,32 +164,65 @@ class Annotation(notebook.OfTraces):
             yield from (({"trace": number, **row}, fields) for row, fields in found._rows())
 
 
-def _annotated(stored: StoredTrace, group: range, names: Names) -> AnnotatedTrace:
+def _column(stored: StoredTrace, name: str) -> list[Any]:
     rows = stored.rows
-    moves = rows["move"].to_pylist()
-    behaviours, values = [], []
-    for move, features, code, norm in zip(moves, stored.features, stored.values, stored.norms, strict=True):
-        kept = (features >= group.start) & (features < group.stop) & (move is not None)
-        behaviours.append(tuple(features[kept].tolist()))
-        values.append(tuple((code[kept] * norm).tolist()))
-    has_marks = "mark_probabilities" in rows.column_names
+    return rows[name].to_pylist() if name in rows.column_names else [None] * len(rows)
+
+
+def _annotated(
+    stored: StoredTrace, groups: dict[str, range], names: Names, labels: CheckedLabels
+) -> AnnotatedTrace:
+    moves, explanation = _column(stored, "move"), labels.explanation
+    active = [
+        dict(zip(features.tolist(), (code * norm).tolist(), strict=True)) if move is not None else {}
+        for move, features, code, norm in zip(
+            moves, stored.features, stored.values, stored.norms, strict=True
+        )
+    ]
+
+    def strong(step: dict[int, float], group: str) -> tuple[int, ...]:
+        numbers = (number for number in step if number in groups.get(group, ()))
+        return tuple(n for n in numbers if explanation is None or step[n] >= explanation[n].level)
+
+    def values(numbers: tuple[tuple[int, ...], ...]) -> tuple[tuple[float, ...], ...]:
+        return tuple(tuple(step[n] for n in of_step) for step, of_step in zip(active, numbers, strict=True))
+
+    behaviours = tuple(strong(step, BEHAVIOUR) for step in active)
+    concepts = tuple(strong(step, CONCEPT)[:_CONCEPTS] for step in active)
+    drivers = tuple(tuple(numbers or ()) for numbers in _column(stored, "drivers"))
     return AnnotatedTrace(
-        stored.trace,
-        tuple(moves),
-        tuple(map(tuple, rows["marks"].to_pylist())),
-        tuple(behaviours),
-        tuple(values),
-        tuple(rows["move_probabilities"].to_pylist()),
-        tuple(rows["mark_probabilities"].to_pylist() if has_marks else [None] * len(moves)),
-        names,
+        trace=stored.trace,
+        moves=tuple(moves),
+        marks=tuple(map(tuple, _column(stored, "marks"))),
+        behaviours=behaviours,
+        behaviour_values=values(behaviours),
+        move_probabilities=tuple(_column(stored, "move_probabilities")),
+        mark_probabilities=tuple(_column(stored, "mark_probabilities")),
+        concepts=concepts,
+        concept_values=values(concepts),
+        drivers=drivers,
+        driver_values=values(drivers),
+        unfamiliar=tuple(map(bool, _column(stored, "unfamiliar"))),
+        names=names,
+        labels=labels,
     )
 
 
-def _names(inputs: Inputs, group: range) -> Names:
-    moves, marks = inputs.names
-    found = inputs.explanation()
-    labels = {number: found[number].as_shown().label for number in group} if found else {}
-    return Names(moves, marks, {number: label for number, label in labels.items() if label})
+def _each(inputs: Inputs, names: Names) -> Generator[AnnotatedTrace, None, None]:
+    """Labels are checked on a store, or else on the traces so far, and again whenever those have doubled."""
+    explanation, groups = inputs.explanation(), inputs.groups
+    if inputs.is_stored:
+        labels = CheckedLabels.on(explanation, Selection.of(inputs.store))
+        yield from (_annotated(stored, groups, names, labels) for stored in inputs.encoded())
+        return
+    labels, seen, steps, checked_steps = CheckedLabels(explanation), [], 0, 0
+    for stored in inputs.encoded():
+        if 2 * checked_steps < CHECKED_STEPS:
+            seen.append(stored)
+            steps += len(stored.rows)
+            if steps >= 2 * checked_steps:
+                labels, checked_steps = CheckedLabels.on_traces(explanation, seen), steps
+        yield _annotated(stored, groups, names, labels)
 
 
 def _write(inputs: Inputs, folder: Path) -> None:
@@ -163,13 +234,6 @@ def _write(inputs: Inputs, folder: Path) -> None:
     inputs.write_store(folder, logprobs=bool(begun and begun.logprobs))
 
 
-def annotated_in(inputs: Inputs) -> Iterator[AnnotatedTrace]:
-    """The traces of `inputs`, whose model has a head. Their moves are kept in the cache for a later call."""
-    group = inputs.groups.get("behaviour", range(0))
-    names = _names(inputs, group)
-    return (_annotated(stored, group, names) for stored in inputs.store.encoded())
-
-
 def annotate_each(
     data: Data,
     model: SSAE | PathLike | None = None,
@@ -177,7 +241,7 @@ def annotate_each(
     *,
     marks: Marks = (),
     **settings: Unpack[keywords.UseKeywords],
-) -> tuple[Names, Iterator[AnnotatedTrace]]:
+) -> tuple[Names, Generator[AnnotatedTrace, None, None]]:
     """As `annotate`, but each trace is yielded as soon as it is ready, and none is kept."""
     (use,) = typed(settings, Use)
     if out is not None:
@@ -186,9 +250,8 @@ def annotate_each(
     inputs = open_moves(data, model, use, answers=out is not None, marks=marks)
     if out is not None:
         _write(inputs, Path(out))
-    group = inputs.groups.get("behaviour", range(0))
-    names = _names(inputs, group)
-    return names, (_annotated(stored, group, names) for stored in inputs.encoded())
+    names = Names(*inputs.names)
+    return names, _each(inputs, names)
 
 
 @takes(Use)
@@ -200,7 +263,7 @@ def annotate(
     marks: Marks = (),
     **settings: Unpack[keywords.UseKeywords],
 ) -> Annotation:
-    """Give each step its move, its marks and its behaviour features.
+    """Give each step its move, its marks, its strongest features, and those behind its move.
 
     Args:
         data: A text; files, a Hub data set, a DataFrame, dicts or traces; or a store or a run. For a store
@@ -212,4 +275,6 @@ def annotate(
         **settings: The other flags of `ssae annotate`, with underscores.
     """
     names, traces = annotate_each(data, model, out, marks=marks, **settings)
-    return Annotation(tuple(traces), names)
+    found = list(traces)
+    # The last trace's labels were checked on the most steps.
+    return Annotation(tuple(replace(trace, labels=found[-1].labels) for trace in found), names)

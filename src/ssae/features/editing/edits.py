@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.sae.features_only import NO_DECODER
 from ssae.sae.guidance import SWITCHED_ON
@@ -81,12 +82,20 @@ class Edit:
             single = isinstance(names, str | Integral) or getattr(names, "ndim", 1) == 0
             return tuple(map(number, [names] if single else names))
 
-        return Edit(
+        edit = Edit(
             {number(name): amount(value, f"The value of {name}") for name, value in (values or {}).items()}
             | dict.fromkeys(numbers(off), 0.0),
             {number(name): amount(value, f"The factor of {name}") for name, value in (factors or {}).items()},
             numbers(on),
         )
+        if model.config.unit_norm and (largest := max(edit.values.values(), default=0)) > 1:
+            log.warning(
+                "%s takes values of the code, which has length 1, so %g is more than any step has. If that "
+                "is an activation, divide it by the step's norm. A strong feature has about 0.3.",
+                flag("set"),
+                largest,
+            )
+        return edit
 
     def __bool__(self) -> bool:
         return bool(self.values or self.factors or self.on)

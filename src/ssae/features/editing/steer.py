@@ -25,6 +25,7 @@ from ssae.sae.model import SSAE
 from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data, open_traces
+from ssae.store.explanations.claims import Claims
 from ssae.store.explanations.record import BEHAVIOUR, Explanation, explanation_of
 from ssae.store.lazy_model import open_model
 from ssae.traces import Trace
@@ -53,7 +54,7 @@ class Steered(notebook.OfTraces):
     overlap: Overlap | None = None
     continuation: tuple[str, ...] | None = None
     behaviours: tuple[str, ...] | None = None
-    """The original step's strongest behaviours, by number and name. None if the model has none."""
+    """The original step's strongest behaviours, each with its name if that fits. None without any."""
     steered_behaviours: tuple[str, ...] | None = None
     """Those of the steered step when it is read again, which tell whether it does something else."""
     fields: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
@@ -170,9 +171,21 @@ def _read_in_place(model: SSAE, cases: Sequence[_Case], texts: Sequence[str]) ->
     return _activations(model.encode(list(map(with_other_step, (case.trace for case in cases), texts))))
 
 
-def _strongest_behaviours(code: Tensor, numbers: range, labels: Explanation | None) -> tuple[str, ...]:
+def _strongest_behaviours(
+    code: Tensor, text: str, numbers: range, labels: Explanation | None
+) -> tuple[str, ...]:
+    """Each one's number, and its name unless the wording of the step `text` contradicts that."""
     strongest = sorted((n for n in numbers if code[n] > 0), key=lambda n: -code[n])[:_BEHAVIOURS_LISTED]
-    return tuple(f"{n} {(labels and labels[n].label) or ''}".strip() for n in strongest)
+    step = Claims([text], [None], [()])
+
+    def named(number: int) -> str:
+        feature = labels[number].as_shown() if labels else None
+        if not feature or not feature.label:
+            return str(number)
+        fits = map(step.fits, feature.behaviour.claims if feature.behaviour else ())
+        return f"{number} {feature.label}" if all(fit is None or fit[0] for fit in fits) else str(number)
+
+    return tuple(map(named, strongest))
 
 
 def _steered(
@@ -203,6 +216,7 @@ def _steered(
     )
     behaviours = model.groups.get(BEHAVIOUR, range(0))
     read_again = _read_in_place(model, cases, decoded[len(cases) :]) if behaviours else None
+    does = partial(_strongest_behaviours, numbers=behaviours, labels=labels)
     for number, (_, trace, other) in enumerate(cases):
         steered, more = decoded[len(cases) + number], config.continue_steps
         yield Steered(
@@ -214,10 +228,8 @@ def _steered(
             other=other.steps[-1].text if other else None,
             overlap=edits.overlap(codes[number], other_codes[number], behaviours) if other else None,
             continuation=tuple(continued(model, with_other_step(trace, steered), more)) if more else None,
-            behaviours=_strongest_behaviours(codes[number], behaviours, labels) if behaviours else None,
-            steered_behaviours=(
-                None if read_again is None else _strongest_behaviours(read_again[number], behaviours, labels)
-            ),
+            behaviours=does(codes[number], trace.steps[-1].text) if behaviours else None,
+            steered_behaviours=None if read_again is None else does(read_again[number], steered),
         )
 
 
@@ -254,7 +266,8 @@ def steer(
         step: The step to edit, counting from 0 or back from -1.
         move: Gives the step the behaviours that are typical of this move, and keeps its content.
         behaviours_of: Gives the step the behaviours that this text has in its place, and keeps its content.
-        set: Gives features these values.
+        set: Gives features these values in the code, where a strong one has about 0.3. An activation, which
+            other results show, is such a value times the step's norm.
         scale: Multiplies features by these factors.
         on: Makes these features some of the step's strongest.
         off: Sets these features to 0.

@@ -1,7 +1,7 @@
 """The labels that may be shown beside some traces: those that do not fail on them."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from ssae.store.explanations.label_checks import check_label
 from ssae.store.explanations.record import Explanation, LabelCheck
@@ -11,6 +11,10 @@ from ssae.store.selection import Selection
 
 CHECKED_STEPS = 20_000
 """Of more steps than this, labels are checked on a sample of questions, which bounds memory."""
+
+
+def sampled_steps(traces: Selection) -> Steps:
+    return Steps(traces.sample(CHECKED_STEPS))
 
 
 class CheckedLabels:
@@ -30,7 +34,7 @@ class CheckedLabels:
         """For traces of a store. Labels that were found on that store are not checked."""
         if explanation is None or explanation.is_made_from(traces.store.info.data):
             return CheckedLabels(explanation)
-        return CheckedLabels(explanation, lambda: Steps(traces.sample(CHECKED_STEPS)))
+        return CheckedLabels(explanation, partial(sampled_steps, traces))
 
     @staticmethod
     def on_traces(explanation: Explanation | None, traces: Sequence[StoredTrace]) -> "CheckedLabels":
@@ -38,7 +42,7 @@ class CheckedLabels:
         with_steps = [stored for stored in traces if stored.trace.steps]
         if explanation is None or not with_steps:
             return CheckedLabels(explanation)
-        return CheckedLabels(explanation, lambda: StepsOfTraces(with_steps, explanation.groups))
+        return CheckedLabels(explanation, partial(StepsOfTraces, with_steps, explanation.groups))
 
     @cached_property
     def _steps(self) -> Steps:
