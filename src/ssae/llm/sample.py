@@ -110,9 +110,10 @@ def sample(
         **settings: The flags of `ssae sample`, such as `llm`, `llm_url`, `samples` and `max_tokens`.
             `steer` also takes a mapping, such as `{"verify": 1}`, and `directions` loaded ones.
     """
-    steering = take_steering(settings)
+    rest = dict(settings)
+    steering = take_steering(rest)
     language, config, _, preference, reading = typed(
-        listed(settings, "prefer", "avoid"), LLMConfig, SampleConfig, SteerConfig, Preference, ReadOptions
+        listed(rest, "prefer", "avoid"), LLMConfig, SampleConfig, SteerConfig, Preference, ReadOptions
     )
     path = Path(out).expanduser()
     if path.is_dir():

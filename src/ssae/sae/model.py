@@ -47,7 +47,7 @@ class SSAE(Network):
         """Where the model was trained or loaded from."""
 
     @overload
-    def encode(self, traces: Trace, *, logprobs: bool = False) -> EncodedTrace: ...
+    def encode(self, traces: Trace, *, logprobs: bool = False) -> EncodedTrace: ...  # type: ignore[overload-overlap]
     @overload
     def encode(self, traces: Source, *, logprobs: bool = False) -> ResultList[EncodedTrace]: ...
     def encode(self, traces: Source, *, logprobs: bool = False) -> EncodedTrace | ResultList[EncodedTrace]:

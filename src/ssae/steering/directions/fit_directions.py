@@ -24,7 +24,7 @@ from ssae.store.corpus import Data
 from ssae.store.marks import Marks
 from ssae.store.move_inputs import open_moves
 from ssae.traces import question_hash
-from ssae.validation import typed
+from ssae.validation import listed, typed
 
 
 def _open_local(language: LLMConfig, use: Use) -> LocalLLM:
@@ -86,9 +86,7 @@ def directions(
         marks: Marks from `ssae.teach`, their files, or folders of them. Those of a run are always used.
         **settings: The other flags of `ssae directions`, with underscores, such as `llm` and `moves`.
     """
-    if isinstance(settings.get("moves"), str | int):
-        settings["moves"] = [settings["moves"]]
-    use, language, config = typed(settings, Use, LLMConfig, DirectionsConfig)
+    use, language, config = typed(listed(settings, "moves"), Use, LLMConfig, DirectionsConfig)
     names, folder = list(dict.fromkeys(map(str, config.moves))), Path(out).expanduser()
     if not names:
         raise SSAEError(f"{flag('moves')} names no move. Give one, such as verify.")
