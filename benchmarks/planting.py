@@ -1,19 +1,25 @@
-"""Stores with a behaviour planted in them, for discovering.py.
+"""Stores for discovering.py: with behaviours planted in them, and of any size.
 
 Each model-written sentence is read once by the real model, after a real question and two real steps. Its row
 then takes the place of a step in another trace, so the backbone need not read the whole store again.
 """
 
 import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 import ssae
 from ssae import CodeStore, Step, Trace
+from ssae.store.parts import Shard, write_part
+from ssae.store.schema import NESTED, Fields, vector_column, vectors_in
 
 BEHAVIOURS = tomllib.loads((Path(__file__).parent / "labels/planted_behaviours.toml").read_text("utf-8"))
 _QUESTION_LETTERS, _STEP_LETTERS = 170, 90
+_SHARE = 0.03
 
 
 def read_sentences(store: CodeStore, folder: Path) -> CodeStore:
@@ -32,3 +38,81 @@ def read_sentences(store: CodeStore, folder: Path) -> CodeStore:
             steps = tuple(Step(text, thinking=True) for text in [*contexts[question], sentence])
             traces.append(Trace(str(len(traces)), question, steps, metadata={"behaviour": name}))
     return ssae.encode(traces, "think-small", folder, codes_only=True, cache=False)
+
+
+def as_traces(rows: pa.Table, length: int, fields: Mapping[str, np.ndarray], copy: int = 0) -> pa.Table:
+    """Each run of `length` rows as a trace with these `fields`. Each `copy` has questions of its own."""
+    count = len(rows) // length
+    first, known, traces = copy * count, Fields(), []
+    for number, question in enumerate(rows["question"].to_pylist()[::length]):
+        metadata = {name: values[number].item() for name, values in fields.items()}
+        trace = Trace(str(first + number), f"{question} {copy}", (Step(""),) * length, metadata=metadata)
+        known.add(trace)
+        traces.append((first + number, trace))
+    numbers = first + np.arange(len(rows)) // length
+    starts = -(-np.arange(len(rows) + 1, dtype=np.int32) // length)
+    columns = {
+        "trace": pa.array(numbers),
+        "trace_id": pa.array(numbers.astype(str)),
+        "step": pa.array(np.arange(len(rows), dtype=np.int32) % length),
+        NESTED: pa.ListArray.from_arrays(starts, known.rows(traces, [0] * count)),
+    }
+    return pa.table({name: rows[name] for name in rows.column_names} | columns)
+
+
+def cut(store: CodeStore, length: int) -> pa.Table:
+    """The store's rows, without those that are left over when each trace is cut into runs of `length`."""
+    rows = store.table().drop_columns(NESTED)
+    sizes = np.unique(rows["trace"], return_counts=True)[1]
+    return rows.filter(rows["step"].to_numpy() < (sizes // length * length).repeat(sizes))
+
+
+def written(folder: Path, like: CodeStore, tables: Iterator[pa.Table], steps: int, length: int) -> CodeStore:
+    def row_groups() -> Iterator[pa.Table]:
+        size = 500 // length * length
+        return (table[start : start + size] for table in tables for start in range(0, len(table), size))
+
+    folder.mkdir(parents=True)
+    info = replace(like.info, traces=steps // length, steps=steps, parts=1, data=folder.name)
+    write_part(Shard().path(folder, 0), info, row_groups())
+    return CodeStore(folder)
+
+
+def planted(
+    store: CodeStore, sentences: CodeStore, names: Sequence[str], traces: int, folder: Path
+) -> tuple[CodeStore, dict[str, np.ndarray]]:
+    """A store with each behaviour in 3% of a group, and the rows that show each.
+
+    The store's traces are cut into about so many shorter `traces`. Each behaviour has its own two groups,
+    drawn at random, in the field of its name.
+    """
+    random, length = np.random.default_rng(0), max(len(store) // traces, 1)
+    rows, read = cut(store, length), sentences.table().drop_columns(NESTED)
+    count, behaviours = len(rows) // length, np.array(sentences.trace_table()["behaviour"])
+    lasts = np.flatnonzero(np.diff(read["trace"], append=-1))
+    taken, groups, places = np.arange(len(rows)), {}, {}
+    for name in names:
+        groups[name] = random.permutation(count) < count // 2
+        is_free = (taken < len(rows)).reshape(count, length).all(1)
+        size = round(_SHARE * groups[name].sum())
+        chosen = random.choice(np.flatnonzero(groups[name] & is_free), size, replace=False)
+        places[name] = chosen * length + random.integers(length, size=size)
+        taken[places[name]] = len(rows) + np.resize(random.permutation(lasts[behaviours == name]), size)
+    mixed = pa.concat_tables([rows, read], promote_options="permissive").take(taken)
+    mixed = mixed.set_column(mixed.column_names.index("question"), "question", rows["question"])
+    return written(folder, store, iter([as_traces(mixed, length, groups)]), len(rows), length), places
+
+
+def repeated(store: CodeStore, steps: int, folder: Path, length: int = 40) -> CodeStore:
+    """Copies of the store with noise in their vectors, and a field `group`, to make up so many `steps`."""
+    random, rows = np.random.default_rng(0), cut(store, length)
+    vectors, copies = vectors_in(rows), -(-steps // len(rows))
+
+    def copy(number: int) -> pa.Table:
+        noisy = vector_column(vectors + 0.03 * random.standard_normal(vectors.shape, np.float32))
+        groups = {"group": random.random(len(rows) // length) < 0.5}
+        return as_traces(
+            rows.set_column(rows.column_names.index("vector"), "vector", noisy), length, groups, number
+        )
+
+    return written(folder, store, map(copy, range(copies)), copies * len(rows), length)

@@ -24,7 +24,7 @@ def trace(question, lines, **more):
     return Trace(f"t-{question}", question, tuple(steps), **more)
 
 
-def write(folder, traces):
+def write(folder, traces, other_columns=None, groups=None):
     """A word is a token. Behaviour feature 3 + n goes with move n, and content feature 0 with "pens"."""
     fields, rows, moves = Fields(), [], []
     for number, found in enumerate(traces):
@@ -40,7 +40,8 @@ def write(folder, traces):
                 | {"turn": step.turn, "kind": step.kind, "context": step.context}
                 | {"unfamiliar": move == "unfamiliar"}
             )
-    table = pa.Table.from_pylist(rows, pa.schema(STEP_COLUMNS))
+    columns = {name: [row.get(name) for row in rows] for name in STEP_COLUMNS} | (other_columns or {})
+    table = pa.table(columns, pa.schema(STEP_COLUMNS))
     firsts = [row["trace"] + (row["step"] > 0) for row in rows] + [len(traces)]
     columns = {
         "move": pa.array(moves, pa.string()),
@@ -53,7 +54,7 @@ def write(folder, traces):
     }
     for name, column in columns.items():
         table = table.append_column(name, column)
-    groups = {"content": (0, 3), "behaviour": (3, 6)}
+    groups = groups or {"content": (0, 3), "behaviour": (3, 6)}
     info = StoreInfo(
         "m", "d", "b", "float32", 6, len(traces), len(rows), 1, len(traces), "0", 2, groups, head="h"
     )

@@ -39,6 +39,7 @@ def test_finished_stages_are_skipped_and_changed_ones_redone_with_nothing_lost(t
     summary, first = run(folder)
     assert summary.evaluated_on == "the validation questions"
     assert summary.evaluation.steps == summary.training["validation_steps"]
+    assert ssae.Discovery.read(folder / "discoveries/new.json").data == summary.codes.data
     noted = (folder / "run.json").stat().st_mtime_ns
     assert run(folder) == (summary, first)
     assert (folder / "run.json").stat().st_mtime_ns == noted  # So a finished run may be read-only.

@@ -17,6 +17,8 @@ from .sae.encoded import EncodedTrace as EncodedTrace
 from .moves.annotate import AnnotatedTrace as AnnotatedTrace, Annotation as Annotation, annotate as annotate
 from .moves.fit_moves import fit_moves as fit_moves
 from .moves.scores import MoveFit as MoveFit
+from .analysis.discovery.discover import discover as discover
+from .analysis.discovery.record import Discovery as Discovery
 from .analysis.find import Found as Found, find as find
 from .analysis.stats import stats as stats
 from .analysis.stats_tables import Statistics as Statistics

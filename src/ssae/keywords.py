@@ -147,6 +147,10 @@ class DirectionsKeywords(_UseKeys, _LLMConfigKeys, _DirectionsConfigKeys):
     pass
 
 
+class DiscoverKeywords(_UseKeys, _LLMConfigKeys):
+    pass
+
+
 class _ExplainConfigKeys(TypedDict, total=False):
     minutes: float
     """The time budget of the search for patterns. Give more later, and the search goes on where it ended.

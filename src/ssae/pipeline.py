@@ -19,6 +19,8 @@ import numpy as np
 
 from ssae import bundled, keywords, notebook
 from ssae._version import __version__
+from ssae.analysis.discovery.discover import discover_stored
+from ssae.analysis.discovery.record import stored_discoveries, usual_path
 from ssae.backbone.pretrained import Loaded
 from ssae.backbone.runtime import Runtime
 from ssae.checking.checker import checker as checkers
@@ -42,7 +44,7 @@ from ssae.features.explain_config import RUN_MINUTES, ExplainConfig
 from ssae.files import PathLike, atomic, changes, digest, file_digest, require_free, require_same, set_aside
 from ssae.parallel import Group
 from ssae.records import EVALUATION_FORMAT, RUN_FORMAT
-from ssae.runs import CODES, MODEL, RUN, noted_inputs
+from ssae.runs import CODES, DISCOVERIES, MODEL, RUN, noted_inputs
 from ssae.sae import folders
 from ssae.sae.checkpoint import SavedModel
 from ssae.sae.model import SSAE
@@ -54,6 +56,7 @@ from ssae.store.explanations import record as explanations
 from ssae.store.explanations.record import Explanation, Summary, explanation_of
 from ssae.store.inputs import Inputs
 from ssae.store.parts import PARTS, StoreInfo, read_info
+from ssae.store.selection import Selection
 from ssae.traces import ReadOptions, Trace
 from ssae.training import evaluation as evaluations
 from ssae.training.evaluation import Evaluation, measure
@@ -180,6 +183,7 @@ class _Run:
         on_main_alone = [
             (evaluations.RECORD, self._evaluate),
             (explanations.FOLDER, self._explain),
+            (DISCOVERIES, self._discover),
             (probings.FOLDER, self._probe),
             (votings.FOLDER, self._vote),
             (REPORT, self._report),
@@ -306,6 +310,16 @@ class _Run:
             further = checked(ExplainConfig, earlier | {"minutes": config.minutes})
             self.explanation = explain_into(path, inputs, further)
 
+    def _discover(self, _: Path) -> None:
+        """Without a target. Those that the user made with one stay, and show while they fit the codes."""
+        store = self.inputs.store
+        is_done = any(found.target is None for found in stored_discoveries(store))
+        if is_done or explanations.CONCEPT not in self.inputs.groups:
+            return
+        if (path := usual_path(store, None)).exists():
+            set_aside(path)
+        discover_stored(Selection.of(store), self.explanation).save(path)
+
     def _require_fresh(self, saved: probings.Probing | votings.Voting, path: Path, key: str) -> None:
         """What the user made here records no inputs of a run, and so is kept until the model changes."""
         made_from = saved.settings.get(_RUN_INPUTS) or noted_inputs(self.notes, path / saved.FILE)
@@ -353,6 +367,7 @@ class _Run:
         """It is made from the other results alone, so an outdated one is overwritten."""
         analyses = (explanations, probings, votings)
         records = [_digest_of(self.folder / analysis.FOLDER / analysis.RECORD) for analysis in analyses]
+        records += map(file_digest, sorted((self.folder / DISCOVERIES).glob("*.json")))
         evaluation = self.evaluation and asdict(self.evaluation)
         key = digest([asdict(self.inputs.store.info), evaluation, records, __version__])
         evaluated_on = self._held_out[1]

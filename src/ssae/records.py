@@ -84,6 +84,7 @@ DIRECTIONS_FORMAT = RecordFormat("ssae-directions")
 SWEEP_FORMAT = RecordFormat("ssae-sweep")
 RUN_FORMAT = RecordFormat("ssae-run")
 MARK_FORMAT = RecordFormat("ssae-mark", indent=None)
+DISCOVERY_FORMAT = RecordFormat("ssae-discovery", indent=None)
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,6 +12,7 @@ RUN = "run.json"
 MODEL = "model"
 CODES = "codes"
 MARKS = "marks"
+DISCOVERIES = "discoveries"
 METRICS = "metrics.jsonl"
 
 _FIGURES = {

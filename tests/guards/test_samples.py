@@ -42,6 +42,7 @@ RECORDS = {
     "run/moves/head.json": HeadRecord.read,
     "think-small-head/head.json": HeadRecord.read,
     "run/evaluation.json": lambda path: read_evaluation(path)[0],
+    "discovery.json": ssae.Discovery.read,
     "voting/voting.json": ssae.Voting.read,
     "sweep/sweep.json": ssae.Sweep.read,
 }

@@ -65,6 +65,7 @@ def write_run():
     ssae.run("labelled.jsonl", "run", explain_minutes=0.02, **TRAINING, **ON_CPU)
     ssae.probe("pools.jsonl", "run", targets=["correctness"], inputs=["naive", "code"], **ON_CPU)
     ssae.vote("pools.jsonl", "run", "voting", tau=0.8, aggregate="mean", **ON_CPU)
+    ssae.discover("pools.jsonl", "run", target="correct", out="discovery.json", **ON_CPU)
 
 
 def write_stopped():

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from ssae import keywords
 from ssae.analysis.corrections import unfamiliar_notes
+from ssae.analysis.discovery.strange import Novelties
 from ssae.analysis.tallies import tally
 from ssae.analysis.trace_table import TraceTable
 from ssae.console import log
@@ -38,7 +39,7 @@ _MARKS = {
 """By these, a file is known as a table that may be replaced."""
 
 
-def _measured(traces: TraceTable) -> dict[str, pa.Array]:
+def _measured(traces: TraceTable, thinking_only: bool) -> dict[str, pa.Array]:
     sums = {
         "unfamiliar_steps": "unfamiliar",
         "steps": "steps",
@@ -52,7 +53,8 @@ def _measured(traces: TraceTable) -> dict[str, pa.Array]:
     steps = traces.steps
     for kind, count in zip(traces.events.kinds, traces.counts.toarray().T, strict=True):
         columns[f"{kind.group}_{kind.label}"] = pa.array(count / steps.clip(min=1), mask=steps == 0)
-    return columns
+    strangeness = Novelties.of(traces.traces, thinking_only).strangeness(len(steps))
+    return columns | {"strangeness": pa.array(strangeness, mask=np.isnan(strangeness))}
 
 
 def _field(values: Sequence[Any]) -> pa.Array:
@@ -68,10 +70,10 @@ def _field(values: Sequence[Any]) -> pa.Array:
     return pa.array(texts, pa.large_string())
 
 
-def _as_arrow(traces: TraceTable) -> pa.Table:
+def _as_arrow(traces: TraceTable, thinking_only: bool) -> pa.Table:
     stored = traces.traces.store.trace_table([*_GIVEN, "metadata"])
     stored = stored.filter(np.isin(stored["trace"], traces.traces.numbers))
-    columns, measured = {name: stored[name] for name in _GIVEN}, _measured(traces)
+    columns, measured = {name: stored[name] for name in _GIVEN}, _measured(traces, thinking_only)
     fields = [json.loads(text or "{}") for text in stored["metadata"].to_pylist()]
     for name in dict.fromkeys(name for of_trace in fields for name in of_trace):
         column = name
@@ -105,8 +107,9 @@ def table(
 ) -> "pd.DataFrame":
     """A row for each trace that has steps: its fields, its lengths, and the share of each move and mark.
 
-    `first_answer_step` is where the final answer first appears, counted from 0. A field of the data that has
-    the name of another column gets "field_" before it. Shares are of `steps`, and no audit corrects them.
+    `first_answer_step` is where the final answer first appears, counted from 0. `strangeness` is the share of
+    steps that are unlike those the model was fitted to, if it has concept features. A field of the data that
+    has the name of another column gets "field_" before it. Shares are of `steps`, and no audit corrects them.
     The `unfamiliar_steps` are not among those, and count only in the tokens.
 
     Args:
@@ -128,7 +131,7 @@ def table(
     traces = tally(selected(open_moves(data, model, use, marks=marks), conditions), thinking_only)
     for note in unfamiliar_notes({"all": traces}):
         log.warning("%s", note)
-    rows = _as_arrow(traces)
+    rows = _as_arrow(traces, thinking_only)
     frame = _as_pandas(rows)
     if path is not None:
         with output_file(path) as draft:

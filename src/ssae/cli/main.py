@@ -16,6 +16,7 @@ JOBS = {
         "stats": "Count moves, their order, and the thinking after the answer",
         "compare": "Find the moves and features that separate two sets of traces",
         "find": "Find steps by move, mark or feature, or like a given one",
+        "discover": "Find kinds of step that you did not think to ask about",
         "run": "Run every stage, ending in a report",
     },
     "Read and keep traces": {
