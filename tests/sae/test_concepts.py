@@ -8,7 +8,7 @@ import tiny
 from ssae import SSAEError, make_trace
 from ssae.backbone.layout import Window
 from ssae.sae.dictionary import Dictionary
-from ssae.sae.vectors import StepVectors, token_weights
+from ssae.sae.vectors import StepVectors, novelty, token_weights
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +49,8 @@ def test_novelty_is_above_1_where_training_steps_do_not_vary():
     spread = torch.cat([torch.ones(16), torch.full((16,), 0.05)])
     vectors = StepVectors(32, vocabulary=1)
     vectors.fit(torch.randn(2000, 3, 32) * spread)
-    assert (vectors.novelty(torch.randn(2000, 3, 32) * spread) > 1).float().mean() < 0.03
-    assert (vectors.novelty(torch.randn(100, 3, 32)) > 1).all()
+    assert (novelty(vectors.excess(torch.randn(2000, 3, 32) * spread)) > 1).float().mean() < 0.03
+    assert (novelty(vectors.excess(torch.randn(100, 3, 32))) > 1).all()
 
 
 def test_concepts_leave_the_other_features_and_the_decoder_as_they_are(model):

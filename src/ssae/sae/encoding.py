@@ -15,6 +15,7 @@ from ssae.backbone.layout import TokenLayout, Window, all_parts
 from ssae.console import log
 from ssae.sae.encoded import EncodedTrace
 from ssae.sae.network import Network
+from ssae.sae.vectors import novelty
 from ssae.traces import Trace
 
 T = TypeVar("T")
@@ -116,18 +117,18 @@ class _Steps(NamedTuple):
     triggers: Tensor
     logprobs: Tensor
     vectors: Tensor
-    """It has no columns, and `novelty` is 0, for a model without concept features."""
-    novelty: Tensor
+    """It has no columns, and `excess` is 0, for a model without concept features."""
+    excess: Tensor
 
 
 def _vectors(model: Network, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Each part's vector and novelty, times its number of tokens."""
+    """Each part's vector and excess, times its number of tokens."""
     lengths = (batch.sizes - 1).float()
     if not model.concepts:
-        return torch.zeros(len(lengths), 0), torch.zeros(len(lengths))
+        return torch.zeros(len(lengths), 0), torch.zeros(len(lengths), 2)
     vectors = model.concepts.vectors
     views = vectors.views(batch)
-    return (vectors(views) * lengths[:, None]).cpu(), (vectors.novelty(views) * lengths).cpu()
+    return (vectors(views) * lengths[:, None]).cpu(), (vectors.excess(views) * lengths[:, None]).cpu()
 
 
 def _read_steps(model: Network, traces: Sequence[Sequence[Window]], states: States | None) -> _Steps:
@@ -135,7 +136,7 @@ def _read_steps(model: Network, traces: Sequence[Sequence[Window]], states: Stat
     if not windows:
         values = torch.zeros(0, model.bottleneck.features)
         vectors = torch.zeros(0, model.concepts.vectors.width if model.concepts else 0)
-        return _Steps(values, values.int(), torch.zeros(0), vectors, torch.zeros(0))
+        return _Steps(values, values.int(), torch.zeros(0), vectors, torch.zeros(0, 2))
     columns = []
     for chosen, batch in sorted_batches(model, windows, states):
         values, triggers = model.activate(batch)
@@ -149,15 +150,15 @@ def _read_steps(model: Network, traces: Sequence[Sequence[Window]], states: Stat
         step = torch.from_numpy(np.concatenate([steps[index] for index in chosen]))
         lengths = batch.sizes.cpu() - 1
         columns.append((values.cpu(), triggers.int(), logprobs.cpu(), *_vectors(model, batch), lengths, step))
-    values, triggers, logprobs, vectors, novelty, lengths, step = map(torch.cat, zip(*columns, strict=True))
+    values, triggers, logprobs, vectors, excess, lengths, step = map(torch.cat, zip(*columns, strict=True))
     merged = merge_parts(values, step)
     triggers = merge_parts(triggers.masked_fill(values < merged[step], -1), step)
 
     def summed(of_parts: Tensor) -> Tensor:
         return of_parts.new_zeros(len(merged), *of_parts.shape[1:]).index_add(0, step, of_parts)
 
-    novelty = summed(novelty) / summed(lengths).clamp_min(1)
-    return _Steps(merged, triggers, summed(logprobs), F.normalize(summed(vectors)), novelty)
+    excess = summed(excess) / summed(lengths).clamp_min(1)[:, None]
+    return _Steps(merged, triggers, summed(logprobs), F.normalize(summed(vectors)), excess)
 
 
 def _codes(model: Network, steps: _Steps) -> tuple[Tensor, Tensor, Tensor]:
@@ -199,7 +200,7 @@ def encode_chunk(
             triggers[span] if model.reads_states else None,
             steps.logprobs[span] if logprobs else None,
             steps.vectors[span] if model.concepts else None,
-            steps.novelty[span] if model.concepts else None,
+            novelty(steps.excess[span]) if model.concepts else None,
         )
         for (trace, _), span in zip(chunk, spans, strict=True)
     ]

@@ -9,7 +9,8 @@ outweigh "the", "7" and "apples". The weights are counted from the training data
 
 A step's novelty says how much of it lies outside the leading components, where the training steps hardly
 vary. Another language shows in the weighted mean, and text that is no prose in the closing state. Each is
-divided by what 1 training step in 200 exceeds, and the larger counts.
+divided by what 1 training step in 200 exceeds, and the larger counts. The first is averaged with the steps
+around it, since a language lasts, and a rare word of English does not.
 """
 
 from collections import defaultdict
@@ -36,6 +37,7 @@ _SPILL = 0.5
 """The share of a token's weight that the next token gets too, since its state has taken that token in."""
 _FAMILIAR_COMPONENTS = 96
 _FAMILIAR_SHARE = 0.995
+_STEPS_AROUND = 2
 _TINY = 1e-8
 
 
@@ -66,6 +68,15 @@ def token_weights(windows: Iterable[Window], vocabulary: int, text_of: Callable[
     evenness = np.minimum((questions + 1) / (questions_if_spread_evenly + 3), 1)
     is_word = np.array([_is_word(text_of(token)) for token in range(vocabulary)])
     return torch.from_numpy(rarity * not_copied * evenness * np.where(is_word, 1, _NO_WORD)).float()
+
+
+def novelty(excess: Tensor) -> Tensor:
+    """`StepVectors.excess` of one trace to [steps]. Above 1, a step is unlike nearly all training steps."""
+    if not len(excess):
+        return excess[:, 0]
+    of_language, of_form = excess.T
+    around = F.avg_pool1d(of_language[None], 2 * _STEPS_AROUND + 1, 1, _STEPS_AROUND, count_include_pad=False)
+    return torch.maximum(around[0], of_form)
 
 
 class StepVectors(nn.Module):
@@ -125,9 +136,9 @@ class StepVectors(nn.Module):
             residuals.append(rows.square().sum(1) - (rows @ leading).square().sum(1))
         return torch.stack(residuals, 1)
 
-    def novelty(self, views: Tensor) -> Tensor:
-        """[steps, 3, d] to [steps]. Above 1, a step is less familiar than nearly all training steps."""
-        return (self._residuals(views) / self.usual_residuals).amax(1)
+    def excess(self, views: Tensor) -> Tensor:
+        """[steps, 3, d] to [steps, 2]: the residuals as multiples of what training steps seldom exceed."""
+        return self._residuals(views) / self.usual_residuals
 
     def forward(self, views: Tensor) -> Tensor:
         """[steps, 3, d] to [steps, width]."""
