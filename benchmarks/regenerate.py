@@ -35,7 +35,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
     paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
     labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
     bag = out / "bag"
-    thinker = out / "think_small/think-small"
+    thinker, labelled = out / "think_small/think-small", out / "labelled_steps"
     against_released = {
         "reading_against": ["reading_against.py", data, released],
         "against_released": ["against_released.py", data, released],
@@ -57,6 +57,10 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
                    "--llm", labeller, f"--llm-features={1 if tiny else 12}"],
         "content": ["content.py", data, 4 if tiny else 120, model, bag],
         "think_small": ["think_small.py", data, thinker.parent],
+        "labelled_steps": ["ssae", "annotate", data / "thinking/moves.jsonl", "-m", thinker, "-o", labelled],
+        "concepts": ["concepts.py", labelled],
+        "audits": ["audits.py", labelled, *(["--audits=2"] if tiny else [])],
+        "unfamiliar": ["unfamiliar.py", data, *([1] if tiny else [])],
         "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
         "layouts": ["layouts.py", data, out / "layouts"],
         "ten_features": ["ten_features.py", thinker],
