@@ -141,6 +141,14 @@ def test_results_about_whole_data_are_tables(with_head, probed):
         assert "<script" not in result._repr_html_()
 
 
+def test_an_explanation_is_a_table_of_features_and_a_feature_one_of_examples():
+    explanation = ssae.Explanation.load("math-small")
+    feature = next(feature for feature in explanation if feature.examples and feature.label)
+    assert explanation.to_pandas().label[feature.number] == feature.label
+    assert list(feature.to_pandas().activation) == [example.activation for example in feature.examples]
+    assert f"of {len(explanation):,} rows" in explanation._repr_html_()
+
+
 def test_a_field_that_is_named_like_a_column_is_kept_under_another_name():
     table = with_fields([({"move": "plan"}, {"move": 1, "field_move": 2})])
     assert table.to_dict("records") == [{"move": "plan", "field_field_move": 1, "field_move": 2}]

@@ -50,8 +50,6 @@ class DataCommand(Command):
 
 
 class ModelCommand(DataCommand):
-    model: Annotated[str, MODEL]
-    """A model's or a run's folder, a Hub id, or math-small."""
     backbone: str | None = None
     """Where the model's backbone is now, if it has moved."""
 
@@ -59,7 +57,7 @@ class ModelCommand(DataCommand):
 class AnalysisCommand(ModelCommand):
     data: Data
     """A run or a store of codes; or files, a folder, a Hub data set, or - for standard input."""
-    model: Annotated[str | None, MODEL] = None  # type: ignore[assignment]
+    model: Annotated[str | None, MODEL] = None
     """A model's or a run's folder, a Hub id, or math-small. A run or a store needs none."""
 
 

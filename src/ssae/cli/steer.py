@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 import ssae
-from ssae.cli.command import ModelCommand, Settings, Switch
+from ssae.cli.command import MODEL, ModelCommand, Settings, Switch
 from ssae.cli.printing import show_json
 from ssae.console import printable
 from ssae.errors import SSAEError
@@ -27,6 +27,8 @@ class SteerCommand(ModelCommand):
     everyday = "data model step move behaviours_of on off set continue_steps limit json"
     repeatable = ("set", "scale", "on", "off")
 
+    model: Annotated[str, MODEL]
+    """A model's or a run's folder, a Hub id, or math-small."""
     step: int
     """The step to edit, from 0; -1 is the last."""
     move: Annotated[str | None, tyro.conf.arg(metavar="MOVE")] = None

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +17,8 @@ from ssae.sae.model_record import ModelRecord
 from ssae.store.explanations.patterns import Pattern
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ssae.sae.model import SSAE
 
 FOLDER = "explanation"
@@ -164,7 +166,7 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Feature:
+class Feature(notebook.Tabular):
     """What is known of one feature. Its activations are those before a code is scaled to unit norm."""
 
     number: int
@@ -234,6 +236,13 @@ class Feature:
             return self
         category = None if self.is_of_whole_steps else UNCLASSIFIED
         return replace(self, label=None, label_source="unlabelled", cluster=None, category=category)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each example."""
+        import pandas as pd
+
+        rows = (asdict(each) | {"text": each.before + each.trigger + each.after} for each in self.examples)
+        return pd.DataFrame(rows, columns=["trace_id", "step", "activation", "text", "trigger"])
 
     def _repr_html_(self) -> str:
         about = [f"{self.number}: {self.label}" if self.label else str(self.number), self.label_source]
@@ -354,7 +363,7 @@ class Summary:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(ModelRecord):
+class Explanation(ModelRecord, notebook.Tabular):
     """What each feature of one model means. `explanation[7]` is feature 7."""
 
     FORMAT = EXPLANATION_FORMAT
@@ -415,6 +424,24 @@ class Explanation(ModelRecord):
     def is_made_from(self, data: str) -> bool:
         """Whether the labels and patterns were found on the traces with the digest `data`."""
         return data == self.data and not self.is_carried
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each feature. One whose label fails on these traces has none."""
+        import pandas as pd
+
+        columns = [
+            "number",
+            "group",
+            "label",
+            "label_source",
+            "category",
+            "rate",
+            "typical",
+            "maximum",
+            "dead",
+        ]
+        rows = ([getattr(feature, name) for name in columns] for feature in map(Feature.as_shown, self))
+        return pd.DataFrame(rows, columns=columns)
 
     def search(self, text: str) -> list[Feature]:
         """The features whose label holds `text`, in any case: words last, and the most frequent first."""
