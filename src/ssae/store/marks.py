@@ -162,8 +162,10 @@ class MarkRecord:
     labels: tuple[StepLabel, ...] = ()
     draws: tuple[Draw, ...] = ()
     """The audits: at most one for each set of traces, the latest last."""
-    fitting: dict[str, float] = field(default_factory=dict)
+    fitting: dict[str, int | float] = field(default_factory=dict)
     """How a correction compared with the head."""
+    is_stale: bool = False
+    """Whether the labels have changed since the weights were fitted."""
 
     @staticmethod
     def read(path: PathLike) -> "MarkRecord":
@@ -240,9 +242,10 @@ def run_marks_folder(store: CodeStore) -> Path | None:
     return run / MARKS if (run / RUN).exists() else None
 
 
-def default_path(store: CodeStore, name: str) -> Path:
+def default_path(store: CodeStore | None, name: str) -> Path:
     """Where a mark is kept unless the user says otherwise: in the store's run, or in the working folder."""
-    return (run_marks_folder(store) or Path()) / f"{name}{SUFFIX}"
+    folder = None if store is None else run_marks_folder(store)
+    return (folder or Path()) / f"{name}{SUFFIX}"
 
 
 def _files(paths: Iterable[PathLike]) -> Iterable[Path]:

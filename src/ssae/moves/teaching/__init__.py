@@ -1,0 +1,1 @@
+"""Teaching a mark from a few labels, and auditing it."""
