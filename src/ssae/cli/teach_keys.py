@@ -1,6 +1,5 @@
 """Labelling steps in the terminal, with one key for each."""
 
-
 import click
 from rich.console import Console
 from rich.text import Text

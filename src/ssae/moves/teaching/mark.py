@@ -12,7 +12,7 @@ from safetensors import safe_open
 
 from ssae import notebook
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.moves.teaching.audit import MarkAudit
 from ssae.moves.teaching.learning import Learner, Trial, picks
@@ -180,9 +180,11 @@ class Mark(Labelling, notebook.Tabular):
         ids = set(self.traces.ids)
         if strays := [answer.trace_id for answer in answers if answer.trace_id not in ids]:
             if not self._is_filtered or len(strays) == len(answers):
-                among = "that meets --where " if self._is_filtered else ""
+                among = f"that meets {flag('where')} " if self._is_filtered else ""
                 raise SSAEError(f"No trace {among}has the id {strays[0]!r}. One is {self.traces.ids[0]!r}.")
-            log.warning("%d labels are of no trace that meets --where, so they are left out.", len(strays))
+            log.warning(
+                f"%d labels are of no trace that meets {flag('where')}, so they are left out.", len(strays)
+            )
         by_place: dict[tuple[str, int], Answer] = {}
         for answer in (answer for answer in answers if answer.trace_id in ids):
             if by_place.setdefault(answer[:2], answer).label != answer.label:

@@ -78,7 +78,7 @@ class Labelling(ABC):
         return self._answered.pop()
 
     def to_label(self, n: int = 10) -> "pd.DataFrame":
-        """The `n` steps to label next: `trace_id`, `step`, `text`, and the context `before` and `question`."""
+        """The next `n` steps to label: `trace_id`, `step`, `text`, and its `before` and `question`."""
         import pandas as pd
 
         if n < 0:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from zipfile import BadZipFile
 
-from ssae.errors import SSAEError, first_line
+from ssae.errors import SSAEError, first_line, flag
 from ssae.files import PathLike, digest, output_file
 from ssae.moves.teaching.steps import Ask
 from ssae.store.selection import Selection
@@ -47,7 +47,7 @@ def _trace_keys(traces: Selection) -> dict[str, str]:
 def require_sheet_name(path: Path) -> None:
     """Refuse to write over any file: an earlier sheet may hold answers that were never read."""
     if path.suffix.lower() != ".csv":
-        raise SSAEError(f"--sheet is {path}. Its name must end in .csv.")
+        raise SSAEError(f"{flag('sheet')} is {path}. Its name must end in .csv.")
     if path.exists():
         raise SSAEError(f"{path} exists already, and may hold answers. Give a new file, or remove this one.")
 
@@ -95,7 +95,7 @@ def _place(row: dict[str, str], id_of_key: dict[str, str], origin: str) -> tuple
         purpose, key, step = (*row["key"].split("_"), "")[:3]
         if key not in id_of_key or not step.isdecimal():
             raise SSAEError(
-                f"{origin} is of a trace that is not here. Give the sheet's own data and --where."
+                f"{origin} is of a trace that is not here. Give the sheet's own data and {flag('where')}."
             )
         return id_of_key[key], int(step), "teach" if purpose == "teach" else "audit"
     if not row.get("trace_id") or not (step := row.get("step", "").removesuffix(".0")).isdecimal():

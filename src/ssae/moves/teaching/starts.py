@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ssae.console import log, progress
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.moves.teaching.sheets import Answer
 from ssae.moves.teaching.steps import LoadedSteps, label_of
 from ssae.store.hosts import hosted_rows
@@ -46,13 +46,16 @@ def compiled(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern, re.IGNORECASE)
     except re.error as error:
-        raise SSAEError(f"--pattern is no regular expression: {error}.") from None
+        raise SSAEError(f"{flag('pattern')} is no regular expression: {error}.") from None
 
 
 def from_pattern(pattern: re.Pattern[str], steps: LoadedSteps) -> list[StepLabel]:
     rows = np.flatnonzero([bool(pattern.search(text)) for text in steps.table["text"].to_pylist()])
     if not (guesses := _guesses(steps, np.random.default_rng(0).permutation(rows), "pattern")):
-        raise SSAEError(f"--pattern matches none of the {len(steps):,} steps. Loosen it, or give --examples.")
+        raise SSAEError(
+            f"{flag('pattern')} matches none of the {len(steps):,} steps. Loosen it, or give "
+            f"{flag('examples')}."
+        )
     log.info("The pattern matches %d of %d steps.", len(rows), len(steps))
     return guesses
 
@@ -73,5 +76,5 @@ def from_field(field: str, traces: Selection) -> list[Answer]:
         labels = (given_mark(trace, step, field) for step in trace.steps)
         answers += [Answer(trace.id, step, label) for step, label in enumerate(labels) if label is not None]
     if not answers:
-        raise SSAEError(f"--label-field is {field!r}, but no step has true or false in it.")
+        raise SSAEError(f"{flag('label_field')} is {field!r}, but no step has true or false in it.")
     return answers

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from ssae import bundled, keywords
 from ssae.console import log
-from ssae.errors import SSAEError
+from ssae.errors import SSAEError, flag
 from ssae.files import PathLike, require_replaceable
 from ssae.llm import LLM, LLMConfig, optional_llm
 from ssae.moves.teaching import starts
@@ -79,7 +79,10 @@ def _threshold(name: str, inputs: Inputs, head: str | None) -> float:
 def _begun(name: str, inputs: Inputs, store: CodeStore, builds_on_head: bool) -> MarkRecord:
     head = _head_of(name, store) if builds_on_head else None
     if not head and name in _head_names(store):
-        log.info("The model has its own %s, which plays no part here. To build on it, add --correct.", name)
+        log.info(
+            f"The model has its own %s, which plays no part here. To build on it, add {flag('correct')}.",
+            name,
+        )
     return MarkRecord(name, store.info.model, threshold=_threshold(name, inputs, head), head=head)
 
 
@@ -156,14 +159,18 @@ def teach(
     earlier = _read_earlier(path, name)
     has_start = bool(labels is not None or sentences or features or pattern or config.label_field)
     if not (earlier or has_start or config.correct or config.audit):
-        raise SSAEError(f"Start {name} with --examples, --pattern, --features, --labels or --label-field.")
+        raise SSAEError(
+            f"Start {name} with {flag('examples')}, {flag('pattern')}, {flag('features')}, {flag('labels')} "
+            f"or {flag('label_field')}."
+        )
     if earlier and config.correct and not earlier.head:
         raise SSAEError(
-            f"{path} holds a mark that was taught from nothing. Leave out --correct, or give a new file."
+            f"{path} holds a mark that was taught from nothing. Leave out {flag('correct')}, or give a new "
+            "file."
         )
     description = config.description.strip() or (earlier.description if earlier else "")
     if (llm := optional_llm(llm_config, use.runtime)) and not description:
-        raise SSAEError("A language model needs a --description of the mark to label by.")
+        raise SSAEError(f"A language model needs a {flag('description')} of the mark to label by.")
 
     conditions = conditions_of(where)
     inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL)
