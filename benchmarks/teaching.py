@@ -68,7 +68,7 @@ def baseline(
     for number in range(ROUNDS + 1):
         unlabelled = np.setdiff1d(sample, known)
         labels = np.append(truth[known], np.zeros(len(unlabelled), bool))
-        weights = np.append(np.ones(len(known)), np.full(len(unlabelled), 0.1))
+        weights = np.append(1 + truth[known], np.full(len(unlabelled), 0.1))
         regression.fit(matrix[np.append(known, unlabelled)], labels, weights)
         if number in (0, ROUNDS):
             yield regression.predict_proba(test)[:, 1]

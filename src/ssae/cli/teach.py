@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from tyro import conf
 
 import ssae
-from ssae.cli.command import OUT_FILE, Settings, ThinkingCommand
+from ssae.cli.command import OUT_FILE, Data, Settings, ThinkingCommand
 from ssae.cli.printing import one_line, show_json, show_table, show_text
+from ssae.errors import SSAEError
 from ssae.llm.llm_config import LLMConfig
 from ssae.moves.teaching.teach_config import TeachConfig
 
@@ -32,10 +33,10 @@ class TeachCommand(ThinkingCommand):
     """Teach a mark of your own from a few examples, correct one of the model's, or audit either."""
 
     example = 'runs/mine recalls --examples "I remember that the answer is 42."'
-    everyday = "data name examples pattern features labels description out sheet llm audit correct count json"
+    everyday = "data examples pattern features labels description out sheet llm audit correct count json"
 
-    name: Annotated[conf.Positional[str], conf.arg(metavar="NAME")]
-    """The mark's name."""
+    data: Annotated[Data, conf.arg(metavar="DATA [DATA ...] NAME")]
+    """A run or a store of codes, or files, a folder or a Hub data set; and then the mark's name."""
     examples: Annotated[tuple[str, ...], conf.arg(metavar="TEXT [TEXT ...]")] = ()
     """Start from a few sentences that have the mark."""
     features: Annotated[tuple[str, ...], conf.arg(metavar="FEATURE [FEATURE ...]")] = ()
@@ -121,9 +122,12 @@ def main(command: TeachCommand, settings: Settings) -> None:
     from ssae.store.marks import default_path
     from ssae.store.tables import find_store
 
-    config, store = command.teaching, find_store(command.data)
-    settings["out"] = command.out or default_path(store, command.name)
-    mark = ssae.teach(**settings | ({} if store is None else {"data": store}))
+    if len(command.data) < 2:
+        raise SSAEError(f"Give the data and then the mark's name, as in: ssae teach {command.example}")
+    *data, name = command.data
+    config, store = command.teaching, find_store(data)
+    settings |= {"data": data if store is None else store, "out": command.out or default_path(store, name)}
+    mark = ssae.teach(name=name, **settings)
     is_answered = command.labels or config.sheet or command.labelling.llm or config.label_field
     if sys.stdin.isatty() and sys.stdout.isatty() and not (is_answered or command.json):
         question = f"{mark.name}: {mark.record.description}" if mark.record.description else f"{mark.name}?"

@@ -5,11 +5,20 @@ import ssae
 import tiny
 
 
+def said(step):
+    """A backbone with random weights tells steps apart only by their words."""
+    return (
+        f"Hmm, check {len(step.text)}: check, check, check?!"
+        if step.metadata["kind"] == "check"
+        else step.text
+    )
+
+
 @pytest.fixture(scope="session")
 def store(with_head, tmp_path_factory):
-    """The planted traces with a random head's moves. Each has `half`, and each step says whether it `checks`."""
+    """Planted traces with a random head's moves. Each has `half`, and each step says whether it `checks`."""
     rows = [
-        {"id": f"{number:03d}", "question": trace.question, "steps": [step.text for step in trace.steps]}
+        {"id": f"{number:03d}", "question": trace.question, "steps": list(map(said, trace.steps))}
         | {"half": number % 2, "checks": [step.metadata["kind"] == "check" for step in trace.steps]}
         for number, trace in enumerate(tiny.TRACES)
     ]

@@ -33,12 +33,12 @@ def test_an_audit_of_every_step_gives_the_true_precision_and_recall(store, truth
     assert audit.accuracy().recall.value == pytest.approx(hits / rest.label.sum())
 
 
-def test_the_audit_of_a_poor_bundled_mark_corrects_its_rate(store, truth, path):
-    mark = ssae.teach(store, "doubt", out=path, audit=True, count=120, label_field="checks")
-    steps = MarkRecord.read(path).audits[0].steps
-    assert abs(mark.score().marked.mean() - truth.label.mean()) > 0.05
-    assert sum(step.label / step.inclusion for step in steps) == pytest.approx(truth.label.sum(), rel=0.35)
-    assert mark.audit().accuracy().precision.high < 0.8
+def test_a_mark_of_the_head_is_audited_as_it_is(store, truth, path):
+    mark = ssae.teach(store, "doubt", out=path, audit=True, count=999, label_field="checks")
+    assert not mark.record.weights
+    marks = ssae.CodeStore(store).table(["marks"])["marks"].to_pylist()
+    doubts = np.array(["doubt" in each for each in marks])
+    assert mark.audit().accuracy().precision.value == pytest.approx(truth.label[doubts].mean())
 
 
 def test_an_audit_resumes_undoes_and_grows_with_its_answers(store, mark, path):
@@ -57,6 +57,8 @@ def test_an_audit_resumes_undoes_and_grows_with_its_answers(store, mark, path):
 
 def test_each_set_of_traces_has_its_own_audit(store, mark, path):
     for half in (0, 1, 0):
-        places = ssae.teach(store, "checks", out=path, audit=True, count=9, where=f"half={half}").audit().places
+        places = (
+            ssae.teach(store, "checks", out=path, audit=True, count=9, where=f"half={half}").audit().places
+        )
         assert {int(trace_id) % 2 for trace_id, _ in places} == {half}
     assert len(MarkRecord.read(path).draws) == 2

@@ -35,7 +35,9 @@ def test_a_step_cannot_drive_the_terminal(mark, monkeypatch, capsys):
     assert r"[/nothing]\x07" in shown
 
 
-def test_the_command_teaches_by_sheet_audits_and_hands_the_mark_to_find(cli, store, truth, tmp_path, monkeypatch):
+def test_the_command_teaches_by_sheet_audits_and_hands_the_mark_to_find(
+    cli, store, truth, tmp_path, monkeypatch
+):
     def filled(name):
         sheet = pd.read_csv(name, dtype={"trace_id": str}).drop(columns="label")
         sheet.merge(truth[["trace_id", "step", "label"]]).to_csv(name)
@@ -43,7 +45,9 @@ def test_the_command_teaches_by_sheet_audits_and_hands_the_mark_to_find(cli, sto
 
     monkeypatch.chdir(tmp_path)
     assert cli("teach", store, "checks", "--pattern", "check", "--sheet", "a.csv", "--count", 20)[0] == 0
-    _, shown, _ = cli("teach", store, "checks", "--labels", filled("a.csv"), "--audit", "--json", "--count", 50)
+    _, shown, _ = cli(
+        "teach", store, "checks", "--labels", filled("a.csv"), "--audit", "--json", "--count", 50
+    )
     assert shown["yes"] + shown["no"] == 20
     assert (shown["audit"]["size"], shown["audit"]["precision"]) == (50, None)
     cli("teach", store, "checks", "--audit", "--sheet", "b.csv")

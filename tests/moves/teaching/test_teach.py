@@ -20,7 +20,9 @@ def places(table):
     return set(zip(table.trace_id, table.step, strict=True))
 
 
-def test_rounds_teach_a_mark_that_holds_on_other_traces_with_no_backbone(store, truth, answers, backbone_reads):
+def test_rounds_teach_a_mark_that_holds_on_other_traces_with_no_backbone(
+    store, truth, answers, backbone_reads
+):
     labels = truth[truth.label & (truth.half == 0)].head(2)
     for _ in range(3):
         asked = ssae.teach(store, "checks", labels=labels, where=["half=0"]).to_label(5)
@@ -82,7 +84,11 @@ def test_a_pattern_and_a_feature_give_guesses_that_can_still_be_asked_about(stor
 
 
 def test_a_field_of_the_data_gives_its_labels(store, truth):
-    assert ssae.teach(store, "checks", label_field="checks").counts == (truth.label.sum(), (~truth.label).sum(), 0)
+    assert ssae.teach(store, "checks", label_field="checks").counts == (
+        truth.label.sum(),
+        (~truth.label).sum(),
+        0,
+    )
 
 
 def test_an_answer_is_in_the_file_at_once_and_undo_takes_it_out(mark, path):
@@ -117,13 +123,17 @@ def test_two_teachers_do_not_write_over_each_other(store, mark, path):
 
 
 def test_labels_outlive_a_change_of_model_and_of_data(store, truth, mark, path, thinker):
-    kept = [trace for _, trace in ssae.CodeStore(store).traces() if trace.id != mark.record.labels[0].trace_id]
+    kept = [
+        trace for _, trace in ssae.CodeStore(store).traces() if trace.id != mark.record.labels[0].trace_id
+    ]
     with pytest.raises(ssae.SSAEError, match="another model"):
         ssae.stats(kept, thinker, marks=path)
     again = ssae.teach(kept, "checks", thinker, out=path)
     assert again.record.model != mark.record.model
     assert again.to_pandas().equals(mark.to_pandas())
-    assert all(label.features and max(label.features) < len(again.record.weights) for label in again.record.labels)
+    assert all(
+        label.features and max(label.features) < len(again.record.weights) for label in again.record.labels
+    )
     assert average_precision_score(truth.label, again.score(store).probability) > 2 * truth.label.mean()
 
 
@@ -143,7 +153,9 @@ def test_a_correction_that_does_no_better_leaves_the_head_unless_asked(store, tr
     mark = ssae.teach(store, "doubt", labels=labels, correct=True)
     assert not mark.trial.is_better
     pd.testing.assert_frame_equal(mark.score(), of_head)
-    assert not ssae.teach(store, "doubt", labels=labels, correct=True, keep_worse=True).score().equals(of_head)
+    assert (
+        not ssae.teach(store, "doubt", labels=labels, correct=True, keep_worse=True).score().equals(of_head)
+    )
 
 
 def test_a_language_model_labels_in_rounds_that_are_recorded_as_its_own(store, truth, mark, path, server):

@@ -22,9 +22,9 @@ from ssae.store.marks import StepLabel
 from ssae.traces import question_hash
 from ssae.traces.questions import FOLDS
 
-THRESHOLD = 0.4
-"""A new mark's. The unlabelled sample holds true steps too, which pulls probabilities down."""
-_BACKGROUND_STEPS = 1500
+THRESHOLD = 0.25
+"""The probability from which a step carries a new mark. About as many steps pass it as have the mark."""
+_BACKGROUND_STEPS = 1000
 _BACKGROUND_WEIGHT = 100
 """The whole sample weighs as much as so many labels."""
 _GUESS_WEIGHT, _GUESS_HALF_LIFE = 5, 5
@@ -62,6 +62,15 @@ def _lesson(labels: Sequence[StepLabel], features: int) -> Lesson:
     )
 
 
+def _calibrated(line: Line, labels: int) -> Line:
+    """A regression on few labels is too timid, and they are too few to calibrate it.
+
+    These curves follow the Platt scaling that six rare marks needed on other traces, from 5 to 400 labels.
+    """
+    slope, shift = 1 + 0.75 * 300 / (300 + labels), 1.7 * 20 / (20 + labels)
+    return Line(slope * line.weights, slope * line.bias + shift)
+
+
 class Learner:
     """Fits marks against the `steps`, and picks among them. It needs no backbone."""
 
@@ -86,7 +95,12 @@ class Learner:
     def fit(self, labels: Sequence[StepLabel]) -> Line:
         """Each of the `labels` must have an answer."""
         lesson = _lesson(labels, self.steps.activations.shape[1])
-        return self._regression.fit(lesson.join(self._background(labels)))
+        background, answers = self._background(labels), sum(not label.is_guess for label in labels)
+        if self.steps.head_name:
+            return self._regression.fit(lesson.join(background))
+        # True labels weigh up to double, to offset the true steps that the sample takes for false.
+        lesson.importance[lesson.targets == 1] *= 1 + len(background.targets) / len(self._sample)
+        return _calibrated(self._regression.fit(lesson.join(background)), max(answers, 5))
 
     def trial(self, labels: Sequence[StepLabel], threshold: float) -> Trial:
         """Cross-validate a correction, with the labels of a question in one fold."""

@@ -189,7 +189,7 @@ class Mark(Labelling, notebook.Tabular):
         for answer in (answer for answer in answers if answer.trace_id in ids):
             if by_place.setdefault(answer[:2], answer).label != answer.label:
                 raise SSAEError(f"Step {answer.step} of trace {answer.trace_id} is labelled true and false.")
-        if is_audit and by_place.keys() >= set(drawn := self.audit().places):
+        if is_audit and by_place and by_place.keys() >= set(drawn := self.audit().places):
             by_place = {place: by_place[place] for place in drawn}  # The table has other steps too.
         verdicts: dict[str, list[Verdict]] = {"teach": [], "audit": []}
         asks = asks_at(self.traces, list(by_place), self._head_name)

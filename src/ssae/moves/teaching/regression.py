@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit
 
-_GROUP_LENGTHS = {"concept": 0.4, "behaviour": 0.3, "content": 0.5}
+_GROUP_LENGTHS = {"concept": 0.4, "behaviour": 0.3, "content": 0.7}
 """A step's usual length in each group of features, where that of its decoded vector is 1."""
 _OTHER_LENGTH = 0.5
 _PRIOR_VARIANCE = 4.0

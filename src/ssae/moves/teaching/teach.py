@@ -196,9 +196,12 @@ def teach(
     mark.learn(first)
     if file.record.is_stale or config.keep_worse:
         mark.fit()
+    # A sheet's answers go where it was written for. An audit is drawn only once the mark has learned.
+    usual = "audit" if config.audit else "teach"
+    mark.take_answers([answer for answer in answers if (answer.purpose or usual) == "teach"])
     if config.audit:
         mark.audit(config.count)
-    mark.take_answers(answers, config.audit)
+    mark.take_answers([answer for answer in answers if (answer.purpose or usual) == "audit"], is_audit=True)
     if file.record != earlier:
         file.change()
     _have_labelled(mark, config, llm)
