@@ -16,6 +16,9 @@ from .backbone.context import Context as Context
 from .sae.encoded import EncodedTrace as EncodedTrace
 from .moves.annotate import AnnotatedTrace as AnnotatedTrace, Annotation as Annotation, annotate as annotate
 from .moves.fit_moves import fit_moves as fit_moves
+from .moves.teaching.audit import MarkAudit as MarkAudit
+from .moves.teaching.mark import Mark as Mark
+from .moves.teaching.teach import teach as teach
 from .moves.scores import MoveFit as MoveFit
 from .analysis.discovery.discover import discover as discover
 from .analysis.discovery.record import Discovery as Discovery

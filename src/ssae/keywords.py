@@ -502,6 +502,30 @@ class SweepKeywords(_SweepConfigKeys, _LLMConfigKeys, _SweepSamplingKeys, _Choic
     pass
 
 
+class _TeachConfigKeys(TypedDict, total=False):
+    description: str
+    """What a step with the mark does, in plain words. A language model labels by it. Default: ''."""
+    pattern: str | None
+    """Start from the steps that this regular expression matches, in any case. They count as guesses."""
+    label_field: str | None
+    """Start from the data's own labels: a field with true, false or null for each step."""
+    correct: bool
+    """Correct the model's own move or mark of this name, and build on it. Default: False."""
+    keep_worse: bool
+    """Put a correction in place even if it does no better than the model's head. Default: False."""
+    audit: bool
+    """Label a random sample that measures the mark and corrects its rates. It does not learn from that.
+    Default: False."""
+    sheet: str | None
+    """Write the next steps to this new CSV file. Fill in its column `label`, and give it to `labels`."""
+    count: int | None
+    """How many steps a sheet has (100), a language model labels in all (300), or an audit draws (200)."""
+
+
+class TeachKeywords(_UseKeys, _TeachConfigKeys, _LLMConfigKeys):
+    pass
+
+
 class _VoteConfigKeys(TypedDict, total=False):
     tau: float | None
     """A sample's weight is its score to this power; 0 is the plain majority. By default it is 0.8 if the

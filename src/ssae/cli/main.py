@@ -13,6 +13,7 @@ from ssae.errors import SSAEError, first_line, is_out_of_memory, naming_flags
 JOBS = {
     "Start here": {
         "annotate": "Name each step's move, marks and behaviour features",
+        "teach": "Teach a mark of your own from a few examples, and audit it",
         "stats": "Count moves, their order, and the thinking after the answer",
         "compare": "Find the moves and features that separate two sets of traces",
         "find": "Find steps by move, mark or feature, or like a given one",
