@@ -8,6 +8,7 @@ from pathlib import Path
 import ssae
 from ssae.features.explain import carry_over
 from ssae.sae.checkpoint import write_model
+from ssae.sae.move_head import Ensemble, write_head
 from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
@@ -21,9 +22,24 @@ def write_halved(model: ssae.SSAE, bundle: Path) -> None:
     halved = {name for name, weight in model.named_parameters() if weight.ndim > 1}
     halved |= {name for name in model.weights() if name.startswith("concepts.")}
     weights = {name: weight.half() if name in halved else weight for name, weight in model.weights().items()}
-    bundle.mkdir(exist_ok=True)
+    bundle.mkdir(parents=True, exist_ok=True)
     shutil.copy(model.folder / "metrics.jsonl", bundle)
     write_model(bundle, model.config, model.backbone.fingerprint, weights, model.provenance)
+
+
+def drop_marks(bundle: Path, dropped: list[str]) -> None:
+    """Take some marks out of the model's head. Its other outputs stay as they are."""
+    head = ssae.SSAE.from_pretrained(bundle).move_head
+    record = head.record
+    kept = [place for place, name in enumerate([*record.moves, *record.marks]) if name not in dropped]
+    weights = {
+        name: values[kept] if ".output." in name or name in ("slopes", "shifts") else values
+        for name, values in head.ensemble.state_dict().items()
+    }
+    marks = {name: threshold for name, threshold in record.marks.items() if name not in dropped}
+    shutil.rmtree(bundle / "moves")
+    about = record.questions, record.novelty_limit, record.fitting
+    write_head(bundle / "moves", Ensemble.of(weights), record.model, record.moves, marks, *about)
 
 
 def _with_steps(feature: ssae.Feature, source: ssae.Feature | None) -> ssae.Feature:

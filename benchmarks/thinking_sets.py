@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from ssae import Step, Trace
+from ssae import Step, Trace, make_trace
 from ssae.traces import question_hash
 
 LETTERS = {
@@ -95,9 +95,24 @@ def tagged(data: Path) -> list[Trace]:
     ]
 
 
+def _scored_questions(data: Path) -> set[int]:
+    return {question_hash(trace.question) for trace in given(data, "test") + tagged(data)}
+
+
 def training(data: Path) -> list[Trace]:
     """All labelled thinking but that of the questions that are scored."""
-    scored = {question_hash(trace.question) for trace in given(data, "test") + tagged(data)}
+    scored = _scored_questions(data)
     return [
         trace for trace in given(data, "train") + added(data) if question_hash(trace.question) not in scored
+    ]
+
+
+def unlabelled(data: Path) -> list[Trace]:
+    """All traces of FILES but those of the questions that are scored."""
+    scored = _scored_questions(data)
+    return [
+        make_trace(row["question"], row["response"])
+        for name in FILES
+        for row in rows(data / f"thinking/{name}.jsonl.xz")
+        if row["response"].strip() and question_hash(row["question"]) not in scored
     ]
