@@ -12,7 +12,7 @@ def test_a_short_training_with_default_settings_beats_the_backbone(tmp_path):
     )
     model, unseen = ssae.SSAE.from_pretrained(tmp_path / "model"), planted_traces(4, seed=1)
     result = ssae.evaluate(unseen, model)
-    assert model.features == 1152
+    assert (model.features, model.groups["concept"]) == (2176, range(1152, 2176))
     assert result.nll < min(result.nll_backbone, result.nll_shuffled_code) - 0.3
 
     encoded = model.encode(unseen[0])

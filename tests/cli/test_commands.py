@@ -19,7 +19,8 @@ def test_train_takes_a_toml_file_and_flags_outrank_it(cli, data, tmp_path):
     )
     args = ["--config", tmp_path / "s.toml", "--no-unit-norm", "--no-cache", "--json", *QUICK]
     status, summary, _ = cli("train", data, "-o", tmp_path / "out", *args)
-    assert (status, summary["features"], round(summary["epochs"])) == (0, 96, 1)
+    expanded, concepts = 3 * 32, 2 * 32
+    assert (status, summary["features"], round(summary["epochs"])) == (0, expanded + concepts, 1)
     assert not ssae.SSAE.from_pretrained(tmp_path / "out").config.unit_norm
     assert not (tmp_path / "cache").exists()
 
