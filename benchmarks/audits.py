@@ -3,7 +3,7 @@
 python benchmarks/audits.py STORE [--audits 200] [--labels 200]
 
 STORE is what `ssae annotate thinking/moves.jsonl -o STORE` wrote. Each of its twelve fine marks is taught on
-half of the questions, from 5 true steps and 100 more labels, with no help from the head. The other half is
+the smaller split, from 5 true steps and 100 more labels, with no help from the head. The other split is
 then audited again and again, with the file's labels as the truth. Before each audit its questions are drawn
 anew, with replacement, so an interval has to cover the choice of questions too. "fixed" draws none anew.
 The difference is that between maths and the other domains.
@@ -30,7 +30,6 @@ from ssae.moves.teaching.audit import priority_sample
 from ssae.resampling import Estimate
 from ssae.store.audits import sampling_sizes
 from ssae.store.tables import CodeStore
-from ssae.traces import question_hash
 
 MARKS = (
     *("admits_error", "approximates", "assumes", "confused", "flawed_question", "missing_information"),
@@ -44,16 +43,16 @@ LEAST_GROUP = 0.1
 def read_steps(store: CodeStore) -> pd.DataFrame:
     steps = store.table(["trace", "trace_id", "step", "question", "move", "step_metadata"]).to_pandas()
     labels = pd.DataFrame(map(json.loads, steps.step_metadata))[list(MARKS)]
-    fields = store.trace_table(["trace", *FIELDS]).to_pandas().set_index("trace")
+    fields = store.trace_table(["trace", "split", *FIELDS]).to_pandas().set_index("trace")
     steps = steps.join(labels).join(fields, on="trace")
-    return steps.assign(teaches=[question_hash(question) % 2 == 0 for question in steps.question])
+    return steps.assign(teaches=steps.split == "test")
 
 
 def taught(store: CodeStore, steps: pd.DataFrame, name: str) -> pd.DataFrame:
     """The steps of the other questions, with their truth and what a newly taught mark says of them."""
     known = steps[steps.teaches][["trace_id", "step", name]].rename(columns={name: "label"})
-    where = [f"id={trace}" for trace in known.trace_id.unique()]
-    mark = ssae.teach(store, f"my {name}", labels=known[known.label].sample(5, random_state=0), where=where)
+    first = known[known.label].sample(5, random_state=0)
+    mark = ssae.teach(store, f"my {name}", labels=first, where="split=test")
     for _ in range(10):
         mark.add_labels(mark.to_label(10)[["trace_id", "step"]].merge(known))
     scores = mark.score(store)

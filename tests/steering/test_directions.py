@@ -15,6 +15,7 @@ from ssae.steering.directions import solution_edits
 from ssae.steering.directions.branches import Brancher
 from ssae.steering.directions.candidates import Task, mean_differences
 from ssae.steering.directions.trials import Rates, search
+from ssae.store.marks import MarkRecord
 from ssae.store.step_labels import Labelled
 from ssae.traces import make_trace
 
@@ -194,6 +195,16 @@ def test_the_command_says_when_nothing_works_and_adds_moves_to_its_folder(rows, 
     ):
         status, _, error = cli(*command, *other)
         assert status == 2 and message in error
+
+
+def test_a_taught_mark_gets_a_direction(data, with_head, tmp_path):
+    store = ssae.encode(data, with_head, tmp_path / "codes")
+    weights = np.random.default_rng(0).normal(size=store.info.features)
+    mark = MarkRecord("mine", store.info.model, weights=tuple(weights.tolist()))
+    mark = replace(mark, threshold=float(np.median(mark.probabilities(store.table()))))
+    settings = QUICK | {"llm": tiny.backbone(chat=True), "method": "trained", "sides": "up"}
+    found = ssae.directions(store, tmp_path / "out", moves="mine", marks=mark, **settings)
+    assert found.moves["mine"].up.any()
 
 
 def test_steps_without_labels_are_labelled_by_the_model(data, with_head, tmp_path):

@@ -92,3 +92,8 @@ def test_the_write_up_and_a_trace_that_was_cut_off_have_no_first_answer():
 )
 def test_a_refusal_counts_though_it_mentions_a_number_unless_it_marks_one(answer, steps, expected):
     assert is_declined(answer, steps) == expected
+
+
+def test_a_calculation_that_only_checks_the_answer_does_not_make_it_a_stage_on_the_way():
+    checked, moves = trace("Add 5 and 7.", "12", "5 + 7 = 12.", "12 - 7 = 5.", "Hence 12."), ["implement"] * 3
+    assert first_answer(checked, moves, [(), ("checking",), ()]) == 0 != first_answer(checked, moves)

@@ -43,7 +43,8 @@ def test_every_command_uses_a_refitted_head(model, tmp_path, backbone_reads):
     assert all(names and names <= {"ponder", "muse"} for names in named)
     report = ssae.report(store, reconstructions=0)
     assert report == tmp_path / "codes-report.html" and "ponder" in str(data_of(report)["legend"])
-    assert not backbone_reads
+    ssae.annotate(store, out=tmp_path / "kept")
+    assert CodeStore(tmp_path / "kept").names == (("ponder", "muse"), ()) and not backbone_reads
 
 
 def test_moves_that_are_named_from_stored_codes_are_those_of_a_new_reading(model, tmp_path, monkeypatch):

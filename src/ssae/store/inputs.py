@@ -86,7 +86,11 @@ class Inputs:
             return None
         if self._found_head is None or self._found_head[1].identity == store.info.head:
             return store
-        log.info("The model's head did not write %s, so its moves are named again.", store.folder)
+        log.info(
+            "The model's head did not write %s, so its moves are named again. `ssae annotate` can write them "
+            "to a new store.",
+            store.folder,
+        )
         if self._found_head[1].reads != "code" or "token_ids" not in store.columns:  # Version 1 has none.
             return None
         from ssae.sae.move_head import MoveHead

@@ -13,6 +13,7 @@ from ssae.steering.sweeps.instructions import INSTRUCTIONS
 from ssae.steering.sweeps.measuring import JudgedSolution, Key, finished_changes, measured
 from ssae.steering.sweeps.sweep_findings import findings
 from ssae.steering.sweeps.sweep_plot import sweep_figure
+from ssae.store.marks import MarkRecord
 from ssae.traces import question_hash
 
 QUESTIONS = [
@@ -143,6 +144,16 @@ def test_the_command_compares_the_prompt_with_choice_on_a_served_model(server, c
     assert [arm["extra_tokens"] > 0 for arm in found["arms"]] == [False, False, True]
     requests = len(server.bodies)
     assert "prompt for more" in cli(*command)[1] and len(server.bodies) == requests
+
+
+def test_a_taught_mark_judges_the_solutions(server, with_head, tmp_path):
+    model = ssae.SSAE.from_pretrained(with_head)
+    always = MarkRecord("mine", model.identity(), weights=(0.0,) * model.features, bias=9)
+    server.pose_as("vLLM")
+    server.answer = lambda body: {"choices": [{"text": "It is 8."}] * body.get("n", 1)}
+    settings = {"llm": "mock", "llm_url": server.url, "judge": with_head, "arms": "prompt", "strengths": 1}
+    found = ssae.sweep(QUESTIONS, tmp_path, moves="mine", ask="Do it.", marks=always, **settings)
+    assert [arm.measures.steps.value for arm in found] == [1, 1]
 
 
 @pytest.mark.parametrize(

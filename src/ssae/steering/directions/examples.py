@@ -53,8 +53,11 @@ class Labels:
                 )
 
     def of(self, name: str) -> list[Labelled]:
-        """The data's traces, under their own labels if those have `name`, and else under the model's."""
-        _, marks = self._inputs.names
+        """The data's traces, under their own labels if those have `name` and no taught mark outranks them."""
+        taught = [mark.name for mark in self._inputs.marks.values() if mark.weights]
+        if name in taught:
+            return self._annotated
+        marks = [mark for mark in self._inputs.names[1] if mark not in taught]
         given = [labelled_by_fields(trace, self._move_field, marks) for trace in self._traces]
         if any(name in labels for one in given for labels in one.shows):
             return given
