@@ -158,7 +158,7 @@ def accuracy(
     """
     labels = np.asarray(labels, bool)
     sample = AuditSample(np.zeros(len(rows), int), flagged[rows], labels, inclusion, np.ones(len(rows)))
-    return accuracy_of(np.count_nonzero(flagged), len(flagged), sample)
+    return accuracy_of(int(flagged.sum()), len(flagged), sample)
 
 
 def accuracy_of(flagged: float, steps: float, sample: AuditSample) -> tuple[Estimate | None, Estimate | None]:

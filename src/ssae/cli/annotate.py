@@ -29,7 +29,7 @@ class AnnotateCommand(AnalysisCommand, WithMarks):
     example = "traces.jsonl --limit 3"
     everyday = "data model out limit marks json"
 
-    model: Annotated[str | None, MODEL] = None
+    model: Annotated[str | None, MODEL] = None  # type: ignore[assignment]
     """A model that has a head for moves. For files it is think-small, which comes with ssae."""
     out: Annotated[Path | None, OUT_FOLDER] = None
     """Write a store here, and show counts in place of the traces. Run the same command again to resume."""
