@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
@@ -14,6 +15,7 @@ from ssae import bundled, keywords, notebook
 from ssae._version import __version__
 from ssae.analysis.corrections import AuditResult, PairedAudits, unfamiliar_notes
 from ssae.analysis.differences import Counts, Difference, ExampleStep, differences
+from ssae.analysis.near_duplicates import repeated
 from ssae.analysis.trace_table import TraceTable, tabulate
 from ssae.console import log
 from ssae.errors import SSAEError, flag
@@ -22,9 +24,8 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.events import Events, Kind
-from ssae.store.explanations.label_checks import check_label
-from ssae.store.explanations.record import Explanation
-from ssae.store.explanations.steps import Steps
+from ssae.store.explanations.checked_labels import CheckedLabels, sampled_steps
+from ssae.store.explanations.record import CONCEPT, Explanation
 from ssae.store.filters import Where, conditions_of, filtered, only, selected, selected_fields
 from ssae.store.inputs import Inputs
 from ssae.store.marks import Marks
@@ -38,8 +39,6 @@ if TYPE_CHECKING:
     from ssae.sae.model import SSAE
 
 _USUAL_FDR = 0.05
-_CHECKED_STEPS = 20_000
-"""In a set of more steps than this, labels are checked on a sample of questions, which bounds memory."""
 _LEAST_STEP_SHARE = 0.5
 """A rate counts weak firings as it counts strong ones, so a label must also fit most of the counted steps."""
 _EXAMPLES = 2
@@ -220,7 +219,7 @@ def _examples(table: TraceTable, columns: Sequence[int], thinking_only: bool) ->
     return found
 
 
-def _tabulated(a: _Side, b: _Side, thinking_only: bool) -> list[TraceTable]:
+def _tabulated(a: _Side, b: _Side, labels: Explanation | None, thinking_only: bool) -> list[TraceTable]:
     """The table of each side, which must have a step that counts."""
     first, second = a.traces, b.traces
     same_head = first.store.info.head == second.store.info.head
@@ -229,10 +228,13 @@ def _tabulated(a: _Side, b: _Side, thinking_only: bool) -> list[TraceTable]:
             "The sets' moves are not of one head, so only features are compared. Annotate both again."
         )
     if first.store is second.store:
-        both = tabulate(first.union(second), Events.of(first.store), thinking_only)
+        both = tabulate(first.union(second), Events.of(first.store).as_named_by(labels), thinking_only)
         tables = [both.where(np.isin(both.traces.numbers, side.numbers)) for side in (first, second)]
     else:
-        tables = [tabulate(side, Events.of(side.store, same_head), thinking_only) for side in (first, second)]
+        tables = [
+            tabulate(side, Events.of(side.store, same_head).as_named_by(labels), thinking_only)
+            for side in (first, second)
+        ]
     for side, table in zip((a, b), tables, strict=True):
         if not table.steps.any():
             cause = "".join(f" {note}" for note in unfamiliar_notes({side.name: table}))
@@ -241,7 +243,7 @@ def _tabulated(a: _Side, b: _Side, thinking_only: bool) -> list[TraceTable]:
 
 
 def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinking_only: bool) -> Comparison:
-    whole = _tabulated(a, b, thinking_only)
+    whole = _tabulated(a, b, labels, thinking_only)
     tables = [table.where(table.steps > 0) for table in whole]
     audits = PairedAudits((a.name, b.name), tables, thinking_only)
     counts = Counts(
@@ -283,17 +285,15 @@ def _compared(a: _Side, b: _Side, fdr: float, labels: Explanation | None, thinki
 
 
 def _labelled(found: Sequence[Difference], a: _Side, b: _Side, labels: Explanation) -> list[Difference]:
-    """A label from other traces is checked in the set where its feature is more frequent."""
-    in_a, in_b = (
-        None if labels.is_made_from(side.data) else Steps(side.traces.sample(_CHECKED_STEPS))
-        for side in (a, b)
-    )
-
-    def labelled(row: Difference) -> Difference:
-        assert row.feature is not None
-        feature, steps = labels[row.feature], in_a if row.difference >= 0 else in_b
-        check = check_label(feature, steps, labels.summary.threshold, _LEAST_STEP_SHARE) if steps else None
-        label = feature.label if check is None or check.holds else None
-        return replace(row, label=label, label_check=check)
-
-    return list(map(labelled, found))
+    """Labels from other traces are checked, and concepts joined, in the set where they are more frequent."""
+    named = {}
+    for side, is_a in ((a, True), (b, False)):
+        rows = {row.feature or 0: row for row in found if (row.difference >= 0) == is_a}
+        steps = cache(partial(sampled_steps, side.traces))
+        checked = CheckedLabels(labels, None if labels.is_made_from(side.data) else steps, _LEAST_STEP_SHARE)
+        concepts = [number for number, row in rows.items() if row.significant and row.group == CONCEPT]
+        same_as = repeated(steps(), concepts, labels.levels) if len(concepts) > 1 else {}
+        for number, row in rows.items():
+            label, check = checked.label(number), checked.check(number)
+            named[number] = replace(row, label=label, label_check=check, same_as=same_as.get(number))
+    return [named[row.feature or 0] for row in found]

@@ -45,7 +45,7 @@ class Difference:
     """None for a move or a mark, whose name is its `label`."""
     label: str | None
     rate_a: float
-    """The share of the first set's steps in which it is active."""
+    """The share of the first set's steps in which it is active, or for a concept with a level, strong."""
     rate_b: float
     difference: float
     """`rate_a` less `rate_b`."""
@@ -73,10 +73,15 @@ class Difference:
     uncorrected: tuple[float, float] | None = None
     """If an audit corrects the figures above, the classifier's own rates in the two sets. Else None."""
 
+    same_as: int | None = None
+    """For a concept that differs: an earlier one that is strong in the same steps. They are one finding."""
+
     @property
     def shown_label(self) -> str | None:
         """The label with how well it fits here, or in place of one that fails, the words that do fit."""
         if (check := self.label_check) is None:
+            return self.label
+        if check.holds and self.group == "concept":  # Its share may be that of the words that check the name.
             return self.label
         if check.holds:
             return f"{self.label} (fits {check.step_share:.0%} of its steps)"

@@ -152,7 +152,6 @@ class _Query:
     marks: Sequence[int] = ()
     """Places in `events.marks`, of which a step must have all."""
     feature: int | None = None
-    level: float = 0.0
     likeness: Likeness | None = None
 
     def scores(self, table: pa.Table) -> np.ndarray:
@@ -165,8 +164,7 @@ class _Query:
             scores *= of_moves[:, list(self.moves)].sum(1)
         scores *= of_marks[:, list(self.marks)].prod(1)
         if self.feature is not None:
-            activations = strengths[:, [self.feature]].toarray()[:, 0]
-            scores = np.where((scores > 0) & (activations >= self.level), activations, 0)
+            scores = (scores > 0) * strengths[:, [self.feature]].toarray()[:, 0]
         return (scores > 0) * self.likeness(table) if self.likeness else scores
 
 
@@ -326,12 +324,13 @@ def find(
     reads_features = number is not None or bool(texts)
     explanation = inputs.explanation() if reads_features else None
     labels = CheckedLabels.on(explanation, traces)
-    level = explanation[number].level if explanation and number is not None else 0.0
-    query = _Query(Events.of(traces.store, with_features=reads_features), *wanted, number, level, likeness)
+    events = Events.of(traces.store, with_features=reads_features).as_named_by(explanation)
+    query = _Query(events, *wanted, number, likeness)
     matches, searched = _matches(traces, query, thinking_only)
     chosen = _listed(matches, replace(listing, top=top or USUAL_TOP) if texts else listing)
     found = Found(_described(traces, chosen, neighbours, likeness, labels), len(matches), searched)
     if number is None:
         return found
     _warn_if_failing(labels, number)
+    level = explanation[number].level if explanation else 0.0
     return replace(found, feature=number, label=labels.label(number), level=level)

@@ -1,5 +1,6 @@
 """`ssae compare`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
@@ -45,8 +46,13 @@ class CompareCommand(ThinkingCommand, WithMarks):
     """The folder with the labels, if `ssae explain` was given one."""
 
 
-def _matched(matched: "Matched | None") -> str | None:
-    return f"{matched.difference:+.1%} {'holds' if matched.survives else 'unclear'}" if matched else None
+def _share_format(found: "Difference") -> str:
+    """A concept is strong in about one step of a thousand."""
+    return ".2%" if found.group == "concept" else ".1%"
+
+
+def _matched(matched: "Matched | None", share: str) -> str | None:
+    return f"{matched.difference:+{share}} {'holds' if matched.survives else 'unclear'}" if matched else None
 
 
 def _row(found: "Difference") -> dict[str, object]:
@@ -55,19 +61,28 @@ def _row(found: "Difference") -> dict[str, object]:
         if found.feature is None
         else {"feature": found.feature, "label": found.shown_label}
     )
+    share = _share_format(found)
     return named | {
-        "in A": f"{found.rate_a:.1%}",
-        "in B": f"{found.rate_b:.1%}",
-        "A - B, 95%": found.interval and "{:+.1%} to {:+.1%}".format(*found.interval),
+        "in A": f"{found.rate_a:{share}}",
+        "in B": f"{found.rate_b:{share}}",
+        "A - B, 95%": found.interval and " to ".join(f"{end:+{share}}" for end in found.interval),
         "effect": found.effect_size,
         "q": f"{found.q:.1g}",
-        "same question": _matched(found.paired),
-        "same length": _matched(found.length_matched),
+        "same question": _matched(found.paired, share),
+        "same length": _matched(found.length_matched, share),
     }
 
 
-def _show(title: str, discoveries: Sequence["Difference"], examples: int) -> None:
-    rows = list(map(_row, discoveries))
+def _show(title: str, discoveries: Sequence["Difference"], examples: int, top: int | None = None) -> None:
+    """Concepts that repeat an earlier one are named in its row."""
+    alike = defaultdict(list)
+    for found in discoveries:
+        if found.same_as is not None:
+            alike[found.same_as].append(str(found.feature))
+    discoveries = [found for found in discoveries if found.same_as is None][:top]
+    rows = [
+        _row(found) | {"same steps": ", ".join(alike[found.feature or -1]) or None} for found in discoveries
+    ]
     show_table(
         [{key: row[key] for key in row if any(other[key] is not None for other in rows)} for row in rows],
         title,
@@ -127,4 +142,4 @@ def main(command: CompareCommand, settings: Settings) -> None:
     _show("Moves and marks that differ, as shares of steps", moves, command.examples)
     for group, features in groupby(result.differences[: result.discoveries], lambda row: row.group):
         title = f"{group.capitalize()} features" if group else "Features"
-        _show(title, list(features)[: command.top], command.examples)
+        _show(title, list(features), command.examples, command.top)

@@ -4,7 +4,7 @@ Every analysis reads steps through `Events.batches`, and learns what they have f
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from ssae.console import progress
 from ssae.store.audits import fingerprint
+from ssae.store.explanations.record import Explanation
 from ssae.store.marked import marks_of
 from ssae.store.selection import Selection
 from ssae.store.tables import CodeStore
@@ -95,11 +96,17 @@ class Events:
     moves: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
     features: int = 0
+    levels: np.ndarray | None = field(default=None, compare=False)
+    """[features]: the activation from which a step has each. Without them, any counts."""
 
     @staticmethod
     def of(store: CodeStore, with_moves: bool = True, with_features: bool = True) -> "Events":
         features = store.info.features if with_features else 0
         return Events(store, *store.names, features) if with_moves else Events(store, features=features)
+
+    def as_named_by(self, explanation: Explanation | None) -> "Events":
+        """The same, but a step has a concept only where it is strong, since its name speaks of no other."""
+        return replace(self, levels=explanation.levels) if explanation and explanation.concepts else self
 
     @property
     def is_audited(self) -> bool:
@@ -153,6 +160,9 @@ class Events:
         if self.features:
             activations = self.store.codes_of(table)
             activations.data *= np.repeat(table["norm"].to_numpy(), np.diff(activations.indptr))
+            if self.levels is not None:
+                activations.data *= activations.data >= self.levels[activations.indices]
+                activations.eliminate_zeros()
             blocks.append(activations)
         if self.moves:
             blocks.append(sparse.csr_array(self.named(table) * probabilities(table)))
