@@ -198,7 +198,7 @@ def test_worked_examples_never_give_away_a_question(server, sample, tmp_path):
     ("settings", "told"),
     [
         ({"samples": 0}, "samples"),
-        ({"top_p": 0}, "top_p"),
+        ({"top_p": 0}, "--top-p is 0"),
         ({"temprature": 1}, "Did you mean 'temperature'"),
         ({"shots": 9}, "give --examples"),
         ({"llm_style": "plain", "instruction": "Be brief."}, "for chat models"),

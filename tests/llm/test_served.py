@@ -332,7 +332,7 @@ def test_a_server_that_is_not_running_is_told_at_once(server):
         ({"llm_url": "127.0.0.1:8000"}, "not an HTTP URL"),
         ({"llm_url": "http://127.0.0.1:port"}, "not an HTTP URL"),
         ({"llm_url": ""}, "not an HTTP URL"),
-        ({"llm_concurrency": 0}, "llm_concurrency"),
+        ({"llm_concurrency": 0}, "--llm-concurrency is 0"),
     ],
 )
 def test_bad_settings_are_refused(server, settings, mend):
