@@ -53,7 +53,8 @@ def test_the_corpus_has_solutions_to_every_question_and_pools_of_sixteen():
     assert list(sizes.values()).count(16) >= 20
     assert {trace.metadata["model"] for trace in traces} == {"HuggingFaceTB/SmolLM2-1.7B-Instruct"}
     unknown = [trace.id for trace in traces if trace.correct is None and not trace.cut_off]
-    assert unknown == ["q097/0"]  # Its box holds a whole sentence with three numbers.
+    # The box of q097/0 holds a sentence with three numbers. The others end on two answers, or on none.
+    assert unknown == ["q034/10", "q034/12", "q089/10", "q097/0", "q104/11", "q119/8"]
     assert {trace.correct for trace in traces} >= {True, False}
 
 

@@ -46,6 +46,8 @@ _DECLINES = cues.pattern(
 _REMARK = re.compile(r"(?<![\d+*/×^=-] )(?<![\d\\(+*/×^=-])[(（](?=[^()（）]*[^\W\d_]{2})[^()（）=]*+[)）]")
 _REST_OF_CLAUSE = r"(?:[^,;=]|(?<=\d),(?=\d))*+(?!=)"
 _REASON = cues.pattern(rf"\b(?:since|because|although|given that|instead of|not)\b{_REST_OF_CLAUSE}")
+# In "the number who did not pass is 12", "not" describes the subject and rules out no number.
+_NOT_IN_SUBJECT = cues.pattern(r"\b(?:that|which|who) \w+ not\b(?=[^,;=]* (?:is|are|was|were) [*$]*\d)")
 _CLOSING_REASON = cues.pattern(r",? (?:because|since)\b")
 _CIRCUMSTANCE = cues.pattern(rf"\b(?:after|before|when|if|assuming|than|out of)\b{_REST_OF_CLAUSE}")
 _CONCLUSION = cues.pattern(r"[,;] (?:and )?(?:so|therefore|thus|hence|which (?:means|is|equals))\b")
@@ -148,7 +150,7 @@ def singled_out(sentence: str, asked: Asked, earlier: str = "") -> re.Match[str]
 
 def _candidates(sentence: str, start: int, asked: Asked, latest: str | None) -> list[re.Match[str]]:
     """The numbers from `start` on that have the best claim to be the answer."""
-    sentence = _blanked(_REASON, sentence)
+    sentence = _blanked(_REASON, _blanked(_NOT_IN_SUBJECT, sentence))
     numbers = [number for number in NUMBER.finditer(sentence, start) if not _is_label(number)]
     main_clause = _blanked(_CIRCUMSTANCE, sentence)
     main = [
@@ -180,6 +182,7 @@ def _repeats_givens(
 
 def is_aside(sentence: str, offset: int) -> bool:
     """Whether `offset` lies in a clause that gives a reason or a circumstance."""
+    sentence = _blanked(_NOT_IN_SUBJECT, sentence)
     clauses = (*_REASON.finditer(sentence), *_CIRCUMSTANCE.finditer(sentence))
     return any(clause.start() <= offset < clause.end() for clause in clauses)
 
