@@ -4,11 +4,15 @@ import difflib
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Annotated, Any, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from annotated_types import Ge, Gt, Interval
 
 from ssae.errors import SSAEError, flag
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 T = TypeVar("T")
 
@@ -32,13 +36,21 @@ def require_known(names: Collection[str], known: Collection[str], origin: str) -
             raise SSAEError(f"{origin}: there is no setting {name!r}.{hint}")
 
 
+@cache
+def _adapter(cls: type) -> "TypeAdapter[Any]":
+    """Building one takes far longer than using it."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(cls)
+
+
 def checked(cls: type[T], values: Mapping[str, Any], origin: str = _FROM_THE_CALL) -> T:
     """`cls(**values)`, or an error that names the value at fault."""
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     require_known(values, field_names(cls), origin)
     try:
-        return TypeAdapter(cls).validate_python(dict(values))
+        return _adapter(cls).validate_python(dict(values))
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
