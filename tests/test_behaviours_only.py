@@ -9,7 +9,8 @@ def test_a_model_of_behaviours_alone_is_analysed_but_neither_evaluated_nor_steer
     for command in (
         ("explain", run),
         ("compare", run, "--by", "correct"),
-        ("probe", run, "--probes", "linear"),
+        ("probe", run, "--probes", "linear", "--targets", "length"),  # From every input.
+        ("probe", run, "--probes", "linear", "--inputs", "code"),  # Every target.
         ("report", run),
     ):
         status, _, error = cli(*command)

@@ -81,8 +81,9 @@ def test_only_a_recorded_input_with_another_value_makes_a_result_stale():
     assert changes({"seed": 0}, {"seed": 1}) == "seed was 0, is 1"
 
 
-@pytest.mark.draws
-@pytest.mark.parametrize("name", OUTPUTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.draws) if "plot" in name else name for name in OUTPUTS]
+)
 def test_an_output_replaces_only_what_ssae_wrote(name, tmp_path, caplog):
     caplog.set_level("INFO", "ssae")
     write, path = OUTPUTS[name], tmp_path / "new" / name
