@@ -50,7 +50,7 @@ _REASON = cues.pattern(rf"\b(?:since|because|although|given that|instead of|not)
 _NOT_IN_SUBJECT = cues.pattern(r"\b(?:that|which|who) \w+ not\b(?=[^,;=]* (?:is|are|was|were) [*$]*\d)")
 _CLOSING_REASON = cues.pattern(r",? (?:because|since)\b")
 _CIRCUMSTANCE = cues.pattern(rf"\b(?:after|before|when|if|assuming|than|out of)\b{_REST_OF_CLAUSE}")
-_CONCLUSION = cues.pattern(r"[,;] (?:and )?(?:so|therefore|thus|hence|which (?:means|is|equals))\b")
+_CONCLUSION = cues.pattern(r"[,;] (?:and )?(?:so|therefore|thus|hence|which (?:means|is(?! not)|equals))\b")
 _CONCLUDES = cues.pattern(cues.CONCLUDES)
 VERB_BEFORE = re.compile(
     r"(?:\b(?:is|are|was|were|has|have|had|costs?|makes?|takes?|needs?|weighs?) |[共是为要需有はで])[*$]*\Z"
