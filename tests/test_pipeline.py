@@ -134,7 +134,10 @@ def test_a_models_labels_carry_over_to_other_traces_with_their_rates(trained, da
     rates = (ssae.CodeStore(second).matrix() > 0).mean(0)
     live = [feature for feature in carried if not feature.dead]
     assert [feature.rate for feature in live] == pytest.approx([rates[feature.number] for feature in live])
-    assert all(feature.examples[0].trace_id.isdigit() == (feature.rate > 0) for feature in live)
+    for feature in live:  # A concept's examples are its strong steps, so it may have none.
+        rate = feature.concept.strong_rate if feature.concept else feature.rate
+        assert feature.examples or feature.concept
+        assert any(example.trace_id.isdigit() for example in feature.examples[:1]) == (rate > 0)
     ssae.run(tiny.sums(3), second, model=first)
     assert not (second / "replaced").exists() and ssae.Explanation.load(second) == carried
 
