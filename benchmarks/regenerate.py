@@ -35,7 +35,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
     paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
     labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
     bag = out / "bag"
-    thinker, labelled = out / "think_small/think-small", out / "labelled_steps"
+    thinker = out / "think_small/think-small"
+    labelled, hinted = out / "labelled_steps", out / "hinted_steps"
     against_released = {
         "reading_against": ["reading_against.py", data, released],
         "against_released": ["against_released.py", data, released],
@@ -60,6 +61,12 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "labelled_steps": ["ssae", "annotate", data / "thinking/moves.jsonl", "-m", thinker, "-o", labelled],
         "concepts": ["concepts.py", labelled],
         "audits": ["audits.py", labelled, *(["--audits=2"] if tiny else [])],
+        "find_like": ["find_like.py", labelled],
+        "teaching": ["teaching.py", labelled, *(["--seeds=1"] if tiny else [])],
+        "hinted_steps": ["ssae", "annotate", data / "thinking/hints.jsonl.xz", "-m", thinker, "-o", hinted,
+                         *(["--limit=60"] if tiny else [])],
+        "discovering": ["discovering.py", "hints", hinted],
+        "chance_discoveries": ["discovering.py", "shuffled", hinted, "swayed"],
         "unfamiliar": ["unfamiliar.py", data, *([1] if tiny else [])],
         "behaviours": ["behaviours.py", data, out / "behaviours", thinker],
         "layouts": ["layouts.py", data, out / "layouts"],
