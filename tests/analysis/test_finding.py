@@ -83,3 +83,13 @@ def test_a_model_finds_the_text_itself_to_be_most_like_it(with_head):
     text = "zig zag zig"
     traces = [ssae.make_trace(t.question, [t.steps[0].text, text, t.steps[-1].text]) for t in tiny.TRACES[:6]]
     assert ssae.find(traces, with_head, like=text)[0].text == text
+
+
+def test_the_command_takes_several_examples(with_head, tmp_path, cli):
+    texts = ["zig zag zig", "hop hop hop"]
+    traces = [ssae.make_trace(t.question, [t.steps[0].text, *texts]) for t in tiny.TRACES[:6]]
+    ssae.encode(traces, with_head, tmp_path / "codes")
+    status, out, _ = cli("find", tmp_path / "codes", "--like", texts[0], "--like", texts[1], "--top", 2)
+    assert status == 0
+    assert all(f"> {text}" in out for text in texts)
+    assert "shares: " in out

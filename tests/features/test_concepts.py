@@ -116,6 +116,13 @@ def test_annotate_names_a_concept_only_where_it_is_strong(store, named):
     assert found.to_pandas()["concept"][0] == "suspects a typo"
 
 
+def test_a_name_by_rule_is_not_shown_beside_a_step_that_belies_it(store, named, explanation):
+    found = ssae.annotate(store)[1]
+    assert found.description(0) == f"suspects a typo; {explanation[TWIN].label}"
+    other = replace(found.trace, steps=(ssae.Step("Fine"), *found.trace.steps[1:]))
+    assert replace(found, trace=other).description(0) == "suspects a typo"
+
+
 def test_a_model_written_name_is_dropped_where_the_steps_are_others(named, tmp_path, caplog):
     other = write(tmp_path / "codes", "The {} are ripe", data="other")
     assert ssae.find(other, feature=TYPO).label is None

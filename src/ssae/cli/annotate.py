@@ -29,7 +29,7 @@ class AnnotateCommand(AnalysisCommand, WithMarks):
     example = "traces.jsonl --limit 3"
     everyday = "data model out limit marks json"
 
-    model: Annotated[str | None, MODEL] = None  # type: ignore[assignment]
+    model: Annotated[str | None, MODEL] = None
     """A model that has a head for moves. For files it is think-small, which comes with ssae."""
     out: Annotated[Path | None, OUT_FOLDER] = None
     """Write a store here, and show counts in place of the traces. Run the same command again to resume."""
@@ -66,7 +66,7 @@ def _show_trace(found: "AnnotatedTrace", names: "Names") -> None:
             kind = Text("unfamiliar", "dim")
         kind.append(printable("".join(f" +{mark}" for mark in marks)), "bold")
         text = Text(printable(step.text))
-        if does := "; ".join(found.concept_names(number)) or found.behaviour_name(number):
+        if does := found.description(number):
             text.append(printable(f"  [{does}]"), "dim italic")
         if drivers := "; ".join(found.driver_names(number)):
             text.append(printable(f"\n  {move} from: {drivers}"), "dim")

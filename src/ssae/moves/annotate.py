@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -15,6 +16,8 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.explanations.checked_labels import CHECKED_STEPS, CheckedLabels
+from ssae.store.explanations.claims import Claims
+from ssae.store.explanations.label_checks import is_contradicted
 from ssae.store.explanations.record import BEHAVIOUR, CONCEPT
 from ssae.store.inputs import Inputs
 from ssae.store.marks import Marks
@@ -63,14 +66,38 @@ class AnnotatedTrace(notebook.OfTraces):
     names: Names = field(repr=False, compare=False)
     labels: CheckedLabels = field(repr=False, compare=False)
 
+    @cached_property
+    def _claims(self) -> Claims:
+        return Claims([step.text for step in self.trace.steps], self.moves, self.marks)
+
+    def _names_at(self, step: int, numbers: Sequence[int], values: Sequence[float]) -> list[str | None]:
+        """Each feature's label, unless it fails on the data, or the step is weak in it or belies it."""
+        if (explanation := self.labels.explanation) is None:
+            return [None] * len(numbers)
+        return [
+            None
+            if is_contradicted(explanation[number], self._claims, step)
+            else self.labels.label_at(number, value)
+            for number, value in zip(numbers, values, strict=False)
+        ]
+
     def concept_names(self, step: int) -> list[str]:
-        """The names of a step's concepts, as far as they have one that holds on the data."""
-        return list(dict.fromkeys(filter(None, map(self.labels.label, self.concepts[step]))))
+        """The names of a step's concepts, as far as they have one that holds."""
+        names = self._names_at(step, self.concepts[step], self.concept_values[step])
+        return list(dict.fromkeys(filter(None, names)))
 
     def driver_names(self, step: int) -> list[str]:
         """The first features behind a step's move: each one's number, and its label where that holds."""
-        drivers = zip(self.drivers[step][:_SHOWN_DRIVERS], self.driver_values[step], strict=False)
-        return [f"{number} {self.labels.label_at(number, value) or ''}".strip() for number, value in drivers]
+        numbers = self.drivers[step][:_SHOWN_DRIVERS]
+        names = self._names_at(step, numbers, self.driver_values[step])
+        return [f"{number} {name or ''}".strip() for number, name in zip(numbers, names, strict=True)]
+
+    def description(self, step: int) -> str | None:
+        """What to show beside a step: its concepts, or else its strongest behaviour."""
+        if (names := self.concept_names(step)) or not self.behaviours[step]:
+            return "; ".join(names) or None
+        (name,) = self._names_at(step, self.behaviours[step][:1], self.behaviour_values[step])
+        return name or f"feature {self.behaviours[step][0]}"
 
     def behaviour_name(self, step: int) -> str | None:
         """The label, or else the number, of a step's strongest behaviour feature."""

@@ -26,6 +26,7 @@ from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.store.corpus import Data, open_traces
 from ssae.store.explanations.claims import Claims
+from ssae.store.explanations.label_checks import is_contradicted
 from ssae.store.explanations.record import BEHAVIOUR, Explanation, explanation_of
 from ssae.store.lazy_model import open_model
 from ssae.traces import Trace
@@ -180,10 +181,8 @@ def _strongest_behaviours(
 
     def named(number: int) -> str:
         feature = labels[number].as_shown() if labels else None
-        if not feature or not feature.label:
-            return str(number)
-        fits = map(step.fits, feature.behaviour.claims if feature.behaviour else ())
-        return f"{number} {feature.label}" if all(fit is None or fit[0] for fit in fits) else str(number)
+        is_named = feature and feature.label and not is_contradicted(feature, step, 0)
+        return f"{number} {feature.label}" if feature and is_named else str(number)
 
     return tuple(map(named, strongest))
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from ssae.store.explanations.claims import Claims
 from ssae.store.explanations.record import Feature, LabelCheck
 from ssae.store.explanations.rule_labels import named_by
 from ssae.store.explanations.steps import Steps
@@ -26,6 +27,14 @@ def strongest_rows(steps: Steps, number: int, bound: float) -> np.ndarray:
     rows, activations = rows[activations > bound], activations[activations > bound]
     leads = steps.strongest_behaviours[rows] == number
     return rows[np.lexsort((-activations, ~leads))[: max(leads.sum(), _LEAST_STEPS)]]
+
+
+def is_contradicted(feature: Feature, claims: Claims, step: int) -> bool:
+    """Whether one step belies what rules claim of a behaviour or a concept. No name fits all its steps."""
+    evidence = feature.behaviour or feature.concept
+    if not evidence or feature.label_source != "rule-derived":
+        return False
+    return any(fits is not None and not fits[step] for fits in map(claims.fits, evidence.claims))
 
 
 def _tested(
