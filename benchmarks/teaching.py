@@ -30,7 +30,7 @@ from measuring import cost_of
 from ssae.moves.teaching.learning import THRESHOLD, picks
 from ssae.moves.teaching.mark import Mark
 from ssae.moves.teaching.mark_file import MarkFile
-from ssae.moves.teaching.session import Verdict
+from ssae.moves.teaching.session import LabelVerdict
 from ssae.moves.teaching.steps import LoadedSteps
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
@@ -51,11 +51,14 @@ def taught(
     record = MarkRecord("new", inputs.identity, threshold=THRESHOLD)
     mark = Mark(MarkFile(record, None), inputs, steps.traces, is_filtered=True, keep_worse=False)
     mark.steps = steps
-    mark.take([Verdict(steps.ask(row), True) for row in first.tolist()])
+    mark.take([LabelVerdict(steps.ask(row), True) for row in first.tolist()])
     yield mark.record.probabilities(test)
     for _ in range(ROUNDS):
         mark.take(
-            [Verdict(ask, bool(truth[steps.row(ask.trace_id, ask.step)])) for ask in mark.asks(PER_ROUND)]
+            [
+                LabelVerdict(ask, bool(truth[steps.row(ask.trace_id, ask.step)]))
+                for ask in mark.asks(PER_ROUND)
+            ]
         )
     yield mark.record.probabilities(test)
 

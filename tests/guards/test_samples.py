@@ -16,6 +16,7 @@ from guards.stand_ins import SAMPLES
 from ssae import records
 from ssae.checking.checker.checker import Checker
 from ssae.sae.move_record import HeadRecord
+from ssae.store.marks import MarkRecord
 from ssae.training.evaluation import read_evaluation
 
 FORMATS = {each.name: each for each in vars(records).values() if isinstance(each, records.RecordFormat)}
@@ -43,6 +44,7 @@ RECORDS = {
     "think-small-head/head.json": HeadRecord.read,
     "run/evaluation.json": lambda path: read_evaluation(path)[0],
     "discovery.json": ssae.Discovery.read,
+    "checks.mark.json": MarkRecord.read,
     "voting/voting.json": ssae.Voting.read,
     "sweep/sweep.json": ssae.Sweep.read,
 }

@@ -96,6 +96,17 @@ def write_think_small():
     Path("copy/moves").rename("think-small-head")
 
 
+def write_mark():
+    """It has labels of each kind of place, and an audit that is half done."""
+    mark = ssae.teach(
+        "run", "checks", examples="Let me check.", pattern="check", out="checks.mark.json", **ON_CPU
+    )
+    mark.answer(mark.next_step(), False)
+    audit = mark.audit(4)
+    for label in (True, False):
+        audit.answer(audit.next_step(), label)
+
+
 def write_expected():
     """What the models and their parts compute, for later versions to compute again."""
     traces, expected = ssae.read_traces("data.jsonl"), {}
@@ -125,6 +136,7 @@ def main(out):
         write_other_models()
         write_steering()
         write_think_small()
+        write_mark()
         write_expected()
         left_out = shutil.ignore_patterns(*SHARED, "copy", "replaced", "report.html", "*.svg", ".*")
         shutil.copytree(".", out, ignore=left_out)

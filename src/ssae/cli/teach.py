@@ -34,6 +34,7 @@ class TeachCommand(ThinkingCommand):
 
     example = 'runs/mine recalls --examples "I remember that the answer is 42."'
     everyday = "data examples pattern features labels description out sheet llm audit correct count json"
+    printing = ("json", "finding")
 
     data: Annotated[Data, conf.arg(metavar="DATA [DATA ...] NAME")]
     """A run or a store of codes, or files, a folder or a Hub data set; and then the mark's name."""
@@ -43,6 +44,8 @@ class TeachCommand(ThinkingCommand):
     """Start from the strongest steps of these features, by number or label. They count as guesses."""
     labels: Annotated[Path | None, conf.arg(metavar="FILE")] = None
     """A sheet that was filled in, or any CSV file or workbook with trace_id, step and label."""
+    finding: Annotated[tuple[Path, int] | None, conf.arg(metavar="FILE N")] = None
+    """Start from the steps of feature N in a file that `ssae discover` wrote. They count as guesses."""
     out: Annotated[Path | None, OUT_FILE] = None
     """The mark's file, from which teaching goes on. By default NAME.mark.json, here or in a run's marks/."""
     teaching: TeachConfig = TeachConfig()
@@ -127,14 +130,16 @@ def main(command: TeachCommand, settings: Settings) -> None:
     *data, name = command.data
     config, store = command.teaching, find_store(data)
     settings |= {"data": data if store is None else store, "out": command.out or default_path(store, name)}
+    if command.finding:
+        settings["guesses"] = ssae.Discovery.read(command.finding[0]).labels(command.finding[1])
     mark = ssae.teach(name=name, **settings)
     is_answered = command.labels or config.sheet or command.labelling.llm or config.label_field
     if sys.stdin.isatty() and sys.stdout.isatty() and not (is_answered or command.json):
-        question = f"{mark.name}: {mark.record.description}" if mark.record.description else f"{mark.name}?"
+        question = mark.record.description or "Does the step have this mark?"
         if config.audit:
-            ask_in_terminal(mark.audit(), f"Audit of {question}", mark.audit().size)
+            ask_in_terminal(mark.audit(), f"Audit of {mark.name}", question, mark.audit().size)
         else:
-            ask_in_terminal(mark, question, None)
+            ask_in_terminal(mark, mark.name, question, None)
     audit = mark.begun_audit()
     if command.json:
         return show_json(_as_json(mark, audit))

@@ -21,7 +21,7 @@ def press(monkeypatch, *keys):
 def test_keys_answer_skip_and_undo_and_ctrl_c_loses_nothing(mark, path, monkeypatch):
     press(monkeypatch, *"uYx", "\x1b[A", *"nsmyu", KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt):
-        teach_keys.ask_in_terminal(mark, "checks?", None)
+        teach_keys.ask_in_terminal(mark, "checks", "Is it a check?", None)
     assert [label.label for label in MarkRecord.read(path).labels[3:]] == [True, False, None]
 
 
@@ -29,7 +29,7 @@ def test_a_step_cannot_drive_the_terminal(mark, monkeypatch, capsys):
     ask = replace(mark.next_step(), text="[bold]x\x1b[2J", before=("[/nothing]\x07",))
     monkeypatch.setattr(mark, "next_step", lambda: ask)
     press(monkeypatch, EOFError)
-    teach_keys.ask_in_terminal(mark, "checks?", None)
+    teach_keys.ask_in_terminal(mark, "checks", "Is it a check?", None)
     shown = capsys.readouterr().out
     assert r"[bold]x\x1b[2J" in shown
     assert r"[/nothing]\x07" in shown

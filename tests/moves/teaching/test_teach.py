@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 
 import ssae
 from ssae.moves.teaching.learning import Learner
-from ssae.moves.teaching.regression import Lesson, Regression
+from ssae.moves.teaching.regression import CodeRegression, Lesson
 from ssae.store.marks import MarkRecord, head_probabilities
 
 
@@ -55,7 +55,7 @@ def test_a_feature_shares_the_evidence_of_one_that_decodes_alike():
     sample = sparse.csr_array(np.eye(4, dtype=np.float32))
     lesson = Lesson(sample[[0, 2]], np.array([1.0, 0.0]), np.ones(2), np.zeros(2))
     shared, apart = (
-        Regression.scaled_to(sample, {"concept": range(4)}, given).fit(lesson).logits(sample)
+        CodeRegression.scaled_to(sample, {"concept": range(4)}, given).fit(lesson).logits(sample)
         for given in (decoder, None)
     )
     assert shared[1] - shared[3] > 1
@@ -81,6 +81,12 @@ def test_a_pattern_and_a_feature_give_guesses_that_can_still_be_asked_about(stor
     by_feature = ssae.teach(store, "checks", features=strongest).record.labels
     assert by_feature
     assert all(strongest in label.features and label.source == "feature" for label in by_feature)
+
+
+def test_the_steps_of_a_finding_are_guesses_and_so_no_audit_takes_them_for_true(store, truth):
+    mark = ssae.teach(store, "checks", guesses=truth[truth.label][["trace_id", "step"]])
+    assert precision(mark, truth) > 0.8
+    assert not mark.audit(10).draw.audit.steps
 
 
 def test_a_field_of_the_data_gives_its_labels(store, truth):

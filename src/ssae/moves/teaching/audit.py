@@ -17,7 +17,7 @@ from ssae import auditing
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.moves.teaching.mark_file import MarkFile
-from ssae.moves.teaching.session import Counts, Labelling, Verdict
+from ssae.moves.teaching.session import LabelCounts, Labelling, LabelVerdict
 from ssae.moves.teaching.steps import Ask, asks_at, steps_of, tables_of
 from ssae.resampling import Estimate
 from ssae.store.audits import fingerprint, sampling_sizes
@@ -28,7 +28,7 @@ USUAL_SIZE = 200
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class MarkAccuracy:
     """From an audit, on the steps that the mark was not taught with. Each figure has its 95% interval."""
 
     precision: Estimate | None
@@ -192,7 +192,7 @@ class MarkAudit(Labelling):
             steps[at] = replace(steps[at], **fields)
         self._put(replace(self.draw, steps=tuple(steps)))
 
-    def take(self, verdicts: Sequence[Verdict]) -> None:
+    def take(self, verdicts: Sequence[LabelVerdict]) -> None:
         self._set(
             {
                 (ask.trace_id, ask.step): {"label": label, "source": source, "labeller": labeller}
@@ -204,15 +204,15 @@ class MarkAudit(Labelling):
         self._set({(ask.trace_id, ask.step): dict.fromkeys(["label", "source", "labeller"])})
 
     @property
-    def counts(self) -> Counts:
-        return Counts.of(step.label for step in self.draw.steps if step.source and not step.taught)
+    def counts(self) -> LabelCounts:
+        return LabelCounts.of(step.label for step in self.draw.steps if step.source and not step.taught)
 
     @property
     def size(self) -> int:
         """How many steps were drawn."""
         return len(self.places)
 
-    def accuracy(self, of_head: bool = False) -> Accuracy:
+    def accuracy(self, of_head: bool = False) -> MarkAccuracy:
         """The mark's precision and recall. With `of_head`, those of the move or mark that it corrects."""
         frame, audit = self._frame, self.draw.audit
         rows = np.array([frame.starts[self._place_of[step.trace]] + step.step for step in audit.steps], int)
@@ -221,9 +221,9 @@ class MarkAudit(Labelling):
         is_measured[rows[is_taught]] = False
         counts = is_measured[rows]
         if not counts.any():
-            return Accuracy(None, None)
+            return MarkAccuracy(None, None)
         flagged = (frame.shown_by_head if of_head else frame.shown)[is_measured]
         labels = np.array([step.label for step in audit.steps])[counts]
         inclusions = np.array([step.inclusion for step in audit.steps])[counts]
         places = np.flatnonzero(is_measured).searchsorted(rows[counts])
-        return Accuracy(*auditing.accuracy(flagged, places, labels, inclusions))
+        return MarkAccuracy(*auditing.accuracy(flagged, places, labels, inclusions))

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from ssae.moves.teaching.regression import Lesson, Line, Regression
+from ssae.moves.teaching.regression import CodeRegression, Lesson, LinearScore
 from ssae.moves.teaching.steps import LoadedSteps
 from ssae.store.marks import StepLabel
 from ssae.traces import question_hash
@@ -33,7 +33,7 @@ _PER_QUESTION = 0.2
 """The largest share of a round that one question may take, while others have steps left."""
 
 
-class Trial(NamedTuple):
+class HeadTrial(NamedTuple):
     """A correction beside the head, on labels that the correction had not learned from."""
 
     labels: int
@@ -62,13 +62,13 @@ def _lesson(labels: Sequence[StepLabel], features: int) -> Lesson:
     )
 
 
-def _calibrated(line: Line, labels: int) -> Line:
+def _calibrated(line: LinearScore, labels: int) -> LinearScore:
     """A regression on few labels is too timid, and they are too few to calibrate it.
 
     These curves follow the Platt scaling that six rare marks needed on other traces, from 5 to 400 labels.
     """
     slope, shift = 1 + 0.75 * 300 / (300 + labels), 1.7 * 20 / (20 + labels)
-    return Line(slope * line.weights, slope * line.bias + shift)
+    return LinearScore(slope * line.weights, slope * line.bias + shift)
 
 
 class Learner:
@@ -78,7 +78,7 @@ class Learner:
         self.steps = steps
         usable = np.flatnonzero(np.isfinite(steps.offsets))
         self._sample = np.random.default_rng(0).permutation(usable)[:_BACKGROUND_STEPS]
-        self._regression = Regression.scaled_to(steps.activations[self._sample], groups, decoder)
+        self._regression = CodeRegression.scaled_to(steps.activations[self._sample], groups, decoder)
 
     def rows_of(self, labels: Sequence[StepLabel]) -> list[int]:
         rows = (self.steps.find(label.trace_id, label.step, label.text) for label in labels)
@@ -92,7 +92,7 @@ class Learner:
         importance = np.full(len(rows), min(_BACKGROUND_WEIGHT / len(self._sample), 0.2))
         return Lesson(self.steps.activations[rows], targets, importance, offsets)
 
-    def fit(self, labels: Sequence[StepLabel]) -> Line:
+    def fit(self, labels: Sequence[StepLabel]) -> LinearScore:
         """Each of the `labels` must have an answer."""
         lesson = _lesson(labels, self.steps.activations.shape[1])
         background, answers = self._background(labels), sum(not label.is_guess for label in labels)
@@ -102,7 +102,7 @@ class Learner:
         lesson.importance[lesson.targets == 1] *= 1 + len(background.targets) / len(self._sample)
         return _calibrated(self._regression.fit(lesson.join(background)), max(answers, 5))
 
-    def trial(self, labels: Sequence[StepLabel], threshold: float) -> Trial:
+    def trial(self, labels: Sequence[StepLabel], threshold: float) -> HeadTrial:
         """Cross-validate a correction, with the labels of a question in one fold."""
         lesson, background = _lesson(labels, self.steps.activations.shape[1]), self._background(labels)
         hashes = np.array([question_hash(label.question or label.text) for label in labels], np.uint64)
@@ -117,7 +117,7 @@ class Learner:
         both = logits[answers], lesson.offsets[answers]
         mistakes = (int(((each >= logit(threshold)) != truth).sum()) for each in both)
         losses = (float((np.logaddexp(0, each) - truth * each).sum() / max(len(truth), 1)) for each in both)
-        return Trial(len(truth), *mistakes, *losses)  # type: ignore[call-arg, arg-type]
+        return HeadTrial(len(truth), *mistakes, *losses)  # type: ignore[call-arg, arg-type]
 
     def excess(self, labels: Sequence[StepLabel]) -> np.ndarray:
         """[features]: how far the mean activations of some labelled steps lie above those of any step."""

@@ -15,10 +15,10 @@ from ssae.console import log, progress
 from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.moves.teaching.audit import MarkAudit
-from ssae.moves.teaching.learning import Learner, Trial, picks
+from ssae.moves.teaching.learning import HeadTrial, Learner, picks
 from ssae.moves.teaching.mark_file import MarkFile
-from ssae.moves.teaching.session import Counts, Labelling, Verdict
-from ssae.moves.teaching.sheets import Answer, read_answers
+from ssae.moves.teaching.session import LabelCounts, Labelling, LabelVerdict
+from ssae.moves.teaching.sheets import TableAnswer, read_answers
 from ssae.moves.teaching.steps import Ask, LoadedSteps, asks_at
 from ssae.runs import MODEL
 from ssae.sae import folders
@@ -92,14 +92,14 @@ class Mark(Labelling, notebook.Tabular):
         return self._file.path
 
     @property
-    def counts(self) -> Counts:
-        return Counts.of(label.label for label in self.record.labels if not label.is_guess)
+    def counts(self) -> LabelCounts:
+        return LabelCounts.of(label.label for label in self.record.labels if not label.is_guess)
 
     @property
-    def trial(self) -> Trial | None:
+    def trial(self) -> HeadTrial | None:
         """If the mark corrects the head: how the two compare on labels that it had not learned from."""
         fitting: dict[str, Any] = self.record.fitting
-        return Trial(**fitting) if fitting else None
+        return HeadTrial(**fitting) if fitting else None
 
     @cached_property
     def steps(self) -> LoadedSteps:
@@ -148,7 +148,7 @@ class Mark(Labelling, notebook.Tabular):
             self._file.change(labels=merged, is_stale=True)
             self.fit()
 
-    def take(self, verdicts: Sequence[Verdict]) -> None:
+    def take(self, verdicts: Sequence[LabelVerdict]) -> None:
         audited = self._audited()
         if count := sum(_identity(verdict.ask) in audited for verdict in verdicts):
             log.warning(
@@ -175,7 +175,7 @@ class Mark(Labelling, notebook.Tabular):
         known = [row for each in done if (row := steps.find(*each)) is not None]
         return list(map(steps.ask, picks(steps, logits, record.threshold, known, count)))
 
-    def take_answers(self, answers: Sequence[Answer], is_audit: bool = False) -> None:
+    def take_answers(self, answers: Sequence[TableAnswer], is_audit: bool = False) -> None:
         """Record the rows of a table. A sheet's go to teaching or to the audit, as it was written for."""
         ids = set(self.traces.ids)
         if strays := [answer.trace_id for answer in answers if answer.trace_id not in ids]:
@@ -185,16 +185,18 @@ class Mark(Labelling, notebook.Tabular):
             log.warning(
                 f"%d labels are of no trace that meets {flag('where')}, so they are left out.", len(strays)
             )
-        by_place: dict[tuple[str, int], Answer] = {}
+        by_place: dict[tuple[str, int], TableAnswer] = {}
         for answer in (answer for answer in answers if answer.trace_id in ids):
             if by_place.setdefault(answer[:2], answer).label != answer.label:
                 raise SSAEError(f"Step {answer.step} of trace {answer.trace_id} is labelled true and false.")
         if is_audit and by_place and by_place.keys() >= set(drawn := self.audit().places):
             by_place = {place: by_place[place] for place in drawn}  # The table has other steps too.
-        verdicts: dict[str, list[Verdict]] = {"teach": [], "audit": []}
+        verdicts: dict[str, list[LabelVerdict]] = {"teach": [], "audit": []}
         asks = asks_at(self.traces, list(by_place), self._head_name)
         for ask, answer in zip(asks, by_place.values(), strict=True):
-            verdict = Verdict(ask, answer.label, "model" if answer.labeller else "given", answer.labeller)
+            verdict = LabelVerdict(
+                ask, answer.label, "model" if answer.labeller else "given", answer.labeller
+            )
             verdicts[answer.purpose or ("audit" if is_audit else "teach")].append(verdict)
         if verdicts["audit"]:
             self.audit().take(verdicts["audit"])

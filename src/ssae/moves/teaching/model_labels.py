@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ssae.console import log
 from ssae.llm import LLM
 from ssae.llm.asking import as_data, read_verdict
-from ssae.moves.teaching.session import Labelling, Verdict
+from ssae.moves.teaching.session import Labelling, LabelVerdict
 from ssae.moves.teaching.steps import Ask
 
 _ROUND = 20
@@ -30,12 +30,13 @@ def prompt_for(ask: Ask, description: str) -> str:
     )
 
 
-def verdicts_of(llm: LLM, asks: Sequence[Ask], description: str) -> list[Verdict]:
+def verdicts_of(llm: LLM, asks: Sequence[Ask], description: str) -> list[LabelVerdict]:
     """A reply that is neither yes nor no skips its step."""
     prompts = [prompt_for(ask, description) for ask in asks]
     replies = llm.ask(prompts, max_tokens=4, title="Labelling", read=read_verdict)
     return [
-        Verdict(ask, read_verdict(reply), "model", llm.name) for ask, reply in zip(asks, replies, strict=True)
+        LabelVerdict(ask, read_verdict(reply), "model", llm.name)
+        for ask, reply in zip(asks, replies, strict=True)
     ]
 
 

@@ -38,7 +38,7 @@ class Lesson(NamedTuple):
         return Lesson(activations, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
 
 
-class Line(NamedTuple):
+class LinearScore(NamedTuple):
     weights: np.ndarray
     """[features]."""
     bias: float
@@ -52,7 +52,7 @@ def _usual_length(rows: np.ndarray, steps: int) -> float:
 
 
 @dataclass(frozen=True)
-class Regression:
+class CodeRegression:
     scales: np.ndarray
     """[features]: what each activation is multiplied by."""
     decoder: np.ndarray
@@ -63,7 +63,7 @@ class Regression:
     @staticmethod
     def scaled_to(
         sample: sparse.csr_array, groups: Mapping[str, range], concept_decoder: np.ndarray | None
-    ) -> "Regression":
+    ) -> "CodeRegression":
         """A regression for steps like those whose activations are `sample`."""
         steps, features = sample.shape
         scales, centre = np.zeros(features, np.float32), sample.mean(0).astype(np.float32)
@@ -71,14 +71,16 @@ class Regression:
             length = _usual_length(sample[:, group.start : group.stop].data, steps)
             scales[group] = _GROUP_LENGTHS.get(name, _OTHER_LENGTH) / length
         if concept_decoder is None:
-            return Regression(
+            return CodeRegression(
                 scales / _usual_length((sample * scales).data, steps), np.zeros((features, 0)), centre
             )
         decoder = np.zeros((features, concept_decoder.shape[1]), np.float32)
         decoder[groups["concept"]] = concept_decoder
-        return Regression(scales, decoder / _usual_length(sample @ decoder - centre @ decoder, steps), centre)
+        return CodeRegression(
+            scales, decoder / _usual_length(sample @ decoder - centre @ decoder, steps), centre
+        )
 
-    def fit(self, lesson: Lesson) -> Line:
+    def fit(self, lesson: Lesson) -> LinearScore:
         features = len(self.scales)
         # Centring the lesson once is quicker than decoding the weights in each iteration.
         decoded = (lesson.activations @ self.decoder - self.centre @ self.decoder).astype(np.float32)
@@ -100,4 +102,4 @@ class Regression:
         found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
         shared = self.decoder @ found[features:-1].astype(np.float32)
         weights = (self.scales * found[:features] + shared).astype(np.float32)
-        return Line(weights, float(found[-1] - self.centre @ shared))
+        return LinearScore(weights, float(found[-1] - self.centre @ shared))

@@ -16,18 +16,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Counts(NamedTuple):
+class LabelCounts(NamedTuple):
     yes: int
     no: int
     skipped: int
 
     @staticmethod
-    def of(answers: Iterable[bool | None]) -> "Counts":
+    def of(answers: Iterable[bool | None]) -> "LabelCounts":
         answers = list(answers)
-        return Counts(answers.count(True), answers.count(False), answers.count(None))
+        return LabelCounts(answers.count(True), answers.count(False), answers.count(None))
 
 
-class Verdict(NamedTuple):
+class LabelVerdict(NamedTuple):
     ask: Ask
     label: bool | None
     """None skips the step."""
@@ -49,7 +49,7 @@ class Labelling(ABC):
         """The next `count` steps to label, or as many as are left."""
 
     @abstractmethod
-    def take(self, verdicts: Sequence[Verdict]) -> None:
+    def take(self, verdicts: Sequence[LabelVerdict]) -> None:
         """Record some answers. One for a step that had an answer replaces it."""
 
     @abstractmethod
@@ -58,7 +58,7 @@ class Labelling(ABC):
 
     @property
     @abstractmethod
-    def counts(self) -> Counts:
+    def counts(self) -> LabelCounts:
         """The answers so far."""
 
     def next_step(self) -> Ask | None:
@@ -67,7 +67,7 @@ class Labelling(ABC):
 
     def answer(self, ask: Ask, label: bool | None) -> None:
         """Say whether the step `ask` has the mark. A `label` of None skips it."""
-        self.take([Verdict(ask, None if label is None else bool(label))])
+        self.take([LabelVerdict(ask, None if label is None else bool(label))])
         self._answered.append(ask)
 
     def undo(self) -> Ask | None:

@@ -28,7 +28,7 @@ _ANSWERS = dict.fromkeys(["y", "yes", "true", "1", "1.0"], True)
 _ANSWERS |= dict.fromkeys(["n", "no", "false", "0", "0.0"], False)
 
 
-class Answer(NamedTuple):
+class TableAnswer(NamedTuple):
     trace_id: str
     step: int
     label: bool
@@ -103,7 +103,7 @@ def _place(row: dict[str, str], id_of_key: dict[str, str], origin: str) -> tuple
     return row["trace_id"], int(step), None
 
 
-def read_answers(table: "pd.DataFrame | PathLike", traces: Selection) -> Iterator[Answer]:
+def read_answers(table: "pd.DataFrame | PathLike", traces: Selection) -> Iterator[TableAnswer]:
     """The rows that have a label, of a DataFrame, a CSV file or a workbook."""
     import pandas as pd
 
@@ -128,4 +128,4 @@ def read_answers(table: "pd.DataFrame | PathLike", traces: Selection) -> Iterato
         if (label := _ANSWERS.get(row["label"].lower())) is None:
             raise SSAEError(f"{origin} has the label {row['label']!r:.40}. Write y or n, or leave it empty.")
         trace_id, step, purpose = _place(row, id_of_key, origin)
-        yield Answer(trace_id, step, label, purpose, row.get("labeller") or None)
+        yield TableAnswer(trace_id, step, label, purpose, row.get("labeller") or None)

@@ -17,7 +17,7 @@ from ssae.moves.teaching.mark import Mark
 from ssae.moves.teaching.mark_file import MarkFile
 from ssae.moves.teaching.model_labels import label_with
 from ssae.moves.teaching.rereading import reread
-from ssae.moves.teaching.sheets import read_answers, require_sheet_name
+from ssae.moves.teaching.sheets import TableAnswer, read_answers, require_sheet_name
 from ssae.moves.teaching.teach_config import TeachConfig
 from ssae.records import MARK_FORMAT
 from ssae.settings import Use
@@ -103,6 +103,15 @@ def _follow_model(mark: Mark, file: MarkFile, inputs: Inputs) -> None:
     )
 
 
+def _take(answers: Sequence[TableAnswer], mark: Mark, config: TeachConfig) -> None:
+    """A sheet's answers go where it was written for. An audit is drawn only once the mark has learned."""
+    usual = "audit" if config.audit else "teach"
+    mark.take_answers([answer for answer in answers if (answer.purpose or usual) == "teach"])
+    if config.audit:
+        mark.audit(config.count)
+    mark.take_answers([answer for answer in answers if (answer.purpose or usual) == "audit"], is_audit=True)
+
+
 def _have_labelled(mark: Mark, config: TeachConfig, llm: LLM | None) -> None:
     labelling = mark.audit() if config.audit else mark
     if llm is not None:
@@ -123,13 +132,14 @@ def teach(
     labels: "pd.DataFrame | PathLike | None" = None,
     examples: str | Sequence[str] = (),
     features: int | str | Sequence[int | str] = (),
+    guesses: "pd.DataFrame | None" = None,
     where: Where = (),
     out: PathLike | None = None,
     **settings: "Unpack[keywords.TeachKeywords]",
 ) -> Mark:
     """Teach a mark: a behaviour of your own, which analyses then treat like `doubt`.
 
-    It starts from any of `labels`, `examples`, `features`, `pattern` and `label_field`. Go on with
+    It starts from any of `labels`, `examples`, `features`, `guesses`, `pattern` and `label_field`. Go on with
     `Mark.to_label` and `Mark.add_labels`, or with `llm`. On a store, only `examples` run the backbone.
 
     Args:
@@ -139,6 +149,7 @@ def teach(
         labels: A DataFrame, a CSV file or a workbook with `trace_id`, `step` and a true or false `label`.
         examples: Sentences that have the mark.
         features: Features, by number or label, whose strongest steps are guessed to have it.
+        guesses: The `trace_id` and `step` of steps that probably have it, as `Discovery.labels` gives them.
         where: Conditions on the traces that it learns from, asks about and audits, such as "split=train".
         out: The mark's file, which follows every change. If it exists, teaching goes on from it.
         settings: The other flags of `ssae teach`, with underscores.
@@ -148,16 +159,12 @@ def teach(
         raise SSAEError(
             f"The name is {name!r}. Use up to 60 letters, digits, spaces, - and _, and no bare number."
         )
-    sentences = [text.strip() for text in ([examples] if isinstance(examples, str) else examples)]
-    if not all(sentences):
-        raise SSAEError("One of the examples is empty.")
-    features = [features] if isinstance(features, int | str) else list(features)
-    pattern = None if config.pattern is None else starts.compiled(config.pattern)
+    start = starts.Starts.of(examples, config.pattern, features, guesses)
     if config.sheet:
         require_sheet_name(Path(config.sheet).expanduser())
     path = None if out is None else Path(out).expanduser()
     earlier = _read_earlier(path, name)
-    has_start = bool(labels is not None or sentences or features or pattern or config.label_field)
+    has_start = start.is_given or labels is not None or config.label_field
     if not (earlier or has_start or config.correct or config.audit):
         raise SSAEError(
             f"Start {name} with {flag('examples')}, {flag('pattern')}, {flag('features')}, {flag('labels')} "
@@ -175,18 +182,13 @@ def teach(
     conditions = conditions_of(where)
     inputs = Inputs.open(data, model, use, bundled.THINKING_MODEL)
     traces = selected(inputs, conditions)
-    builds_on_head = config.correct or (config.audit and not (sentences or features or pattern))
+    builds_on_head = config.correct or (config.audit and not start.is_given)
     record = earlier or _begun(name, inputs, traces.store, builds_on_head)
     file = MarkFile(replace(record, description=description), path)
     mark = Mark(file, inputs, traces, bool(conditions), config.keep_worse)
     _follow_model(mark, file, inputs)
 
-    known = {label.text for label in file.record.labels if label.source == "example"}
-    first = starts.from_pattern(pattern, mark.steps) if pattern else []
-    for feature in features:
-        first += starts.from_feature(inputs.feature_number(feature), mark.steps)
-    if new := [text for text in sentences if text not in known]:
-        first += starts.from_examples(new, inputs, mark.steps)
+    first = start.labels(inputs, mark.steps, file.record.labels) if start.is_given else []
     answers = starts.from_field(config.label_field, traces) if config.label_field else []
     answers += [] if labels is None else read_answers(labels, traces)
     if labels is not None and not answers:
@@ -196,12 +198,7 @@ def teach(
     mark.learn(first)
     if file.record.is_stale or config.keep_worse:
         mark.fit()
-    # A sheet's answers go where it was written for. An audit is drawn only once the mark has learned.
-    usual = "audit" if config.audit else "teach"
-    mark.take_answers([answer for answer in answers if (answer.purpose or usual) == "teach"])
-    if config.audit:
-        mark.audit(config.count)
-    mark.take_answers([answer for answer in answers if (answer.purpose or usual) == "audit"], is_audit=True)
+    _take(answers, mark, config)
     if file.record != earlier:
         file.change()
     _have_labelled(mark, config, llm)
