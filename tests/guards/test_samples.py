@@ -113,6 +113,8 @@ def test_a_model_keeps_its_identity_and_its_codes(stored, name):
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_record_opens_whole(stored, name):
+    if not (stored / name).exists():
+        pytest.skip("That release did not have this format.")
     opened, record = (
         json.loads(json.dumps(asdict(RECORDS[name](stored / name)))),
         stored_record(stored / name),

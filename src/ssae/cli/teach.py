@@ -33,7 +33,7 @@ class TeachCommand(ThinkingCommand):
     """Teach a mark of your own from a few examples, correct one of the model's, or audit either."""
 
     example = 'runs/mine recalls --examples "I remember that the answer is 42."'
-    everyday = "data examples pattern features labels description out sheet llm audit correct count json"
+    everyday = "data examples pattern labels description out sheet llm audit correct json"
     printing = ("json", "finding")
 
     data: Annotated[Data, conf.arg(metavar="DATA [DATA ...] NAME")]
@@ -50,6 +50,12 @@ class TeachCommand(ThinkingCommand):
     """The mark's file, from which teaching goes on. By default NAME.mark.json, here or in a run's marks/."""
     teaching: TeachConfig = TeachConfig()
     labelling: LLMConfig = LLMConfig()
+
+    def __post_init__(self) -> None:
+        """The parser gives a list every positional argument, so the name is taken off its end."""
+        if len(self.data) < 2:
+            raise SSAEError(f"Give the data and then the mark's name, as in: ssae teach {self.example}")
+        *self.data, self.name = self.data
 
 
 def _about_audit(audit: "MarkAudit", is_correction: bool) -> dict[str, Any]:
@@ -125,14 +131,13 @@ def main(command: TeachCommand, settings: Settings) -> None:
     from ssae.store.marks import default_path
     from ssae.store.tables import find_store
 
-    if len(command.data) < 2:
-        raise SSAEError(f"Give the data and then the mark's name, as in: ssae teach {command.example}")
-    *data, name = command.data
-    config, store = command.teaching, find_store(data)
-    settings |= {"data": data if store is None else store, "out": command.out or default_path(store, name)}
+    config, store = command.teaching, find_store(command.data)
+    settings["out"] = command.out or default_path(store, command.name)
+    if store is not None:
+        settings["data"] = store  # Its files have been checked now.
     if command.finding:
         settings["guesses"] = ssae.Discovery.read(command.finding[0]).labels(command.finding[1])
-    mark = ssae.teach(name=name, **settings)
+    mark = ssae.teach(**settings)
     is_answered = command.labels or config.sheet or command.labelling.llm or config.label_field
     if sys.stdin.isatty() and sys.stdout.isatty() and not (is_answered or command.json):
         question = mark.record.description or "Does the step have this mark?"

@@ -46,6 +46,7 @@ def test_an_audit_resumes_undoes_and_grows_with_its_answers(store, mark, path):
     for label in (True, None, False):
         audit.answer(ask := audit.next_step(), label)
     assert audit.undo() == ask == audit.next_step()
+    assert audit.to_pandas().label.count() == 1
     resumed = ssae.teach(store, "checks", out=path)
     assert (resumed.audit().size, resumed.audit().counts) == (10, (1, 0, 1))
     assert set(resumed.audit(20).places) > set(audit.places)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from ssae.resampling import Estimate
 from ssae.store.audits import fingerprint, sampling_sizes
 from ssae.store.marks import Draw, DrawnStep, MarkRecord, is_judged, shown_by_head
 from ssae.store.selection import Selection
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 USUAL_SIZE = 200
 
@@ -211,6 +214,14 @@ class MarkAudit(Labelling):
     def size(self) -> int:
         """How many steps were drawn."""
         return len(self.places)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The drawn steps, each with the probability of its `inclusion`, and its label if it has one yet."""
+        import pandas as pd
+
+        columns = ["trace_id", "step", "inclusion", "label", "source", "labeller", "text"]
+        rows = [[getattr(step, column) for column in columns] for step in self.draw.steps if not step.taught]
+        return pd.DataFrame(rows, columns=columns).astype({"label": "boolean"})
 
     def accuracy(self, of_head: bool = False) -> MarkAccuracy:
         """The mark's precision and recall. With `of_head`, those of the move or mark that it corrects."""

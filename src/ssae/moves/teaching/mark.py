@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from safetensors import safe_open
 
-from ssae import notebook
 from ssae.console import log, progress
 from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
@@ -61,7 +60,7 @@ def _identity(label: StepLabel | Ask) -> tuple[str | None, int | None, str]:
     return label.trace_id, label.step, label.text
 
 
-class Mark(Labelling, notebook.Tabular):
+class Mark(Labelling):
     """A behaviour that is learned from labels. `ssae.teach` makes one, and analyses take it in `marks`."""
 
     purpose = "teach"

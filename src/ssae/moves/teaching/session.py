@@ -1,6 +1,6 @@
 """What teaching and auditing share: steps go out to be labelled, and answers come back."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -9,6 +9,7 @@ from ssae.errors import SSAEError
 from ssae.files import PathLike
 from ssae.moves.teaching.sheets import Purpose, write_sheet
 from ssae.moves.teaching.steps import Ask
+from ssae.notebook import Tabular
 from ssae.store.marks import LabelSource
 from ssae.store.selection import Selection
 
@@ -35,7 +36,7 @@ class LabelVerdict(NamedTuple):
     labeller: str | None = None
 
 
-class Labelling(ABC):
+class Labelling(Tabular):
     """A supply of steps to label. If the mark has a file, each answer is written to it first of all."""
 
     purpose: ClassVar[Purpose]
