@@ -60,17 +60,29 @@ def served(run):
         yield url
 
 
+def checkpoint_trace(question, checkpoint):
+    steps = [f"Hmm, wait, is it {n}?" if n < 2 * checkpoint else f"She has {n} + 0 = {n}." for n in range(4)]
+    long = rf"Is $\frac{{{question}}}{{2}}$ **odd**? " + "It is a long question. " * 6
+    return replace(
+        ssae.make_trace(long, steps, f"{question}@{checkpoint}"),
+        correct=checkpoint + question % 2 < 2,
+        metadata={"checkpoint": checkpoint, "model": ("early", "middle", "late")[checkpoint]},
+    )
+
+
 @pytest.fixture(scope="session")
 def thinking(tmp_path_factory):
     """A store of thinking, with its report. The model has no decoder and no checker, and a user's own moves.
 
     Traces 0 to 11 are bundled ones, 12 has 1,000 steps, corrects a slip and loops, 13 is hostile, and
-    14 is a run with a hostile tool.
+    14 is a run with a hostile tool. The others are of three checkpoints, whose answers get worse.
     """
     folder = tmp_path_factory.mktemp("thinking")
     settings = {"behaviours_only": True, "behaviours": 12, "cache": False, "device": "cpu"}
     ssae.train(tiny.TRACES[:20], folder / "model", backbone=tiny.backbone(), **settings)
-    tiny.add_head(folder / "model", moves=("guess", "grind", "verify", "<i>"), marks=("doubt", "joy"))
+    tiny.add_head(
+        folder / "model", moves=("guess", "grind", "verify", "<i>"), marks=("doubt", "joy", "recaps")
+    )
     steps = [f"So {number}." for number in range(960)] + ["Hmm.", "No."] * 20
     steps[500], steps[503] = "So 4000 + 6 = 4008.", "No, 4000 + 6 = 4006."
     traces = [
@@ -88,6 +100,7 @@ def thinking(tmp_path_factory):
             "run",
         ),
     ]
+    traces += [checkpoint_trace(question, checkpoint) for question in range(16) for checkpoint in range(3)]
     store = ssae.encode(traces, folder / "model", folder / "store", cache=False)
     ssae.explain(store, minutes=0)
     ssae.report(store.folder, folder / "report.html", max_steps=100)

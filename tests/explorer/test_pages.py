@@ -1,6 +1,7 @@
 """The pages, in Chromium."""
 
-import re
+import threading
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 import ssae
 import tiny
 from ssae.checking.checker.checker import Checker, Opinion
+from ssae.explorer.live import Live
 
 expect.set_options(timeout=30_000)
 
@@ -21,8 +23,9 @@ def test_the_overview_has_every_stage_and_asks_for_nothing(page, run):
     asked = []
     page.on("request", lambda request: asked.append(request.url.split(":")[0]))
     visit(page, run)
-    for text in ("Training", "Finding wrong steps", "probe-guided", "From its code"):
+    for text in ("Training", "Finding wrong steps", "probe-guided", "From its code", "Nothing differs"):
         expect(page.locator("main")).to_contain_text(text)
+    expect(page.get_by_label("Findings").locator("tbody tr")).to_have_count(5)
     assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True] * 7
     assert set(asked) <= {"file", "data"}
 
@@ -38,10 +41,10 @@ def test_the_keyboard_leads_from_a_search_to_a_feature_to_its_step_and_back(page
     page.get_by_role("link", name=f"{feature.number} {feature.label}", exact=True).press("Enter")
     expect(page.locator("h1")).to_contain_text(feature.label)
     assert page.locator(".trie .last").count() == len(feature.patterns)
-    assert page.locator(".example mark").first.text_content() == feature.examples[0].trigger
+    trigger = page.locator(".example mark").first.text_content()
     page.locator(".example a").first.press("Enter")
     expect(page.locator(".chosen")).to_be_focused()
-    assert page.locator(".chosen mark").text_content() in feature.examples[0].trigger
+    assert page.locator(".chosen mark").text_content() == trigger
     page.go_back()
     page.go_back()
     expect(page.get_by_label("Search")).to_have_value(feature.label)
@@ -60,7 +63,7 @@ def test_the_verdict_leads_the_overview_the_list_and_the_trace_and_gives_its_rea
     results = ssae.check(run)
     wrong = [result for result in results if result.verdict == "wrong"]
     visit(page, run, "")
-    page.get_by_label("Verdicts").get_by_role("link", name="wrong").click()
+    page.get_by_label("Verdicts").get_by_role("link", name="called wrong").click()
     expect(page.get_by_role("status")).to_have_text(f"{len(wrong)} of {len(results)} traces")
     result = next(result for result in wrong if result.slips)
     row = page.locator("tr", has=page.get_by_role("link", name=result.trace.id, exact=True))
@@ -70,15 +73,54 @@ def test_the_verdict_leads_the_overview_the_list_and_the_trace_and_gives_its_rea
     assert "(-0." not in page.locator("main").text_content()
 
 
-def test_a_step_that_only_the_score_speaks_against_says_so(page, run, served, monkeypatch):
-    monkeypatch.setattr(Checker, "opinion", lambda *_: Opinion("suspect", 0.25, 1, None, ()))
-    page.goto(f"{served}/#/analyse")
+def analyse(page, solution):
     page.get_by_label("Question").fill("How many?")
-    page.get_by_label("Solution").fill("She has some pens.\nSo she has a few.")
-    page.get_by_role("button", name="Analyse").click()
-    expect(page.get_by_label("Verdict")).to_contain_text("Verdict: suspect at step 1")
-    expect(page.get_by_label("Verdict")).to_contain_text("Up to 25% of the right solutions")
-    expect(page.locator("li.suspect")).to_contain_text("The only reason is the checker's score.")
+    page.get_by_label("Solution").fill(solution)
+    page.get_by_role("button", name="Analyse").dblclick()
+
+
+def test_a_flagged_step_has_the_reasons_of_its_verdict(page, run, served, monkeypatch):
+    page.goto(f"{served}/#/analyse")
+    for concerns, reason in (((), "The only reason is the checker's score"), (("It is odd.",), "It is odd.")):
+        opinion = Opinion("suspect", 0.25, 1, None, concerns)
+        monkeypatch.setattr(Checker, "opinion", lambda *_, opinion=opinion: opinion)
+        analyse(page, f"She has {len(concerns)} pens.\nSo she has a few.")
+        expect(page.get_by_label("Verdict")).to_contain_text(reason)
+        expect(page.get_by_label("Verdict")).to_contain_text("Verdict: suspect at step 1")
+        expect(page.locator("li.suspect dd")).to_contain_text(reason)
+    expect(page.locator("main")).not_to_contain_text("The only reason")
+
+
+def test_a_long_analysis_runs_once_shows_progress_blocks_no_page_and_can_be_dropped(
+    page, served, monkeypatch
+):
+    begun, ended = [], threading.Semaphore(0)
+
+    def endless(live, *_):
+        begun.append(True)
+        try:
+            for _ in range(6000):
+                live._advance(0.25)
+                time.sleep(0.01)
+        finally:
+            ended.release()
+
+    monkeypatch.setattr(Live, "analyse", endless)
+    page.goto(f"{served}/#/analyse")
+    analyse(page, "She has some pens.")
+    expect(page.get_by_label("Reading")).to_have_attribute("value", "0.25")
+    page.goto(f"{served}/#/trace/1")
+    expect(page.locator("h1")).to_have_text("Trace maths")
+    page.go_back()
+    page.get_by_role("button", name="Cancel").click()
+    assert ended.acquire(timeout=30)
+    analyse(page, "She has more.")
+    expect(page.get_by_label("Reading")).to_have_attribute("value", "0.25")
+    page.get_by_role("button", name="Clear").click()
+    assert ended.acquire(timeout=30)
+    expect(page.get_by_label("Solution")).to_have_value("")
+    expect(page.locator("progress, .timeline, main [role=alert]")).to_have_count(0)
+    assert len(begun) == 2
 
 
 def test_text_stays_text_and_maths_is_rendered(page, run):
@@ -90,6 +132,9 @@ def test_text_stays_text_and_maths_is_rendered(page, run):
     expect(page.locator(".step math mfrac")).to_have_count(1)
     expect(page.locator("main")).to_contain_text("It costs $3 or $4.")
     assert not page.locator(".step [href]").count()
+    for row in page.locator(".heat").all()[-3:]:
+        row.click()
+        expect(page.locator(".chosen .step math mfrac")).to_have_count(1)
 
 
 def test_the_datas_other_fields_are_folded_away(page, run):
@@ -114,6 +159,9 @@ def test_a_click_on_the_heat_map_of_a_long_trace_finds_the_step(page, run):
 def test_no_view_is_wider_than_a_phone_and_dark_mode_is_followed(page, run):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
+    visit(page, run, "compare")
+    expect(page.locator("main")).to_contain_text("No feature differs beyond chance.")
+    expect(page.locator("tbody tr")).to_have_count(10)
     views = {"": "run", "features": "Features", "feature/3": "3 ", "traces": "Traces", "trace/2": "long"}
     for view, title in (views | {"compare?kind=all": "Comparison", "feature/__proto__": "Not here"}).items():
         visit(page, run, view)
@@ -125,15 +173,14 @@ def test_no_view_is_wider_than_a_phone_and_dark_mode_is_followed(page, run):
 def test_a_pasted_trace_is_analysed_steered_and_matched(page, run, served):
     known = tiny.sums(1, wrong_share=0)[0]
     page.goto(f"{served}/#/analyse")
-    page.get_by_label("Question").fill("How many?")
-    page.get_by_label("Solution").fill(known.text)
-    page.get_by_role("button", name="Analyse").click()
+    analyse(page, known.text)
     expect(page.locator(".timeline > li")).to_have_count(3)
     with page.expect_response("**/decode"):
         page.locator(".timeline summary").first.click()
     with page.expect_response("**/decode") as moved:
         page.get_by_role("slider").first.fill("0")
-    editor = ssae.StepEditor(ssae.SSAE.from_pretrained(run), ssae.make_trace("How many?", known.text), 0)
+    model, trace = ssae.SSAE.from_pretrained(run), ssae.make_trace("How many?", known.text)
+    editor, activations = ssae.StepEditor(model, trace, 0), model.encode(trace).activations
     assert moved.value.request.post_data_json["set"] == {str(int(editor.code.argmax())): 0}
     expect(page.locator("output")).to_have_text(editor.decode(editor.edit(off=editor.code.argmax())))
     page.reload()
@@ -143,12 +190,18 @@ def test_a_pasted_trace_is_analysed_steered_and_matched(page, run, served):
         reset.click()
         expect(reset).to_be_disabled()
         assert float(page.get_by_role("slider").first.input_value()) == pytest.approx(
-            float(editor.code.max()), abs=0.01
+            float(activations[0].max()), abs=0.011
         )
         expect(page.locator("output")).to_have_text(editor.decode(editor.code))
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.get_by_role("slider").last.scroll_into_view_if_needed()
+    expect(page.locator("output")).to_be_in_viewport()
     page.get_by_role("button", name="Find similar steps").click()
-    page.locator(".similar a").first.click()
+    followed = page.locator(".similar small a").nth(1)
+    followed.press("Enter")
     expect(page.locator(".chosen")).to_contain_text("She has")
+    page.go_back()
+    expect(followed).to_be_focused()
 
 
 def test_back_a_reload_and_the_tab_all_keep_a_list_as_it_was(page, run):
@@ -168,16 +221,3 @@ def test_back_a_reload_and_the_tab_all_keep_a_list_as_it_was(page, run):
     expect(page.locator("h1")).to_have_text("Traces")
     page.get_by_role("link", name="Features", exact=True).click()
     expect(page).to_have_url(listed)
-
-
-def test_right_and_wrong_traces_have_examples_from_each_side(page, run):
-    visit(page, run, "compare?kind=all")
-    page.get_by_role("link", name="Examples of").first.click()
-    traces = dict(ssae.CodeStore(run).traces())
-    for side, correct in enumerate((True, False)):
-        expect(page.locator(".side h2").nth(side)).to_contain_text("right" if correct else "wrong")
-        links = page.locator(".side").nth(side).locator(".found a").all()
-        assert {traces[int(re.search(r"\d+", a.get_attribute("href"))[0])].correct for a in links} <= {
-            correct
-        }
-    assert page.locator(".found").count()

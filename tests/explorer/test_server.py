@@ -58,6 +58,10 @@ def test_a_step_is_not_offered_as_similar_to_itself(client):
     found = client.post("/api/similar", json=asked).json()
     assert len(found) == 10
     assert all(step["trace"] != 1 and 0 < step["similarity"] < 1 for step in found)
+    stored = client.post("/api/similar", json=asked | {"trace": 1}).json()
+    assert [step["similarity"] for step in stored] == pytest.approx(
+        [step["similarity"] for step in found], abs=0.01
+    )
 
 
 def test_pages_are_served_while_the_model_works_and_a_full_queue_says_so(client, monkeypatch):
@@ -67,9 +71,17 @@ def test_pages_are_served_while_the_model_works_and_a_full_queue_says_so(client,
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(client.post, "/api/analyse", json=PASTED)
         started.wait(60)
-        statuses = [client.get("/").status_code, client.get("/api/traces/0").status_code, slow.done()]
+        statuses = [
+            client.get("/").status_code,
+            client.post("/api/analyse", json=PASTED).status_code,
+            slow.done(),
+        ]
         released.set()
     assert (statuses, slow.result().json()) == ([200, 503, False], True)
+
+
+def test_a_page_of_another_run_is_refused(client):
+    assert client.get("/api/traces/0", headers={server.RUN_HEADER: "another"}).status_code == 409
 
 
 def test_a_taken_port_and_a_missing_extra_name_the_mend(run, monkeypatch):

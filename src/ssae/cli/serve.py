@@ -3,15 +3,15 @@
 from contextlib import suppress
 
 import ssae
-from ssae.cli.command import ExplorerCommand, Settings
+from ssae.cli.command import ExplorerCommand, Settings, WithMarks
 from ssae.explorer.explorer_config import ServeConfig
 
 
-class ServeCommand(ExplorerCommand):
-    """Explore a run live: paste a trace, move a feature's slider, and find similar steps."""
+class ServeCommand(ExplorerCommand, WithMarks):
+    """Explore a run live: paste a trace, steer a step, find similar ones, and teach a mark."""
 
     example = "runs/mine"
-    everyday = "folder port by device"
+    everyday = "folder port by marks device"
 
     showing: ServeConfig = ServeConfig()
 

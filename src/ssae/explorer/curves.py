@@ -27,10 +27,10 @@ def training_curves(metrics: Sequence[Mapping[str, Any]], l1_target: float | Non
                 axes.plot(updates, values, style, linewidth=1, markersize=3, label=split)
         if name == "l1" and l1_target:
             axes.axhline(l1_target, color="grey", linestyle=":", label="target")
-        axes.set(xlabel="update")
+        axes.set(xlabel="update", ylabel=title)
         if name in ("nll", "sparsity_weight"):
             make_logarithmic(axes, "y")
-        axes.set_title(title, fontsize=11)
+        axes.set_title(f"Training: {title}", fontsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)
         drawn[name] = figure

@@ -4,15 +4,17 @@ import base64
 import gzip
 import hashlib
 import json
+from dataclasses import fields
 from pathlib import Path
 from string import Template
 from typing import Any
 
 _FOLDER = Path(__file__).with_name("page")
 _SCRIPTS = (
-    *("dom", "saving", "tables", "ribbon", "heatmap", "verdict"),
-    *("findings", "overview", "features", "feature", "traces", "trace", "question", "steps", "compare"),
-    *("live", "main"),
+    *("dom", "text", "saving", "tables", "legend", "ribbon", "heatmap", "verdict"),
+    *("findings", "discoveries", "trends", "statistics", "model", "overview"),
+    *("features", "feature", "traces", "trace", "question", "steps", "compare"),
+    *("server", "live", "analyse", "teach", "main"),
 )
 
 
@@ -24,12 +26,17 @@ def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
+def _fields(record: Any) -> dict[str, Any]:
+    """A dataclass as JSON. `asdict` would first copy each of a model's thousands of features."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
 def page(data: dict[str, Any], live: bool = False) -> str:
     """Only a `live` page may make requests, and only to its own server."""
     script = "\n".join([f"/* Temml: {_read('temml/LICENSE')}*/", _read("temml/temml.min.js")])
     script += "\n" + "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     font = f"data:font/woff2;base64,{_base64((_FOLDER / 'temml/Temml.woff2').read_bytes())}"
-    text = json.dumps(data | {"live": live}, separators=(",", ":"), allow_nan=False)
+    text = json.dumps(data | {"live": live}, separators=(",", ":"), allow_nan=False, default=_fields)
     return Template(_read("page.html")).substitute(
         connect="'self'" if live else "'none'",
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),

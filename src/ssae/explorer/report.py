@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError, flag
-from ssae.explorer.contents import contents
+from ssae.explorer.contents import contents, quotes
 from ssae.explorer.explorer_config import ReportConfig
 from ssae.explorer.html import page
 from ssae.explorer.results import Results
@@ -18,6 +18,7 @@ from ssae.figures import require_figure_file, save_figure
 from ssae.files import PathLike, output_file, require_replaceable
 from ssae.settings import Loading
 from ssae.signatures import takes
+from ssae.store.marks import Marks
 from ssae.validation import typed
 
 REPORT = "report.html"
@@ -27,14 +28,13 @@ _MARK = b'<a class="brand" href="#/">ssae</a>'
 
 
 def _shrink(data: dict[str, Any]) -> bool:
-    """Leave out a third of the features' examples and of the traces' steps, or once those are few, of the
-    ribbons. Return whether there was anything to leave out."""
-    traces, features = data["traces"], data["features"]
-    most = max(len(feature["examples"]) for feature in features)
-    if most > 1:
-        data["most_examples"] = 2 * most // 3
-        for feature in features:
-            del feature["examples"][data["most_examples"] :]
+    """Leave out a third of the features' typical and weaker steps and of the traces' steps, or once those are
+    few, of the ribbons. Return whether there was anything to leave out."""
+    traces = data["traces"]
+    lists = [feature[kind] for feature in data["features"] for kind in ("typical_steps", "weaker")]
+    has_examples = any(lists)
+    for examples in lists:
+        del examples[2 * len(examples) // 3 :]
     with_steps = [trace for trace in traces if "steps" in trace]
     for trace in with_steps[max(2 * len(with_steps) // 3, 1) :]:
         trace.pop("whole", None)
@@ -43,12 +43,12 @@ def _shrink(data: dict[str, Any]) -> bool:
     kept = [trace for trace in traces if "steps" in trace or "ribbon" in trace]
     has_few_steps = len(with_steps) <= max(len(traces) // 20, 1)
     data["traces"] = kept[: max(2 * len(kept) // 3, 1)] if has_few_steps else kept
-    return most > 1 or len(traces) > 1
+    return has_examples or len(traces) > 1
 
 
-def _fitted(data: dict[str, Any]) -> str:
+def _fitted(results: Results, data: dict[str, Any]) -> str:
     """The page, with less in it until it is small enough to mail."""
-    while len((html := page(data)).encode()) > MOST_BYTES:
+    while len((html := page(data | {"quotes": quotes(results, data)})).encode()) > MOST_BYTES:
         if not _shrink(data):
             log.warning("The report has %.0f MB, though it shows only one trace.", len(html) / 1e6)
             break
@@ -80,14 +80,18 @@ def write_report(results: Results, path: Path, config: ReportConfig) -> None:
         step["reconstruction"] = rich(text)
     data["traces"] = listed(results, whole)
     with output_file(path) as draft:
-        draft.write_bytes(_fitted(data).encode())
+        draft.write_bytes(_fitted(results, data).encode())
     for file, figure in figures.items():
         save_figure(figure, file)
 
 
 @takes(ReportConfig, Loading)
 def report(
-    folder: PathLike, out: PathLike | None = None, **settings: "Unpack[keywords.ReportKeywords]"
+    folder: PathLike,
+    out: PathLike | None = None,
+    *,
+    marks: Marks = (),
+    **settings: "Unpack[keywords.ReportKeywords]",
 ) -> Path:
     """Write the explorer as one HTML file, and return its path.
 
@@ -95,12 +99,13 @@ def report(
         folder: A run's folder, or a store of codes.
         out: The file. By default it is report.html in a run's folder, and STORE-report.html beside a store.
             It may replace an earlier report, and nothing else.
+        marks: Taught marks to show, or their files. Those of a run are always shown.
         settings: The flags of `ssae report`, with underscores.
     """
     config, loading = typed(settings, ReportConfig, Loading)
     if out is not None and (Path(out).suffix.lower() not in (".html", ".htm") or Path(out).is_dir()):
         raise SSAEError(f"{flag('out')} is {out}. Give the name of a file that ends in .html.")
-    results = Results.open(folder, loading)
+    results = Results.open(folder, loading, marks)
     path = results.output_path(REPORT) if out is None else Path(out).expanduser()
     write_report(results, path, config)
     return path

@@ -10,15 +10,17 @@ from typing import Unpack
 from ssae import keywords
 from ssae.console import log
 from ssae.errors import SSAEError, flag, missing_extra
-from ssae.explorer.contents import contents
+from ssae.explorer.contents import contents, quotes
 from ssae.explorer.explorer_config import ServeConfig
 from ssae.explorer.html import page
 from ssae.explorer.live import Live
 from ssae.explorer.results import Results
+from ssae.explorer.teaching import Teaching
 from ssae.explorer.traces import listed, sample, shown_trace
-from ssae.files import PathLike
+from ssae.files import PathLike, digest
 from ssae.settings import Loading
 from ssae.signatures import takes
+from ssae.store.marks import Marks
 from ssae.validation import typed
 
 
@@ -34,8 +36,12 @@ class Server:
         data, numbers = contents(results, config), sample(results, config.max_steps)
         whole = {stored.number: shown_trace(results, stored) for stored in results.store.encoded(numbers)}
         data["traces"] = listed(results, {number: whole[number] for number in numbers})
+        info = results.store.info
+        run_id = digest([info.data, info.model, results.inputs.labeller])
+        data |= {"quotes": quotes(results, data), "run_id": run_id, "can_teach": results.legend is not None}
         self._worker = Worker()
-        app = application(page(data, live=True).encode(), Live(results), self._worker)
+        live = Live(results, self._worker.advance)
+        app = application(page(data, live=True).encode(), run_id, live, Teaching(results), self._worker)
         self._pages = uvicorn.Server(
             uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=1)
         )
@@ -68,11 +74,12 @@ def _interruptible() -> Iterator[None]:
 
 
 @takes(ServeConfig, Loading)
-def serve(folder: PathLike, **settings: "Unpack[keywords.ServeKeywords]") -> None:
+def serve(folder: PathLike, *, marks: Marks = (), **settings: "Unpack[keywords.ServeKeywords]") -> None:
     """Serve the explorer on the loopback interface until interrupted.
 
     Args:
         folder: A run's folder, or a store of codes.
+        marks: Taught marks to show, or their files. Those of a run are always shown.
         settings: The flags of `ssae serve`, with underscores.
     """
     config, loading = typed(settings, ServeConfig, Loading)
@@ -88,6 +95,6 @@ def serve(folder: PathLike, **settings: "Unpack[keywords.ServeKeywords]") -> Non
             f"Port {config.port} cannot be used ({error.strerror}). Give another with {flag('port')}."
         ) from None
     with listening, _interruptible():
-        server = Server(Results.open(folder, loading), config)
+        server = Server(Results.open(folder, loading, marks), config)
         log.info("The explorer is at http://127.0.0.1:%d/. Ctrl-C stops it.", listening.getsockname()[1])
         server.run(listening)

@@ -1,40 +1,73 @@
-"""A user's text as the page takes it: pieces that it shows as text, as maths, or marked."""
+"""A user's text as the page takes it: pieces that it shows as text, as maths, or in a style of Markdown.
+
+Only bold, italics, headings and program text are styled. A full Markdown parser would take the stars of
+`2*3*4` for emphasis, drop backslashes and renumber lists, and so change what a model wrote. Links, images and
+HTML stay text.
+"""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ssae.traces.steps.maths import unbreakable_spans
 
 Rich = str | list[Any]
-"""A string, or a list of strings, {"tex", "source", "display"} and {"mark"}."""
+"""A string, or a list of strings, {"tex", "source", "display"}, {"open", "source"} and {"close", "source"}.
+The strings and the sources, end to end, are the text."""
 
 _DELIMITED = re.compile(r"\$\$(.*)\$\$|\$(.*)\$|\\\[(.*)\\\]|\\\((.*)\\\)|(\\(?:begin|boxed)\{.*)", re.S)
+_FENCE = re.compile(r"^(```[\w+#-]*\n)(?s:.{0,20000}?)(\n```)$", re.M)
+_STYLES = (
+    ("strong", re.compile(r"^(#{1,6} +)\S.*()$", re.M)),
+    ("strong", re.compile(r"(?<![\w*)\]])(\*\*)(?=[^\s*])[^\n]{0,500}?[^\s*](\*\*)(?![\w*(])")),
+    ("em", re.compile(r"(?<![^\s(“\"])(\*)[^\W\d_][^\n*]{0,200}?[^\s*](\*)(?![^\s.,:;!?)”\"])")),
+)
+_HIDDEN = "\ufffc"
+"""It stands for each letter of maths or program text while styles are looked for."""
 
 
-def _pieces(text: str, marked: range) -> list[Any]:
-    """Maths that holds the mark stays source text, so that the mark can be seen."""
-    special: list[tuple[int, int, Any]] = []
-    for start, end, display in unbreakable_spans(text):
-        is_marked = bool(marked) and start < marked.stop and marked.start < end
-        found = _DELIMITED.fullmatch(source := text[start:end])
+class _Special(NamedTuple):
+    start: int
+    end: int
+    piece: dict[str, Any]
+
+
+def _styled(style: str, opener: tuple[int, int], closer: tuple[int, int]) -> list[_Special]:
+    return [_Special(*opener, {"open": style}), _Special(*closer, {"close": style})]
+
+
+def _hide(text: str, start: int, end: int) -> str:
+    return text[:start] + _HIDDEN * (end - start) + text[end:]
+
+
+def _specials(text: str) -> Iterator[_Special]:
+    prose = text
+    for fence in _FENCE.finditer(text):
+        yield from _styled("code", fence.span(1), fence.span(2))
+        prose = _hide(prose, *fence.span())
+    for start, end, display in unbreakable_spans(prose):
+        source = text[start:end]
         is_money = source.endswith("$") and not display and text[end : end + 1].isdigit()
-        if found and not is_marked and not is_money:
-            tex = next(group for group in found.groups() if group is not None)
-            special.append((start, end, {"tex": tex, "source": source, "display": display}))
-    if marked:
-        special.append((marked.start, marked.stop, {"mark": text[marked.start : marked.stop]}))
-    pieces, position = [], 0
-    for start, end, piece in sorted(special, key=lambda span: span[0]):
-        pieces += [text[position:start], piece]
+        if _HIDDEN in prose[start:end]:
+            continue
+        if (maths := _DELIMITED.fullmatch(source)) and not is_money:
+            tex = next(group for group in maths.groups() if group is not None)
+            yield _Special(start, end, {"tex": tex, "display": display})
+        elif source.startswith("`") and len(source) > 2:
+            yield from _styled("code", (start, start + 1), (end - 1, end))
+        prose = _hide(prose, start, end)
+    for style, pattern in _STYLES:
+        for found in pattern.finditer(prose):
+            yield from _styled(style, found.span(1), found.span(2))
+
+
+def rich(text: str) -> Rich:
+    """Divide `text` into text, maths, and the signs that begin and end a style."""
+    pieces, position = list[Any](), 0
+    for start, end, piece in sorted(_specials(text), key=lambda special: special.start):
+        pieces += [text[position:start], piece | {"source": text[start:end]}]
         position = end
-    return [piece for piece in (*pieces, text[position:]) if piece]
-
-
-def rich(text: str, most: int | None = None) -> Rich:
-    """Cut `text` to `most` letters, and divide it into text and maths."""
-    text = text if most is None or len(text) <= most else text[:most] + "…"
-    pieces = _pieces(text, range(0))
-    return pieces if any(not isinstance(piece, str) for piece in pieces) else text
+    return [piece for piece in (*pieces, text[position:]) if piece] if pieces else text
 
 
 def rich_answer(answer: str | None) -> Rich | None:
@@ -44,8 +77,7 @@ def rich_answer(answer: str | None) -> Rich | None:
     return [{"tex": answer, "source": answer, "display": False}]
 
 
-def with_mark(before: str, mark: str, after: str, most: int) -> Rich:
-    """As `rich`, for a text with a marked part and at most `most` letters on either side of it."""
-    before = before if len(before) <= most else "…" + before[-most:]
-    after = after if len(after) <= most else after[:most] + "…"
-    return _pieces(before + mark + after, range(len(before), len(before) + len(mark)))
+def shown_text(text: str, most: int | None = None) -> dict[str, Any]:
+    """`text`, cut to `most` letters, and under `rich` its pieces if it is not plain."""
+    text = text if most is None or len(text) <= most else text[:most] + "…"
+    return {"text": text} if isinstance(pieces := rich(text), str) else {"text": text, "rich": pieces}

@@ -11,8 +11,9 @@ import numpy as np
 from ssae.backbone.context import Context
 from ssae.checking.check import Checked, checked_trace
 from ssae.console import log, progress
-from ssae.explorer.results import Results, legend_of
-from ssae.explorer.text import rich, rich_answer
+from ssae.explorer.occurrences import rounded
+from ssae.explorer.results import Results
+from ssae.explorer.text import rich, rich_answer, shown_text
 from ssae.moves.ribbon import Ribbon
 from ssae.store.inputs import Inputs
 from ssae.store.lazy_model import ModelGoneError
@@ -22,8 +23,8 @@ from ssae.traces import Message, Step, Trace
 
 Shown = dict[str, Any]
 
-_MOST_FEATURES = 64
-_MOST_BEHAVIOURS = 3
+_MOST_FEATURES = 128
+_BRIEF_BEHAVIOURS, _BRIEF_DRIVERS = 3, 3
 """Of a step that is shown without all its features."""
 _CONTEXT_LETTERS, _BRIEF_CONTEXT_LETTERS = 4_000, 300
 """Of each thing that a tool or the user said, in a trace with all its features and in one without."""
@@ -40,14 +41,13 @@ def sample(results: Results, most_steps: int) -> list[int]:
     Half are a random sample that begins with the validation questions. The others hold the strongest steps of
     features, so that those link to a trace.
     """
-    traces, ids = results.traces, results.traces.ids
+    traces = results.traces
     order = traces.hashes.argsort(kind="stable")
     order = order[traces.lengths[order] <= most_steps]
     drawn = order[traces.lengths[order].cumsum() <= most_steps].tolist()
-    rates = {
-        feature.examples[0].trace_id: feature.rate for feature in results.explanation if feature.examples
-    }
-    holding = sorted((row for row, name in enumerate(ids) if name in rates), key=lambda row: -rates[ids[row]])
+    commonest = sorted(results.occurrences, key=lambda found: -found.steps)
+    strongest = [found.strongest[0].trace for found in commonest if found.steps]
+    holding = traces.numbers.searchsorted(strongest).tolist()
     half, chosen, room = (len(drawn) + 1) // 2, [], most_steps
     for row in dict.fromkeys((*drawn[:half], *holding, *drawn[half:])):
         if traces.lengths[row] <= room:
@@ -56,7 +56,7 @@ def sample(results: Results, most_steps: int) -> list[int]:
     return traces.numbers[chosen or [0]].tolist()
 
 
-def _heading(stored: StoredTrace) -> Shown:
+def _heading(results: Results, stored: StoredTrace) -> Shown:
     """What the list of traces needs."""
     trace = stored.trace
     fields = {
@@ -68,14 +68,10 @@ def _heading(stored: StoredTrace) -> Shown:
         name: getattr(trace, name) for name in ("id", "question", "answer", "gold", "correct", "cut_off")
     }
     shown |= {"rich_answer": rich_answer(trace.answer), "rich_gold": rich_answer(trace.gold)}
-    if legend := legend_of(stored.rows):
+    if legend := results.legend_of(stored.rows):
         moves, marks = (stored.rows[column].to_pylist() for column in ("move", "marks"))
         shown["ribbon"] = vars(Ribbon.of(trace, moves, marks, legend))
     return shown | {"rich": rich(trace.question), "length": len(trace.steps), "fields": fields}
-
-
-def _text(text: str) -> Shown:
-    return {"text": text} if isinstance(pieces := rich(text), str) else {"text": text, "rich": pieces}
 
 
 def _context(context: Sequence[Message], letters: int) -> list[Shown]:
@@ -84,7 +80,7 @@ def _context(context: Sequence[Message], letters: int) -> list[Shown]:
 
 def _step(step: Step, context_letters: int) -> Shown:
     """A call is shown as it was written: the dollar signs of a shell are no maths."""
-    shown = {"text": step.text, "call": True} if step.kind == "call" else _text(step.text)
+    shown = {"text": step.text, "call": True} if step.kind == "call" else shown_text(step.text)
     if step.context:
         shown |= {"turn": step.turn, "context": _context(step.context, context_letters)}
     return shown
@@ -94,35 +90,54 @@ def _ending(trace: Trace, letters: int) -> Shown:
     return {"final_context": _context(trace.final_context, letters)} if trace.final_context else {}
 
 
-def _steps(stored: StoredTrace, checked: Checked | None) -> Iterator[Shown]:
-    tokens, features, values, triggers = stored.tokens, stored.features, stored.values, stored.triggers
-    for number, step in enumerate(stored.trace.steps):
+def _drivers(stored: StoredTrace) -> list[list[int]]:
+    """For each step, the features that speak most for its move. An older head names none."""
+    return [drivers or [] for drivers in stored.rows["drivers"].to_pylist()]
+
+
+def _listed_features(stored: StoredTrace, levels: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each step, the places, numbers and activations of the features that reach their level."""
+    for features, values, norm in zip(stored.features, stored.values, stored.norms, strict=True):
+        places = np.flatnonzero(norm * values >= levels[features])
+        yield places, features[places], norm * values[places]
+
+
+def _steps(stored: StoredTrace, checked: Checked | None, levels: np.ndarray) -> Iterator[Shown]:
+    tokens, triggers, norms, drivers = stored.tokens, stored.triggers, stored.norms.tolist(), _drivers(stored)
+    for number, (places, features, activations) in enumerate(_listed_features(stored, levels)):
+        step = stored.trace.steps[number]
         shown: Shown = {"rich": None} | _step(step, _CONTEXT_LETTERS)  # The server's routes promise this key.
         shown |= {
             "thinking": step.thinking,
             "label": step.label,
             "tokens": tokens[number],
-            "active": len(features[number]),
-            "features": features[number][:_MOST_FEATURES].tolist(),
-            "values": [round(value, 3) for value in values[number][:_MOST_FEATURES].tolist()],
-            "triggers": triggers and triggers[number][:_MOST_FEATURES].tolist(),
+            "active": len(features),
+            "features": features[:_MOST_FEATURES].tolist(),
+            "activations": rounded(activations[:_MOST_FEATURES]),
+            "norm": round(norms[number], 4),
+            "triggers": triggers and triggers[number][places[:_MOST_FEATURES]].tolist(),
+            "drivers": drivers[number],
         }
         if checked:
             score, reasons = checked.step_scores[number], checked.steps[number]
             shown["score"] = score and round(score, 3)
             shown["false_calculations"] = reasons.false_calculations
-            shown["concerns"] = reasons.concerns if number == checked.verdict_step else ()
             shown["reasons"] = asdict(reasons) if number == checked.first_error else None
         yield shown
 
 
-def _brief_steps(stored: StoredTrace, behaviours: range) -> Iterator[Shown]:
-    for step, features, values in zip(stored.trace.steps, stored.features, stored.values, strict=True):
-        kept = np.flatnonzero((features >= behaviours.start) & (features < behaviours.stop))[
-            :_MOST_BEHAVIOURS
-        ]
-        strengths = [round(value, 2) for value in values[kept].tolist()]
-        yield _step(step, _BRIEF_CONTEXT_LETTERS) | {"features": features[kept].tolist(), "values": strengths}
+def _brief_steps(results: Results, stored: StoredTrace) -> Iterator[Shown]:
+    """Steps with their strong concepts and their strongest few behaviours."""
+    rows = zip(stored.trace.steps, _listed_features(stored, results.levels), _drivers(stored), strict=True)
+    first, stop = results.behaviours.start, results.behaviours.stop
+    for step, (_, features, activations), drivers in rows:
+        kept = results.levels[features] > 0
+        kept[np.flatnonzero((features >= first) & (features < stop))[:_BRIEF_BEHAVIOURS]] = True
+        yield _step(step, _BRIEF_CONTEXT_LETTERS) | {
+            "features": features[kept].tolist(),
+            "activations": rounded(activations[kept]),
+            "drivers": drivers[:_BRIEF_DRIVERS],
+        }
 
 
 def encoded(
@@ -152,18 +167,21 @@ def shown_trace(results: Results, stored: StoredTrace) -> Shown:
     """A trace with all its features."""
     checked = _checked(results, stored)
     scored = checked if results.checker else None
-    shown: Shown = {"steps": list(_steps(stored, scored)), "first_error": scored and scored.first_error}
+    shown: Shown = {
+        "steps": list(_steps(stored, scored, results.levels)),
+        "first_error": scored and scored.first_error,
+    }
     shown |= _verdict(checked) | _ending(stored.trace, _CONTEXT_LETTERS)
     # A trace that is read now gets its moves from the model's present head, which need not be the store's.
-    if (legend := legend_of(stored.rows)) and legend != results.legend:
+    if (legend := results.legend_of(stored.rows)) and legend != results.legend:
         shown["legend"] = asdict(legend)
-    return _heading(stored) | shown | {"whole": True}
+    return _heading(results, stored) | shown | {"whole": True}
 
 
 def listed(results: Results, whole: dict[int, Shown]) -> list[Shown]:
     """The traces of the page: those in `whole`, and if the store has moves, the ribbons of random questions.
 
-    The first of the latter keep their text and their strongest behaviours.
+    The first of the latter keep their text and their strongest concepts and behaviours.
     """
     traces, shown = results.traces, dict(whole)
     if results.legend:
@@ -175,9 +193,9 @@ def listed(results: Results, whole: dict[int, Shown]) -> list[Shown]:
         shown |= {number: {} for number in numbers}
         with progress("Drawing ribbons", len(numbers)) as advance:
             for stored in results.store.encoded(numbers):
-                shown[stored.number] = _heading(stored)
+                shown[stored.number] = _heading(results, stored)
                 if stored.number in with_text:
-                    shown[stored.number]["steps"] = list(_brief_steps(stored, results.behaviours))
+                    shown[stored.number]["steps"] = list(_brief_steps(results, stored))
                     shown[stored.number] |= _ending(stored.trace, _BRIEF_CONTEXT_LETTERS)
                     shown[stored.number] |= _verdict(_checked(results, stored))
                 advance(1)

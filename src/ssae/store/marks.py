@@ -269,6 +269,15 @@ def given_marks(given: Marks) -> dict[str, MarkRecord]:
     return marks
 
 
+def mark_files(given: Marks) -> dict[str, Path]:
+    """By name, the file of each of the `given` marks that has one."""
+    entries = (
+        getattr(entry, "path", entry) for entry in (given if isinstance(given, list | tuple) else [given])
+    )
+    paths = _files(entry for entry in entries if isinstance(entry, str | os.PathLike))
+    return {MarkRecord.read(path).name: path for path in paths}
+
+
 def run_marks(store: CodeStore) -> list[MarkRecord]:
     """The marks that were taught on a store's run, but for those that are only begun."""
     folder = run_marks_folder(store)

@@ -31,33 +31,21 @@ function show(node, ...children) {
 }
 
 const fixed = (value, digits = 2) => (value == null ? "–" : value.toFixed(digits));
-const percent = (value, digits = 1) => (value == null ? "–" : `${(100 * value).toFixed(digits)}%`);
+// A concept is strong in few steps, so a small share gets one more digit.
+const digitsFor = (share) => (share && Math.abs(share) < 0.01 ? 2 : 1);
+const percent = (value, digits = digitsFor(value)) => (value == null ? "–" : `${(100 * value).toFixed(digits)}%`);
 const count = (value) => value.toLocaleString("en-US");
 const signed = (value, digits = 2) => (value > 0 ? "+" : "") + fixed(value, digits);
 const spaced = (name) => name.replaceAll("_", " ");
-const estimate = (found, digits, format = fixed) =>
-  found ? [format(found.value, digits), found.low !== found.high && h("small.range", ` ${format(found.low, digits)} to ${format(found.high, digits)}`)] : "–";
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const listOf = (words) => new Intl.ListFormat("en-GB").format(words);
 
-function maths({ tex, source, display }) {
-  const node = h("span.maths", { title: source, class: display && "display" });
-  // Macros could blow a short text up, and \label would put the user's ids into the page.
-  if (/\\(?:[gex]?def|let|(?:re)?newcommand|providecommand|label|(?:eq)?ref)\b/.test(tex)) return source;
-  // Models write % for per cent, which TeX takes for a comment. A $ is money, unless it opens maths within \text.
-  for (const plainSigns of ["%", "%$"]) {
-    try {
-      temml.render(tex.replace(/\\.|[%$]/gs, (sign) => (plainSigns.includes(sign) && sign.length === 1 ? `\\${sign}` : sign)), node, { displayMode: display, throwOnError: true, trust: false, maxSize: [20, 200] });
-      return node;
-    } catch {
-      // The next reading is tried.
-    }
-  }
-  return source;
+// A figure with its interval. A table saves the three numbers under `estimate` in columns of their own.
+function estimate(found, digits, format = fixed) {
+  if (!found) return "–";
+  const range = found.low !== found.high && h("small.range", ` ${format(found.low, digits)} to ${format(found.high, digits)}`);
+  return Object.assign([format(found.value, digits), range], { estimate: found });
 }
-
-// See text.py.
-const rich = (pieces) =>
-  h("span.text", [pieces].flat().map((piece, at, all) =>
-    typeof piece === "string" ? (all[at + 1]?.display ? piece.replace(/\n\s*$/, "\n") : piece) : "mark" in piece ? h("mark", piece.mark) : maths(piece)));
 
 function url(path, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
@@ -94,16 +82,7 @@ const menu = (title, name, values, chosen, oninput, wording = String) =>
 
 const code = (text) => h("code", text);
 const link = (href, ...children) => h("a", { href }, children);
-const labelFails = (feature) => feature.label_check?.holds === false;
-const featureName = (number, label = data.features[number].label) => `${number} ${label ?? ""}`.trim();
-const featureLink = (number, label) => link(url(`feature/${number}`), featureName(number, label));
 const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
-
-// What a label that was found on other traces is worth on these.
-const labelNote = ({ label_check: check }) => check && h("small", check.holds
-  ? ` fits ${percent(check.step_share, 0)} of its steps`
-  : [" label fails here", check.words.length > 0 && `; goes with ${quoted(check.words)}`]);
-const isBehaviour = (number) => data.features[number].group === "behaviour";
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 const hasTrace = (number) => number != null && (data.live || data.byNumber.get(number)?.steps != null);

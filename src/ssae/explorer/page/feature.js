@@ -26,75 +26,105 @@ function patternGraph(patterns) {
 
 function patternPanel(feature) {
   const sorted = feature.patterns.toSorted((a, b) => b.activation - a.activation), [first, rest] = [sorted.slice(0, 8), sorted.slice(8)];
-  return h("div", h("h2", "Patterns"),
-    sorted.length ? [h("p.soft", "Read along a branch. A shaded token ends a pattern, with the activation that it predicts."), patternGraph(first)]
+  return h("div", h("h3", "Patterns"),
+    sorted.length ? [h("p.soft", "Read along a branch. A shaded token ends a pattern, with the share of the largest activation that it predicts."), patternGraph(first)]
       : h("p.soft", feature.searched ? "No run of tokens predicts it." : ["None were searched for. ", code("ssae explain"), " with more minutes finds them."]),
     rest.length > 0 && foldout("weaker", `${rest.length} weaker ones`, () => patternGraph(rest)));
 }
 
 function histogramPanel(feature) {
-  const most = Math.log1p(Math.max(...feature.histogram, 1)), bins = feature.histogram.length;
+  const most = Math.log1p(Math.max(...feature.histogram, 1)), bins = feature.histogram.length, [left, floor] = [16, 122];
+  const bars = (width) => feature.histogram.map((steps, at) => {
+    const bar = (width - left) / bins, height = (105 * Math.log1p(steps)) / most;
+    return [svg("rect", { x: left + at * bar, y: floor - height, width: bar - 3, height, fill: PLOT_BLUE }),
+      label(left + (at + 0.5) * bar, floor - height - 4, count(steps), "middle")];
+  });
   return h("div", h("h2", "Activations"),
-    h("p.soft", `Steps by activation, on a log scale. It counts as on above ${percent(data.summary.threshold, 0)} of its largest.`),
-    plot(`feature-${feature.number}`, `Steps in each tenth of its range: ${feature.histogram.join(", ")}`, (width) => canvas(width, 140,
-      feature.histogram.map((steps, at) => {
-        const [bar, height] = [width / bins, (105 * Math.log1p(steps)) / most], isWeak = (at + 1) / bins <= data.summary.threshold;
-        return [svg("rect", { x: at * bar, y: 122 - height, width: bar - 3, height, fill: PLOT_BLUE, opacity: isWeak ? 0.35 : 1 }),
-          label((at + 0.5) * bar, 118 - height, count(steps), "middle")];
-      }), label(0, 137, "0"), label(width, 137, fixed(feature.maximum, 1), "end"))));
+    plot(`Activations of feature ${featureName(feature.number)}`, `The ${counted(feature.steps, "step")} in which it is ${activeWord(feature)}, by its activation.`, (width) =>
+      canvas(width, floor + 20, bars(width), label(0, 0, "steps (log scale)", "middle", { transform: `translate(9 ${floor / 2 + 8}) rotate(-90)` }),
+        label(left, floor + 15, "0"), label((left + width) / 2, floor + 15, "activation", "middle"), label(width, floor + 15, fixed(feature.maximum), "end"))));
 }
 
 const labelCheck = (check) => h(check.holds ? "p.soft" : "p.bad",
   check.holds ? "Its label was found on other traces, and holds here. " : `On other traces it was labelled ‘${check.label}’. That does not hold here. `,
-  `The label fits ${percent(check.step_share, 0)} of its ${count(check.steps)} steps, with ${percent(check.activation_share, 0)} of its activation, `,
+  `The label fits ${percent(check.step_share, 0)} of the ${count(check.steps)} of its steps that were checked, with ${percent(check.activation_share, 0)} of its activation there, `,
   `and ${percent(check.usual_share, 0)} of all steps.`, !check.holds && check.words.length > 0 && ` Here it goes with ${quoted(check.words)}.`);
 
-const example = (found, feature, digits = 1) => h("div.example", h("span.soft", fixed(found.activation, digits)), h("div",
-  found.question && h("div.context", rich(found.question)),
-  found.earlier && h("div.context", found.step > 1 && "… ", rich(found.earlier)),
-  h("div", rich(found.text), " ", h("small", traceLink(found.trace, found.id, found.step, feature)))));
-
-const relatedPanel = (title, related) => related.length > 0 && h("div", h("h2", title),
-  table(["Feature|left", "On", "Usually"], related.map((other) => [featureLink(other.feature), percent(other.share, 0), percent(other.usual_share, 0)])));
-
-// The panel of a behaviour, which has no patterns. Its steps here are those in which it is the strongest behaviour.
-function behaviourPanel({ behaviour }) {
-  const listed = (shares, name) => commonest(shares).filter(([, share]) => share >= 0.05).map(([key, share], at) => [at > 0 && ", ", name(key), ` ${percent(share, 0)}`]);
-  const row = (title, shares, name = String) => listed(shares, name).length > 0 && [title, listed(shares, name)];
-  return h("div", h("h2", "What its steps do"), h("p.soft", `Of the ${count(behaviour.steps)} steps in which it was the strongest behaviour when it was named.`),
-    terms(row("Moves", behaviour.moves), row("Marks", behaviour.marks), row("They open with", behaviour.openings, (words) => quoted([words])),
-      behaviour.follows.length > 0 && ["Take care", h("span.bad", `It follows ${behaviour.follows.join(" and ")}, and not only what a step does.`)]));
+function example([trace, step, activation], feature) {
+  const item = itemAt(trace, step);
+  return h("div.example", h("span.soft", fixed(activation)), h("div", h("div.context.glimpse", questionOf(item.trace, 130)), stepInContext(item, feature)));
 }
+
+function relatedPanel(title, number, related) {
+  const record = (other) => [["feature", other.feature], ["label", data.features[other.feature].label], ["share", other.share], ["usual_share", other.usual_share]];
+  return related.length > 0 && h("div", h("h2", title), table(`${title} as feature ${number}`, ["Feature|left", "Strong then", "Strong usually"],
+    related.map((other) => [featureLink(other.feature), percent(other.share, 0), percent(other.usual_share, 0)]), { csv: () => recordRows(related, record) }));
+}
+
+// What the steps of a concept or a behaviour did, where it was named.
+function evidencePanel(evidence) {
+  const row = (title, shares, name) => {
+    const common = commonest(shares).filter(([, share]) => share >= 0.05);
+    return common.length > 0 && [title, common.map(([key, share], at) => [at > 0 && ", ", name(key), ` ${percent(share, 0)}`])];
+  };
+  const named = (name) => (data.legend && entryNamed(name) ? badge(entryNamed(name)) : name);
+  return [h("p.soft", evidence.steps ? `Of ${count(evidence.steps)} of its strongest steps:` : commonest(evidence.moves).length > 0 && "Of its strong steps:"),
+    terms(row("Moves", evidence.moves, named), row("Marks", evidence.marks, named), row("They open with", evidence.openings, (words) => quoted([words])))];
+}
+
+// The figures of the explanation. They are of other traces, if the labels came with the model.
+function namingSection(feature) {
+  const { score, judgement, label_score: labelScore } = feature, evidence = evidenceOf(feature);
+  const isWritten = feature.label_source === "model-written", hasScore = feature.searched > 0 && score?.firings > 0;
+  if (!evidence && isOfWholeSteps(feature.number) && !labelScore) return null;
+  return h("section", { "aria-label": "How it was named" },
+    h("h2.part", data.labels_came_with_model ? "How it was named, on other traces" : "How it was named"),
+    h("p.soft", data.labels_came_with_model ? "These figures came with the model. They are not of this run." : "These figures are of the questions that were explained."),
+    tiles(
+      hasScore && [fixed(score.f1), "pattern F1", `always on ${fixed(score.always_on_f1)}; best word ${fixed(score.word_f1)}`],
+      hasScore && [fixed(score.precision), "precision", `recall ${fixed(score.recall)}, on ${count(score.firings)} held-out steps`],
+      isWritten && judgement && [percent(judgement.fit, 0), `of ${judgement.steps} held-out strong steps fit the name`, "as judged by another model"],
+      feature.label && !isWritten && evidence?.fit != null && [
+        percent(evidence.held_out_fit ?? evidence.fit, 0), `of its ${evidence.held_out_fit == null ? "" : "held-out "}steps fit the name`,
+        evidence.usual_fit != null && `${percent(evidence.usual_fit, 0)} of all steps do`],
+      labelScore && [percent(labelScore.accuracy, 0), "label accuracy", `${percent(labelScore.shuffled_accuracy, 0)} with another label`]),
+    evidence ? evidencePanel(evidence) : !isOfWholeSteps(feature.number) && patternPanel(feature));
+}
+
+// The comparisons in which the feature differs.
+const differencesOf = (number) => data.comparisons.flatMap((comparison) =>
+  comparison.differences.filter((row) => row.feature === number && row.significant).map((row) => h("p",
+    "It ", link(url(`examples/${rowKey(row)}`, placeOf(comparison)), `separates the traces by ${comparison.by}`),
+    `: ${percent(row.rate_a)} of all steps in ${sideName(comparison, comparison.a)}, against ${percent(row.rate_b)} in ${sideName(comparison, comparison.b)}.`)));
 
 function featureView(name) {
   const feature = /^\d+$/.test(name) && data.features[name];
   if (!feature) return missing(`There is no feature ${name}. They are 0 to ${data.features.length - 1}.`);
-  const { number, behaviour, score, label_score: labelScore } = feature;
-  const kinds = [feature.group, feature.lexical && "lexical", feature.always_on && "always on", feature.dead && "dead"].filter(Boolean);
-  const [comparison] = data.comparisons, difference = comparison?.differences.find((row) => row.feature === number && row.significant);
+  const { number } = feature, follows = evidenceOf(feature)?.follows ?? [];
+  const kinds = [feature.group, feature.lexical && "lexical", feature.always_on && "always on"].filter(Boolean);
+  const examples = (title, about, found) => found.length > 0 && h("section", { "aria-label": title },
+    h("h2", title), about && h("p.soft", about), found.map((each) => example(each, number)));
   return [
-    h("h1", h("span.soft", `${number} `), feature.label ?? "Unlabelled"),
-    h("p.soft", feature.label_source, feature.category && [" · ", link(url("features", { category: feature.category }), feature.category)],
+    h("h1", featureName(number)),
+    h("p.soft", feature.label ? `The name is ${feature.label_source}` : "It has no name",
+      feature.category && [" · ", link(url("features", { category: feature.category }), feature.category)],
       kinds.map((kind) => [" · ", link(url("features", { kind }), kind)]),
       !feature.dead && [" · ", link(url("steps", { feature: number }), "steps"), " and ", link(url("traces", { q: `feature:${number}` }), "traces"), " that have it"],
-      feature.cluster != null && feature.cluster !== number && [" · labelled like ", featureLink(feature.cluster)]),
+      feature.cluster != null && feature.cluster !== number && [" · labelled like ", featureLink(feature.cluster)],
+      data.can_teach && !feature.dead && [" · ", link(url("teach", { feature: number }), "teach a mark from it")]),
     feature.label_check && labelCheck(feature.label_check),
-    feature.dead ? h("p", "It is active in none of the steps that patterns were fitted to.") : [
-      tiles([percent(feature.rate), "of steps have it", `typically at ${fixed(feature.typical, 1)} of ${fixed(feature.maximum, 1)}`],
-        score?.firings && [fixed(score.f1), "pattern F1", `always on ${fixed(score.always_on_f1)}; best word ${fixed(score.word_f1)}`],
-        score?.firings && [fixed(score.precision), "precision", `recall ${fixed(score.recall)}, on ${count(score.firings)} held-out firings`],
-        behaviour?.fit != null && [percent(behaviour.held_out_fit ?? behaviour.fit, 0), `of its ${behaviour.held_out_fit == null ? "" : "held-out "}steps fit the name`, `${percent(behaviour.usual_fit, 0)} of all steps do`],
-        labelScore && [percent(labelScore.accuracy, 0), "label accuracy", `${percent(labelScore.shuffled_accuracy, 0)} with another label`]),
-      difference && h("p", "It ", link(url(`examples/${rowKey(difference)}`), `separates the traces by ${comparison.by}`),
-        `: ${percent(difference.rate_a)} of steps in ${sideName(comparison, comparison.a)}, against ${percent(difference.rate_b)} in ${sideName(comparison, comparison.b)}.`),
-      h("div.columns", behaviour ? behaviourPanel(feature) : !isBehaviour(number) && patternPanel(feature), histogramPanel(feature)),
-      behaviour?.typical_steps.length > 0 && [h("h2", "Typical steps"), h("p.soft", "Its strongest, each from another question."),
-        behaviour.typical_steps.map((found) => example({ ...found, question: null, earlier: null }, number))],
-      h("h2", "Steps"),
-      h("p.soft", "The strongest, then some from across its range, each after its question and the step before.", !isBehaviour(number) && " The tokens that set it off are marked.",
-        data.most_examples && ` To keep the file small, it has ${data.most_examples} for each feature.`),
-      feature.examples.map((found) => example(found, number, behaviour ? 2 : 1)),
-      h("div.columns", relatedPanel("In the same step", feature.companions), relatedPanel("In the next step", feature.successors)),
+    follows.length > 0 && h("p.bad", `Take care: it follows ${follows.join(" and ")}, and not only what a step does.`),
+    feature.dead ? h("p", `It is ${activeWord(feature)} in no step of these traces.`) : [
+      h("p.activity", `It is ${activeWord(feature)} in `, h("b", counted(feature.steps, "step")), ` of these traces, which is ${percent(feature.rate)} of all steps.`,
+        feature.concept && ` Strong is an activation of ${fixed(feature.concept.level)} or more. Its name and every count are of those steps alone.`),
+      differencesOf(number).slice(0, 3),
+      examples("Strongest steps", ["Each has its activation, its question and the step before.",
+        !isOfWholeSteps(number) && " The token that set it off is marked."], feature.strongest),
+      examples("Typical steps", "Its strongest step in each of some more questions.", feature.typical_steps),
+      examples("Weaker steps", "Drawn at random from across its range.", feature.weaker),
+      h("div.columns", histogramPanel(feature),
+        relatedPanel("In the same step", number, feature.companions), relatedPanel("In the next step", number, feature.successors)),
     ],
+    namingSection(feature),
   ];
 }

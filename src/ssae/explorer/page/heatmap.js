@@ -2,12 +2,12 @@
 
 const HEAT_ROW = 17;
 
-// The features that vary most over the trace, behaviours first, in the order in which they come up.
+// The features that vary most over the trace, words last, in the order in which they come up.
 function heatRows(steps, chosen) {
   const rows = new Map();
   steps.forEach((step, at) => step.features.forEach((feature, place) => {
     if (!rows.has(feature)) rows.set(feature, new Float32Array(steps.length));
-    rows.get(feature)[at] = step.values[place];
+    rows.get(feature)[at] = step.activations[place];
   }));
   const total = (values, term) => sum(values.map(term));
   const scored = [...rows].map(([feature, values]) => {
@@ -16,17 +16,18 @@ function heatRows(steps, chosen) {
     return { feature, values, spread: feature === chosen ? Infinity : spread, centre: total(values, (value, at) => at * value ** 2) / squares };
   });
   const most = Math.min(6 + 2 * steps.length, 30), widest = scored.sort((a, b) => b.spread - a.spread);
-  const behaviours = widest.filter(({ feature }) => isBehaviour(feature)).slice(0, most / 2), others = widest.filter((row) => !behaviours.includes(row));
-  return [...behaviours, ...others].slice(0, most).sort((a, b) => isBehaviour(b.feature) - isBehaviour(a.feature) || a.centre - b.centre);
+  const ofWholeSteps = widest.filter(({ feature }) => featureRank(feature) < 30).slice(0, most / 2);
+  const kept = [...ofWholeSteps, ...widest.filter((row) => !ofWholeSteps.includes(row))].slice(0, most);
+  return kept.sort((a, b) => isOfWholeSteps(b.feature) - isOfWholeSteps(a.feature) || a.centre - b.centre);
 }
 
-function heatMap({ steps }, chosen, choose) {
+function heatMap({ id, steps }, chosen, choose) {
   const rows = heatRows(steps, chosen), doubts = steps.map((step) => 1 - (step.score ?? 1));
-  // The two groups have scales of their own.
-  const most = (ofBehaviours) => Math.max(...rows.filter((row) => isBehaviour(row.feature) === ofBehaviours).map((row) => Math.max(...row.values)));
-  const strips = rows.map((row) => ({ ...row, name: featureName(row.feature), top: most(isBehaviour(row.feature)), colour: PLOT_BLUE }));
+  const highest = Math.max(...rows.map((row) => Math.max(...row.values)), 0);
+  const strips = rows.map((row) => ({ ...row, name: featureName(row.feature), top: highest, colour: PLOT_BLUE }));
   if (steps.some((step) => step.score != null)) strips.unshift({ name: "chance that it is wrong", values: doubts, top: 1, colour: "#d9534a" });
-  return plot("features-by-step", "Features by step", (width) => {
+  const counts = `The features that vary most in this trace. A cell is one step's activation, from 0 (empty) to ${fixed(highest)} (full blue).`;
+  return plot(`Features by step in trace ${id}`, counts, (width) => {
     const left = Math.min(272, 0.38 * width), cell = Math.min(56, (width - left) / steps.length);
     const every = [1, 2, 5, 10, 20, 50, 100, 200].find((stride) => stride * cell >= 32) ?? steps.length;
     const stepAt = ({ clientX, currentTarget }) => Math.min(Math.floor((clientX - currentTarget.getBoundingClientRect().left) / cell), steps.length - 1);

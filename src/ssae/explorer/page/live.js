@@ -1,32 +1,39 @@
-// What only `ssae serve` can do: analyse a pasted trace, steer a step, and find similar ones.
+// What only `ssae serve` can do under a step: steer it, and find similar ones.
 
-async function ask(route, body) {
-  const request = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/${route}`, request).catch(() => {
-    document.querySelector("#gone").hidden = false;
-    throw new Error("The server does not answer. Is ssae serve still running?");
+const FIRST_SLIDERS = 8;
+
+const requestFor = (trace, number) => ({ question: trace.question, steps: trace.steps.slice(0, number + 1).map(({ text }) => text) });
+
+// The step keeps its list, and the URL says that it is open, so that Back finds it as it was.
+function similarPanel(trace, number) {
+  const step = trace.steps[number], list = h("div.similar"), key = `similar${number}`;
+  const row = (near) => h("div.example", h("span.soft", fixed(near.similarity)), h("div", quotedStep(near),
+    near.features.length > 0 && h("div.chips", near.features.map((feature) => chip(step, feature)))));
+  const rows = () => (step.similar.length
+    ? [h("p.soft", "Ranked as by ", code("ssae find --like"), ", each with the features that make it alike."), step.similar.map(row)]
+    : "No other step is like it.");
+  const find = () => showWhenReady(list, async () => {
+    step.similar ??= await ask("similar", { ...requestFor(trace, number), trace: trace.number });
+    return rows();
   });
-  if (response.ok) return response.json();
-  throw new Error((await response.json().catch(() => ({}))).error ?? "The server failed. Its terminal says why.");
+  if (address().query.has(key)) {
+    if (step.similar) show(list, rows());
+    else find();
+  }
+  const onclick = () => {
+    remember({ [key]: 1 });
+    find();
+  };
+  return [h("p", h("button", { onclick }, "Find similar steps")), list];
 }
 
-function watchServer() {
-  const knock = () => fetch(".", { method: "HEAD" }).then(() => true, () => false);
-  setInterval(async () => document.hidden || (document.querySelector("#gone").hidden = await knock()), 3000);
-}
-
-async function showWhenReady(node, work) {
-  node.setAttribute("aria-busy", true);
-  show(node, await work().catch((error) => h("span.bad", { role: "alert" }, error.message)));
-  node.removeAttribute("aria-busy");
-}
-
-function livePanel(trace, number) {
-  const step = trace.steps[number], place = { question: trace.question, steps: trace.steps.slice(0, number + 1).map((earlier) => earlier.text) };
-  const output = h("output.steered", "Decoding…"), sliders = h("div.sliders"), similar = h("div.similar"), inputs = new Map();
+// Sliders are in activations, like every page. The decoder reads the code, which is those divided by the step's norm.
+function steeringPanel(trace, number) {
+  const step = trace.steps[number], output = h("output.steered", "Decoding…"), sliders = h("div.sliders"), inputs = new Map();
+  const isRead = (feature) => data.features[feature] && groupOf(feature) !== "concept", read = step.features.filter(isRead);
   const key = `set${number}`, pairs = [...(address().query.get(key) ?? "").matchAll(/(\d+)_(\d+(?:\.\d+)?)/g)];
-  const set = Object.fromEntries(pairs.filter(([, feature]) => data.features[feature]).map(([, feature, value]) => [feature, Number(value)]));
-  const original = (feature) => step.values[step.features.indexOf(feature)] ?? 0;
+  const set = Object.fromEntries(pairs.filter(([, feature]) => isRead(feature)).map(([, feature, value]) => [feature, Number(value)]));
+  const original = (feature) => step.activations[step.features.indexOf(feature)] ?? 0;
   const resetAll = h("button", { onclick: () => change(() => Object.keys(set).forEach((feature) => delete set[feature])) }, "Reset all");
   let isBusy = false, isStale = false;
 
@@ -36,7 +43,8 @@ function livePanel(trace, number) {
     if (isBusy) return;
     for (isBusy = true; isStale;) {
       isStale = false;
-      await showWhenReady(output, async () => rich((await ask("decode", { ...place, set })).rich));
+      const values = Object.fromEntries(Object.entries(set).map(([feature, activation]) => [feature, activation / (step.norm || 1)]));
+      await showWhenReady(output, async () => textOf(await ask("decode", { ...requestFor(trace, number), set: values })));
     }
     isBusy = false;
   }
@@ -59,7 +67,7 @@ function livePanel(trace, number) {
   function slider(feature) {
     if (!inputs.has(feature)) {
       const oninput = ({ target }) => change(() => (set[feature] = Number(target.value)));
-      const input = h("input", { type: "range", min: 0, max: Math.max(1, 2 * step.values[0] || 0), step: 0.01, oninput, "aria-label": featureName(feature) });
+      const input = h("input", { type: "range", min: 0, max: Math.max(step.norm, 2 * original(read[0]), 1), step: 0.01, oninput, "aria-label": featureName(feature) });
       const onclick = () => {
         change(() => delete set[feature]);
         input.focus();
@@ -74,66 +82,20 @@ function livePanel(trace, number) {
   function add({ target }) {
     const feature = /^\d+(?= |$)/.exec(target.value);
     if (!feature || !data.features[feature[0]]) return;
+    target.setCustomValidity(isRead(feature[0]) ? "" : "The decoder does not read concept features, so they have no sliders.");
+    if (!target.reportValidity()) return;
     target.value = "";
     slider(Number(feature[0])).focus();
   }
 
-  const findSimilar = () => showWhenReady(similar, async () => {
-    const found = await ask("similar", place);
-    return found.length ? found.map((near) => example({ ...near, activation: near.similarity }, null, 2)) : "No other step shares a feature with it.";
-  });
-  const findButton = h("button", { onclick: findSimilar }, "Find similar steps");
-  if (!data.decodes) return h("div", findButton, similar);
   if (!document.querySelector("#names")) {
-    document.body.append(h("datalist", { id: "names" }, data.features.map((feature) => !feature.dead && h("option", { value: featureName(feature.number) }))));
+    const offered = data.features.filter((feature) => isRead(feature.number) && !feature.dead);
+    document.body.append(h("datalist", { id: "names" }, offered.map((feature) => h("option", { value: featureName(feature.number) }))));
   }
-  [...step.features.slice(0, 8), ...Object.keys(set).map(Number)].forEach(slider);
+  [...read.slice(0, FIRST_SLIDERS), ...Object.keys(set).map(Number)].forEach(slider);
   decode();
-  return h("div", h("h3", "The step, decoded from its code"), output, sliders,
-    h("div.controls", h("label", "Add a slider", h("input", { type: "search", list: "names", placeholder: "Label or number", onchange: add })),
-      resetAll, findButton), similar);
+  return [h("h3", "The step, decoded from its code"), output, sliders,
+    h("div.controls", h("label", "Add a slider", h("input", { type: "search", list: "names", placeholder: "Label or number", onchange: add })), resetAll)];
 }
 
-// The tab keeps the text, and the text that was last analysed, through reloads. Only the text is kept, since the next server
-// on this port may have another model.
-const pasted = { question: "", solution: "", sent: null };
-let analysed = null;
-
-function keepPasted(changes) {
-  try {
-    sessionStorage.setItem("ssae-pasted", JSON.stringify(Object.assign(pasted, changes)));
-  } catch {
-    Object.assign(pasted, changes); // The browser forbids storage, or the text is too long for it.
-  }
-}
-
-async function analyseView() {
-  try {
-    Object.assign(pasted, JSON.parse(sessionStorage.getItem("ssae-pasted")));
-  } catch {
-    // The browser forbids storage.
-  }
-  const result = h("div"), analyse = () => showWhenReady(show(result, "Reading…"), async () => traceBody((analysed ??= await ask("analyse", pasted.sent))));
-  const field = (title, name, rows) =>
-    h("label", title, h("textarea", { name, rows, required: true, oninput: ({ target }) => keepPasted({ [name]: target.value }) }, pasted[name]));
-  const begin = (changes) => {
-    keepPasted(changes);
-    analysed = null;
-    viewKeys.clear();
-    history.replaceState(null, "", url("analyse"));
-  };
-  const onsubmit = (event) => {
-    event.preventDefault();
-    begin({ sent: { question: pasted.question, solution: pasted.solution } });
-    analyse();
-  };
-  const clear = () => {
-    begin({ question: "", solution: "", sent: null });
-    route();
-  };
-  if (analysed) await analyse();
-  else if (pasted.sent) analyse().then(() => result.querySelector(".chosen")?.scrollIntoView());
-  return [h("h1", "Analyse a trace"),
-    h("p", "Paste a solution or a model's thinking, with or without its tags. It is split into steps as a file's would be. The server stores nothing, and this tab keeps the text until you close it."),
-    h("form", { onsubmit }, field("Question", "question", 2), field("Solution", "solution", 6), h("button", "Analyse"), " ", h("button", { type: "button", onclick: clear }, "Clear")), result];
-}
+const livePanel = (trace, number) => h("div", data.decodes && steeringPanel(trace, number), similarPanel(trace, number));

@@ -13,6 +13,21 @@ const VIEWS = new Map([
 const leftAt = new Map();
 let turns = 0;
 
+// The overview and the comparison share the comparison that was last chosen.
+function tabAddress(name) {
+  const left = leftAt.get(url(name)) ?? url(name);
+  if (!lastChoice || !["", "compare"].includes(name)) return left;
+  return url(name, { ...Object.fromEntries(new URLSearchParams(left.split(/\?(.*)/s)[1])), ...lastChoice });
+}
+
+const linksTo = (href) => [...document.querySelectorAll("main a")].filter((node) => node.getAttribute("href") === href);
+
+// Back returns to the same place on the page, and with the keyboard to the link that was followed.
+function keepPlace({ target }) {
+  const followed = target.closest?.("main a"), href = followed?.getAttribute("href");
+  history.replaceState({ ...history.state, top: scrollY, ...(followed && { href, nth: linksTo(href).indexOf(followed) }) }, "");
+}
+
 async function route(event) {
   const turn = ++turns, { path, query } = address(), [name, argument] = path.split("/");
   if (event) leftAt.set(new URL(event.oldURL).hash.split("?")[0], new URL(event.oldURL).hash);
@@ -24,11 +39,12 @@ async function route(event) {
   if (turn !== turns) return; // The reader has gone on while this view waited for the server.
   show(main, content).removeAttribute("aria-busy");
   show(document.querySelector("nav"), [...VIEWS].map(([name, [, , title]]) =>
-    title && h("a", { href: leftAt.get(url(name)) ?? url(name), "aria-current": name === tab && "page" }, title)));
+    title && h("a", { href: tabAddress(name), "aria-current": name === tab && "page" }, title)));
   const heading = main.querySelector("h1"), chosen = main.querySelector(".chosen");
   document.title = `${heading.textContent} · ssae`;
   heading.tabIndex = -1;
-  if (chosen || event) (chosen ?? heading).focus({ preventScroll: true });
+  const followed = history.state?.href && linksTo(history.state.href)[history.state.nth];
+  if (chosen || event) (followed || chosen || heading).focus({ preventScroll: true });
   // A place in pixels means nothing where the steps above it have not been laid out.
   if (chosen && (history.state?.top == null || chosen.matches(":nth-child(n + 200)"))) {
     chosen.scrollIntoView();
@@ -47,17 +63,19 @@ async function start() {
   data.byNumber = new Map(data.traces.map((trace) => [trace.number, trace]));
   if (data.live) {
     VIEWS.set("analyse", [analyseView, "analyse", "Analyse a trace"]);
+    if (data.can_teach) VIEWS.set("teach", [teachView, "teach", "Teach a mark"]);
+    restorePasted();
     watchServer();
   }
 
   history.scrollRestoration = "manual"; // The browser would scroll before the view is there.
-  for (const name of ["click", "scrollend"]) addEventListener(name, () => history.replaceState({ top: scrollY }, ""), true);
+  for (const name of ["click", "scrollend"]) addEventListener(name, keepPlace, true);
   addEventListener("hashchange", route);
   addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("textarea, select, input[type=search]");
+    const isTyping = event.target.matches("textarea, select, input[type=search], input[type=text]");
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !viewKeys.has(event.key)) return;
     event.preventDefault();
-    viewKeys.get(event.key)();
+    viewKeys.get(event.key)(event);
   });
   await route();
 }

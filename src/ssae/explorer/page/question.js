@@ -20,8 +20,11 @@ function stackedRibbons(samples, width) {
         location.hash = url(`trace/${trace.number}`, { step: drawing.stepAt({ clientX: clientX - currentTarget.ownerSVGElement.getBoundingClientRect().left }) });
       } }, svg("title", {}, describeRibbon(trace)), [...drawing.children])];
   });
-  return withLegend(canvas(width, y - 8, rows), data.legend);
+  return withLegend(canvas(width, y - 8, rows), ribbonLegend(samples));
 }
+
+const ribbonsPlot = (samples) =>
+  plot(`The moves of trace${samples.length > 1 ? "s" : ""} ${shortened(listOf(samples.map(({ id }) => id)), 80)}`, RIBBON_COUNTS, (width) => stackedRibbons(samples, width));
 
 async function questionView(name, query) {
   const first = data.byNumber.get(Number(name)), samples = first ? samplesOf(first) : [];
@@ -32,7 +35,7 @@ async function questionView(name, query) {
       const trace = await fetched(number);
       show(text, !trace.steps ? h("p.soft", "The report does not hold its text.") : h("ol.beside", trace.steps.map((step, at) =>
         h("li", { style: trace.ribbon && `--move: ${kindAt(trace, at)?.colour}` }, link(url(`trace/${number}`, { step: at }), at), h("div",
-          turnStart(step, `${side}${at}`), trace.ribbon && [moveBadge(kindAt(trace, at)), marksAt(trace, at).map(markBadge), " "], rich(step.rich ?? step.text))))));
+          turnStart(step, `${side}${at}`), badgesAt(trace, at), " ", textOf(step))))));
     };
     const oninput = ({ target }) => {
       remember({ [side]: target.value });
@@ -44,7 +47,7 @@ async function questionView(name, query) {
   };
   return [
     h("h1", samples.length > 1 ? `${samples.length} traces of one question` : "The only trace of its question"), h("p.question", rich(first.rich)), terms(first.gold != null && ["Gold answer", rich(first.rich_gold)]),
-    first.ribbon && plot("ribbons", "The ribbon of each trace, on one scale", (width) => stackedRibbons(samples, width)),
-    h("div.columns", await column("left", first), await column("right", samples.find((trace) => trace !== first) ?? first)),
+    first.ribbon && [ribbonsPlot(samples), glossary()],
+    h("div.pair", await column("left", first), await column("right", samples.find((trace) => trace !== first) ?? first)),
   ];
 }

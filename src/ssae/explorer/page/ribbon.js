@@ -1,11 +1,4 @@
-// A trace's moves as one strip. moves/ribbon.py makes its data, and the colours, letters and shapes of its legend.
-
-const legendOf = (trace) => trace?.legend ?? data.legend;
-const moveAt = (trace, step) => legendOf(trace).moves[trace.ribbon.moves[step]];
-// A tool call has no move, and is shown in the place of one.
-const TOOL_CALL = { name: "tool call", colour: "var(--soft)", letter: "\u00a0" };
-const kindAt = (trace, step) => moveAt(trace, step) ?? (trace.ribbon.calls.includes(step) ? TOOL_CALL : undefined);
-const marksAt = ({ ribbon, legend }, step) => (legend ?? data.legend).marks.filter((_, mark) => ribbon.marks[mark].includes(step));
+// A trace's moves as one strip. moves/ribbon.py makes its data.
 
 // Stretches of one move, as {move, start, stop}.
 function runsOf(moves) {
@@ -14,11 +7,6 @@ function runsOf(moves) {
   return runs;
 }
 
-const moveBadge = (move) => move && h("span.move", h("i", { style: `background: ${move.colour}`, "aria-hidden": true, "data-letter": move.letter }), move.name);
-const markShape = (mark, x, y) => svg("path", { d: mark.shape, transform: `translate(${x} ${y})` });
-const markBadge = (mark) => h("span.mark", svg("svg", { width: 10, height: 10, fill: "currentColor", "aria-hidden": true }, markShape(mark, 5, 5)), mark.name);
-const legendKey = () => h("div.legend", data.legend.moves.map(moveBadge));
-
 // The places that a ribbon marks with a line, each with its words and its key.
 const landmarks = ({ ribbon }) => [
   { step: ribbon.answer, name: "answer first appears", key: "a" },
@@ -26,9 +14,18 @@ const landmarks = ({ ribbon }) => [
   { step: ribbon.loop?.[0], name: "loop begins", key: "l" },
 ].filter(({ step }) => step != null);
 
+// Each mark with the `steps` that carry it. A fine mark that none carries is left out.
+const marksIn = (trace) => legendOf(trace).marks.map((mark, at) => ({ ...mark, steps: trace.ribbon.marks[at] }))
+  .filter(({ is_fine: isFine, steps }) => !isFine || steps.length);
+
+// A small ribbon has room only for the marks of single moments. `checking` covers long stretches.
+const isTicked = (mark) => !mark.is_fine && mark.name !== "checking";
+
 function describeRibbon(trace) {
-  const marks = legendOf(trace).marks.map((mark, at) => `${trace.ribbon.marks[at].length} with ${mark.name}`);
-  const { calls, turns } = trace.ribbon, run = [turns.length > 0 && `${turns.length + 1} turns`, calls.length > 0 && `${calls.length} with a tool call`];
+  const marks = marksIn(trace).filter(({ steps }) => steps.length).map(({ name, steps }) => `${steps.length} with ${name}`);
+  const { calls, turns, unfamiliar } = trace.ribbon;
+  const run = [turns.length > 0 && `${turns.length + 1} turns`, calls.length > 0 && `${calls.length} with a tool call`,
+    unfamiliar.length > 0 && `${unfamiliar.length} unfamiliar`];
   return [`${trace.length} steps`, ...run.filter(Boolean), ...marks, ...landmarks(trace).map(({ step, name }) => `${name} at step ${step}`)].join(", ");
 }
 
@@ -45,22 +42,31 @@ function smallRibbon(trace, scale = trace.length) {
       fill: legendOf(trace).moves[move].colour, d: runs.map(({ start, stop }) => `M${start} 6H${stop}V20H${start}z`).join(""), "shape-rendering": "crispEdges",
     })),
     svg("path", { class: "calls", fill: "currentColor", opacity: 0.6, d: ribbon.calls.map((step) => `M${step} 11h1v4h-1z`).join("") }),
-    lines("marks", ribbon.marks.flat().map((step) => step + 0.5), 0, 5),
+    svg("path", { class: "unfamiliar", fill: UNFAMILIAR.colour, d: ribbon.unfamiliar.map((step) => `M${step} 6h1v14h-1z`).join("") }),
+    lines("marks", marksIn(trace).filter(isTicked).flatMap(({ steps }) => steps).map((step) => step + 0.5), 0, 5),
     lines("answer", [ribbon.answer == null ? null : ribbon.answer + 0.5], 6, 26, { "stroke-width": 2.5 }),
     lines("end", [ribbon.thinking], 0, 26, { "stroke-dasharray": "2 2" }),
     ribbon.loop && svg("path", { d: `M${ribbon.loop[0]} 22H${ribbon.loop[1]}v3H${ribbon.loop[0]}z`, fill: "currentColor" }));
 }
 
-const SMALL_RIBBON_NOTE = "Ticks above a ribbon are marks, such as doubt. The thick line is where the answer first appears, the dotted one where thinking ends, and a bar below is a loop. A thin grey stretch is a tool call.";
+function smallRibbonNote() {
+  const ticked = data.legend.marks.filter(isTicked).map(({ name }) => name);
+  return [ticked.length > 0 && `Ticks above a ribbon are the marks ${listOf(ticked)}. `,
+    "The thick line is where the answer first appears, the dotted one where thinking ends, and a bar below is a loop. ",
+    "A thin grey stretch is a tool call, and a pale one is unfamiliar to the model."];
+}
 
+const RIBBON_COUNTS = "Steps run from left to right, and are numbered below. A step's colour is its move, and the shapes above it are its marks.";
 const MARK_ROW = 10, STRIP = 26, LANE = 13, TEXT_ROW = 15;
 
-// With `lanes`, each move has a named row of its own. The result has `stepAt(event)`, and `xOf(step)` for its left edge.
+// With `lanes`, each move and mark has a named row of its own. The result has `stepAt(event)`, and `xOf(step)` for its left edge.
 function drawRibbon(trace, width, { lanes = false, scale = trace.length } = {}) {
-  const { ribbon } = trace, { moves, marks } = legendOf(trace);
+  const { ribbon } = trace, { moves } = legendOf(trace);
+  const marks = marksIn(trace).map((mark, at) => (lanes ? { ...mark, row: at } : mark));
+  const markRows = lanes ? marks.length : new Set(legendOf(trace).marks.map(({ row }) => row)).size, markY = ({ row }) => TEXT_ROW + MARK_ROW * row + 5;
   const left = lanes ? Math.min(8 + LETTER_WIDTH * Math.max(...[...moves, ...marks].map(({ name }) => name.length)), width / 3) : 0;
   const cell = (width - left - 4) / scale, xOf = (step) => left + step * cell;
-  const top = TEXT_ROW + MARK_ROW * marks.length + 2, bottom = top + (lanes ? LANE * moves.length : STRIP), taken = [];
+  const top = TEXT_ROW + MARK_ROW * markRows + 2, bottom = top + (lanes ? LANE * moves.length : STRIP), taken = [];
 
   // Words beside the place x, on a side where they fit and cover no others.
   function words(x, y, text, more = { "font-weight": 600 }) {
@@ -78,6 +84,15 @@ function drawRibbon(trace, width, { lanes = false, scale = trace.length } = {}) 
     return [svg("rect", { x: xOf(start), y, width: lanes ? Math.max(size, 1) : size, height, fill: moves[move].colour, "shape-rendering": "crispEdges" }),
       !lanes && size >= 8 && label(xOf(start) + size / 2, y + 17, size > LETTER_WIDTH * moves[move].name.length + 8 ? moves[move].name : moves[move].letter, "middle", { fill: DARK_INK })];
   };
+  // The fine marks share a row, so each is named beside its dot where that covers no other.
+  const fineNames = () => {
+    const dots = marks.filter((mark) => mark.is_fine).flatMap((mark) => mark.steps.map((step) => ({ mark, x: xOf(step + 0.5), y: markY(mark) + 3 })));
+    taken.push(...dots.map(({ x, y }) => ({ y, from: x - 2, to: x + 2 })));
+    return dots.map(({ mark, x, y }) => words(x + 2, y, mark.name, { "font-size": 10, opacity: 0.75 }));
+  };
+  const unfamiliar = (step) => [
+    svg("rect", { x: xOf(step), y: top, width: cell, height: bottom - top, fill: UNFAMILIAR.colour }),
+    cell >= 8 && label(xOf(step + 0.5), top + 17, UNFAMILIAR.letter, "middle", { fill: DARK_INK })];
   const [above, below] = [TEXT_ROW - 4, bottom + TEXT_ROW], stride = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000].find((steps) => steps * cell >= 70) ?? scale;
   const ticks = Array.from({ length: Math.ceil(trace.length / stride) }, (_, at) => at * stride);
   const drawing = canvas(width, below + 4,
@@ -85,34 +100,22 @@ function drawRibbon(trace, width, { lanes = false, scale = trace.length } = {}) 
       svg("rect", { x: left, y: top + LANE * at, width: trace.length * cell, height: LANE - 1, opacity: 0.06 })]),
     marks.map(({ name }, at) => label(left - 6, TEXT_ROW + MARK_ROW * at + 8, name, "end", { "font-size": 10 }))],
     svg("g", { class: "runs" }, runsOf(ribbon.moves).filter(({ move }) => move >= 0).map(run)),
-    svg("g", { class: "calls", opacity: 0.6 }, ribbon.calls.map((step) => svg("rect", { x: xOf(step), y: (top + bottom) / 2 - 4, width: cell, height: 8 }))),
+    svg("g", { class: "calls", fill: TOOL_CALL.colour }, ribbon.calls.map((step) => svg("rect", { x: xOf(step), y: (top + bottom) / 2 - 4, width: cell, height: 8 }))),
     svg("g", { class: "turns" }, ribbon.turns.map((step) => line(xOf(step), top - 2, bottom + 2, { "stroke-width": 1 }))),
-    marks.map((mark, at) => svg("g", { class: "marks" }, ribbon.marks[at].map((step) => markShape(mark, xOf(step + 0.5), TEXT_ROW + MARK_ROW * at + 5)))),
+    svg("g", { class: "unfamiliar" }, ribbon.unfamiliar.map(unfamiliar)),
+    marks.map((mark) => svg("g", { class: "marks" }, mark.steps.map((step) => markShape(mark, xOf(step + 0.5), markY(mark))))),
+    !lanes && fineNames(),
     ribbon.answer != null && [line(xOf(ribbon.answer + 0.5), 1, top), line(xOf(ribbon.answer + 0.5), top, bottom, { opacity: cell < 8 || lanes ? 1 : 0 }),
       words(xOf(ribbon.answer + 0.5), above, "answer first appears")],
     ribbon.thinking != null && [line(xOf(ribbon.thinking), top - 3, below, { "stroke-dasharray": "3 2" }), words(xOf(ribbon.thinking), below, "thinking ends")],
     trace.cut_off && words(xOf(trace.length), above, "cut off"),
-    ribbon.loop && [svg("rect", { x: xOf(ribbon.loop[0]), y: bottom + 1, width: (ribbon.loop[1] - ribbon.loop[0]) * cell, height: 3 }), words(xOf(ribbon.loop[0]), below, "loop")],
+    ribbon.loop && [svg("rect", { class: "loop", x: xOf(ribbon.loop[0]), y: bottom + 1, width: (ribbon.loop[1] - ribbon.loop[0]) * cell, height: 3 }), words(xOf(ribbon.loop[0]), below, "loop")],
     ticks.map((step) => {
       const number = words(xOf(step), below, String(step), { opacity: 0.7 });
       return number && [line(xOf(step) + 0.5, bottom, below - 2, { opacity: 0.4, "stroke-width": 1 }), number];
     }));
   const stepAt = ({ clientX }) => Math.max(0, Math.min(Math.floor((clientX - drawing.getBoundingClientRect().left - left) / cell), trace.length - 1));
   return Object.assign(drawing, { stepAt, xOf, top, bottom });
-}
-
-// A saved ribbon has to carry its legend.
-function withLegend(drawing, { moves, marks }) {
-  const width = drawing.width.baseVal.value;
-  let [x, y] = [0, drawing.height.baseVal.value + 14];
-  const entries = [...moves, ...marks].map((entry) => {
-    const size = 28 + LETTER_WIDTH * entry.name.length;
-    if (x + size > width) [x, y] = [0, y + 18];
-    const sign = entry.shape ? markShape(entry, x + 7, y - 4)
-      : [svg("rect", { x, y: y - 11, width: 14, height: 14, fill: entry.colour }), label(x + 7, y, entry.letter, "middle", { fill: DARK_INK })];
-    return [sign, label((x += size) - size + 18, y, entry.name)];
-  });
-  return canvas(width, y + 6, drawing, entries);
 }
 
 // The ribbon that stays above a trace's text, and the buttons and keys that lead through it.
@@ -167,9 +170,13 @@ function ribbonPanel(trace, choose, chosen) {
   viewKeys.set("n", () => jump(starts.map(({ start }) => start))).set("p", () => jump(starts.map(({ start }) => start), true));
   const places = landmarks(trace).map(({ step, name, key }) => button(name, [step], key, `step ${step}`));
   if (ribbon.turns.length) places.unshift(button("new turn", ribbon.turns, "t", ribbon.turns.length));
+  if (ribbon.unfamiliar.length) places.unshift(button(moveBadge(UNFAMILIAR), ribbon.unfamiliar, "u", ribbon.unfamiliar.length));
   if (ribbon.calls.length) places.unshift(button(moveBadge(TOOL_CALL), ribbon.calls, "c", ribbon.calls.length));
+  const markButtons = marksIn(trace).map((mark) =>
+    button(markBadge(mark), mark.steps, mark.steps.length > 0 && mark.name[0].toLowerCase(), mark.steps.length));
   const panel = h("div.sticky", slider, h("div.legend",
     legend.moves.map((move, at) => button(moveBadge(move), starts.filter((run) => run.move === at).map(({ start }) => start), null, ribbon.moves.filter((other) => other === at).length))),
-  h("div.legend", legend.marks.map((mark, at) => button(markBadge(mark), ribbon.marks[at], mark.name[0].toLowerCase(), ribbon.marks[at].length)), places), readout);
-  return Object.assign(panel, { update, redraw: strip.redraw, save: () => saveSvg("ribbon", withLegend(drawing.cloneNode(true), legend)) });
+  h("div.legend", places, markButtons), readout);
+  const save = () => saveSvg(`The moves of trace ${trace.id}`, RIBBON_COUNTS, withLegend(drawing.cloneNode(true), ribbonLegend([trace])));
+  return Object.assign(panel, { update, redraw: strip.redraw, save });
 }

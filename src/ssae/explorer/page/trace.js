@@ -2,20 +2,27 @@
 
 const TOP_FEATURES = 5;
 
-function stepText(step, feature) {
-  const trigger = step.triggers?.[step.features.indexOf(feature)];
-  if (!(trigger >= 0)) return rich(step.rich ?? step.text);
-  return rich([step.tokens.slice(0, trigger).join(""), { mark: step.tokens[trigger] }, step.tokens.slice(trigger + 1).join("")]);
+const STRONG_ACTIVATION = 10;
+
+// The places of a step's features: the strongest first within each rank, and words last.
+const rankedFeatures = ({ features = [] }) => [...features.keys()].sort((a, b) => featureRank(features[a]) - featureRank(features[b]));
+
+function chip(step, feature) {
+  const at = step.features.indexOf(feature), activation = step.activations[at], token = step.tokens?.[step.triggers?.[at]];
+  const isWeak = at < 0 && data.features[feature].concept != null;
+  return h("a.chip", {
+    href: url(`feature/${feature}`), class: isOfWholeSteps(feature) && "whole", style: `--strength: ${Math.min((activation ?? 0) / STRONG_ACTIVATION, 0.6)}`,
+    title: `${featureName(feature)}${activation ? `: activation ${fixed(activation)}` : ""}${token ? `, set off by “${token}”` : ""}`,
+  }, featureName(feature), isWeak && h("small", " (weakly)"));
 }
 
-// The features of a step as links, behaviours first.
-const chips = (step, from, to) => [...step.features.keys()].sort((a, b) => isBehaviour(step.features[b]) - isBehaviour(step.features[a])).slice(from, to).map((at) => {
-  const [feature, value, token] = [step.features[at], step.values[at], step.tokens?.[step.triggers?.[at]]];
-  return h("a.chip", {
-    href: url(`feature/${feature}`), class: isBehaviour(feature) && "behaviour", style: `--strength: ${Math.min(value / Math.max(step.values[0], 1), 0.6)}`,
-    title: `${featureName(feature)}: ${fixed(value)}${token ? `, set off by “${token}”` : ""}`,
-  }, data.features[feature].label ? featureName(feature) : `${feature} unlabelled`);
-});
+const chips = (step, from, to) => rankedFeatures(step).slice(from, to).map((at) => chip(step, step.features[at]));
+
+// The features that speak most for a step's move.
+function driversRow(trace, number) {
+  const step = trace.steps[number], move = trace.ribbon && moveAt(trace, number);
+  return move && step.drivers.length > 0 && [`Why ${move.name}`, h("div.chips.drivers", step.drivers.map((feature) => chip(step, feature)))];
+}
 
 const SPEAKERS = { tool: "Tool result", user: "User", system: "System" };
 
@@ -26,29 +33,31 @@ const heard = (context, key) => context.map(({ role, text, length }, at) => fold
 
 const turnStart = (step, number) => step.context && h("div.heard", heard(step.context, number), h("div.landmark", `Turn ${step.turn}`));
 
-// Beside a ribbon a step takes one line, with its move and its strongest behaviour. Its other features are folded away.
+// Beside a ribbon a step takes one line, with its move and its strongest concept or behaviour. Its other features are folded away.
 function stepItem(trace, number, feature, stepLink) {
   const step = trace.steps[number], { ribbon } = trace, isSuspect = number === trace.verdict_step;
   const notes = [(!ribbon || ribbon.turns.length > 0) && step.thinking && "thinking", !ribbon && step.call && "tool call", step.label != null && `labelled ${step.label ? "right" : "wrong"} in the data`].filter(Boolean);
-  const inSight = ribbon ? Number(step.features.some(isBehaviour)) : TOP_FEATURES;
+  const inSight = ribbon ? Number(step.features.some(isOfWholeSteps)) : TOP_FEATURES;
   const summary = ribbon ? "more" : `${data.live ? `${data.decodes ? "Steer it, find" : "Find"} similar steps, or see its` : "Its"} ${step.active} features`;
   const decoded = step.reconstruction != null && ["From its code", rich(step.reconstruction)];
-  const more = foldout(`more${number}`, h("small", summary), () => [ribbon && decoded && terms(decoded), h("div.chips", chips(step, inSight)), data.live && livePanel(trace, number)]);
+  const more = foldout(`more${number}`, h("small", summary), () => [
+    ribbon ? terms(decoded, driversRow(trace, number), ["Its features", h("div.chips", chips(step, inSight))]) : h("div.chips", chips(step, inSight)),
+    data.live && livePanel(trace, number)]);
   const facts = [...stepReasons(trace, number, stepLink), !ribbon && decoded].filter(Boolean);
   return h("li", { class: [isSuspect && "suspect", step.call && "call"].filter(Boolean).join(" "), tabindex: -1, style: ribbon && `--move: ${kindAt(trace, number)?.colour ?? "transparent"}` },
     h("div.before", turnStart(step, number), ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name))),
     h("div.number", stepLink(number, number), step.score != null && [
       h("span.score", { title: "P(correct)" }, fixed(step.score)),
       !ribbon && h("meter", { value: step.score, low: 0.5, high: 0.75, optimum: 1, "aria-label": "P(correct)" })]),
-    ribbon && h("div.kind", moveBadge(kindAt(trace, number)), marksAt(trace, number).map(markBadge)),
-    h("div.step", stepText(step, feature), notes.length > 0 && h("small", ` ${notes.join(" · ")}`)),
+    ribbon && h("div.kind", badgesAt(trace, number)),
+    h("div.step", stepText({ trace, step, at: number }, feature), notes.length > 0 && h("small", ` ${notes.join(" · ")}`)),
     h("div.chips", chips(step, 0, inSight)), facts.length > 0 && terms(...facts), more);
 }
 
-// Hides all but the first step of each run of one move. Marked steps, calls and new turns stay, and so do the runs that begin at `open`.
+// Hides all but the first step of each run of one move. Steps with a mark such as doubt, calls and new turns stay, and so do the runs that begin at `open`.
 function foldRuns(trace, items, isOn, open, onOpen) {
-  const kept = new Set([...trace.ribbon.marks.flat(), ...trace.ribbon.calls, ...trace.ribbon.turns, ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
-  for (const { start, stop } of runsOf(trace.ribbon.moves)) {
+  const kept = new Set([...marksIn(trace).filter(isTicked).flatMap(({ steps }) => steps), ...trace.ribbon.calls, ...trace.ribbon.turns, ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
+  for (const { start, stop } of runsOf(trace.ribbon.moves).filter(({ move }) => move >= 0)) {
     const rest = items.slice(start + 1, stop), isFolded = isOn && !open.has(start);
     rest.forEach((item, at) => (item.hidden = isFolded && !kept.has(start + 1 + at)));
     const hidden = rest.filter((item) => item.hidden).length;
@@ -95,7 +104,7 @@ function traceBody(trace) {
     remember({ step, feature });
     if (items[step].hidden) unfold(step);
     items.forEach((item, number) => item.classList.toggle("chosen", number === step));
-    items[step].querySelector(".step").firstChild.replaceWith(stepText(trace.steps[step], feature));
+    items[step].querySelector(".step").firstChild.replaceWith(stepText({ trace, step: trace.steps[step], at: step }, feature));
     items[step].scrollIntoView({ block: visible.has(step) ? "nearest" : "start" });
     keepInView(items[step]);
     if (takesFocus) items[step].focus({ preventScroll: true });
@@ -108,8 +117,7 @@ function traceBody(trace) {
   viewKeys.set("j", () => stepBy(1)).set("k", () => stepBy(-1));
   items[chosen()]?.classList.add("chosen");
   const panel = trace.ribbon && ribbonPanel(trace, choose, chosen), timeline = h("ol.timeline", { class: panel && "compact" }, items);
-  const heat = () => [
-    h("p.soft", "Those that vary most in this trace, in the order in which they come up. Click a cell to go to its step."), heatMap(trace, numberIn(query, "feature"), choose)];
+  const heat = () => [heatMap(trace, numberIn(query, "feature"), choose), h("p.soft", "Click a cell to go to its step.")];
   const scores = data.checker && trace.whole && h("p.soft", `The figure under a step's number is its chance of being right, from a checker that learned from ${data.checker}. `,
     trace.verdict === "unknown" ? "It means little for this trace." : "It is only a hint.");
   const ending = trace.final_context && h("div.heard", heard(trace.final_context, "end"));
@@ -132,9 +140,9 @@ function traceBody(trace) {
   fold();
   if (items[chosen()]?.hidden) unfold(chosen());
   return [
-    traceFacts(trace, stepLink), foldout("heat", "Features by step", heat), scores,
-    !trace.whole && h("p.soft", "To keep the file small, it has only the strongest behaviour features of this trace. ", code("ssae serve"), " has all its features."),
-    h("div.toggles", toggle("fold", "Fold runs of one move"), toggle("lanes", "A row for each move", panel.redraw), saveButton("SVG", "the ribbon", panel.save)),
+    traceFacts(trace, stepLink), foldout("heat", "Features by step", heat), glossary(legendOf(trace)), scores,
+    !trace.whole && h("p.soft", "To keep the file small, it has only the strongest concepts and behaviours of this trace. ", code("ssae serve"), " has all its features."),
+    h("div.toggles", toggle("fold", "Fold runs of one move"), toggle("lanes", "A row for each move and mark", panel.redraw), saveButton("SVG", "the ribbon", panel.save)),
     panel, timeline, ending,
   ];
 }
@@ -150,6 +158,6 @@ async function traceView(name) {
   const trace = await fetched(Number(name));
   if (!trace) return missing([`Trace ${name} is not in this report's sample. `, code("ssae serve"), " has every trace."]);
   return [h("h1", `Trace ${trace.id}`), trace.steps ? traceBody(trace) : [
-    traceFacts(trace), plot("ribbon", describeRibbon(trace), (width) => withLegend(drawRibbon(trace, width), legendOf(trace))),
+    traceFacts(trace), ribbonsPlot([trace]), glossary(),
     h("p", "To keep the file small, it has this trace's ribbon without its text. ", code("ssae serve"), " has every trace.")]];
 }

@@ -1,13 +1,14 @@
 // The list of traces.
 
-const outcome = (trace) => trace.cut_off ? h("span.soft", "cut off") : trace.correct != null && h(trace.correct ? "span.good" : "span.bad", trace.correct ? "right" : "wrong");
+const outcome = (trace) => trace.cut_off ? h("span.soft", "cut off") : trace.correct != null && h(trace.correct ? "span.good" : "span.bad", trace.correct ? "right answer" : "wrong answer");
 const lowestScore = (trace) => Math.min(...(trace.steps ?? []).map((step) => step.score ?? 1));
 
 function traceMatches(trace, word) {
   const feature = /^feature:(\d+)$/.exec(word);
-  if (feature) return trace.steps?.some((step) => step.features.includes(Number(feature[1])));
-  trace.searchable ??= [trace.id, trace.question, ...Object.values(trace.fields), ...(trace.steps ?? []).map((step) => step.text)]
-    .join(" ").toLowerCase();
+  if (feature) return trace.steps?.some((step, at) => activationOf({ trace, step, at }, Number(feature[1])) > 0);
+  trace.searchable ??= [
+    trace.id, trace.question, plainText(outcome(trace)), (data.checker || trace.verdict === "wrong") && trace.verdict, ...dataFields(trace).flat(),
+    ...(trace.steps ?? []).map((step) => step.text)].filter(Boolean).join(" ").toLowerCase();
   return trace.searchable.includes(word);
 }
 
@@ -17,7 +18,7 @@ function leftOut() {
   const amount = (traces) => (stepsOf(traces) === total ? "all traces" : `${count(traces.length)} traces (${count(stepsOf(traces))} steps)`);
   const [whole, texts] = [held((trace) => trace.whole), held((trace) => trace.steps)];
   return stepsOf(whole) < total && h("p.soft.left-out", `The store has ${count(data.store.traces)} traces, with ${count(total)} steps. This page holds `,
-    data.legend ? `the ribbons of ${amount(data.traces)}, the text and the strongest behaviours of ${amount(texts)}, and all features of ` : "",
+    data.legend ? `the ribbons of ${amount(data.traces)}, the text and the strongest concepts and behaviours of ${amount(texts)}, and all features of ` : "",
     `${amount(whole)}. Those were drawn at random, or have a feature's strongest step.`, data.statistics && " The findings are of the whole store.");
 }
 
@@ -31,7 +32,8 @@ function tracesView() {
     h("h1", "Traces"),
     h("p", "A trace is a question and one solution, split into steps."), leftOut(),
     browser({
-      items: data.traces, noun: "traces", matches: traceMatches, above: data.legend && [legendKey(), h("p.soft", h("small", SMALL_RIBBON_NOTE))],
+      name: "traces", items: () => data.traces, noun: "traces", matches: traceMatches,
+      above: data.legend && [legendKey(), h("p.soft", h("small", smallRibbonNote())), glossary()],
       choices: {
         kind: ["Show", options({
           all: () => true, "right answer": (trace) => trace.correct === true, "wrong answer": (trace) => trace.correct === false,
@@ -44,21 +46,23 @@ function tracesView() {
         sort: ["Sort by", options({
           ...(data.legend ? { question: (trace) => trace.pool + samplesOf(trace).indexOf(trace) / samplesOf(trace).length } : { "as sampled": () => 0 }), "order of the data": (trace) => trace.number, longest: (trace) => -trace.length,
           ...Object.fromEntries(marks.map(({ name }, at) => [`most ${name}`, (trace) => -trace.ribbon.marks[at].length])),
-          ...(data.legend && { "most steps after the answer": (trace) => -thinkingAfter(trace) }),
+          ...(data.legend && {
+            "most steps after the answer": (trace) => -thinkingAfter(trace), "most unfamiliar steps": (trace) => -trace.ribbon.unfamiliar.length,
+          }),
           ...(checked && { "lowest P(correct)": lowestScore }),
         })],
       },
-      columns: ["Trace|left name", ...(checked ? ["Verdict|left"] : []), "Question|left prose", ...(data.legend ? ["Moves|left ribbons optional"] : []), "Steps", "Answer|optional"],
+      columns: ["Trace|left name", ...(checked ? ["Checker's verdict|left"] : []), "Question|left prose", ...(data.legend ? ["Moves|left ribbons optional"] : []), "Steps", "Answer|optional"],
       row: (trace) => [
         link(url(`trace/${trace.number}`), trace.id), ...(checked ? [verdictCell(trace)] : []),
-        [trace.question.length > (trace.ribbon ? 110 : 400) ? shortened(trace.question, trace.ribbon ? 110 : 400) : rich(trace.rich),
+        [h("span.glimpse", questionOf(trace, trace.ribbon ? 110 : 400)),
           samplesOf(trace).length > 1 && h("small", " ", link(url(`question/${trace.number}`), `all\u00a0${samplesOf(trace).length}`)),
           !checked && trace.verdict === "wrong" && verdictCell(trace), trace.ribbon && h("div.narrow", smallRibbon(trace))],
         ...(data.legend ? [[h("a", { href: url(`trace/${trace.number}`), tabindex: -1 }, smallRibbon(trace)), h("small", particulars(trace, samplesOf(trace).length > 1 ? samplesOf(trace) : data.traces))]] : []),
         trace.length, outcome(trace)],
       record: (trace) => [
         ["trace", trace.number], ["id", trace.id], ["question", trace.question], ["steps", trace.length], ["answer", trace.answer], ["gold", trace.gold],
-        ...(trace.ribbon ? [["answer_first_appears", trace.ribbon.answer], ["thinking_ends", trace.ribbon.thinking],
+        ...(trace.ribbon ? [["answer_first_appears", trace.ribbon.answer], ["thinking_ends", trace.ribbon.thinking], ["unfamiliar", trace.ribbon.unfamiliar.length],
           ...data.legend.moves.map(({ name }, at) => [name, trace.ribbon.moves.filter((move) => move === at).length]),
           ...marks.map(({ name }, at) => [name, trace.ribbon.marks[at].length])] : []),
         ["verdict", trace.verdict], ["verdict_step", trace.verdict_step], ["reasons", trace.reasons?.join(" ")],

@@ -20,10 +20,11 @@ const verdictPanel = (trace, stepLink) => trace.verdict && h(`section.finding.${
 // Rows for the list of facts under a step.
 function stepReasons(trace, number, stepLink) {
   const slips = slipsAt(trace, number), isOnlyScored = number === trace.verdict_step && !slips.some(({ fate }) => fate === "stands");
-  const concerns = trace.steps[number].concerns ?? [];
+  // The reasons are the verdict's own. Its first says which step it is, and those about slips stand under their steps.
+  const reasons = (trace.reasons ?? []).slice(1).filter((reason) => !/^In step \d+, |^It has [\d,]+ more such/.test(reason));
   return [
-    ...slips.map(({ fate, sentence: text }) => fate === "stands" ? [h("span.bad", "False"), h("span.bad", text)] : ["False, but set aside", sentence(text, stepLink)]),
-    isOnlyScored && [h("span.bad", "Likeliest first error"), concerns.join(" ") || "The only reason is the checker's score."]];
+    ...slips.map(({ fate, sentence: text }) => (fate === "stands" ? [h("span.bad", "False"), h("span.bad", text)] : ["False, but set aside", sentence(text, stepLink)])),
+    isOnlyScored && [h("span.bad", "Likeliest first error"), sentence(reasons.join(" "), stepLink)]];
 }
 
 // How many of the page's traces have each verdict. Without a checker, only false calculations are worth a word.
@@ -33,8 +34,8 @@ function verdictSection() {
   const scope = checked.length < data.store.traces ? `the ${count(checked.length)} traces that were checked for this page` : `the ${count(checked.length)} traces`;
   if (!data.checker) {
     return slipping > 0 && h("p", `Of ${scope}, `, listed("with a false calculation", `${count(slipping)} ${slipping > 1 ? "have" : "has"} a false calculation`),
-      having("wrong") ? [", and in ", listed("called wrong", `${count(having("wrong"))} it stands uncorrected`), "."] : ", but none is wrong for it.");
+      having("wrong") ? [", and in ", listed("called wrong", `${count(having("wrong"))} it stands uncorrected`), "."] : ", but in none is it shown to stand.");
   }
-  return checked.length > 0 && h("section", { "aria-label": "Verdicts" }, h("p", `The verdicts on ${scope}:`),
-    tiles(...Object.entries(VERDICTS).map(([name, meaning]) => [count(having(name)), having(name) ? listed(`called ${name}`, name) : name, meaning])));
+  return checked.length > 0 && h("section", { "aria-label": "Verdicts" }, h("p", `The checker's verdicts on ${scope}. It reads the steps, and does not know the gold answers.`),
+    tiles(...Object.entries(VERDICTS).map(([name, meaning]) => [count(having(name)), having(name) ? listed(`called ${name}`, `called ${name}`) : `called ${name}`, meaning])));
 }
