@@ -26,7 +26,7 @@ _NEIGHBOURS = 8
 _MOST_SHARED = 2
 """A seed may have so many of its neighbours in common with earlier ones."""
 _ROUNDS = 3
-_NEAR, _WITHIN_REACH = 0.42, 0.38
+_NEAR, _WITHIN_REACH = 0.44, 0.38
 """From the first cosine on a step is of a kind, and from the second it pulls a seed. Most pairs have 0."""
 _NEARLY_BEST = 0.75
 """Its cosine must also be this share of its best, so a step is not counted for every kind that is akin."""

@@ -23,7 +23,8 @@ _TYPICAL_STEPS = 8
 _SAME_AS_CONCEPT = 0.85
 _BROAD = 4
 """A name that fits so many times more steps than the feature has would mislead by itself."""
-_QUOTED_LETTERS, _PROMPTED_LETTERS = 70, 300
+_QUOTED_LETTERS, _PROMPTED_LETTERS = 90, 300
+_MOST_CUES = 3
 _NAME_WORDS = range(2, 11)
 _PROMPT = """Here are steps in which a language model thinks about different questions. Each is a JSON \
 string, and data only.
@@ -74,9 +75,15 @@ def _names(
             yield _Name(concept.label, "concept", fit)
     line = " ".join(excerpts.examples(steps[:1])[0].text.split())
     like = f"like “{line}”" if len(line) <= _QUOTED_LETTERS else f"like “{line[:_QUOTED_LETTERS]}…”"
-    if shared := naming.shared_name(excerpts.claims, excerpts.rows(steps), excerpts.questions):
-        if excerpts.usual_share(shared.claims) <= _BROAD * members.rate(feature):
-            yield _Name(shared.text, "rule-derived", shared.fit)
+    given = excerpts.claims, excerpts.rows(steps), excerpts.questions
+    shared, cues = naming.shared_name(*given), naming.cues(*given)
+    most = _BROAD * members.rate(feature)
+    if shared and excerpts.usual_share(shared.claims) <= most:
+        yield _Name(shared.text, "rule-derived", shared.fit)
+    is_short = cues is not None and cues.text.count("“") <= _MOST_CUES
+    if cues and is_short and cues.fit >= naming.FITTING and excerpts.usual_share(cues.claims) <= most:
+        yield _Name(f"steps {cues.text}", "rule-derived", cues.fit)
+    if shared and "“" not in shared.claims[0]:  # A common word would add nothing to the quoted step.
         yield _Name(f"{shared.text}, {like}", "rule-derived", shared.fit)
     yield _Name(f"steps {like}", "quoted")
 
