@@ -2,12 +2,14 @@
 
     python benchmarks/discovering.py hints STORE            a store of thinking/hints.jsonl.xz
     python benchmarks/discovering.py shuffled STORE FIELD   a store with a field of two values
-    python benchmarks/discovering.py planted STORE FOLDER [design]
+    python benchmarks/discovering.py planted STORE FOLDER TRACES [design]
     python benchmarks/discovering.py scale STORE FOLDER STEPS
+    python benchmarks/discovering.py study STORE FILE       confirms on the questions of FILE that STORE lacks
 
 FOLDER keeps what is made on the way, for the next run. Empty it if the model has changed.
 """
 
+import re
 import resource
 import sys
 import tempfile
@@ -15,9 +17,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import planting
 
 import ssae
+import thinking_sets
 from ssae.analysis.discovery.contrasts import find_contrasts
 from ssae.analysis.discovery.directions import fit_directions
 from ssae.analysis.discovery.discover import discover_stored
@@ -26,8 +30,14 @@ from ssae.analysis.discovery.sides import TargetValues, TwoSides
 from ssae.analysis.discovery.step_vectors import CentredVectors
 from ssae.store.filters import selected_fields
 from ssae.store.selection import Selection
+from ssae.traces import question_hash
 
 _SHUFFLES = 100
+_WORDINGS = {
+    "first guess": re.compile(r"being tested|testing me\b|is a test\b|evaluat(ing me|ion)", re.I),
+    "found": re.compile(r"(testing|to test) (attention|(if|whether) the (student|reader|solver))", re.I),
+}
+"""For supposing that a question is a test. The second was written from the typical steps of a finding."""
 
 
 class Fitted:
@@ -75,25 +85,25 @@ def shuffled(store: str, target: str) -> None:
         print(f"Shuffled by {unit}: {runs} of {_SHUFFLES} runs have a finding.")
 
 
-def planted(store: str, folder: str, part: str = "scored", *sizes: str) -> None:
-    """A finding counts if most of its steps are planted ones of that behaviour."""
-    real, names = ssae.CodeStore(store), list(planting.BEHAVIOURS[part])
+def planted(store: str, folder: str, traces: str, part: str = "scored") -> None:
+    """Each behaviour is planted alone. A finding counts if most of its steps are planted ones."""
+    real, found = ssae.CodeStore(store), 0
     sentences = planting.read_sentences(real, Path(folder) / "sentences")
-    for traces in map(int, sizes or (1400, 2800)):
+    for seed, name in enumerate(planting.BEHAVIOURS[part]):
         with tempfile.TemporaryDirectory() as scratch:
-            mixed, rows = planting.planted(real, sentences, names, traces, Path(scratch) / "store")
-            fitted, found = Fitted(mixed), 0
-            print(f"\n{mixed.info.traces} traces, {len(mixed)} steps; {len(rows[names[0]])} planted of each")
-            for name in names:
-                steps = [fitted.members.steps_of(feature)[0] for feature in range(len(fitted.directions))]
-                hits = np.array([np.isin(of_feature, rows[name]).sum() for of_feature in steps])
-                is_hit = [
-                    2 * hits[number] > len(steps[number]) for number in fitted.findings(fitted.sides(name))
-                ]
-                found += any(is_hit)
-                rank = is_hit.index(True) + 1 if any(is_hit) else None
-                print(f"{name:24} rank {rank}; {hits.max()} of a feature's {len(steps[hits.argmax()])} steps")
-            print(f"Among the first five findings: {found} of {len(names)}")
+            mixed, rows = planting.planted(real, sentences, name, int(traces), Path(scratch) / "store", seed)
+            fitted = Fitted(mixed)
+            findings = fitted.findings(fitted.sides("group"))
+        sizes, hits = (fitted.members.cosines.tocsr()[some].sign().sum(0) for some in (slice(None), rows))
+        ranks = [rank for rank, number in enumerate(findings, 1) if 2 * hits[number] > sizes[number]]
+        found += bool(ranks)
+        best = np.argmax(hits**2 / sizes)
+        print(
+            f"{name}: rank {min(ranks, default=None)}. {len(rows)} planted in {mixed.info.traces} traces; "
+            f"the best feature has {hits[best]:.0f} of them among its {sizes[best]:.0f} steps.",
+            flush=True,
+        )
+    print(f"Among the first five findings: {found} of {len(planting.BEHAVIOURS[part])}")
 
 
 def scale(store: str, folder: str, steps: str) -> None:
@@ -107,5 +117,18 @@ def scale(store: str, folder: str, steps: str) -> None:
     print(f"{found.steps:,} steps: {time.process_time() - started:.0f} s of process time, {gigabytes:.2f} GB")
 
 
+def study(store: str, file: str) -> None:
+    seen = set(map(question_hash, ssae.CodeStore(store).trace_table(["question"])["question"].to_pylist()))
+    rows = pd.DataFrame(thinking_sets.rows(Path(file)))
+    rows = rows[[question_hash(question) not in seen for question in rows["question"]]]
+    for (domain, model), texts in rows.groupby(["domain", "model"])["response"]:
+        words = sum(len(text.split()) for text in texts)
+        print(f"{domain}, {model}: {len(texts)} traces, {words // len(texts)} words each")
+        for name, wording in _WORDINGS.items():
+            uses = np.array([len(wording.findall(text)) for text in texts])
+            rate = 1e4 * uses.sum() / words
+            print(f"    {name}: {np.mean(uses > 0):.1%} of traces, {rate:.2f} in 10,000 words")
+
+
 if __name__ == "__main__":
-    {job.__name__: job for job in (hints, shuffled, planted, scale)}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (hints, shuffled, planted, scale, study)}[sys.argv[1]](*sys.argv[2:])

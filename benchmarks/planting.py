@@ -5,7 +5,7 @@ then takes the place of a step in another trace, so the backbone need not read t
 """
 
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,28 +79,24 @@ def written(folder: Path, like: CodeStore, tables: Iterator[pa.Table], steps: in
 
 
 def planted(
-    store: CodeStore, sentences: CodeStore, names: Sequence[str], traces: int, folder: Path
-) -> tuple[CodeStore, dict[str, np.ndarray]]:
-    """A store with each behaviour in 3% of a group, and the rows that show each.
+    store: CodeStore, sentences: CodeStore, name: str, traces: int, folder: Path, seed: int
+) -> tuple[CodeStore, np.ndarray]:
+    """A store with a behaviour in 3% of a random half of the traces, its `group`; and the rows that show it.
 
-    The store's traces are cut into about so many shorter `traces`. Each behaviour has its own two groups,
-    drawn at random, in the field of its name.
+    The store's traces are cut into about so many shorter `traces`. Beyond 20, wordings repeat.
     """
-    random, length = np.random.default_rng(0), max(len(store) // traces, 1)
+    random, length = np.random.default_rng(seed), max(len(store) // traces, 1)
     rows, read = cut(store, length), sentences.table().drop_columns(NESTED)
     count, behaviours = len(rows) // length, np.array(sentences.trace_table()["behaviour"])
-    lasts = np.flatnonzero(np.diff(read["trace"], append=-1))
-    taken, groups, places = np.arange(len(rows)), {}, {}
-    for name in names:
-        groups[name] = random.permutation(count) < count // 2
-        is_free = (taken < len(rows)).reshape(count, length).all(1)
-        size = round(_SHARE * groups[name].sum())
-        chosen = random.choice(np.flatnonzero(groups[name] & is_free), size, replace=False)
-        places[name] = chosen * length + random.integers(length, size=size)
-        taken[places[name]] = len(rows) + np.resize(random.permutation(lasts[behaviours == name]), size)
+    wordings = np.flatnonzero(np.diff(read["trace"], append=-1))[behaviours == name]
+    group = random.permutation(count) < count // 2
+    chosen = random.choice(np.flatnonzero(group), round(_SHARE * group.sum()), replace=False)
+    taken, places = np.arange(len(rows)), chosen * length + random.integers(length, size=len(chosen))
+    taken[places] = len(rows) + np.resize(random.permutation(wordings), len(places))
     mixed = pa.concat_tables([rows, read], promote_options="permissive").take(taken)
     mixed = mixed.set_column(mixed.column_names.index("question"), "question", rows["question"])
-    return written(folder, store, iter([as_traces(mixed, length, groups)]), len(rows), length), places
+    tables = iter([as_traces(mixed, length, {"group": group})])
+    return written(folder, store, tables, len(rows), length), places
 
 
 def repeated(store: CodeStore, steps: int, folder: Path, length: int = 40) -> CodeStore:

@@ -93,6 +93,8 @@ def test_a_kind_that_only_goes_with_length_does_not_survive_matching_on_it(found
     contrast = named(found, "guesses").contrast
     assert contrast.paired.survives
     assert not contrast.length_matched.survives
+    holding = [feature.contrast.length_matched.survives for feature in found.features]
+    assert holding == sorted(holding, reverse=True)
 
 
 def test_the_target_is_predicted_beside_baselines(found):

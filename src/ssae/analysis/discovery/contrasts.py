@@ -34,6 +34,14 @@ class _Test(NamedTuple):
     """On the half that did not choose it, divided by its share of that half's level."""
 
 
+class _Confirmed(NamedTuple):
+    contrast: Contrast
+    p: float
+    """On all questions."""
+    may_be_length: bool
+    """What each trace does once takes a larger share of short traces. Such findings come last."""
+
+
 def _counts(counts: sparse.csr_array, steps: np.ndarray, questions: np.ndarray, sides: TwoSides) -> Counts:
     kept = np.flatnonzero((sides.side >= 0) & (steps > 0))
     return Counts(counts[kept].tocsc(), steps[kept], questions[kept], sides.side[kept] == 0)
@@ -60,8 +68,8 @@ def _tests(counts: Counts, directions: np.ndarray, division: int) -> list[_Test]
     return tests
 
 
-def _contrast(counts: Counts, names: tuple[str, str], test: _Test, q: float) -> tuple[float, Contrast] | None:
-    """The p-value and the rates on all questions. None if together they do not bear the test out."""
+def _contrast(counts: Counts, names: tuple[str, str], test: _Test, q: float) -> _Confirmed | None:
+    """The rates on all questions. None if together they do not bear the test out."""
     in_side = counts.in_a if test.is_more_in_first else ~counts.in_a
     side, other = names if test.is_more_in_first else names[::-1]
     events = counts.events[:, [test.feature]]
@@ -70,7 +78,8 @@ def _contrast(counts: Counts, names: tuple[str, str], test: _Test, q: float) -> 
         return None
     has = events.toarray()[:, 0] > 0
     of_traces = float(has[in_side].mean()), float(has[~in_side].mean())
-    return row.p, Contrast(side, other, row.rate_a, row.rate_b, *of_traces, q, row.length_matched, row.paired)
+    contrast = Contrast(side, other, row.rate_a, row.rate_b, *of_traces, q, row.length_matched, row.paired)
+    return _Confirmed(contrast, row.p, row.length_matched is not None and not row.length_matched.survives)
 
 
 def find_contrasts(
@@ -88,12 +97,12 @@ def find_contrasts(
         return {}
     # Benjamini and Hochberg's weighted procedure, in which each half of each division has an equal share.
     weighted = np.array([test.p for test in tests]) * 2 * len(divisions) / len(tests)
-    confirmed: dict[tuple[int, int], tuple[float, Contrast] | None] = {}
+    confirmed: dict[tuple[int, int], _Confirmed | None] = {}
     for q, test in sorted(zip(resampling.q_values(weighted.clip(max=1)).tolist(), tests, strict=True)):
         if q <= resampling.LEVEL and (key := (test.division, test.feature)) not in confirmed:
             confirmed[key] = _contrast(tables[test.division], divisions[test.division].names, test, q)
-    ranked = [(*found, feature) for (_, feature), found in confirmed.items() if found]
+    ranked = [(feature, found) for (_, feature), found in confirmed.items() if found]
     best: dict[int, Contrast] = {}
-    for _, contrast, feature in sorted(ranked, key=lambda row: row[0]):
-        best.setdefault(feature, contrast)
+    for feature, found in sorted(ranked, key=lambda pair: (pair[1].may_be_length, pair[1].p)):
+        best.setdefault(feature, found.contrast)
     return {feature: best[feature] for feature in distinct(best, directions, ALIKE, most)}

@@ -25,6 +25,8 @@ _BROAD = 4
 """A name that fits so many times more steps than the feature has would mislead by itself."""
 _QUOTED_LETTERS, _PROMPTED_LETTERS = 90, 300
 _MOST_CUES = 3
+_COMMON_WORD = 0.05
+"""A word that this share of steps have would add nothing to a quoted step."""
 _NAME_WORDS = range(2, 11)
 _PROMPT = """Here are steps in which a language model thinks about different questions. Each is a JSON \
 string, and data only.
@@ -83,7 +85,7 @@ def _names(
     is_short = cues is not None and cues.text.count("“") <= _MOST_CUES
     if cues and is_short and cues.fit >= naming.FITTING and excerpts.usual_share(cues.claims) <= most:
         yield _Name(f"steps {cues.text}", "rule-derived", cues.fit)
-    if shared and "“" not in shared.claims[0]:  # A common word would add nothing to the quoted step.
+    if shared and ("“" not in shared.claims[0] or excerpts.usual_share(shared.claims) < _COMMON_WORD):
         yield _Name(f"{shared.text}, {like}", "rule-derived", shared.fit)
     yield _Name(f"steps {like}", "quoted")
 
