@@ -9,6 +9,7 @@ from scipy import sparse
 
 import ssae
 import stores
+from guards.stand_ins import SAMPLES
 from ssae.analysis.discovery import strange
 from ssae.analysis.discovery.contrasts import find_contrasts
 from ssae.analysis.discovery.record import stored_discoveries
@@ -222,3 +223,16 @@ def test_a_store_without_vectors_is_refused_with_the_mend(tmp_path):
 def test_one_short_trace_has_no_features_and_no_error(tmp_path):
     found = ssae.discover(write(tmp_path / "codes", [3]), where="name=3-1")
     assert (found.features, found.fitted_features, len(found.strange_traces)) == ((), 0, 1)
+
+
+def test_files_are_read_once_and_a_store_never(trained, tmp_path, backbone_reads):
+    pools = SAMPLES / "dad9b7b/pools.jsonl"
+    with pytest.raises(ssae.SSAEError, match="no trace has that field"):
+        ssae.discover(pools, trained, target="corect")
+    assert not backbone_reads
+    from_files = ssae.discover(pools, trained, target="correct")
+    ssae.encode(pools, trained, tmp_path / "codes", codes_only=True)
+    backbone_reads.clear()
+    assert ssae.discover(tmp_path / "codes", target="correct").auroc == from_files.auroc
+    assert list(from_files.prediction.aurocs) == ["features", "length", "words"]
+    assert not backbone_reads
