@@ -63,6 +63,8 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "audits": ["audits.py", labelled, *(["--audits=2"] if tiny else [])],
         "find_like": ["find_like.py", labelled],
         "teaching": ["teaching.py", labelled, *(["--seeds=1"] if tiny else [])],
+        "known_puzzle": ["known_puzzle.py", labelled, out / "known_puzzle.mark.json"],
+        "model_labels": ["model_labels.py", labelled, *([f"--llm={tiny}"] if tiny else [])],
         "hinted_steps": ["ssae", "annotate", data / "thinking/hints.jsonl.xz", "-m", thinker, "-o", hinted,
                          *(["--limit=60"] if tiny else [])],
         "discovering": ["discovering.py", "hints", hinted],
