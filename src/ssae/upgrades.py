@@ -81,9 +81,10 @@ def training_1_to_2(record: Json) -> Json:
         }
     if model["architecture"] == "features":  # Its default has changed since.
         earlier_defaults["unit_norm"] = model["unit_norm"]
+    thinking_mode = {"system_prompt": None, "enable_thinking": None, "reasoning_effort": None}
     return {
-        "inputs": {"swap_share": 0.0, "feature_steps": 200_000} | rest | model,
-        "earlier_defaults": earlier_defaults,
+        "inputs": {"swap_share": 0.0, "feature_steps": 200_000} | thinking_mode | rest | model,
+        "earlier_defaults": thinking_mode | earlier_defaults,
     }
 
 

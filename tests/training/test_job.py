@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import ssae
 import tiny
+from guards.behaviour import copy_of_sample, load
 from ssae import SSAE, SSAEError
 from ssae.files import exclusive
 from ssae.runs import read_metrics
@@ -176,14 +177,13 @@ def test_other_inputs_are_refused_and_the_same_ones_are_not_trained_again(tmp_pa
         train(tmp_path / "out", tiny.TRACES[1:])
 
 
-def test_a_setting_that_the_folder_did_not_record_counts_as_its_default(tmp_path):
-    first = train(tmp_path, tiny.TRACES[:3])
-    recorded = json.loads((tmp_path / "training.json").read_text())
-    del recorded["overflow_weight"], recorded["noise"]
-    (tmp_path / "training.json").write_text(json.dumps(recorded))
-    assert train(tmp_path, tiny.TRACES[:3]).identity() == first.identity()
-    with pytest.raises(SSAEError, match=r"noise was 0.01, is 0.5; overflow_weight was 0.01, is 0.5"):
-        train(tmp_path, tiny.TRACES[:3], overflow_weight=0.5, noise=0.5)
+def test_a_setting_that_a_released_folder_did_not_record_counts_as_it_was_then(tmp_path):
+    sample = copy_of_sample(tmp_path)
+    data, folder = sample / "data.jsonl", sample / "frozen/model"
+    settings = {"backbone": sample / "backbone", "width": 4} | tiny.SAMPLE_TRAINING
+    assert ssae.train(data, folder, **settings).identity() == load(sample, "frozen").identity()
+    with pytest.raises(SSAEError, match=r"swap_share was .*, is 0.5"):
+        ssae.train(data, folder, **settings, swap_share=0.5)
 
 
 def test_a_cache_that_does_not_fit_the_disk_is_refused_before_the_backbone_reads(tmp_path, monkeypatch):
