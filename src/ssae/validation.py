@@ -50,7 +50,7 @@ def checked(cls: type[T], values: Mapping[str, Any], origin: str = _FROM_THE_CAL
 
     require_known(values, field_names(cls), origin)
     try:
-        return _adapter(cls).validate_python(dict(values))
+        return _adapter(cls).validate_python(dict(values))  # type: ignore[arg-type]  # Classes are hashable.
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])

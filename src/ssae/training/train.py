@@ -104,12 +104,12 @@ def train(
         )
         if initial:
             model.load_saved(initial)
-        job = _Job(model, initial, chosen, Corpus(traces, model.layout), folder, group)
+        job = _TrainingJob(model, initial, chosen, Corpus(traces, model.layout), folder, group)
         return job.run(started).eval()
 
 
 @dataclass
-class _Job:
+class _TrainingJob:
     """Everything around the loop of updates: starting or resuming, setting a new model up, and finishing."""
 
     model: SSAE

@@ -37,7 +37,7 @@ What do these steps all do, whatever they are about? Reply with three to eight w
 and nothing else."""
 
 
-class _Name(NamedTuple):
+class _KindName(NamedTuple):
     text: str
     source: NameSource
     fit: float | None = None
@@ -68,26 +68,26 @@ def _typical(steps: np.ndarray, excerpts: Excerpts) -> np.ndarray:
 
 def _names(
     members: Members, feature: int, steps: np.ndarray, excerpts: Excerpts, labels: Explanation | None
-) -> Iterator[_Name]:
+) -> Iterator[_KindName]:
     """The names that are true of the steps, the most telling first."""
     if labels and members.similarities[feature] >= _SAME_AS_CONCEPT:
         concept = labels[members.concepts[feature]].as_shown()
         fit = float((excerpts.activations(steps, concept.number) >= concept.level).mean())
         if concept.label and concept.label_source != "rule-derived" and fit >= naming.FITTING:
-            yield _Name(concept.label, "concept", fit)
+            yield _KindName(concept.label, "concept", fit)
     line = " ".join(excerpts.examples(steps[:1])[0].text.split())
     like = f"like “{line}”" if len(line) <= _QUOTED_LETTERS else f"like “{line[:_QUOTED_LETTERS]}…”"
     given = excerpts.claims, excerpts.rows(steps), excerpts.questions
     shared, cues = naming.shared_name(*given), naming.cues(*given)
     most = _BROAD * members.rate(feature)
     if shared and excerpts.usual_share(shared.claims) <= most:
-        yield _Name(shared.text, "rule-derived", shared.fit)
+        yield _KindName(shared.text, "rule-derived", shared.fit)
     is_short = cues is not None and cues.text.count("“") <= _MOST_CUES
     if cues and is_short and cues.fit >= naming.FITTING and excerpts.usual_share(cues.claims) <= most:
-        yield _Name(f"steps {cues.text}", "rule-derived", cues.fit)
+        yield _KindName(f"steps {cues.text}", "rule-derived", cues.fit)
     if shared and ("“" not in shared.claims[0] or excerpts.usual_share(shared.claims) < _COMMON_WORD):
-        yield _Name(f"{shared.text}, {like}", "rule-derived", shared.fit)
-    yield _Name(f"steps {like}", "quoted")
+        yield _KindName(f"{shared.text}, {like}", "rule-derived", shared.fit)
+    yield _KindName(f"steps {like}", "quoted")
 
 
 def described(
