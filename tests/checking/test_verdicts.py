@@ -10,6 +10,7 @@ import tiny
 from ssae.checking.checker.checker import TRAIN_ONE, Checker, Opinion
 from ssae.checking.checker.concerns import concerns_of
 from ssae.checking.false_calculations import REACH, slips
+from ssae.checking.steps.readings import steps_with_text
 from ssae.checking.verdicts import verdict_of
 
 SLIP = "That makes 44 + 6 = 48 people."
@@ -42,6 +43,13 @@ def fates(found):
 def test_a_slip_is_corrected_if_it_is_rejected_and_not_used_again(later, corrected_at):
     expected = (0, "stands" if corrected_at is None else "corrected", corrected_at)
     assert fates(slips(trace(SLIP, *later))) == [expected]
+
+
+def test_a_tool_call_is_neither_scored_nor_searched_for_slips():
+    run = replace(trace(), steps=(ssae.Step(f"note({SLIP})", kind="call"), ssae.Step("It is 48.")))
+    assert (slips(run), steps_with_text(run)) == ((), [1])
+    only_calls = replace(run, steps=run.steps[:1])
+    assert verdict_of(only_calls, (), None).reasons == ("The trace has only tool calls.",)
 
 
 def test_a_slip_may_be_corrected_within_its_step_and_may_be_a_fraction():

@@ -145,3 +145,16 @@ def test_two_batches_with_the_same_ids_are_not_mixed_up(jsonl, tmp_path):
         jsonl({"custom_id": "a", "params": {"messages": [said(name, "user")]}}, name=f"{name}.jsonl")
     with pytest.raises(SSAEError, match="same custom_id"):
         read_traces(tmp_path)
+
+
+def test_a_failed_request_of_a_bedrock_batch_is_left_out(read):
+    request = {"modelInput": {"inputText": "Q?"}}
+    reply = {"modelOutput": {"results": [{"outputText": WORK, "completionReason": "FINISH"}]}}
+    (trace,) = read(request | {"recordId": "1", "error": {"errorCode": 400}}, request | reply)
+    assert (trace.question, trace.text) == ("Q?", WORK)
+
+
+def test_samples_side_by_side_in_a_table_are_rows(read):
+    columns = ["step", "input_1", "output_1", "input_2", "output_2"]
+    traces = read({"columns": columns, "data": [[7, "Q1?", WORK, "Q2?", WORK]]})
+    assert [(it.question, it.metadata["step"]) for it in traces] == [("Q1?", 7), ("Q2?", 7)]

@@ -173,6 +173,45 @@ LAYOUTS = {
         "question": TASK,
         "trajectory": [{"thought": THOUGHT, "action": "find locks", "observation": RESULT}, END],
     },
+    "bold ReAct": asked(
+        f"{THOUGHT}\n**Action:** find[locks]\n**Observation:** {RESULT}\n<answer>{REPLY}</answer>"
+    ),
+    "action tags": asked(
+        f"{THOUGHT}\n<action>find locks</action>\n<observation>{RESULT}</observation>\n{REPLY}"
+    ),
+    "tool fences": asked(
+        f"{THOUGHT}\n```tool_code\nfind('locks')\n```\n```tool_output\n{RESULT}\n```\n{REPLY}"
+    ),
+    "Pydantic AI": [
+        {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": TASK}]},
+        {
+            "kind": "response",
+            "parts": [
+                {"part_kind": "thinking", "content": THOUGHT},
+                {"part_kind": "tool-call", "tool_name": "find", "args": ARGUMENTS},
+            ],
+        },
+        {"kind": "request", "parts": [{"part_kind": "tool-return", "content": RESULT}]},
+        {"kind": "response", "parts": [{"part_kind": "text", "content": REPLY}]},
+    ],
+    "OpenHands' SDK with bookkeeping": [
+        {"kind": "MessageEvent", "source": "user", "llm_message": ASK},
+        {
+            "kind": "ConversationStateUpdateEvent",
+            "source": "environment",
+            "key": "status",
+            "value": "running",
+        },
+        {
+            "kind": "ActionEvent",
+            "source": "agent",
+            "thought": [],
+            "responses_reasoning_item": {"id": "r", "summary": [THOUGHT], "content": None},
+            "tool_call": {"name": "find", "arguments": json.dumps(ARGUMENTS)},
+        },
+        {"kind": "AgentErrorEvent", "source": "agent", "tool_call_id": "c", "error": RESULT},
+        {"kind": "MessageEvent", "source": "agent", "llm_message": END},
+    ],
     "a program": asked(f"{THOUGHT}\n```python\nfind('locks')\n```\n```output\n{RESULT}\n```\n{REPLY}"),
     "an interpreter": asked(
         f"<think>{THOUGHT}<code>find('locks')</code><interpreter>{RESULT}</interpreter></think>{REPLY}"
@@ -193,6 +232,30 @@ def test_every_layout_gives_the_same_run(layout, read):
     assert (thought.context, call.context, reply.context) == ((), (), (("tool", RESULT),))
     assert RESULT not in trace.text and not trace.cut_off and not reply.thinking
     assert all(step.text in trace.text[step.start : step.end] for step in trace.steps)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        lambda message: {"type": message["role"], "sessionId": "s", "message": message},
+        lambda message: {"type": "response_item", "payload": message},
+    ],
+)
+def test_a_session_file_is_one_run_without_its_bookkeeping(event, read):
+    other = {"type": "summary", "summary": "Counting locks"}
+    (trace,) = read(other, *map(event, OPENAI[:2]), other, *map(event, OPENAI[2:]))
+    assert (trace.question, trace.answer) == (TASK, "14")
+    assert [step.kind for step in trace.steps] == ["text", "call", "text"]
+
+
+def test_turns_that_open_every_chat_are_examples_but_a_shared_greeting_is_not(read):
+    example = [said("user", "How many weirs?"), said("assistant", "The answer is 9.")]
+    questions = [TASK, "How many gates?"]
+    traces = read(*({"messages": [*example, said("user", asked), END]} for asked in questions))
+    assert [(trace.question, trace.text) for trace in traces] == [(asked, REPLY) for asked in questions]
+    assert traces[0].metadata["other_turns"] == example
+    greeted = read(*({"messages": [said("assistant", "Hello."), said("user", it), END]} for it in questions))
+    assert [len(trace.steps) for trace in greeted] == [2, 2]
 
 
 def test_a_dialogue_keeps_what_the_user_said_as_context(read):

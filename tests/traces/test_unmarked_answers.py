@@ -20,6 +20,10 @@ def read(jsonl):
     ("question", "reply", "answer"),
     [
         (ROPE, "50 cm are left after cutting 6 pieces of 25 cm.", "50"),
+        (ROPE, "2 - 1.5 = 0.5. The result is 50. That took 2 steps.", "50"),
+        (ROPE, "50 cm are left. I am 95% sure.", "50"),
+        (ROPE, "If the answer is 40, the sum fails. So 50 cm are left.", "50"),
+        ("Quanto custa?", "A resposta é R$ 3,75.", "3.75"),
         (ROPE, "Of the 200 cm, 50 cm remain.", "50"),
         (ROPE, "With 150 cm gone, we get 200 - 150 = 50 cm for the 6 cuts.", "50"),
         (ROPE, "200 - 150 = 50. With 150 cm gone, 50 cm remain.", "50"),
@@ -68,6 +72,10 @@ def test_the_last_sentence_singles_out_a_number(question, reply, answer):
         ("The script does not start.", "I gave it the mode 755."),
         ("The script does not start.", "It now needs Python 3.11.4."),
         (ROPE, "It could be 40 or 50 cm."),
+        (ROPE, "Let me try 40."),
+        (ROPE, "Sorry, my knowledge ends in 2023."),
+        (ROPE, "Error 429: rate limit exceeded."),
+        ("How many minutes does it take?", "The answer is 1 hour 30 minutes."),
         (ROPE, "It is between 40 and 50 cm."),
         (ROPE, "She cuts 150 cm. The rest stays on the table."),
         (ROPE, "There is not enough information about the 6 pieces."),
@@ -167,3 +175,8 @@ def test_a_factor_is_no_unit(answer):
 )
 def test_an_option_that_is_stated_first_is_the_answer(read, reply, answer):
     assert read("Which is a square?\nA) 18\nB) 24\nC) 36\nD) 40", reply, gold="C").answer == answer
+
+
+@pytest.mark.parametrize(("said", "gold"), [("1,20,000", "120000"), ("$5k", "5000"), ("Ｂ", "B")])
+def test_an_answer_is_not_wrong_for_its_spelling(said, gold, read):
+    assert read("Which?", f"The answer is {said}.", gold=gold).correct

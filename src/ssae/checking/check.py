@@ -19,7 +19,7 @@ from ssae.checking.checker.first_errors import NONE, labelled_error, score_error
 from ssae.checking.false_calculations import Slip, StepMoves, slips
 from ssae.checking.probes.probing import FirstErrors
 from ssae.checking.step_moves import StepMoveReader, moves_in
-from ssae.checking.steps.readings import TraceReading, steps_with_text
+from ssae.checking.steps.readings import TraceReading, has_reasoning
 from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
@@ -182,7 +182,7 @@ def checked_trace(
     """
     trace = stored.trace
     found = slips(trace, lambda steps: moves_in(stored.rows) or (step_moves(steps) if step_moves else {}))
-    if checker is None or not steps_with_text(trace):
+    if checker is None or not has_reasoning(trace):
         return _with_verdict(_unscored(trace), found, None)
     reading = TraceReading.of(stored)
     # Slips have their own say in the verdict, and one that was corrected must not count a second time.
@@ -206,7 +206,7 @@ def _sparing(
     """The backbone reads only the traces whose verdict can depend on it, and those with labelled steps."""
     spared, wanted = {}, []
     for number, trace in inputs.numbered():
-        unfamiliar = checker.unfamiliar(trace) if steps_with_text(trace) else None
+        unfamiliar = checker.unfamiliar(trace) if has_reasoning(trace) else None
         if (unfamiliar or trace.cut_off) and all(step.label is None for step in trace.steps):
             spared[number] = unfamiliar
         else:

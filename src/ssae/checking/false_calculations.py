@@ -105,7 +105,7 @@ class _Passage:
 def _passages(trace: Trace) -> Iterator[_Passage]:
     for number, step in enumerate(trace.steps):
         start, found = 0, []
-        for calculation in calculations(step.text, trace.question):
+        for calculation in calculations(step.text, trace.question) if step.kind == "text" else ():
             found.append(calculation)
             if not calculation.holds:
                 yield _Passage(number, step.text[start : calculation.span.stop], found)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from ssae.checking.checker.checker import TRAIN_ONE, Opinion
 from ssae.checking.false_calculations import REACH, Slip
+from ssae.checking.steps.readings import has_reasoning
 from ssae.traces import Trace
 
 Verdict = Literal["wrong", "suspect", "passed", "unknown"]
@@ -51,8 +52,8 @@ def verdict_of(trace: Trace, slips: Sequence[Slip], opinion: Opinion | str | Non
         why = "The trace was cut off, so how it would have ended is not known."
         return Finding("unknown", None, (why, *_listed(standing), *harmless))
     if opinion is None:
-        has_text = any(step.text.strip() for step in trace.steps)
-        why = _NO_CHECKER if has_text else "The trace has no steps with text."
+        lacks = "The trace has only tool calls." if trace.is_run else "The trace has no steps with text."
+        why = _NO_CHECKER if has_reasoning(trace) else lacks
         return Finding("unknown", None, (why, *harmless))
     if unfamiliar := opinion if isinstance(opinion, str) else opinion.unfamiliar:
         return Finding("unknown", None, (unfamiliar, *harmless, TRAIN_ONE))

@@ -21,7 +21,7 @@ from ssae.traces.files.chat import (
     thinking_key,
     unwrapped,
 )
-from ssae.traces.files.exchanges import Exchange, prompt_of, whole_chat, with_reply
+from ssae.traces.files.exchanges import Exchange, chat_after, prompt_of, whole_chat, with_reply
 from ssae.traces.files.fields import Layout
 from ssae.traces.files.rows import MAX_TEXT_SIZE, Notice, Record
 from ssae.traces.options import NO_FIELD, ReadOptions
@@ -204,7 +204,7 @@ class Assembler:
         ):
             metadata = metadata | {"model": version}
         if prompt is None:
-            exchange = whole_chat(self._messages(value))
+            exchange = chat_after(self.layout.examples, self._messages(value), self._notice)
             trace = replace(trace, question=self._cleaned(exchange.question))
         elif self.layout.solution:
             reply = self._reply(prompt, value, text_of(thinking, self._notice))

@@ -20,9 +20,18 @@ def _are_digits(tokens: Sequence[str]) -> np.ndarray:
     return np.array([t.strip().isdigit() and (t.isascii() or before != "") for before, t in pairs], bool)
 
 
+def has_reasoning(trace: Trace) -> bool:
+    """Whether a trace has any text beside its tool calls."""
+    return any(step.kind == "text" and step.text.strip() for step in trace.steps)
+
+
 def steps_with_text(trace: Trace) -> list[int]:
-    """The numbers of the steps that say something. The others are not scored, nor learned from."""
-    return [number for number, step in enumerate(trace.steps) if step.text.strip()]
+    """The numbers of the steps that say something. The others are not scored, nor learned from.
+
+    Tool calls count only in a run that has nothing else, which would otherwise lose its vote.
+    """
+    kind = "text" if has_reasoning(trace) else "call"
+    return [number for number, step in enumerate(trace.steps) if step.kind == kind and step.text.strip()]
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,12 @@ _COUNTED = cues.pattern(r"\bhow (?:many|much) (?:more |fewer |less |total )?([a-
 _SIGNS_OFF = cues.pattern(r"\b(?:hope|let me know|feel free|anything else|good luck|done)\b", cues.AGREES)
 _CHECKS = cues.pattern(r"\W*+(?:check|verification|proof)\W*:", cues.ANNOUNCES_CHECK)
 _DECLINES = cues.pattern(
-    cues.GIVES_UP, r"\bplease (?:check|provide|clarify)\b", r"\b(?:don't|do not) know\b", r"[?？]\W*\Z"
+    r"\b(?:I am|I'm) not (?:\w+ )?(?:sure|certain)\b|\b(?:cannot|can't) (?:say|tell)\b",
+    r"\blet(?: me|'s| us) (?:try|test|guess)\b",
+    cues.GIVES_UP,
+    r"\bplease (?:check|provide|clarify)\b",
+    r"\b(?:don't|do not) know\b",
+    r"[?？]\W*\Z",
 )
 _REMARK = re.compile(r"(?<![\d+*/×^=-] )(?<![\d\\(+*/×^=-])[(（](?=[^()（）]*[^\W\d_]{2})[^()（）=]*+[)）]")
 _REST_OF_CLAUSE = r"(?:[^,;=]|(?<=\d),(?=\d))*+(?!=)"
@@ -59,13 +64,28 @@ _RESTATES = re.compile(r"[a-z ]{0,20}, or (?:about )?")
 _CALCULATES_ON = cues.pattern(rf" ?{cues.OPERATOR} ?[\d$(]")
 _PREPOSITION = cues.pattern(r"\b(?:(?<!total )of|in|with|from|on|for) \Z")
 _LABEL = cues.pattern(
-    r"(?:\b(?:step|line|page|figure|table|equation|case|part|option|chapter|version|port|mode|chmod|code) "
-    r"|[#/])\Z"
+    r"(?:\b(?:step|line|page|figure|table|equation|case|part|option|chapter|version|port|mode|chmod"
+    r"|code|error) |[#/])\Z"
 )
 _IDENTIFIER = re.compile(r"0\d++(?![.:])|\d++(?:\.\d++){2}")
 _DESCRIBES = re.compile(r"st\b|nd\b|rd\b|th\b|-[a-z]")
 _LAST_RESULT = re.compile(r".*(?:[=≈]|\\approx|\bequals\b)[\s*\\$(]*+", re.S)
 _LISTS = re.compile(r"\b(?:and|or|to)\b")
+_NAMES_RESULT = cues.pattern(
+    cues.CONCLUDES,
+    r"\b(?:total|altogether|left|remain|equal|r[eéi]sult|ergebnis|wynik|результат|итого|insgesamt|donc)",
+)
+_EQUATES = cues.pattern(r"\b(?:is|are|be|gets?|gives?|ist|sind|es|son|est|è|é)(?: about)? [*$\\(]*\Z")
+# The first letters of a longer word, in a script that sets words apart.
+_STEM = re.compile(r"(?<![\\\w])(?!that|this|with|have|from|the[nry]|step|time|chec)[a-zà-ɏα-я]{4}")
+_LONG_WORD = re.compile(r"(?<![\\\w])[a-zà-ɏα-я]{4}", re.I)
+_ABOUT_ITSELF = cues.pattern(r"\b(?:sorry|I am|I'm|my)\b")
+_COMPOUND = cues.pattern(
+    r"\d++ ?(?:hours?|hrs?|h),? (?:and )?\d++ ?min",
+    r"\d++ ?min(?:ute)?s?,? (?:and )?\d++ ?sec",
+    r"\d++ ?(?:feet|foot|ft),? (?:and )?\d++ ?in(?:ch|\b)",
+    r"\d++ dollars?,? (?:and )?\d++ cents?",
+)
 
 
 @dataclass(frozen=True)
@@ -178,6 +198,37 @@ def _repeats_givens(
         return False
     states = any(VERB_BEFORE.search(sentence, 0, number.start()) for number in numbers)
     return bool(NUMBER.search(earlier)) and not states and not _CONCLUDES.match(sentence)
+
+
+def is_stray(number: re.Match[str], asked: Asked, earlier: str) -> bool:
+    """Whether nothing ties a sentence's number to the problem, as in "That took 3 steps".
+
+    It is tied by a calculation, by words that state a result, by being the number that was named or
+    calculated last, or by a word that its sentence shares with the question or the text before. The only
+    number of a reply needs no tie, unless the model speaks of itself.
+    """
+    sentence = number.string
+    is_doubtful = NUMBER.search(earlier) or _ABOUT_ITSELF.search(sentence)
+    if not (is_doubtful and _LONG_WORD.search(asked.question) and _LONG_WORD.search(sentence)):
+        return False
+    if names_result(sentence) or _last_result(sentence) or _EQUATES.search(sentence, 0, number.start()):
+        return False
+    before = f"{asked.question}\n{earlier}"
+    stems = set(_STEM.findall(sentence.lower()))
+    if stems.intersection(_STEM.findall(before.lower())):
+        return False
+    named_last = [*NUMBER.finditer(earlier)][-1:]
+    return _value(number) not in map(_value, filter(None, [*named_last, _last_result(earlier)]))
+
+
+def names_result(sentence: str) -> bool:
+    return bool(_NAMES_RESULT.search(sentence))
+
+
+def is_part(number: re.Match[str]) -> bool:
+    """Whether a number is only a part of a quantity, as in "1 hour 30 minutes"."""
+    quantities = _COMPOUND.finditer(number.string)
+    return any(quantity.start() <= number.start("digits") < quantity.end() for quantity in quantities)
 
 
 def is_aside(sentence: str, offset: int) -> bool:

@@ -63,6 +63,8 @@ IN_BRACKETS = re.compile(r"\(([\d.]+)\)")
 _CONTINENTAL = re.compile(r"-?(?:\d+,\d\d?|[1-9]\d{0,2}(?:\.\d{3})*\.(?:\d\d0|\d{3}\.\d{3}|\d{3},\d+))")
 _DECIMAL_COMMA = re.compile(r"\A(-?\d++),(?=\d\d?(?!\d)|\d{4}|(?<=\A0,)\d)")
 """A comma that cannot be one that groups thousands."""
+_LAKHS = re.compile(r"-?\d\d?(?:,\d\d)+,\d{3}(?:\.\d++)?")
+_THOUSANDS_AS_K = re.compile(r"-?[\d.]++k")
 _TOWER = re.compile(r"(?:(?:[2-9]|[1-9]\d{1,3})\^\{?)+\d{1,9}\}*")
 _LETTER = re.compile(r"\(?([A-J])[).]?|\(([a-j])\)")
 _LETTERS = re.compile(r"[A-J](?:,? ?[A-J]){1,9}")
@@ -239,12 +241,21 @@ def _other_reading(gold: str) -> str | None:
     return gold.replace(".", "").replace(",", ".") if _CONTINENTAL.fullmatch(gold) else None
 
 
+def _as_one_number(answer: str) -> str | None:
+    """What an answer such as 4,5 or 1,20,000 or 5k means, where one number is asked for."""
+    text = _normalised(answer)
+    if _LAKHS.fullmatch(text):
+        return text.replace(",", "")
+    if _THOUSANDS_AS_K.fullmatch(text):
+        return f"{text[:-1]}e3"
+    return _DECIMAL_COMMA.sub(r"\1.", text, count=1) if "," in text else None
+
+
 def compare_answers(gold: str, answer: str) -> bool | None:
     """Whether `answer` equals `gold`; None if that cannot be told, or not in time."""
     plain = plainly_equal(gold, answer)
-    if not plain and "," in answer and _number(_normalised(gold)):
-        with_point = _DECIMAL_COMMA.sub(r"\1.", _normalised(answer), count=1)
-        plain = plainly_equal(gold, with_point) or plain
+    if not plain and (respelled := _as_one_number(answer)) and _number(_normalised(gold)):
+        plain = plainly_equal(gold, respelled) or plain
     if not plain and (other := _other_reading(gold)) and plainly_equal(other, answer):
         return None
     if plain is not None:

@@ -3,7 +3,16 @@
 import re
 from itertools import pairwise
 
-from ssae.traces.answers.closing import VERB_BEFORE, Asked, closing_sentence, is_aside, singled_out
+from ssae.traces.answers.closing import (
+    VERB_BEFORE,
+    Asked,
+    closing_sentence,
+    is_aside,
+    is_part,
+    is_stray,
+    names_result,
+    singled_out,
+)
 from ssae.traces.answers.equivalence import Kind, plainly_equal
 from ssae.traces.answers.letters import chosen_letter, labelled_option, leading_letters
 from ssae.traces.answers.numerals import (
@@ -32,6 +41,7 @@ _ANYTHING = Asked()
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,3}(\{)| ([^\s${}]{1,40})(?= ?\$))")
 _NEXT_QUESTION = re.compile(r"\n[ \t]*+(?:Question|Problem|Q):")
 _NUMBER_AND_STOP = re.compile(r"\d++\**+\.\**+(?=\s)")
+_SUPPOSES = re.compile(r"\b(?:if|whether|suppose|assume|assuming)(?: that)? (?:the|my|our) (?:\w+ )?\Z", re.I)
 _NO_ANSWERS = word_list("correct right wrong incorrect reasonable consistent valid confirmed unique")
 _PROSE_WORD = re.compile(
     r"(?<![\\\w{])(?!(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b)[^\W\d_]{2,}|[ऀ-๿ぁ-ヿ一-鿿가-힣]"
@@ -247,6 +257,8 @@ def _listed(values: list[str], chosen: int = 0) -> str:
 
 def _phrased(text: str, cut_off: bool, asked: Asked) -> str | None:
     for phrase in reversed(closing_phrases(text)[-20:]):
+        if _SUPPOSES.search(text, max(phrase.start() - 30, 0), phrase.start()):
+            continue
         rest = text[phrase.end() : phrase.end() + _LONGEST].lstrip(" \t\n*:")
         if not cut_off and (alone := NUMBER.fullmatch(rest.rstrip().removesuffix("."))):
             return spelled(alone)  # The usual case, which needs no search for the sentence's end.
@@ -308,7 +320,7 @@ def _value_in(sentence: str, asked: Asked) -> str | None:
         return _listed([spelled(item) for item in items if item])
     if number := NUMBER.search(sentence, sentence.rfind("=") + 1):
         chosen = _stated_number(number, asked)
-        return spelled(chosen) if chosen else None
+        return spelled(chosen) if chosen and not is_part(chosen) else None
     is_name = len(sentence.split()) <= 3 and (sentence[0].isupper() or " " not in sentence)
     return sentence if is_name and not UNFINISHED.search(sentence) and sentence not in _NO_ANSWERS else None
 
@@ -373,4 +385,7 @@ def _closing_number(text: str, asked: Asked) -> str | None:
             ):
                 return result
     number = singled_out(sentence, asked, earlier)
-    return spelled(number) if number else None
+    if number and is_stray(number, asked, earlier):
+        earlier, sentence = closing_sentence(earlier)
+        number = singled_out(sentence, asked, earlier) if names_result(sentence) else None
+    return spelled(number) if number and not is_part(number) else None

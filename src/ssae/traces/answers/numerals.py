@@ -23,13 +23,15 @@ _FACTOR = (
     rf"|(?:√\d++|π)(?:/\d++)?| ?(?i:{'|'.join(POWERS_OF_TEN)})(?:(?<=[a-zà-ÿа-я])[a-zà-ÿа-я]*+)?"
 )
 NUMBER = re.compile(
-    rf"(?P<sign>(?<![A-Za-zα-ω\d_)\]}}%])[-−–])?(?:\\?[$€£¥₹₩₽])?(?<![A-Za-z\d^_.])"
+    rf"(?P<sign>(?<![A-Za-zα-ω\d_)\]}}%])[-−–])?(?:(?<![\w$])(?:R|US|HK)\\?\$ ?|\\?[$€£¥₹₩₽])?"
+    r"(?<![A-Za-z\d^_.])"
     rf"(?P<digits>\d{{1,2}}:\d\d(?!\d)(?: ?[AaPp]\.?[Mm]\b)?|√\d++(?:/\d++)?"
     rf"|(?:\d++ (?=\d++/\d))?(?:{_DIGITS})(?:/\d++|[eE][-+]?\d++)?(?:{_FACTOR})?)"
 )
 _GROUPS_THOUSANDS = re.compile(rf"(?<!\A0){_THOUSANDS}(?=\d{{3}})")
 
 _FRACTION = re.compile("[¼-¾⅐-⅞]|[⁰¹²³⁴-⁹]++[⁄/][₀-₉]++")
+_WIDE_LETTER = re.compile("[Ａ-Ｚ]")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _OTHER_SIGN = re.compile(r"(?<=\d)(?:[．／：⁄∕٫٬](?=\d)|，(?=\d{3}(?!\d))|[％٪])|[－＋＄](?=\d)")
 _ASCII_SIGNS = str.maketrans("．／：⁄∕٫٬，％٪－＋＄", "./://.,,%%-+$")
@@ -49,10 +51,11 @@ _TUPLE = re.compile(r"(?:[(\[]|\\\{)-?\d++,-?\d++(?:[)\]]|\\\})")
 
 
 def in_ascii_digits(text: str) -> str:
-    """`text` with the digits of any script, their signs and their fractions written in ASCII."""
+    """`text` with the digits of any script, their signs and fractions, and wide capitals in ASCII."""
     if text.isascii():
         return text
     text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
+    text = _WIDE_LETTER.sub(lambda letter: unicodedata.normalize("NFKC", letter[0]), text)
     text = _FRACTION.sub(_spelled_fraction, text)
     return _OTHER_SIGN.sub(lambda sign: sign[0].translate(_ASCII_SIGNS), text)
 

@@ -167,6 +167,10 @@ def _plain_message(item: Record) -> Record:
         return {"role": speaker} | item["kwargs"]
     if isinstance(item.get("data"), dict) and "content" in item["data"]:  # LangChain's `messages_to_dict`
         return {"type": item.get("type")} | item["data"]
+    if item.get("type") == "response_item" and isinstance(item.get("payload"), dict):  # Codex
+        return dict(item["payload"])
+    if item.get("kind") in ("request", "response") and isinstance(item.get("parts"), list):
+        return _from_pydantic_ai(item)
     if item.get("source") in _SOURCES and "step_id" not in item:
         return _from_event(item)
     if isinstance(item.get("action"), str) and isinstance(item.get("thought"), str):  # SWE-agent
@@ -178,16 +182,40 @@ def _plain_message(item: Record) -> Record:
     return item
 
 
+def _from_pydantic_ai(message: Record) -> Record:
+    """Its system prompt is a part of the first request, and is left out."""
+    types = {"tool-return": "tool-result", "retry-prompt": "tool-result"}
+    parts = [
+        part | {"type": types.get(str(part.get("part_kind")), part.get("part_kind"))}
+        for part in message["parts"]
+        if isinstance(part, dict) and part.get("part_kind") != "system-prompt"
+    ]
+    return {"role": "user" if message["kind"] == "request" else "assistant", "content": parts}
+
+
+def _with_reasoning_item(message: Record) -> Record:
+    """OpenHands' SDK keeps the thinking of the Responses API in a field of its own."""
+    item = message.get("responses_reasoning_item")
+    if not isinstance(item, dict) or thinking_key(message):
+        return message
+    return message | {"reasoning_content": [item | {"type": "reasoning"}]}
+
+
 def _from_event(event: Record) -> Record:
     """An event of OpenHands. Its `message` is for display, and the agent's own words are in `args`."""
     action, arguments, observation = event.get("action"), event.get("args"), event.get("observation")
     if isinstance(event.get("llm_message"), dict):  # This and `tool_call` are from its SDK.
-        return dict(event["llm_message"])
+        return _with_reasoning_item(event["llm_message"])
     if isinstance(event.get("tool_call"), dict):
-        return event | {"role": "assistant", "content": event.get("thought"), "thought": None}
+        words = {"role": "assistant", "content": event.get("thought"), "thought": None}
+        return _with_reasoning_item(event | words)
     if event.get("kind") == "SystemPromptEvent":
         return {"role": "system", "content": event.get("system_prompt")}
-    has_cause = event.get("cause") is not None or "tool_call_id" in event
+    if "tool_call_id" in event and (refusal := event.get("error") or event.get("rejection_reason")):
+        return {"role": "tool", "content": refusal}
+    if not observation and re.fullmatch(r"\w+Event|Condensation\w*", str(event.get("kind"))):
+        return {"role": "system"}  # Bookkeeping, such as a change of state.
+    has_cause = event.get("cause") is not None or "tool_call_id" in event or "tool_name" in event
     if observation and has_cause and observation not in ("recall", "agent_state_changed", "null"):
         return {"role": "tool", "content": event.get("content", observation)}
     if not isinstance(action, str) or not isinstance(arguments, dict):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -13,10 +13,11 @@ from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
 from ssae.traces.files.archives import unpacked
 from ssae.traces.files.batches import Requests, is_reply, is_request
-from ssae.traces.files.chat import is_chat, text_of
+from ssae.traces.files.chat import decoded, is_chat, messages_of, text_of
 from ssae.traces.files.columns import is_worked
 from ssae.traces.files.containers import file_rows
 from ssae.traces.files.documents import with_messages_gathered
+from ssae.traces.files.exchanges import shared_examples
 from ssae.traces.files.fields import Layout, recognise
 from ssae.traces.files.formats import format_of
 from ssae.traces.files.hub import hub_rows
@@ -25,6 +26,7 @@ from ssae.traces.files.printed_lists import with_lists_parsed
 from ssae.traces.files.rows import Notice, Record, Row, storable
 from ssae.traces.files.snapshots import File, hold
 from ssae.traces.files.sources import Name, resolve
+from ssae.traces.files.spans import otlp_spans, with_spans_joined
 from ssae.traces.options import ReadOptions
 from ssae.traces.questions import question_key
 from ssae.traces.steps.markup import closes_unopened_thinking
@@ -152,12 +154,22 @@ class OpenData:
             if all(names.lookup(record, name) is names.MISSING for record in records + later):
                 rows = (row.record for row in self._rows(origin, _ignore))
                 later += islice((row for row in rows if names.lookup(row, name) is not names.MISSING), 1)
-        return recognise(records + later, self._options)
+        layout = recognise(records + later, self._options)
+        if layout.solution and layout.question == (layout.solution,):  # Each chat holds its own question.
+            chats = (decoded(names.lookup(record, layout.solution)) for record in records)
+            with suppress(SSAEError):
+                examples = shared_examples(messages_of(chat, "user", _ignore) for chat in chats)
+                return replace(layout, examples=examples)
+        return layout
 
     def _raw_rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
-        return with_messages_gathered(origin.rows(self._options, notice), self._options, notice)
+        return with_messages_gathered(otlp_spans(origin.rows(self._options, notice)), self._options, notice)
 
     def _rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
+        read = partial(self._renamed_rows, origin)
+        return read(notice) if self._options.solution_field else with_spans_joined(read, notice)
+
+    def _renamed_rows(self, origin: Origin, notice: Notice) -> Iterator[Row]:
         """The rows of a file, with a tool's fields under their usual names."""
         kept = [name.partition(".")[0] for name in self._options.named_fields]
         filters: dict[str, object] = {}

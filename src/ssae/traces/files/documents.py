@@ -1,17 +1,20 @@
 """The rows in a parsed value, be it the content of a JSON file or an object given from Python."""
 
+import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from ssae.errors import SSAEError, flag
 from ssae.traces.files import names
-from ssae.traces.files.chat import is_chat
+from ssae.traces.files.chat import is_chat, roles_in
 from ssae.traces.files.formats import format_of, with_inspect_header
 from ssae.traces.files.rows import Notice, Record, Row
 from ssae.traces.options import ReadOptions
 
 _CONVERSATION_ID = ("conversation_id", "session_id", "thread_id", "chat_id", "dialogue_id")
+# A session file may have this many other events before its first message.
+_OPENING_EVENTS = 50
 
 
 def as_row(place: str, value: Any) -> Row:
@@ -47,12 +50,22 @@ def _is_message(record: Record, options: ReadOptions) -> bool:
     return not has_solution and not _is_trace(record, options)
 
 
+def _is_bookkeeping(record: Record, options: ReadOptions) -> bool:
+    """Whether `record` is an event that nobody says, as in the session files of coding agents."""
+    is_said = is_chat([record]) or roles_in([record]) != [None]
+    return "type" in record and not is_said and not _is_trace(record, options)
+
+
 def with_messages_gathered(rows: Iterator[Row], options: ReadOptions, notice: Notice) -> Iterator[Row]:
     """`rows`; or if they are single messages, a row for each conversation that they make up."""
     first = next(rows, None)
     if first is None:
         return
-    rows = chain([first], rows)
+    opening = [first]
+    if "type" in first.record and not _is_trace(first.record, options):
+        opening += islice(rows, _OPENING_EVENTS)
+    rows = chain(opening, rows)
+    first = next((row for row in opening if not _is_bookkeeping(row.record, options)), first)
     if not _is_message(first.record, options):
         yield from rows
         return
@@ -63,6 +76,9 @@ def with_messages_gathered(rows: Iterator[Row], options: ReadOptions, notice: No
     for row in rows:
         if row.fault:
             yield row
+            continue
+        if _is_bookkeeping(row.record, options):
+            notice("events that are not messages, left out")
             continue
         name = row.record.get(key)
         start = Row(row.place, {"id": name, "messages": []} if key else {"messages": []})
@@ -129,13 +145,27 @@ def _list_of_rows(record: Record, options: ReadOptions) -> list[Any] | None:
     return record[lists[0]] if lists else None
 
 
+def _samples(row: Record) -> list[Record]:
+    """A table's row; or its samples where they stand side by side, as in verl's `input_1`, `output_1`."""
+    if "input_1" not in row or "output_1" not in row:
+        return [row]
+    shared: Record = {}
+    samples: dict[str, Record] = {}
+    for name, value in row.items():
+        if numbered := re.fullmatch(r"(.+)_(\d+)", name):
+            samples.setdefault(numbered[2], {})[numbered[1]] = value
+        else:
+            shared[name] = value
+    return [shared | sample for sample in samples.values()]
+
+
 def _table(record: Record, options: ReadOptions) -> list[Record] | None:
     """A table as pandas, `datasets` and Weights & Biases save it: by column, or as `columns` and `data`."""
     columns, data = record.get("columns"), record.get("data")
     if isinstance(columns, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
         if any(len(row) != len(columns) for row in data):
             raise SSAEError("A row of 'data' has not one value for each of 'columns'. Mend it.")
-        return [dict(zip(map(str, columns), row, strict=True)) for row in data]
+        return [sample for row in data for sample in _samples(dict(zip(map(str, columns), row, strict=True)))]
     for questions in _questions(record, options):
         if isinstance(questions, dict) and questions and all(key.isdecimal() for key in questions):
             by_row = {name: column for name, column in record.items() if isinstance(column, dict)}

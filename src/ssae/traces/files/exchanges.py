@@ -2,9 +2,11 @@
 
 The question of a chat is its first request, and all that follows is one run. A prompt that is kept apart from
 the reply may have turns of its own. If the model thought or called a tool there, they are the start of the
-run. If not, they are taken for worked examples, and the last request is the question.
+run. If not, they are taken for worked examples, and the last request is the question. So are the turns
+with which all the chats of a file open word for word, before each asks something else.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ssae.traces.files.rows import Notice, Record
@@ -55,6 +57,28 @@ def _after_examples(chat: list[Message], asked: int, notice: Notice) -> Exchange
     found = whole_chat([message for message in chat[:asked] if message.role == "system"] + chat[asked:])
     found.metadata["other_turns"] = [{"role": role, "content": text} for role, text in examples]
     return found
+
+
+def shared_examples(chats: Iterable[list[Message]]) -> tuple[Message, ...]:
+    """The requests and replies with which all of `chats` open, if a different request follows them."""
+    chats = iter(chats)
+    first = next(chats, [])
+    shared = len(first)
+    for chat in chats:
+        shared = min(shared, len(chat))
+        shared = next((at for at in range(shared) if chat[at] != first[at]), shared)
+        if shared < 2 or shared == len(chat) < len(first):
+            return ()
+    roles = [message.role for message in first]
+    has_request_next = roles[shared - 1 : shared + 1] == ["assistant", "user"]
+    return tuple(first[:shared]) if has_request_next and "user" in roles[:shared] else ()
+
+
+def chat_after(examples: tuple[Message, ...], chat: list[Message], notice: Notice) -> Exchange:
+    """A chat that holds its own question, and may open with `examples`."""
+    count = len(examples)
+    has_examples = 0 < count < len(chat) and tuple(chat[:count]) == examples
+    return _after_examples(chat, count, notice) if has_examples else whole_chat(chat)
 
 
 def prompt_of(prompt: list[Message], notice: Notice) -> Exchange:

@@ -16,6 +16,7 @@ from ssae.traces.files.rows import Record
 from ssae.traces.options import NO_FIELD, ReadOptions
 from ssae.traces.steps.markup import closes_unopened_thinking
 from ssae.traces.steps.source_code import is_code
+from ssae.traces.trace import Message
 
 Kind = Literal["steps", "samples", "response", "reference solution", "code", "PRM800K", "Math-Shepherd"]
 
@@ -76,6 +77,8 @@ class Layout:
     """Whether some of the first solutions close a think tag that they did not open."""
     unread: tuple[str, ...] = ()
     """Fields with long text that has no part in the traces."""
+    examples: tuple[Message, ...] = ()
+    """The worked examples with which the file's chats open."""
 
     def options_of(self, record: Record) -> list[str]:
         values = [value for name in self.options if names.is_filled(value := names.lookup(record, name))]

@@ -115,6 +115,24 @@ def _mend_smolagents(row: Record) -> Record:
     return row | {"messages": chat}
 
 
+def _mend_opentelemetry(row: Record) -> Record:
+    """Older instrumentations number the messages in the attributes' names: `gen_ai.prompt.0.role`."""
+    attributes = row["attributes"] if isinstance(row["attributes"], dict) else {}
+    chats: dict[str, dict[int, Record]] = {}
+    for name, value in attributes.items():
+        if part := re.fullmatch(r"gen_ai\.(prompt|completion)\.(\d+)\.(\w+)(?:\.(\d+)\.(\w+))?", name):
+            side = "question" if part[1] == "prompt" else "response"
+            message = chats.setdefault(side, {}).setdefault(int(part[2]), {"role": "assistant"})
+            if not part[4]:
+                message[part[3]] = value
+            elif part[3] == "tool_calls":
+                message.setdefault("calls", {}).setdefault(part[4], {})[part[5]] = value
+    for chat in chats.values():
+        for message in chat.values():
+            message.setdefault("tool_calls", list(message.pop("calls", {}).values()))
+    return {side: [chat[number] for number in sorted(chat)] for side, chat in chats.items()} | row
+
+
 def _inside(holders: str, keys: str) -> str:
     return " ".join(f"{holder}.{key}" for holder in holders.split() for key in keys.split())
 
@@ -134,16 +152,51 @@ _OPENAI_BATCH = Format(
     mend=_mend_openai,
     is_batch=True,
 )
+_BEDROCK_BATCH = Format(
+    "Bedrock's batch output",
+    marks="modelInput modelOutput",
+    fields={
+        "id": "recordId",
+        "question": _inside("modelInput", f"{_ASKED} inputText"),
+        "response": "modelOutput.results.0.outputText modelOutput",
+        "finish_reason": "modelOutput.results.0.completionReason",
+    },
+    drop="modelInput modelOutput",
+)
+_LANGSMITH = Format(
+    "LangSmith",
+    marks="run_type inputs outputs",
+    fields={
+        "question": f"{_inside('inputs', _ASKED)} inputs.*",
+        "response": f"{_inside('outputs', 'messages generations.0.0 choices.0 output')} outputs.*",
+        "span_kind": "run_type",
+    },
+    drop="inputs outputs",
+)
+_LANGFUSE = Format(
+    "Langfuse",
+    marks="type input output traceId",
+    fields={"question": "input", "response": "output", "trace_id": "traceId", "span_kind": "type"},
+)
+_OPENTELEMETRY = Format(
+    "OpenTelemetry",
+    marks="attributes name start_time",
+    fields={
+        "question": _inside("attributes", "gen_ai.input.messages input.value"),
+        "response": _inside("attributes", "gen_ai.output.messages output.value"),
+        "trace_id": "context.trace_id traceId",
+        "span_kind": _inside("attributes", "gen_ai.operation.name openinference.span.kind"),
+    },
+    mend=_mend_opentelemetry,
+)
+TRACING_TOOLS = (_LANGSMITH.name, _LANGFUSE.name, _OPENTELEMETRY.name)
+"""Their rows are spans, of which `spans` makes runs."""
 _HARNESS_QUESTION = _inside("doc", "question problem input query prompt")
 FORMATS = (
     _OPENAI_BATCH,
     replace(_OPENAI_BATCH, marks="custom_id response.body"),
-    Format(
-        "Bedrock's batch output",
-        marks="modelInput modelOutput",
-        fields={"id": "recordId", "question": _inside("modelInput", _ASKED), "response": "modelOutput"},
-        drop="modelInput",
-    ),
+    _BEDROCK_BATCH,
+    replace(_BEDROCK_BATCH, marks="modelInput error", is_batch=True),  # A request that failed.
     Format(
         "Anthropic's batch output",
         marks="custom_id result.type",
@@ -280,23 +333,12 @@ FORMATS = (
         drop="steps output",
         mend=_mend_smolagents,
     ),
-    Format(
-        "LangSmith",
-        marks="run_type inputs outputs",
-        fields={
-            "question": f"{_inside('inputs', _ASKED)} inputs.*",
-            "response": f"{_inside('outputs', 'messages generations.0.0 choices.0 output')} outputs.*",
-        },
-        drop="inputs outputs",
-    ),
-    Format(
-        "OpenTelemetry",
-        marks="attributes name start_time",
-        fields={
-            "question": _inside("attributes", "gen_ai.input.messages input.value"),
-            "response": _inside("attributes", "gen_ai.output.messages output.value"),
-        },
-    ),
+    _LANGSMITH,
+    _LANGFUSE,
+    replace(_LANGFUSE, marks="type input output trace_id start_time"),  # Its export to blob storage.
+    _OPENTELEMETRY,
+    replace(_OPENTELEMETRY, marks="attributes name context.trace_id"),
+    replace(_OPENTELEMETRY, marks="attributes traceId spanId"),
     Format(
         "s1K-1.1",
         marks="deepseek_attempt deepseek_thinking_trajectory",

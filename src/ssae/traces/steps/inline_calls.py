@@ -18,15 +18,21 @@ def _tagged(group: str, tags: str) -> str:
     return rf"<(?P<{group}>{tags})>(?P<in_{group}>(?:(?!</?(?P={group})>).)*+)</(?P={group})>"
 
 
-_LABEL = r"(?:Thought|Action|Observation|Final Answer)(?: \d+)?:"
+def _label(names: str) -> str:
+    """One of ReAct's labels, which may be numbered or bold."""
+    return rf"(?:\*\*)?(?:{names})(?: \d+)?(?::\*\*|\*\*:|:)"
+
+
+_LABEL = _label("Thought|Action|Observation|Final Answer")
 _UP_TO_LABEL = rf"(?:(?!\n{_LABEL}|</?think>|<answer>).)*+"
 _FENCED = r"[ \t]*+\n(?P<{}>(?:(?!^```).)*+)^```"
 # A tag that is quoted, or that a sentence goes on after, is only being talked about.
 _UNQUOTED, _ENDS_LINE = r"(?<![`'\"])", r"(?=[ \t]*+(?:[<\n]|user\n|\Z))"
 _CALL_TAGS = "tool_call|tool_use|function_calls?|search|execute_(?:bash|ipython|browse)"
 _RESULT_TAGS = "tool_response|tool_result|tool_output|function_results?"
+_FOUND = "(?:search_result|of_documents)"
 _PIECE = re.compile(
-    "(?=[<`A\\[])(?:{})".format(
+    "(?=[<`A*\\[])(?:{})".format(
         "|".join(
             (
                 _UNQUOTED + _tagged("call", _CALL_TAGS) + _ENDS_LINE,
@@ -35,11 +41,11 @@ _PIECE = re.compile(
                 r"(?:<｜tool▁calls▁begin｜>)?<｜tool▁call▁begin｜>(?P<deepseek>(?:(?!<｜tool▁call).)*+)"
                 r"<｜tool▁call▁end｜>(?:\s*+<｜tool▁calls▁end｜>)?",
                 r"^(?P<xml><function=[\w.:-]++>(?:(?!</?function).)*+</function>)",
-                r"<\|begin_search_query\|>(?P<query>[^<]*+)<\|end_search_query\|>",
+                r"<\|begin_(?:search|of)_query\|>(?P<query>[^<]*+)<\|end_(?:search|of)_query\|>",
                 r"(?:<\|start\|>assistant ?)?<\|channel\|>\w++ to=(?:functions\.)?(?P<to>[\w.]++)[^<]*+"
                 r"(?:<\|constrain\|>\w++)?<\|message\|>(?P<sent>(?:(?!<\|).)*+)(?:<\|call\|>)?",
-                rf"^Action(?: \d+)?:[ \t]*+(?P<action>{_UP_TO_LABEL})",
-                _UNQUOTED + _tagged("program", "code|python|execute|query|tool|sql|bash") + _ENDS_LINE,
+                rf"^{_label('Action')}[ \t]*+(?P<action>{_UP_TO_LABEL})",
+                _UNQUOTED + _tagged("program", "action|code|python|execute|query|tool|sql|bash") + _ENDS_LINE,
                 r"^```(?P<language>[\w-]*+)" + _FENCED.format("fenced") + "(?:<end_code>)?",
                 r"(?=<tool_|<function_r)" + _UNQUOTED + _tagged("result", _RESULT_TAGS) + _ENDS_LINE,
             )
@@ -51,18 +57,18 @@ _PIECE = re.compile(
 _RESULT = re.compile(
     r"\s*+(?:(?:user|tool)\n)?(?:"
     + _tagged("tag", f"{_RESULT_TAGS}|information|results?|output|observation|obs|interpreter|documents")
-    + r"|<\|begin_search_result\|>(?P<found>(?:(?!<\|).)*+)<\|end_search_result\|>"
+    + rf"|<\|begin_{_FOUND}\|>(?P<found>(?:(?!<\|).)*+)<\|end_{_FOUND}\|>"
     + r"|<\|start\|>[\w.]++ to=assistant(?:<\|channel\|>\w++)?<\|message\|>(?P<got>(?:(?!<\|).)*+)<\|end\|>"
     + r"|(?:<｜end▁of▁sentence｜>)?(?:<｜tool▁outputs▁begin｜>)?(?:<｜tool▁output▁begin｜>|\[TOOL_RESULTS\])"
     + r"(?P<output>(?:(?!<｜|\[/TOOL_).)*+)(?:<｜tool▁outputs?▁end｜>|\[/TOOL_RESULTS\])++"
     + r"|<(?:tool_response|information)>(?P<unfinished>.*)"
-    + rf"|Observation(?: \d+)?:(?P<seen>{_UP_TO_LABEL})"
-    + "|```output"
+    + rf"|{_label('Observation')}(?P<seen>{_UP_TO_LABEL})"
+    + "|```(?:tool_|execution_)?(?:outputs?|result)"
     + _FENCED.format("printed")
     + r")(?:\s*+assistant\n)?",
     re.M | re.S,
 )
-_ACTION_INPUT = re.compile(r"([^\n]++)\s++Action Input(?: \d+)?:(.*)", re.S)
+_ACTION_INPUT = re.compile(rf"([^\n]++)\s++{_label('Action Input')}(.*)", re.S)
 _BRACKETED_ACTION = re.compile(r"\w++\[.*\]", re.S)
 _HINT = re.compile(r"<(?:/(?!think>|answer>)|[|｜]|tool_call>)")
 

@@ -21,7 +21,7 @@ _END_TOKEN = (
 )
 END_TOKEN = re.compile(_END_TOKEN)
 _ANSWER_TAG = re.compile(
-    r"</?answer>|<\|(?:begin|end)_of_(?:solution|box)\|>|<\|(?:start|end)_response\|>"
+    r"</?answer>(?! tags?\b)|<\|(?:begin|end)_of_(?:solution|box)\|>|<\|(?:start|end)_response\|>"
     rf"|<\|(?:open|close)\|>response<\|sep\|>|\A<(?:output|response)>|</(?:output|response)>\Z|{_END_TOKEN}",
     re.I,
 )
@@ -50,7 +50,7 @@ _THINK_TAGS = (
 _OPENS, _CLOSES = ("|".join(tags) for tags in zip(*_THINK_TAGS, strict=True))
 _THINK_TAG = re.compile(rf"(?=[<\[◁])(?<!`)(?:(?P<opens>{_OPENS})|{_CLOSES})")
 _WORD_BEFORE = re.compile(r"[\w,] \Z|\(\Z")
-_SENTENCE_GOES_ON = re.compile(r" [a-z]| ?(?:\.\.\.|…)|[,.;)]")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]| ?(?:\.\.\.|…)|[,.;)]| </think>| <answer> ?</answer>")
 _NAMED_AS_TAG = re.compile(r" (?:tag|token|block|marker)s?\b")
 # What is left of gpt-oss's channels when the text is decoded without special tokens.
 _BARE_CHANNEL = re.compile(r"(?P<opens>\A\s*+analysis|assistant(?:analysis|commentary))|assistantfinal")
