@@ -237,7 +237,7 @@ def test_every_layout_gives_the_same_run(layout, read):
 @pytest.mark.parametrize(
     "event",
     [
-        lambda message: {"type": message["role"], "sessionId": "s", "message": message},
+        lambda message: {"type": message["role"].title(), "uuid": "u", "sessionId": "s", "message": message},
         lambda message: {"type": "response_item", "payload": message},
     ],
 )

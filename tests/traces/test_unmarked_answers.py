@@ -24,6 +24,8 @@ def read(jsonl):
         (ROPE, "50 cm are left. I am 95% sure.", "50"),
         (ROPE, "If the answer is 40, the sum fails. So 50 cm are left.", "50"),
         ("Quanto custa?", "A resposta é R$ 3,75.", "3.75"),
+        (HEAVIER, "The\u00a0answer\u00a0is\u202f1\u202f000.", "1000"),
+        (ROPE, "\x1b[32mThe answer is 50.\x1b[0m\0", "50"),
         (ROPE, "Of the 200 cm, 50 cm remain.", "50"),
         (ROPE, "With 150 cm gone, we get 200 - 150 = 50 cm for the 6 cuts.", "50"),
         (ROPE, "200 - 150 = 50. With 150 cm gone, 50 cm remain.", "50"),

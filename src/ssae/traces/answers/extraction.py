@@ -42,6 +42,9 @@ _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,3}(\{)| ([^\s${}]{1,40})(?=
 _NEXT_QUESTION = re.compile(r"\n[ \t]*+(?:Question|Problem|Q):")
 _NUMBER_AND_STOP = re.compile(r"\d++\**+\.\**+(?=\s)")
 _SUPPOSES = re.compile(r"\b(?:if|whether|suppose|assume|assuming)(?: that)? (?:the|my|our) (?:\w+ )?\Z", re.I)
+_UNSEEN = re.compile(r"\x1b\[[\d;]*+m|\0")
+# Between digits, such a space groups thousands.
+_SPACE_BY_WORD = re.compile(r"[\u00a0\u2009\u202f](?:(?<!\d.)|(?!\d))")
 _NO_ANSWERS = word_list("correct right wrong incorrect reasonable consistent valid confirmed unique")
 _PROSE_WORD = re.compile(
     r"(?<![\\\w{])(?!(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b)[^\W\d_]{2,}|[ऀ-๿ぁ-ヿ一-鿿가-힣]"
@@ -89,7 +92,7 @@ def extract_answer(
 
 def answer_readings(text: str, cut_off: bool, asked: Asked) -> list[str | None]:
     """The final answer, and a second reading where "1,250" may or may not have a decimal comma."""
-    text = in_ascii_digits(text)
+    text = _legible(text)
     as_english = _final_answer(text, cut_off, asked)
     tail = text[-_LONGEST:]
     uses_comma = writes_decimal_comma(tail) if _SEPARATOR.search(tail) else False
@@ -97,6 +100,13 @@ def answer_readings(text: str, cut_off: bool, asked: Asked) -> list[str | None]:
         return [as_english]
     with_comma = _final_answer(with_decimal_points(text), cut_off, asked)
     return [with_comma, as_english] if uses_comma else [as_english, with_comma]
+
+
+def _legible(text: str) -> str:
+    """`text` with ASCII digits, plain spaces between words, and nothing that a terminal would not show."""
+    if "\x1b" in text or "\0" in text:
+        text = _UNSEEN.sub("", text)
+    return text if text.isascii() else _SPACE_BY_WORD.sub(" ", in_ascii_digits(text))
 
 
 def _final_answer(text: str, cut_off: bool, asked: Asked) -> str | None:
@@ -161,7 +171,7 @@ def runs_on(text: str) -> bool:
 
 def marked_answer(text: str, cut_off: bool = False, kind: Kind | None = None) -> str | None:
     """The answer that `text` marks as such."""
-    return _first_marked(in_ascii_digits(text), cut_off, Asked(kind))
+    return _first_marked(_legible(text), cut_off, Asked(kind))
 
 
 def _first_marked(text: str, cut_off: bool, asked: Asked) -> str | None:

@@ -169,6 +169,8 @@ def _plain_message(item: Record) -> Record:
         return {"type": item.get("type")} | item["data"]
     if item.get("type") == "response_item" and isinstance(item.get("payload"), dict):  # Codex
         return dict(item["payload"])
+    if "type" in item and "uuid" in item and isinstance(item.get("message"), dict):  # Claude Code
+        return dict(item["message"]) if "role" in item["message"] else item
     if item.get("kind") in ("request", "response") and isinstance(item.get("parts"), list):
         return _from_pydantic_ai(item)
     if item.get("source") in _SOURCES and "step_id" not in item:
