@@ -62,6 +62,12 @@ def _lesson(labels: Sequence[StepLabel], features: int) -> Lesson:
     )
 
 
+def _errors(logits: np.ndarray, truth: np.ndarray, threshold: float) -> tuple[int, float]:
+    """The number of mistakes, and the mean log loss."""
+    losses = np.logaddexp(0, logits) - truth * logits
+    return int(((logits >= logit(threshold)) != truth).sum()), float(losses.sum() / max(len(truth), 1))
+
+
 def _calibrated(line: LinearScore, labels: int) -> LinearScore:
     """A regression on few labels is too timid, and they are too few to calibrate it.
 
@@ -114,10 +120,9 @@ class Learner:
                 logits[folds == fold] += line.logits(lesson.activations[folds == fold])
         answers = np.array([not label.is_guess for label in labels])
         truth = lesson.targets[answers]
-        both = logits[answers], lesson.offsets[answers]
-        mistakes = (int(((each >= logit(threshold)) != truth).sum()) for each in both)
-        losses = (float((np.logaddexp(0, each) - truth * each).sum() / max(len(truth), 1)) for each in both)
-        return HeadTrial(len(truth), *mistakes, *losses)  # type: ignore[call-arg, arg-type]
+        mistakes, loss = _errors(logits[answers], truth, threshold)
+        head_mistakes, head_loss = _errors(lesson.offsets[answers], truth, threshold)
+        return HeadTrial(len(truth), mistakes, head_mistakes, loss, head_loss)
 
     def excess(self, labels: Sequence[StepLabel]) -> np.ndarray:
         """[features]: how far the mean activations of some labelled steps lie above those of any step."""
@@ -138,7 +143,7 @@ def picks(
     rows = rows[np.abs(logits[rows] - logit(threshold)).argsort(kind="stable")]
     texts = steps.table["text"]
     seen = {texts[row].as_py() for row in known}
-    taken, chosen, put_off = Counter[int](), [], []
+    taken, chosen, put_off = Counter[int](), list[int](), list[int]()
     for row in map(int, rows):
         if len(chosen) == count:
             break

@@ -15,7 +15,9 @@ from ssae.traces import Step, Trace
 def reread(labels: Sequence[StepLabel], inputs: Inputs, steps: LoadedSteps) -> tuple[StepLabel, ...]:
     """`labels` with the codes of the model of `inputs`. It reads the steps that are not in its store."""
     coded: dict[int, StepLabel] = {}
-    if stored := steps_of(Selection.of(inputs.store), {label.trace_id for label in labels}, steps.head_name):
+    if stored := steps_of(
+        Selection.of(steps.traces.store), {label.trace_id for label in labels}, steps.head_name
+    ):
         for place, label in enumerate(labels):
             if (row := stored.find(label.trace_id, label.step, label.text)) is not None:
                 coded[place] = stored.ask(row).unanswered
