@@ -81,13 +81,20 @@ def _as_json(mark: "Mark", audit: "MarkAudit | None") -> dict[str, Any]:
 
 
 def _show_trial(mark: "Mark") -> None:
+    from ssae.moves.teaching.learning import FEWEST_TO_COMPARE
+
     if (trial := mark.trial) is None:
         return
+    if trial.labels < FEWEST_TO_COMPARE and not mark.record.weights:
+        return show_text(
+            f"The head's answer stands until {FEWEST_TO_COMPARE} steps that were asked about are labelled, "
+            f"and {trial.labels} are. Steps that you picked teach the correction, but cannot test it."
+        )
     rows = [
         {"": "the model's head", "mistakes": trial.head_mistakes, "log_loss": trial.head_log_loss},
         {"": "the correction", "mistakes": trial.mistakes, "log_loss": trial.log_loss},
     ]
-    show_table(rows, f"On your {trial.labels} labels, each by a correction that had not seen its question")
+    show_table(rows, f"On {trial.labels} labels, each by a correction that had not seen its question")
     if not mark.record.weights:
         show_text(
             "The correction does no better, so the head's answer stands. Label more, or add --keep-worse."

@@ -56,6 +56,8 @@ class StepLabel:
     """Its code under the mark's model, so that learning needs neither its store nor the backbone."""
     head_logit: float | None = 0.0
     """What a correction adds to. None if the head gives the step no move."""
+    is_fair: bool = False
+    """Whether the step was picked before its label was known. Only such labels can test a correction."""
 
     @property
     def is_guess(self) -> bool:

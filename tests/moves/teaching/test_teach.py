@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score
 
 import ssae
-from ssae.moves.teaching.learning import Learner
+from ssae.moves.teaching.learning import HeadTrial, Learner
 from ssae.moves.teaching.regression import CodeRegression, Lesson
 from ssae.store.marks import MarkRecord, head_probabilities
 
@@ -162,6 +162,22 @@ def test_a_correction_that_does_no_better_leaves_the_head_unless_asked(store, tr
     assert (
         not ssae.teach(store, "doubt", labels=labels, correct=True, keep_worse=True).score().equals(of_head)
     )
+
+
+def test_a_correction_must_beat_the_head_in_mistakes_and_in_log_loss():
+    better = HeadTrial(labels=40, mistakes=5, head_mistakes=9, log_loss=0.4, head_log_loss=0.6)
+    assert better.is_better
+    assert not better._replace(mistakes=10).is_better
+    assert not better._replace(log_loss=0.7).is_better
+
+
+def test_steps_that_the_user_picked_cannot_put_a_correction_in_place(store, truth, answers):
+    wrong = truth[ssae.teach(store, "doubt", correct=True).score().marked != truth.label]
+    mark = ssae.teach(store, "doubt", labels=wrong.groupby("trace_id").head(2), correct=True)
+    assert sum(mark.counts) > 20
+    assert (mark.trial.labels, mark.record.weights) == (0, ())
+    mark.add_labels(answers(mark.to_label(20)))
+    assert mark.trial.labels == 20
 
 
 def test_a_language_model_labels_in_rounds_that_are_recorded_as_its_own(store, truth, mark, path, server):

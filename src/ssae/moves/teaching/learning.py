@@ -24,6 +24,8 @@ from ssae.traces.questions import FOLDS
 
 THRESHOLD = 0.25
 """The probability from which a step carries a new mark. About as many steps pass it as have the mark."""
+FEWEST_TO_COMPARE = 20
+"""With fewer labels, a correction may beat the head by luck."""
 _BACKGROUND_STEPS = 1000
 _BACKGROUND_WEIGHT = 100
 """The whole sample weighs as much as so many labels."""
@@ -44,7 +46,8 @@ class HeadTrial(NamedTuple):
 
     @property
     def is_better(self) -> bool:
-        return self.log_loss < self.head_log_loss and self.mistakes <= self.head_mistakes
+        wins = self.log_loss < self.head_log_loss and self.mistakes <= self.head_mistakes
+        return wins and self.labels >= FEWEST_TO_COMPARE
 
 
 def _lesson(labels: Sequence[StepLabel], features: int) -> Lesson:
@@ -109,7 +112,11 @@ class Learner:
         return _calibrated(self._regression.fit(lesson.join(background)), max(answers, 5))
 
     def trial(self, labels: Sequence[StepLabel], threshold: float) -> HeadTrial:
-        """Cross-validate a correction, with the labels of a question in one fold."""
+        """Cross-validate a correction, with the labels of a question in one fold.
+
+        It learns from all labels, and is scored on the fair ones. On steps that a user picked because the
+        head was wrong there, any change would look like a gain.
+        """
         lesson, background = _lesson(labels, self.steps.activations.shape[1]), self._background(labels)
         hashes = np.array([question_hash(label.question or label.text) for label in labels], np.uint64)
         folds = np.unique(hashes, return_inverse=True)[1] % FOLDS
@@ -118,7 +125,7 @@ class Learner:
             if (folds != fold).any():
                 line = self._regression.fit(lesson.where(folds != fold).join(background))
                 logits[folds == fold] += line.logits(lesson.activations[folds == fold])
-        answers = np.array([not label.is_guess for label in labels])
+        answers = np.array([label.is_fair and not label.is_guess for label in labels])
         truth = lesson.targets[answers]
         mistakes, loss = _errors(logits[answers], truth, threshold)
         head_mistakes, head_loss = _errors(lesson.offsets[answers], truth, threshold)

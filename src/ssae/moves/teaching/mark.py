@@ -1,6 +1,7 @@
 """`Mark`: a mark that is being taught on some traces."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -72,6 +73,7 @@ class Mark(Labelling):
         self._file, self._inputs = file, inputs
         self._is_filtered, self._keep_worse = is_filtered, keep_worse
         self._head_name = file.record.name if file.record.head else None
+        self._asked: set[tuple[str, int]] = set()
 
     def __repr__(self) -> str:
         return f"Mark({self.name!r}, {self.counts.yes} true and {self.counts.no} false labels)"
@@ -172,7 +174,16 @@ class Mark(Labelling):
             logits = logits + steps.activations @ np.array(record.weights, np.float32) + record.bias
         done = self._audited() | {_identity(label) for label in record.labels if not label.is_guess}
         known = [row for each in done if (row := steps.find(*each)) is not None]
-        return list(map(steps.ask, picks(steps, logits, record.threshold, known, count)))
+        asks = list(map(steps.ask, picks(steps, logits, record.threshold, known, count)))
+        self._asked.update((ask.trace_id, ask.step) for ask in asks)
+        return asks
+
+    def _fair(self, answers: Collection[TableAnswer]) -> set[tuple[str, int]]:
+        """The steps that the user did not pick: those that were asked about, and those of whole traces."""
+        labelled = Counter(answer.trace_id for answer in answers)
+        lengths = zip(self.traces.ids, self.traces.lengths, strict=True)
+        whole = {trace_id for trace_id, length in lengths if labelled[trace_id] == length}
+        return self._asked | {answer[:2] for answer in answers if answer.purpose or answer.trace_id in whole}
 
     def take_answers(self, answers: Sequence[TableAnswer], is_audit: bool = False) -> None:
         """Record the rows of a table. A sheet's go to teaching or to the audit, as it was written for."""
@@ -192,7 +203,9 @@ class Mark(Labelling):
             by_place = {place: by_place[place] for place in drawn}  # The table has other steps too.
         verdicts: dict[str, list[LabelVerdict]] = {"teach": [], "audit": []}
         asks = asks_at(self.traces, list(by_place), self._head_name)
+        fair = self._fair(by_place.values())
         for ask, answer in zip(asks, by_place.values(), strict=True):
+            ask = replace(ask, unanswered=replace(ask.unanswered, is_fair=answer[:2] in fair))
             verdict = LabelVerdict(
                 ask, answer.label, "model" if answer.labeller else "given", answer.labeller
             )

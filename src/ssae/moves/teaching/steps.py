@@ -125,6 +125,7 @@ class LoadedSteps:
             step=row - start,
             question=question[:_KEPT_LETTERS],
             before=before,
+            is_fair=True,
         )
         return Ask(number, trace_id, row - start, text, question, before, after, label)
 
