@@ -9,6 +9,7 @@ are chosen on half of the questions and scored on the others, both ways round.
 import sys
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 import ssae
@@ -25,7 +26,9 @@ halves = np.flatnonzero(in_half), np.flatnonzero(~in_half)
 code, concepts = activations(store), slice(*store.info.groups["concept"])
 words = CountVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), binary=True, min_df=3)
 inputs = {
-    "words and word pairs": words.fit_transform([step.text for _, step in steps]).astype(np.float32),
+    "words and word pairs": sparse.csr_array(
+        words.fit_transform([step.text for _, step in steps]), dtype=np.float32
+    ),
     "content and behaviour features": code[:, : concepts.start],
     "concept features": code[:, concepts],
     "the whole code": code,
