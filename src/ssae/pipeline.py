@@ -310,15 +310,15 @@ class _Run:
             further = checked(ExplainConfig, earlier | {"minutes": config.minutes})
             self.explanation = explain_into(path, inputs, further)
 
-    def _discover(self, _: Path) -> None:
+    def _discover(self, path: Path) -> None:
         """Without a target. Those that the user made with one stay, and show while they fit the codes."""
         store = self.inputs.store
         is_done = any(found.target is None for found in stored_discoveries(store))
         if is_done or explanations.CONCEPT not in self.inputs.groups:
             return
-        if (path := usual_path(store, None)).exists():
-            set_aside(path)
-        discover_stored(Selection.of(store), self.explanation).save(path)
+        if (file := path / usual_path(store, None).name).exists():
+            set_aside(file)
+        discover_stored(Selection.of(store), self.explanation).save(file)
 
     def _require_fresh(self, saved: probings.Probing | votings.Voting, path: Path, key: str) -> None:
         """What the user made here records no inputs of a run, and so is kept until the model changes."""

@@ -54,7 +54,7 @@ def _rows(vectors: CentredVectors, directions: np.ndarray, divisions: Sequence[T
     traces = vectors.traces
     among = np.isin(traces.numbers, traces.sample(_MOST_STEPS).numbers) & (vectors.steps > 0)
     named = Events.of(traces.store, with_features=False)
-    strengths, moves, letters, words = [], [], [], []
+    strengths, moves, letters, words = [], [], list[int](), []
     of_model = np.setdiff1d(range(traces.store.info.features), range(*traces.store.info.groups[CONCEPT]))
     columns = ["features", "values", "norm", "move_probabilities", "mark_probabilities"]
     for batch in vectors.batches("Reading words", columns, among):
@@ -70,7 +70,7 @@ def _rows(vectors: CentredVectors, directions: np.ndarray, divisions: Sequence[T
     steps = vectors.steps[among, None]
     inputs = {
         "features": np.sqrt(np.concatenate(strengths) / steps, dtype=np.float32),
-        "length": np.log(np.column_stack([steps, letters])),
+        "length": np.log(np.column_stack([steps, np.array(letters)])),
         **({"moves": np.sqrt(np.concatenate(moves) / steps)} if moves else {}),
         "words": sparse.vstack(words, "csr"),
     }
