@@ -18,7 +18,7 @@ from ssae.explorer.text import shown_text
 from ssae.figures import rendered
 from ssae.store.explanations.record import Feature
 
-_EXAMPLE_KINDS = ("strongest", "typical_steps", "weaker")
+_EXAMPLE_KINDS = ("strongest", "typical_steps", "random")
 _STEP_LETTERS, _CONTEXT_LETTERS = 600, 200
 
 Place = tuple[int, int]
@@ -67,7 +67,13 @@ def _features(results: Results) -> list[dict[str, Any]]:
     places = {step[:2] for here in of_tokens for kind in _EXAMPLE_KINDS for step in getattr(here, kind)}
     found = _rows_at(results, places, ["text", "tokens", "features", "triggers"])
     rows = {(row["trace"], row["step"]): row for row in found}
-    return [_feature(feature, here, rows) for feature, here in pairs]
+    threshold = results.explanation.summary.threshold
+    # A behaviour's name was found on the steps in which it is above this activation.
+    return [
+        _feature(feature, here, rows)
+        | {"named_from": threshold * feature.maximum if feature.behaviour else 0}
+        for feature, here in pairs
+    ]
 
 
 def quotes(results: Results, data: dict[str, Any]) -> dict[int, dict[str, Any]]:

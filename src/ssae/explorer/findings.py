@@ -193,10 +193,11 @@ def _census(results: Results, fields: Values) -> dict[str, Any]:
             "cut_off": int(traces.cut_off.sum()),
         }
 
-    names = np.array([name or "not given" for name in fields[writer]] if writer else [], object)
+    names = np.array(fields[writer] if writer else [], object)
+    writers = [*in_order(name for name in names if name is not None), *{None}.intersection(names)]
     return {
         "all": counted(None, np.ones(len(results.traces.numbers), bool)),
-        "writers": [counted(name, names == name) for name in in_order(names)],
+        "writers": [counted(name, names == name) for name in writers],
     }
 
 

@@ -48,7 +48,7 @@ class Occurrences:
     strongest: list[Firing]
     typical_steps: list[Firing]
     """The strongest step of each of some more questions."""
-    weaker: list[Firing]
+    random: list[Firing]
     """A random step from each third of the range."""
 
 
@@ -116,13 +116,13 @@ def occurrences(traces: Selection, events: Events) -> list[Occurrences]:
         wins = firings["luck"] == best_luck[bands]
         drawn[bands[wins]] = firings[wins]
 
-    strong, weaker = _by_feature(leading), _by_feature(_strongest_first(drawn[drawn["activation"] > 0]))
+    strong, at_random = _by_feature(leading), _by_feature(_strongest_first(drawn[drawn["activation"] > 0]))
     found = []
     for feature, histogram in enumerate(histograms.reshape(features, _BINS).tolist()):
         strongest = [firing for _, firing in strong[feature][:_STRONGEST]]
         asked = {question for question, _ in strong[feature][:_STRONGEST]}
         typical = [firing for question, firing in strong[feature] if question not in asked][:_TYPICAL]
-        others = [firing for _, firing in weaker[feature] if firing not in (*strongest, *typical)]
+        others = [firing for _, firing in at_random[feature] if firing not in (*strongest, *typical)]
         steps, maximum = sum(histogram), strong[feature][0][1].activation if strongest else 0.0
         rate = steps / max(counted, 1)
         found.append(Occurrences(steps, rate, maximum, histogram, strongest, typical, others))

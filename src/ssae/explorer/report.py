@@ -28,10 +28,10 @@ _MARK = b'<a class="brand" href="#/">ssae</a>'
 
 
 def _shrink(data: dict[str, Any]) -> bool:
-    """Leave out a third of the features' typical and weaker steps and of the traces' steps, or once those are
+    """Leave out a third of the features' typical and random steps and of the traces' steps, or once those are
     few, of the ribbons. Return whether there was anything to leave out."""
     traces = data["traces"]
-    lists = [feature[kind] for feature in data["features"] for kind in ("typical_steps", "weaker")]
+    lists = [feature[kind] for feature in data["features"] for kind in ("typical_steps", "random")]
     has_examples = any(lists)
     for examples in lists:
         del examples[2 * len(examples) // 3 :]

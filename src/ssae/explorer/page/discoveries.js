@@ -7,7 +7,7 @@ const NAME_SOURCES = {
   "rule-derived": "It is named by what its steps share.", quoted: "No name fits, so its most typical step stands for it.",
 };
 
-const survival = (matched, where) => (!matched ? `cannot be told ${where}` : matched.survives ? `holds ${where}` : `is not shown ${where}`);
+const survival = (matched, where) => (!matched ? `cannot be tested ${where}` : matched.survives ? `holds ${where}` : `is not shown ${where}`);
 
 function contrastBars(contrast) {
   const most = Math.max(contrast.rate, contrast.other_rate) || 1;

@@ -45,10 +45,16 @@ function histogramPanel(feature) {
         label(left, floor + 15, "0"), label((left + width) / 2, floor + 15, "activation", "middle"), label(width, floor + 15, fixed(feature.maximum), "end"))));
 }
 
-const labelCheck = (check) => h(check.holds ? "p.soft" : "p.bad",
-  check.holds ? "Its label was found on other traces, and holds here. " : `On other traces it was labelled ‘${check.label}’. That does not hold here. `,
-  `The label fits ${percent(check.step_share, 0)} of the ${count(check.steps)} of its steps that were checked, with ${percent(check.activation_share, 0)} of its activation there, `,
-  `and ${percent(check.usual_share, 0)} of all steps.`, !check.holds && check.words.length > 0 && ` Here it goes with ${quoted(check.words)}.`);
+// A model's name cannot be tested directly, so the words that went with it stand in for it.
+function labelCheck({ label_check: check, label_source: source, concept }) {
+  const isByWords = concept != null && source !== "rule-derived";
+  return h(check.holds ? "p.soft" : "p.bad",
+    check.holds ? "Its label was found on other traces, and holds here. " : `On other traces it was labelled ‘${check.label}’. That does not hold here. `,
+    `Of ${count(check.steps)} of its steps that were checked, ${percent(check.step_share, 0)} ${isByWords ? "have the words that went with" : "fit"} the label, `,
+    `against ${percent(check.usual_share, 0)} of all steps.`,
+    !concept && ` Those have ${percent(check.activation_share, 0)} of its activation there.`,
+    !check.holds && check.words.length > 0 && ` Here it goes with ${quoted(check.words)}.`);
+}
 
 function example([trace, step, activation], feature) {
   const item = itemAt(trace, step);
@@ -57,7 +63,9 @@ function example([trace, step, activation], feature) {
 
 function relatedPanel(title, number, related) {
   const record = (other) => [["feature", other.feature], ["label", data.features[other.feature].label], ["share", other.share], ["usual_share", other.usual_share]];
-  return related.length > 0 && h("div", h("h2", title), table(`${title} as feature ${number}`, ["Feature|left", "Strong then", "Strong usually"],
+  return related.length > 0 && h("div", h("h2", title),
+    h("p.soft", `How often features are on there, if this one is on. Here, on is above ${percent(data.summary.threshold, 0)} of a feature's range.`),
+    table(`${title} as feature ${number}`, ["Feature|left", "On then", "On usually"],
     related.map((other) => [featureLink(other.feature), percent(other.share, 0), percent(other.usual_share, 0)]), { csv: () => recordRows(related, record) }));
 }
 
@@ -112,7 +120,7 @@ function featureView(name) {
       !feature.dead && [" · ", link(url("steps", { feature: number }), "steps"), " and ", link(url("traces", { q: `feature:${number}` }), "traces"), " that have it"],
       feature.cluster != null && feature.cluster !== number && [" · labelled like ", featureLink(feature.cluster)],
       data.can_teach && !feature.dead && [" · ", link(url("teach", { feature: number }), "teach a mark from it")]),
-    feature.label_check && labelCheck(feature.label_check),
+    feature.label_check && labelCheck(feature),
     follows.length > 0 && h("p.bad", `Take care: it follows ${follows.join(" and ")}, and not only what a step does.`),
     feature.dead ? h("p", `It is ${activeWord(feature)} in no step of these traces.`) : [
       h("p.activity", `It is ${activeWord(feature)} in `, h("b", counted(feature.steps, "step")), ` of these traces, which is ${percent(feature.rate)} of all steps.`,
@@ -121,9 +129,9 @@ function featureView(name) {
       examples("Strongest steps", ["Each has its activation, its question and the step before.",
         !isOfWholeSteps(number) && " The token that set it off is marked."], feature.strongest),
       examples("Typical steps", "Its strongest step in each of some more questions.", feature.typical_steps),
-      examples("Weaker steps", "Drawn at random from across its range.", feature.weaker),
-      h("div.columns", histogramPanel(feature),
-        relatedPanel("In the same step", number, feature.companions), relatedPanel("In the next step", number, feature.successors)),
+      examples("Random steps", "One from each third of its range that has more.", feature.random),
+      histogramPanel(feature),
+      h("div.columns", relatedPanel("In the same step", number, feature.companions), relatedPanel("In the next step", number, feature.successors)),
     ],
     namingSection(feature),
   ];

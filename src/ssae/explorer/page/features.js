@@ -47,7 +47,7 @@ function glimpseOf(feature) {
 const glimpse = (feature) => h("span.glimpse", glimpseOf(feature) && textOf(...glimpseOf(feature)));
 
 const commonest = (shares) => Object.entries(shares ?? {}).sort((a, b) => b[1] - a[1]);
-const usualMove = (feature) => commonest(evidenceOf(feature)?.moves)[0]?.[0];
+const usualMove = (feature) => commonest(evidenceOf(feature)?.moves).find(([, share]) => share > 0.5)?.[0];
 const kindOf = (feature) => (isOfWholeSteps(feature.number) ? [feature.group, usualMove(feature)].filter(Boolean).join(", mostly ") : feature.category ?? "");
 
 // Whatever a feature's row shows is found, and so are the tokens of its patterns.

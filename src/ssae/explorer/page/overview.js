@@ -9,14 +9,15 @@ function censusTable({ writers }) {
   const columns = [
     ["Written by|left", "name"], ["Traces", "traces"], ["Steps|optional", "steps"],
     ...(isJudged ? [["Right answers", "right"], ["Wrong answers", "wrong"]] : []), ...(hasCutOff ? [["Cut off|optional", "cut_off"]] : [])];
-  const rows = writers.map((row) => columns.map(([, key]) => (key === "name" ? row.name : count(row[key]))));
+  const rows = writers.map((row) => columns.map(([, key]) => (key === "name" ? row.name ?? "not given" : count(row[key]))));
   return table("traces by model", columns.map(([title]) => title), rows, { csv: () => recordRows(writers, Object.entries) });
 }
 
 function censusSection() {
   const { all, writers } = data.census, listed = (kind, text) => link(url("traces", { kind }), text);
   const unfamiliar = data.statistics?.[0].traces[0].unfamiliar;
-  const writtenBy = writers.length > 1 ? `, written by ${writers.length} models` : writers.map(({ name }) => `, written by ${name}`);
+  const named = writers.filter(({ name }) => name != null), inPart = named.length < writers.length ? "in part " : "";
+  const writtenBy = named.length > 0 && `, ${inPart}written by ${named.length > 1 ? `${named.length} models` : named[0].name}`;
   return h("section", { "aria-label": "What was run" },
     h("p", link(url("traces"), counted(all.traces, "trace")), ` of ${counted(all.questions, "question")}`, writtenBy, ", with ",
       link(url("steps"), counted(all.steps, "step")), ". ",
@@ -27,7 +28,7 @@ function censusSection() {
       data.legend && " It names each step's move and marks, and makes mistakes, so read the examples behind a finding.",
       unfamiliar > 0 && [" ", link(url("steps", { move: UNFAMILIAR.name }), counted(unfamiliar, "step")),
         ` ${unfamiliar === 1 ? "is" : "are"} unlike what it learned from, with no move and no part in any share.`]),
-    writers.length > 1 && foldout("models", `The ${writers.length} models`, () => censusTable(data.census), writers.length <= MOST_OPEN_WRITERS));
+    writers.length > 1 && foldout("models", "The traces of each model", () => censusTable(data.census), writers.length <= MOST_OPEN_WRITERS));
 }
 
 // One question's ribbons, as a way into the traces.

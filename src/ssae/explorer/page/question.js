@@ -48,6 +48,6 @@ async function questionView(name, query) {
   return [
     h("h1", samples.length > 1 ? `${samples.length} traces of one question` : "The only trace of its question"), h("p.question", rich(first.rich)), terms(first.gold != null && ["Gold answer", rich(first.rich_gold)]),
     first.ribbon && [ribbonsPlot(samples), glossary()],
-    h("div.pair", await column("left", first), await column("right", samples.find((trace) => trace !== first) ?? first)),
+    samples.length > 1 ? h("div.pair", await column("left", first), await column("right", samples.find((trace) => trace !== first))) : await column("left", first),
   ];
 }

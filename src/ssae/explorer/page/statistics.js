@@ -96,9 +96,9 @@ function mixSection(statistics, groups, query, fieldMenu) {
     [definedBadge(entry), ...groups.map(({ group }) => cell(shareOf(group, entry.name)))]);
   return [
     h("div.controls", fieldMenu, parts.length > 1 && viewMenu("Count", "part", parts, part)), mixPlot(title, part, groups, shareOf),
-    foldout("mix", "The same as a table, with marks, meanings and intervals", () => [
-      table(title, [`Share of ${PARTS.get(part)}|left title`, ...groups.map((group) => `${group.title}|group`)], rows(), { csv: statisticsCsv(shares) }),
-      h("p.soft", h("small", notesOf(statistics)))]),
+    foldout("mix", "The same as a table, with marks, meanings and intervals", () =>
+      table(title, [`Share of ${PARTS.get(part)}|left title`, ...groups.map((group) => `${group.title}|group`)], rows(), { csv: statisticsCsv(shares) })),
+    h("p.soft", h("small", notesOf(statistics))),
   ];
 }
 

@@ -13,7 +13,7 @@ function itemAt(number, at) {
 }
 
 // A feature's examples are [trace, step, activation], and for a word also where its token starts and ends.
-const examplesOf = (feature) => [...feature.strongest, ...feature.typical_steps, ...feature.weaker];
+const examplesOf = (feature) => [...feature.strongest, ...feature.typical_steps, ...feature.random];
 
 function exampleAt({ trace, at }, number) {
   const feature = data.features[number];

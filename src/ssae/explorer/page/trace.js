@@ -9,7 +9,8 @@ const rankedFeatures = ({ features = [] }) => [...features.keys()].sort((a, b) =
 
 function chip(step, feature) {
   const at = step.features.indexOf(feature), activation = step.activations[at], token = step.tokens?.[step.triggers?.[at]];
-  const isWeak = at < 0 && data.features[feature].concept != null;
+  // A name speaks of strong steps. A step lists a concept only if it is one of those.
+  const isWeak = at < 0 ? data.features[feature].concept != null : activation < data.features[feature].named_from;
   return h("a.chip", {
     href: url(`feature/${feature}`), class: isOfWholeSteps(feature) && "whole", style: `--strength: ${Math.min((activation ?? 0) / STRONG_ACTIVATION, 0.6)}`,
     title: `${featureName(feature)}${activation ? `: activation ${fixed(activation)}` : ""}${token ? `, set off by “${token}”` : ""}`,
