@@ -51,7 +51,7 @@ def _feature(feature: Feature, here: Occurrences, rows: dict[Place, dict[str, An
     A step is [trace, step, activation], and then the start and the end of the token that set the feature off.
     """
     behaviour = feature.behaviour and replace(feature.behaviour, typical_steps=())
-    shown = vars(feature) | {"behaviour": behaviour, "dead": not here.steps} | vars(here)
+    shown: dict[str, Any] = vars(feature) | {"behaviour": behaviour, "dead": not here.steps} | vars(here)
     del shown["examples"], shown["typical"]
     for kind in _EXAMPLE_KINDS:
         shown[kind] = [

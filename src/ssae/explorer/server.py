@@ -162,7 +162,7 @@ def application(page: bytes, run_id: str, live: Live, teaching: Teaching, worker
         return await worker(request, partial(live.similar, body.question, body.steps))
 
     gets = {"/": index, "/api/progress": progress, "/api/traces/{number:int}": stored}
-    posts = {f"/api/{answer.__name__}": answer for answer in (analyse, decode, similar)}
+    posts: dict[str, Answer] = {f"/api/{answer.__name__}": answer for answer in (analyse, decode, similar)}
     posts |= _teaching_answers(teaching, worker)
     routes = [_route(path, "GET", answer, run_id) for path, answer in gets.items()]
     return Starlette(routes=routes + [_route(path, "POST", answer, run_id) for path, answer in posts.items()])
