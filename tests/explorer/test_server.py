@@ -10,6 +10,8 @@ import pytest
 
 import ssae
 from ssae.explorer import live, server, worker
+from ssae.explorer.results import Results
+from ssae.settings import Loading
 
 PASTED = {"question": "How many?", "solution": "She has 2 + 2 = 5."}
 
@@ -78,6 +80,23 @@ def test_pages_are_served_while_the_model_works_and_a_full_queue_says_so(client,
         ]
         released.set()
     assert (statuses, slow.result().json()) == ([200, 503, False], True)
+
+
+def test_a_long_text_reports_its_progress_and_can_be_broken_off_between_batches(run):
+    shares, solution = [], "\n".join(f"She has {number} pens." for number in range(300))
+
+    def advance(done):
+        shares.append(done)
+        if len(shares) == 3:
+            raise InterruptedError
+
+    results = Results.open(run, Loading())
+    results.inputs.model.backbone.batch_tokens = 64
+    reader = live.Live(results, advance)
+    with pytest.raises(InterruptedError):
+        reader.analyse("How many?", solution)
+    assert 0 == shares[0] < shares[1] < shares[2] < 1
+    assert len(reader.analyse(**PASTED)["steps"]) == 1
 
 
 def test_a_page_of_another_run_is_refused(client):
