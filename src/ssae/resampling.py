@@ -331,6 +331,12 @@ def _deviance(rates: np.ndarray, trials: np.ndarray) -> np.ndarray:
     return 2 * (special.kl_div(hits, expected) + special.kl_div(misses, expected_misses)).sum(0).clip(min=0)
 
 
+def _welch_freedom(trials: np.ndarray, of_sets: np.ndarray) -> np.ndarray:
+    """Welch's degrees of freedom from those `of_sets`, by the variances of alike sets of so many `trials`."""
+    parts = (1 / trials) / (1 / trials).sum(0)
+    return 1 / (np.square(parts) / of_sets).sum(0)
+
+
 def _compared(a: _Rates, b: _Rates, questions: int) -> RateDifferences:
     if min(a.questions, b.questions) < 2:
         unknown = np.full(len(a.rates), np.nan)
@@ -342,12 +348,12 @@ def _compared(a: _Rates, b: _Rates, questions: int) -> RateDifferences:
     trials = np.array([[a.steps], [b.steps]]) / clustering.clip(min=1)
     rates = np.stack([a.rates, b.rates])
 
-    # Welch's degrees of freedom, by the variances that the sets would have if they were alike.
-    parts = (1 / trials) / (1 / trials).sum(0)
     # The other set vouches for a variance only as far as it clusters as much.
     vouching = (clustering[::-1].clip(min=1) / clustering.clip(min=1)).clip(max=1)
-    of_sets = np.array([[a.questions], [b.questions]]) - 1 + _BORROWED_QUESTIONS * vouching
-    welch = 1 / (np.square(parts) / of_sets).sum(0)
+    sizes = np.array([[a.questions], [b.questions]])
+    of_sets = sizes - 1 + _BORROWED_QUESTIONS * vouching
+    # A few long traces may agree by chance and pass for many trials, so they are also counted as questions.
+    welch = np.minimum(_welch_freedom(trials, of_sets), _welch_freedom(sizes, of_sets))
     freedom = _freedom(influence, np.minimum(welch, questions - 1))
     p = 2 * special.stdtr(freedom, -np.sqrt(_deviance(rates, trials)))
 
