@@ -191,9 +191,8 @@ def test_decoding_and_ablation_follow_the_same_contexts_as_encoding(model):
     steps = [
         Variant(n, tuple(window.ids[part.start : part.end].tolist())) for n, part in enumerate(window.parts)
     ]
-    assert_close(
-        VariantReader(model, contexts).read(steps), encoded.codes * encoded.norms[:, None], atol=5e-3, rtol=0
-    )
+    before_concepts = (encoded.codes * encoded.norms[:, None])[:, : model.groups["concept"].start]
+    assert_close(VariantReader(model, contexts).read(steps), before_concepts, atol=5e-3, rtol=0)
     hidden, end = model.read_out(batch := tiny.batch(model, [TRACE]), encoded.codes)
     logits = torch.cat(
         [model.backbone.head.logits(hidden)[:, : len(model.layout.tokenizer)], end[:, None]], 1
@@ -203,7 +202,8 @@ def test_decoding_and_ablation_follow_the_same_contexts_as_encoding(model):
         model.layout.step_text([token] * (token < len(model.layout.tokenizer))) for token in first_tokens
     ]
     assert model.decode(encoded.contexts, encoded.codes, max_tokens=1) == expected
-    assert_close(ssae.StepEditor(model, TRACE, 2).code, encoded.codes[2], atol=2e-4, rtol=0)
+    editable = model.bottleneck.passed(encoded.codes[2])
+    assert_close(ssae.StepEditor(model, TRACE, 2).code, editable, atol=2e-4, rtol=0)
 
 
 def test_it_is_the_default_on_a_chat_model_and_a_run_uses_it_throughout(tmp_path):
@@ -215,7 +215,7 @@ def test_it_is_the_default_on_a_chat_model_and_a_run_uses_it_throughout(tmp_path
         traces, tmp_path / "run", backbone=backbone, explain_minutes=0.005, probe_steps=0, **tiny.TRAINING
     )
     record = json.loads((tmp_path / "run/model/config.json").read_text())
-    assert (record["format_version"], record["model"]["layout"]) == (2, "native")
+    assert (record["format_version"], record["model"]["layout"]) == (3, "native")
     model, store = SSAE.from_pretrained(tmp_path / "run", dtype="float32"), ssae.CodeStore(tmp_path / "run")
     codes = torch.cat([encoded.codes for encoded in model.encode(trace for _, trace in store.traces())])
     assert_close(codes, torch.tensor(store.matrix().toarray()), atol=2e-3, rtol=0)

@@ -34,7 +34,10 @@ def test_a_head_learns_moves_that_only_the_context_shows(trained, taught, tmp_pa
     assert list(fit.to_pandas()["method"]) == ["head", "dense", "words", "commonest"]
 
     # The saved head is the one that was scored, and it travels with its model.
-    SSAE.from_pretrained(mine).save_pretrained(tmp_path / "copy")
+    model = SSAE.from_pretrained(mine)
+    model.save_pretrained(tmp_path / "copy")
+    # The scores count unfamiliar steps too, to which `annotate` would give no move.
+    replace(model.move_head.record, novelty_limit=None).save(tmp_path / "copy/moves")
     found = ssae.annotate(test, tmp_path / "copy")
     pairs = [pair for each in found for pair in zip(each.moves, each.trace.metadata["act"], strict=True)]
     assert np.mean([move == label for move, label in pairs]) == pytest.approx(head.accuracy.value, abs=0.03)

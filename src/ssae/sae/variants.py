@@ -80,7 +80,7 @@ class VariantReader:
 
     @torch.no_grad()
     def read(self, variants: Sequence[Variant]) -> Tensor:
-        """[variants, features] on the CPU: the code of each, before it is scaled to unit norm."""
+        """[variants, features] on the CPU: the activations of each, without the concept features."""
         variants = [Variant(context, ids[: self._model.layout.part_tokens]) for context, ids in variants]
         distinct = sorted(set(variants))
         read = self._shared if self._shares else self._separate
