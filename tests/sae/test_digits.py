@@ -80,7 +80,9 @@ def test_decoding_token_by_token_sees_the_same_code_as_training():
                 return next(self.finals)[None]
 
         predict, live = (
-            model.predictor(found.codes[:1], batch.tokens[:1], lambda _: Contexts()),
+            model.predictor(
+                found.codes[:1, : model.bottleneck.features], batch.tokens[:1], lambda _: Contexts()
+            ),
             torch.tensor([0]),
         )
         fed = [None, *batch.tokens[1 : batch.sizes[0], None]]
