@@ -13,7 +13,7 @@ import torch
 import ssae
 from guards.behaviour import ON_CPU, holds, stored_record
 from guards.stand_ins import SAMPLES
-from ssae import records
+from ssae import bundled, records
 from ssae.checking.checker.checker import Checker
 from ssae.sae.move_record import HeadRecord
 from ssae.store.marks import MarkRecord
@@ -162,6 +162,16 @@ def test_a_stopped_training_resumes_to_the_model_of_an_unbroken_one(stored, capl
     assert "Resuming after update 1" in caplog.text
     unbroken = ssae.SSAE.from_pretrained("run", **ON_CPU)
     torch.testing.assert_close(model.weights(), unbroken.weights(), atol=2e-4, rtol=0)
+
+
+def test_a_store_of_the_first_think_small_has_its_own_moves_and_names(monkeypatch):
+    monkeypatch.setattr(ssae.SSAE, "from_pretrained", None)
+    folder = SAMPLES / "f09910a/think-small-codes"
+    steps = ssae.annotate(folder).to_pandas()
+    assert steps["move"].tolist() == pq.read_table(folder)["move"].to_pylist()
+    released = ssae.Explanation.load(bundled.EARLIER / ssae.CodeStore(folder).info.model)
+    named = {name for name in steps["behaviour"] if not name.startswith("feature ")}
+    assert "checking" not in steps and named and named <= {feature.label for feature in released}
 
 
 def test_think_small_keeps_the_features_of_its_first_release():

@@ -92,7 +92,7 @@ def write_think_small():
     """The store has the model's codes, with each step's norm, and its head's moves."""
     traces = [trace for trace in ssae.read_traces("thinking") if trace.id in THINKING_IDS]
     ssae.annotate(traces, "think-small", "think-small-codes", **ON_CPU)
-    ssae.fit_moves("labelled.jsonl", "think-small", "copy", **FITTING, **ON_CPU)
+    ssae.fit_moves("labelled.jsonl", "think-small", "copy", afresh=True, keep_worse=True, **FITTING, **ON_CPU)
     Path("copy/moves").rename("think-small-head")
 
 
