@@ -19,7 +19,7 @@ class DirectionsCommand(AnalysisCommand, WithMarks):
 
     out: Annotated[Path, OUT_FOLDER]
     """The output folder. Run the command again to resume, or to add moves."""
-    model: Annotated[str | None, MODEL] = None  # type: ignore[assignment]
+    model: Annotated[str | None, MODEL] = None
     """The model that labels steps and judges steered solutions. For files it is think-small."""
     language: LLMConfig = LLMConfig()
     fitting: DirectionsConfig = DirectionsConfig()

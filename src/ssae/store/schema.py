@@ -127,11 +127,10 @@ def _context(messages: list[dict[str, Any]] | None) -> tuple[Message, ...]:
 
 
 def _step(row: Mapping[str, Any]) -> Step:
-    # A store from before runs has nulls for them.
-    in_run = {"turn": row["turn"] or 0, "kind": row["kind"] or "text", "context": _context(row["context"])}
-    return Step(
-        **{name: row[name] for name in OF_STEP} | in_run, metadata=json.loads(row["step_metadata"] or "{}")
-    )
+    fields: dict[str, Any] = {name: row[name] for name in OF_STEP}
+    # A store from before runs has nulls for these.
+    fields |= {"turn": row["turn"] or 0, "kind": row["kind"] or "text", "context": _context(row["context"])}
+    return Step(**fields, metadata=json.loads(row["step_metadata"] or "{}"))
 
 
 def traces_in(table: pa.Table) -> Iterator[tuple[dict[str, Any], Trace]]:
