@@ -38,8 +38,8 @@ def test_splits_and_configs_are_chosen_or_listed(jsonl, tmp_path):
         ("owner/sums", {"hub_config": "main"}, "a"),
         ("owner/sums", {"hub_config": "main", "hub_split": "test"}, "b"),
         ("owner/sums", {"hub_config": "extra"}, "b"),
-        ("owner/sums", {"hub_config": "main", "hub_split": "dev"}, "'train', 'test' with --hub-split."),
-        ("owner/sums", {}, "--hub-config."),
+        ("owner/sums", {"hub_config": "main", "hub_split": "dev"}, "'train', 'test' with hub_split=."),
+        ("owner/sums", {}, "hub_config=."),
         ("owner/none", {}, "`hf auth login`."),
     ]
     # In a process of its own, since `datasets` reads these on import.
