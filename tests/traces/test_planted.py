@@ -19,8 +19,8 @@ def test_the_corpus_is_seeded_and_its_questions_are_distinct(traces):
 
 
 def test_the_file_reads_back_as_the_same_traces(traces, tmp_path):
-    write_planted(tmp_path / "planted.jsonl", 100)
-    for read, planted in zip(read_traces(tmp_path / "planted.jsonl"), traces[:100], strict=True):
+    write_planted(tmp_path / "planted.jsonl", 300)
+    for read, planted in zip(read_traces(tmp_path / "planted.jsonl"), traces[:300], strict=True):
         assert vars(read) | {"metadata": {}} == vars(planted)
         assert [step.text for step in split_steps(read.text)] == [step.text for step in read.steps]
 

@@ -58,7 +58,8 @@ _CIRCUMSTANCE = cues.pattern(rf"\b(?:after|before|when|if|assuming|than|out of)\
 _CONCLUSION = cues.pattern(r"[,;] (?:and )?(?:so|therefore|thus|hence|which (?:means|is(?! not)|equals))\b")
 _CONCLUDES = cues.pattern(cues.CONCLUDES)
 VERB_BEFORE = re.compile(
-    r"(?:\b(?:is|are|was|were|has|have|had|costs?|makes?|takes?|needs?|weighs?) |[共是为要需有はで])[*$]*\Z"
+    r"(?:\b(?:is|are|was|were|has|have|had|costs?|makes?|takes?|needs?|weighs?|ends? up with|report) "
+    r"|[共是为要需有はで])[*$]*\Z"
 )
 _RESTATES = re.compile(r"[a-z ]{0,20}, or (?:about )?")
 _CALCULATES_ON = cues.pattern(rf" ?{cues.OPERATOR} ?[\d$(]")
@@ -74,6 +75,7 @@ _LISTS = re.compile(r"\b(?:and|or|to)\b")
 _NAMES_RESULT = cues.pattern(
     cues.CONCLUDES,
     r"\b(?:total|altogether|left|remain|equal|r[eéi]sult|ergebnis|wynik|результат|итого|insgesamt|donc)",
+    r"\bis the (?:number|value|amount) (?:that )?(?:\w+ ){1,2}(?:asked|looking) for\b",
 )
 _EQUATES = cues.pattern(r"\b(?:is|are|be|gets?|gives?|ist|sind|es|son|est|è|é)(?: about)? [*$\\(]*\Z")
 # The first letters of a longer word, in a script that sets words apart.
