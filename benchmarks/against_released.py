@@ -1,8 +1,8 @@
-"""`annotate`, `encode` and `train` beside the first release: whole commands, each from an empty cache.
+"""`annotate` and `train` beside an earlier release: whole commands, each from an empty cache.
 
 python benchmarks/against_released.py DATA_FOLDER RELEASED_SOURCE
 
-RELEASED_SOURCE is the src folder of the first release.
+RELEASED_SOURCE is the src folder of that release.
 """
 
 import os
@@ -24,16 +24,15 @@ def seconds(*args: object, environment: dict[str, str] | None = None) -> float:
         return seconds_of(lambda: subprocess.run(list(map(str, command)), **options))
 
 
-def report(name: str, now: float, released: float) -> None:
-    print(f"{name}: {now:.1f} s, released {released:.1f} s, {released / now:.2f} times as fast", flush=True)
+def report(name: str, *args: object) -> None:
+    """In the order ABBA, so that a drift in the machine's speed favours neither."""
+    released, now = seconds(name, *args, environment=RELEASED), seconds(name, *args) + seconds(name, *args)
+    released += seconds(name, *args, environment=RELEASED)
+    print(
+        f"{name}: {now / 2:.1f} s, released {released / 2:.1f} s, {released / now:.2f} times as fast",
+        flush=True,
+    )
 
 
-thinking = [DATA / "thinking/maths.jsonl.xz", f"--limit={sized(20, 1)}"]
-encode = ["encode", *thinking, "-m", "math-small"]
-released_encode = seconds(*encode, environment=RELEASED)
-report("annotate, against the released encode", seconds("annotate", *thinking), released_encode)
-report("encode", seconds(*encode), released_encode)
-
-train = ["train", DATA / "gsm8k/train.jsonl", "--limit=30", f"--min-updates={sized(100, 1)}", "--epochs=1"]
-released_train = seconds(*train, environment=RELEASED)
-report("train, by default", seconds(*train), released_train)
+report("annotate", DATA / "thinking/maths.jsonl.xz", f"--limit={sized(8, 1)}")
+report("train", DATA / "gsm8k/train.jsonl", "--limit=30", f"--min-updates={sized(40, 1)}", "--epochs=1")

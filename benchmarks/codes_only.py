@@ -1,8 +1,8 @@
-"""`encode --codes-only` against a bare pass and against the first release, and its memory on more traces.
+"""`encode --codes-only` against a bare pass and against an earlier release, and its memory on more traces.
 
 python benchmarks/codes_only.py DATA_FOLDER RELEASED_SOURCE [TOKENS]
 
-RELEASED_SOURCE is the src folder of the first release. Speed is measured with math-small on the first traces
+RELEASED_SOURCE is the src folder of that release. Speed is measured with math-small on the first traces
 of each set that hold about TOKENS tokens, and memory on twice as many traces and on ten times that. A long
 trace takes memory of its own, so the fewer traces are also measured with the longest of all among them.
 """

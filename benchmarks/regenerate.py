@@ -3,8 +3,8 @@
 python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--released SRC] [--only JOB ...]
 
 It takes many hours on 2 cores. --quick runs the same jobs within an hour, on a few rows of each file and a
-tiny random backbone, so its figures mean nothing. The jobs that compare with the first release, commit
-dad9b7b, run only with --released. Most jobs need the model that `gsm8k` or `think_small` makes.
+tiny random backbone, so its figures mean nothing. The jobs that compare with an earlier release
+run only with --released. Most jobs need the model that `gsm8k` or `think_small` makes.
 """
 
 import argparse
@@ -136,11 +136,11 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--released", type=Path, metavar="SRC", help="the src folder of the first release")
+    parser.add_argument("--released", type=Path, metavar="SRC", help="the src folder of an earlier release")
     parser.add_argument("--only", nargs="+", choices=jobs(HERE, HERE, None, HERE), metavar="JOB")
     given = parser.parse_args()
     if lacking := set(given.only or ()) - set(jobs(HERE, HERE, None, given.released)):
-        parser.error(f"{min(lacking)} compares with the first release. Give its source with --released.")
+        parser.error(f"{min(lacking)} compares with an earlier release. Give its source with --released.")
     if not (given.data / "gsm8k/train.jsonl").is_file():
         parser.error(f"{given.data} has no gsm8k/train.jsonl. docs/measurements.md lists what it must hold.")
     out = given.out.resolve() / "quick" if given.quick else given.out.resolve()
