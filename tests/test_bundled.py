@@ -53,8 +53,9 @@ def test_the_corpus_has_solutions_to_every_question_and_pools_of_sixteen():
     assert list(sizes.values()).count(16) >= 20
     assert {trace.metadata["model"] for trace in traces} == {"HuggingFaceTB/SmolLM2-1.7B-Instruct"}
     unknown = [trace.id for trace in traces if trace.correct is None and not trace.cut_off]
-    # The box of q097/0 holds a sentence with three numbers. The others end on two answers, or on none.
-    assert unknown == ["q034/10", "q034/12", "q089/10", "q097/0", "q104/11", "q119/8"]
+    # The box of q097/0 holds a sentence with three numbers. Those of q099 end on hours and minutes, which
+    # are not one number. The others end on two answers, or on none.
+    assert unknown == ["q034/10", "q034/12", "q089/10", "q097/0", "q099/3", "q099/11", "q104/11", "q119/8"]
     assert {trace.correct for trace in traces} >= {True, False}
 
 

@@ -58,14 +58,15 @@ def test_moves_that_are_named_from_stored_codes_are_those_of_a_new_reading(model
 def results(store):
     feature = next(feature for feature in Inputs.open(store, None, Use()).explanation() if feature.label)
     found = ssae.find(store, feature=feature.number)
-    return ssae.stats(store), ssae.compare(store, by="side"), list(found), ssae.annotate(store).names
+    behaviours = set(ssae.annotate(store).to_pandas()["behaviour"].dropna())
+    return ssae.stats(store), ssae.compare(store, by="side"), list(found), behaviours
 
 
 @pytest.mark.parametrize("fate", ["gone", "replaced"])
 def test_a_store_keeps_its_moves_and_names_without_its_model(model, tmp_path, monkeypatch, caplog, fate):
     store = ssae.encode(TRACES, model, tmp_path / "codes").folder
     before = results(store)
-    assert before[-1].behaviours
+    assert any(not name.startswith("feature ") for name in before[-1])
     shutil.rmtree(model)
     if fate == "replaced":
         tiny.model().save_pretrained(model)
