@@ -99,3 +99,14 @@ def test_the_bundled_thinking_has_each_question_in_two_styles_and_says_who_wrote
     assert Counter(trace.correct for trace in traces) == {True: 21, False: 3}
     assert all(trace.steps[0].thinking and not trace.steps[-1].thinking for trace in traces)
     assert all("model-written" in trace.metadata["author"] for trace in traces)
+
+
+def test_think_small_knows_a_boxed_answer_but_not_chinese_or_tool_output():
+    fence = next(trace for trace in ssae.read_traces("thinking") if trace.id == "fence-doubting")
+    chinese = ssae.make_trace(
+        "1 加 2 是多少？", ["让我想一想这个问题。", "等等，我是不是理解错了？", "答案是三。"]
+    )
+    output = ssae.make_trace("Book a flight.", ["<tool_response>", '{"status": "ok"}', "</tool_response>"])
+    found = ssae.annotate([fence, chinese, output], device="cpu", dtype="float32")
+    assert found[0].moves[-1] == "answer" and None not in found[0].moves
+    assert found[1].moves == (None,) * 3 and found[2].moves[-1] is None

@@ -38,6 +38,8 @@ _SPILL = 0.5
 _FAMILIAR_COMPONENTS = 96
 _FAMILIAR_SHARE = 0.995
 _STEPS_AROUND = 2
+_FORM_MARGIN = 1.15
+"""A final boxed answer closes nearly as unusually as the rarest training steps; tool output more so."""
 _TINY = 1e-8
 
 
@@ -76,7 +78,7 @@ def novelty(excess: Tensor) -> Tensor:
         return excess[:, 0]
     of_language, of_form = excess.T
     around = F.avg_pool1d(of_language[None], 2 * _STEPS_AROUND + 1, 1, _STEPS_AROUND, count_include_pad=False)
-    return torch.maximum(around[0], of_form)
+    return torch.maximum(around[0], of_form / _FORM_MARGIN)
 
 
 class StepVectors(nn.Module):
