@@ -38,7 +38,7 @@ def drop_marks(bundle: Path, dropped: list[str]) -> None:
     }
     marks = {name: threshold for name, threshold in record.marks.items() if name not in dropped}
     shutil.rmtree(bundle / "moves")
-    about = record.questions, record.novelty_limit, record.fitting
+    about = record.questions, record.novelty_limit, record.fitting, record.latin_only
     write_head(bundle / "moves", Ensemble.of(weights), record.model, record.moves, marks, *about)
 
 

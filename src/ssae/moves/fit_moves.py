@@ -27,9 +27,12 @@ from ssae.signatures import takes
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace, question_hash
+from ssae.traces.steps.scripts import is_in_another_script
 from ssae.validation import typed
 
 _FAMILIAR_SHARE = 0.99
+_LEAST_OTHER_SCRIPT = 0.05
+"""Thinking models lapse into Chinese now and then, which is too little to learn its moves from."""
 
 
 def _value(trace: Trace, field: str) -> str | None:
@@ -115,6 +118,13 @@ def _novelty_limit(examples: Sequence[LabelledTrace], built_on: HeadRecord | Non
         return None
     earlier = built_on.novelty_limit if built_on else None
     return max(earlier or 1.0, float(np.quantile(np.concatenate(novelties), _FAMILIAR_SHARE)))
+
+
+def _is_latin_only(examples: Sequence[LabelledTrace], built_on: HeadRecord | None) -> bool:
+    """Whether next to none of the steps that a head has learned from are in another script."""
+    texts = [step.text for example in examples for step in example.trace.steps]
+    share = np.mean([is_in_another_script(text) for text in texts])
+    return bool(share < _LEAST_OTHER_SCRIPT) and (built_on is None or built_on.latin_only)
 
 
 def _is_worse(scores: HeadScores) -> bool:
@@ -218,7 +228,10 @@ def fit_moves(
             shutil.rmtree(folder, ignore_errors=True)  # A copy of the old head came along.
         fitting = {name: asdict(result)[name] for name in ("steps", "scores", "held_out")} | asdict(config)
         known = sorted(questions | learned if start else questions)
-        limit = _novelty_limit(seen, current if start else None)
-        write_head(folder, fitted.ensemble, inputs.identity, scheme.moves, marks, known, limit, fitting)
+        built_on = current if start else None
+        limit, latin_only = _novelty_limit(seen, built_on), _is_latin_only(seen, built_on)
+        write_head(
+            folder, fitted.ensemble, inputs.identity, scheme.moves, marks, known, limit, fitting, latin_only
+        )
     vars(inputs.model).pop("move_head", None)  # The caller's model must not go on with its old head.
     return result

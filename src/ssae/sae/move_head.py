@@ -139,6 +139,7 @@ def write_head(
     questions: Sequence[int] = (),
     novelty_limit: float | None = None,
     fitting: Mapping[str, Any] | None = None,
+    latin_only: bool = False,
 ) -> None:
     """Write a head for the model whose identity is `model`. One that `folder` holds already is set aside."""
     with atomic(folder) as draft:
@@ -147,7 +148,15 @@ def write_head(
         sha256 = write_tensors(draft / WEIGHTS, weights)
         learned = tuple(sorted(questions))
         record = HeadRecord(
-            model, tuple(moves), dict(marks), sha256, "code", learned, novelty_limit, {**(fitting or {})}
+            model,
+            tuple(moves),
+            dict(marks),
+            sha256,
+            "code",
+            learned,
+            novelty_limit,
+            {**(fitting or {})},
+            latin_only,
         )
         record.save(draft)
         if folder.exists():

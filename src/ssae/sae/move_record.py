@@ -34,13 +34,14 @@ class HeadRecord(StoredRecord):
     """A step whose novelty is above this is unfamiliar to the head, and gets no move. None for no limit."""
     fitting: dict[str, Any] = field(default_factory=dict)
     """What the head was fitted on, and its scores."""
+    latin_only: bool = False
+    """Whether it learned from the Latin script alone, so that a step in another is unfamiliar to it."""
 
     @property
     def identity(self) -> str:
         """A name for what the head computes. Stores keep it."""
-        return digest(
-            [self.weights_sha256, self.moves, list(self.marks.items()), *filter(None, [self.novelty_limit])]
-        )
+        limits = filter(None, [self.novelty_limit, self.latin_only])
+        return digest([self.weights_sha256, self.moves, list(self.marks.items()), *limits])
 
 
 def find_head(model_folder: Path | None, model: str) -> tuple[Path, HeadRecord] | None:

@@ -15,6 +15,7 @@ from ssae.sae.encoded import EncodedTrace
 from ssae.sae.move_head import Ensemble, MoveHead, to_probabilities
 from ssae.store.marks import activations_in
 from ssae.store.schema import list_column, struct_column
+from ssae.traces.steps.scripts import is_in_another_script
 
 _DRIVERS = 5
 """How many of the features that speak for a step's move are kept."""
@@ -67,7 +68,10 @@ def _columns(
     of_moves, of_marks = np.hsplit(to_probabilities(logits, len(moves)).numpy(), [len(moves)])
 
     could_have_move = np.array([kind != "call" and bool(text.strip()) for kind, text in steps])
-    is_unfamiliar = could_have_move & (novelty > (np.inf if limit is None else limit))
+    is_unfamiliar = novelty > (np.inf if limit is None else limit)
+    if head.record.latin_only:  # Novelty alone misses many short steps of Chinese.
+        is_unfamiliar |= np.array([is_in_another_script(text) for _, text in steps])
+    is_unfamiliar &= could_have_move
     has_move = could_have_move & ~is_unfamiliar
     is_marked = (of_marks >= np.array(list(head.record.marks.values()), np.float32)) & has_move[:, None]
     strongest, drivers = (values.numpy() for values in pushes.topk(min(_DRIVERS, pushes.shape[1])))
