@@ -30,11 +30,6 @@ class Widths(NamedTuple):
     """In each direction."""
 
 
-def dropped(values: Tensor, share: float = _DROPOUT) -> Tensor:
-    """Dropout. On a CPU, `F.dropout` takes several times as long to draw its mask."""
-    return values * ((torch.rand_like(values) > share) / (1 - share))
-
-
 class StepNetwork(nn.Module):
     """One of the networks that a head averages."""
 
@@ -46,7 +41,8 @@ class StepNetwork(nn.Module):
         self.output = nn.Linear(2 * widths.step + 2 * widths.context, outputs)
 
     def _dropped(self, values: Tensor) -> Tensor:
-        return dropped(values) if self.training else values
+        """Dropout. On a CPU, `F.dropout` takes several times as long to draw its mask."""
+        return values * ((torch.rand_like(values) > _DROPOUT) / (1 - _DROPOUT)) if self.training else values
 
     def _surroundings(self, steps: Tensor) -> Tensor:
         """What the steps before each step and those after it come to. The step itself has no part in it."""
