@@ -36,6 +36,8 @@ from .features.editing.steer import Steered as Steered, steer as steer
 from .llm.sample import sample as sample
 from .store.encode import encode as encode
 from .store.tables import CodeStore as CodeStore
+from .steering.settling.settle import settle as settle
+from .steering.settling.settling import Settling as Settling
 from .steering.sweeps.sweep import sweep as sweep
 from .steering.sweeps.sweep_results import Sweep as Sweep
 from .traces import Step as Step, Trace as Trace, make_trace as make_trace, read_traces as read_traces

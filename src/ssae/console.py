@@ -58,6 +58,17 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
 
 
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """Hide the notes and the progress bars of the small parts of a job that has a bar of its own."""
+    level = log.level
+    log.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 class Advance(Protocol):
     def __call__(self, amount: float, note: str = "") -> None: ...
 

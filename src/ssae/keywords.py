@@ -411,6 +411,17 @@ class _SampleConfigKeys(TypedDict, total=False):
     """A file of traces, whose first ones are the worked examples. By default, built-in word problems."""
 
 
+class _StopConfigKeys(TypedDict, total=False):
+    thinking_budget: int | None
+    """Close the thinking at the first paragraph's end after so many tokens. Every sample that thinks then
+    ends with a forced answer, in place of a write-up."""
+    stop_when_settled: bool
+    """Ask for the answer at likely places, and close the thinking when it no longer changes. Every sample
+    that thinks then ends with a forced answer, in place of a write-up. Default: False."""
+    stop_probability: float
+    """How sure of its answer the model must be, for that. Default: 0.9."""
+
+
 class _SteerConfigKeys(TypedDict, total=False):
     directions: Any
     """The folder that `ssae directions` wrote for this model."""
@@ -434,7 +445,7 @@ class _PreferenceKeys(TypedDict, total=False):
     """Moves or marks to have less of."""
 
 
-class SampleKeywords(_LLMConfigKeys, _SampleConfigKeys, _SteerConfigKeys, _PreferenceKeys, _ReadOptionsKeys):
+class SampleKeywords(_LLMConfigKeys, _SampleConfigKeys, _StopConfigKeys, _SteerConfigKeys, _PreferenceKeys, _ReadOptionsKeys):
     pass
 
 
@@ -452,6 +463,19 @@ class _ServeConfigKeys(TypedDict, total=False):
 
 
 class ServeKeywords(_ServeConfigKeys, _LoadingKeys):
+    pass
+
+
+class _SettleConfigKeys(TypedDict, total=False):
+    cuts: int
+    """Most cuts of a trace. They are spread evenly from before its first step to after its last thought, so a
+    shorter trace is cut after every step. Default: 64."""
+    instruction: str | None
+    """What the model was told after the question. By default what `ssae sample` recorded, or else its usual
+    instruction."""
+
+
+class SettleKeywords(_UseKeys, _LLMConfigKeys, _SettleConfigKeys):
     pass
 
 
@@ -489,6 +513,12 @@ class _SweepSamplingKeys(TypedDict, total=False):
     """A file of traces, whose first ones are the worked examples. By default, built-in word problems."""
 
 
+class _BudgetConfigKeys(TypedDict, total=False):
+    thinking_budget: int | None
+    """Close the thinking at the first paragraph's end after so many tokens. Every sample that thinks then
+    ends with a forced answer, in place of a write-up."""
+
+
 class _ChoiceConfigKeys(TypedDict, total=False):
     candidates: int
     """How many next lines are drawn for each choice. Default: 4."""
@@ -498,7 +528,7 @@ class _ChoiceConfigKeys(TypedDict, total=False):
     """The model that names the moves: a folder or a Hub id. By default think-small."""
 
 
-class SweepKeywords(_SweepConfigKeys, _LLMConfigKeys, _SweepSamplingKeys, _ChoiceConfigKeys, _ReadOptionsKeys, _RuntimeKeys):
+class SweepKeywords(_SweepConfigKeys, _LLMConfigKeys, _SweepSamplingKeys, _BudgetConfigKeys, _ChoiceConfigKeys, _ReadOptionsKeys, _RuntimeKeys):
     pass
 
 

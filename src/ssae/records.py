@@ -82,6 +82,7 @@ VOTING_FORMAT = RecordFormat("ssae-voting", (upgrades.voting_1_to_2, upgrades.vo
 SAMPLES_FORMAT = RecordFormat("ssae-samples")
 DIRECTIONS_FORMAT = RecordFormat("ssae-directions")
 SWEEP_FORMAT = RecordFormat("ssae-sweep")
+SETTLING_FORMAT = RecordFormat("ssae-settling", indent=None)
 RUN_FORMAT = RecordFormat("ssae-run")
 MARK_FORMAT = RecordFormat("ssae-mark", indent=None)
 DISCOVERY_FORMAT = RecordFormat("ssae-discovery", indent=None)

@@ -46,6 +46,7 @@ RECORDS = {
     "discovery.json": ssae.Discovery.read,
     "checks.mark.json": MarkRecord.read,
     "voting/voting.json": ssae.Voting.read,
+    "settled/settling.json": ssae.Settling.read,
     "sweep/sweep.json": ssae.Sweep.read,
 }
 

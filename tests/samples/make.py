@@ -86,6 +86,7 @@ def write_steering():
     writing = {"llm": "backbone", "max_tokens": 6, **ON_CPU}
     ssae.directions("labelled.jsonl", "directions", model="run", moves=["implement"], **few, **writing)
     ssae.sweep("data.jsonl", "sweep", directions="directions", strengths=1, judge="run", shots=0, **writing)
+    ssae.settle("data.jsonl", "run", "settled", llm="backbone", cuts=3, **ON_CPU)
 
 
 def write_think_small():

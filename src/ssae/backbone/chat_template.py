@@ -110,6 +110,11 @@ _TAGS_BY_TOKEN = {
 """A backbone belongs to the first family whose token its tokenizer has."""
 
 
+def tags_in(text: str) -> ThinkTags:
+    """Those of the first family whose token `text` spells, or else the usual ones."""
+    return next((tags for token, tags in _TAGS_BY_TOKEN.items() if token in text), _TAGS_BY_TOKEN["<think>"])
+
+
 def think_tags(tokenizer: Any) -> ThinkTags | None:
     added = tokenizer.get_added_vocab()
     return next((tags for token, tags in _TAGS_BY_TOKEN.items() if token in added), None)

@@ -188,6 +188,11 @@ class Rows:
             self._cache.select(index)
             self.ids = self.ids[index]
 
+    def forget(self, row: int, count: int) -> None:
+        """Make padding of the last `count` tokens of a row. See `ignores_padding`."""
+        self.ids = self.ids.clone()
+        self.ids[row, (self.ids[row] != NO_TOKEN).nonzero()[-count:, 0]] = NO_TOKEN
+
     def join(self, other: "Rows") -> None:
         """Add the rows of `other`, and drop the padding that all rows start with. See `ignores_padding`."""
         tokens = max(int((rows.ids != NO_TOKEN).any(0).cumsum(0).count_nonzero()) for rows in (self, other))

@@ -46,8 +46,8 @@ def _compact(states: Tensor) -> Tensor:
     return F.rms_norm(states.float(), states.shape[-1:]).half()
 
 
-class _ReachedError(Exception):
-    """Ends a pass at the layer that is wanted, and carries that layer's output."""
+class LayerReachedError(Exception):
+    """Ends a pass at the layer that is wanted."""
 
 
 class Backbone(Pretrained):
@@ -174,12 +174,12 @@ class Backbone(Pretrained):
             if threading.get_ident() == thread:  # Another thread's pass runs this hook too.
                 kept.append(output[0] if isinstance(output, tuple) else output)
                 if stops:
-                    raise _ReachedError
+                    raise LayerReachedError
 
         layers = next(child for child in body.children() if isinstance(child, nn.ModuleList))
         with layers[layer - 1].register_forward_hook(keep):
             try:
                 final = body(input_ids=ids, **attention).last_hidden_state
-            except _ReachedError:
+            except LayerReachedError:
                 final = kept[0][..., :0]
         return kept[0].to(self.device), final.to(self.device)

@@ -42,6 +42,7 @@ JOBS = {
     },
     "Sample and steer": {
         "sample": "Sample solutions to questions from a language model",
+        "settle": "Find the step from which a model's answer no longer changes",
         "directions": "Fit vectors that steer a language model's moves",
         "sweep": "Measure what steering does, beside a random vector and a prompt",
         "export": "Write steering vectors as a control vector for llama.cpp",

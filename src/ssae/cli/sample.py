@@ -8,7 +8,7 @@ import ssae
 from ssae.backbone.runtime import DType
 from ssae.cli.command import OUT_FILE, Command, Data, Settings, Switch
 from ssae.cli.printing import show
-from ssae.llm.llm_config import LLMConfig, Preference, SampleConfig, SteerConfig
+from ssae.llm.llm_config import LLMConfig, Preference, SampleConfig, SteerConfig, StopConfig
 from ssae.traces import ReadOptions
 
 
@@ -16,7 +16,7 @@ class SampleCommand(Command):
     """Sample solutions to each question from a language model. Here --limit counts questions."""
 
     example = "questions.jsonl -o pools.jsonl --llm Qwen/Qwen2.5-0.5B-Instruct"
-    everyday = "data out llm llm_url samples max_tokens enable_thinking limit directions steer prefer"
+    everyday = "data out llm llm_url samples max_tokens stop_when_settled limit directions steer prefer"
 
     data: Data
     """The questions: files, a folder or a Hub data set."""
@@ -30,6 +30,7 @@ class SampleCommand(Command):
     """A local model's precision; auto is 16 bits where the hardware is fast at them."""
     model: LLMConfig = LLMConfig()
     sampling: SampleConfig = SampleConfig()
+    stopping: StopConfig = StopConfig()
     steering: SteerConfig = SteerConfig()
     preference: Preference = Preference()
     reading: ReadOptions = ReadOptions()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import ssae
 from ssae.cli.command import OUT_FOLDER, Data, DataCommand, Settings, WithMarks
 from ssae.cli.printing import show_json, show_table, show_text
-from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Place
+from ssae.llm.llm_config import BudgetConfig, ChoiceConfig, LLMConfig, Place
 from ssae.steering.sweeps.sweep_config import SweepConfig, SweepSampling
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class SweepCommand(DataCommand, WithMarks):
     sweeping: SweepConfig = SweepConfig()
     language: LLMConfig = LLMConfig()
     sampling: SweepSampling = SweepSampling()
+    budget: BudgetConfig = BudgetConfig()
     choice: ChoiceConfig = ChoiceConfig()
 
 

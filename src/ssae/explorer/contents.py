@@ -123,6 +123,7 @@ def contents(results: Results, config: PageConfig) -> dict[str, Any]:
             "notes": voting.notes,
             "accuracy": voting.accuracy,
         },
+        "settling": results.settling and {"llm": results.settling.llm, "findings": results.settling.findings},
         "legend": results.legend,
         "decodes": results.decodes,
         "discoveries": list(map(_discovery, stored_discoveries(results.inputs.given_store or results.store))),

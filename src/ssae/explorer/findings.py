@@ -24,6 +24,7 @@ from ssae.explorer.explorer_config import PageConfig
 from ssae.explorer.results import Results
 from ssae.explorer.text import shown_text
 from ssae.store.sets import BUILT_IN_FIELDS, as_text, in_order, number_of, spelled_alike, stored_fields
+from ssae.store.settled import SETTLED_STEP
 
 _FDR = 0.05
 _LEAST_RIGHT_AND_WRONG = 10
@@ -61,7 +62,11 @@ def _short_fields(results: Results) -> Values:
     columns, seen = defaultdict[str, dict[int, str]](dict), defaultdict[str, set[str]](set)
     for row, fields in enumerate(stored_fields(results.store, "correct")):
         for name, value in fields.items():
-            if isinstance(value, str | int | float) and len(seen[name]) <= _MOST_POINTS:
+            if (
+                name != SETTLED_STEP
+                and isinstance(value, str | int | float)
+                and len(seen[name]) <= _MOST_POINTS
+            ):
                 columns[name][row] = as_text(value)
                 seen[name].add(as_text(value))
     return {

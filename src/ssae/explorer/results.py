@@ -27,6 +27,8 @@ from ssae.records import MODEL_FORMAT, RUN_FORMAT
 from ssae.runs import CODES, MODEL, RUN, read_metrics
 from ssae.sae import folders
 from ssae.settings import Loading, Use
+from ssae.steering.settling import settling as settlings
+from ssae.steering.settling.settling_plot import settling_figure
 from ssae.store.events import Events
 from ssae.store.explanations.record import BEHAVIOUR, CONCEPT, Explanation
 from ssae.store.inputs import Inputs
@@ -175,6 +177,13 @@ class Results:
         return votings.Voting.load(self.folder) if self._has(votings.FOLDER, votings.RECORD) else None
 
     @cached_property
+    def settling(self) -> settlings.Settling | None:
+        """What `settle` found, if it wrote this store."""
+        beside = self.folder.resolve().parent
+        found = settlings.Settling.load(beside) if (beside / settlings.RECORD).is_file() else None
+        return found if found and found.data == self.store.info.data else None
+
+    @cached_property
     def checker(self) -> checkers.Checker | None:
         """A run's, or for a store its model's."""
         if not self.run:
@@ -198,4 +207,6 @@ class Results:
             drawn["probes"] = probe_figure(self.probing.tables)
         if self.voting and self.voting.accuracy:
             drawn["voting"] = voting_figure(self.voting.accuracy)
+        if self.settling:
+            drawn["settling"] = settling_figure(self.settling)
         return drawn

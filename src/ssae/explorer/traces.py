@@ -19,6 +19,7 @@ from ssae.store.inputs import Inputs
 from ssae.store.lazy_model import ModelGoneError
 from ssae.store.schema import StoredTrace
 from ssae.store.sets import as_text, fields_of
+from ssae.store.settled import ANSWER, FLIPPED, PROBABILITY
 from ssae.traces import Message, Step, Trace
 
 Shown = dict[str, Any]
@@ -81,6 +82,12 @@ def _context(context: Sequence[Message], letters: int) -> list[Shown]:
 def _step(step: Step, context_letters: int) -> Shown:
     """A call is shown as it was written: the dollar signs of a shell are no maths."""
     shown = {"text": step.text, "call": True} if step.kind == "call" else shown_text(step.text)
+    if step.metadata.get(FLIPPED) is True:
+        answer, probability = step.metadata.get(ANSWER), step.metadata.get(PROBABILITY)
+        shown["forced"] = {
+            "answer": rich_answer(answer) if isinstance(answer, str) else None,
+            "probability": probability if isinstance(probability, float) else None,
+        }
     if step.context:
         shown |= {"turn": step.turn, "context": _context(step.context, context_letters)}
     return shown

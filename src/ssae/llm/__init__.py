@@ -11,7 +11,7 @@ from ssae.llm.language_model import LLM, Decoding, Prompt, Reply
 from ssae.llm.llm_config import LLMConfig, chat_only
 from ssae.validation import checked
 
-__all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm"]
+__all__ = ["LLM", "Decoding", "LLMConfig", "Prompt", "Reply", "open_llm", "require_named"]
 
 _ONLY_SERVED = ("llm_key_variable", "llm_concurrency", "llm_timeout", "llm_retries")
 
@@ -30,6 +30,17 @@ def _require_fitting(config: LLMConfig) -> None:
             )
 
 
+def require_named(config: LLMConfig) -> None:
+    if not config.llm:
+        what = "the name that the server knows it by" if config.llm_url else "a Hub id or a folder"
+        raise SSAEError(f"No language model is named. Give {flag('llm')} with {what}.")
+    if "://" in config.llm:
+        raise SSAEError(
+            f"{flag('llm')} holds a URL. Give the URL as {flag('llm_url')}, and the model's name as "
+            f"{flag('llm')}."
+        )
+
+
 def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", cache_dir: Path | None) -> LLM:
     """The model that `config` names. Nothing is loaded or sent until a reply is wanted.
 
@@ -41,14 +52,8 @@ def open_llm(config: LLMConfig, *, device: str = "auto", dtype: str = "auto", ca
             served model's are kept only until `LLM.end_job`.
     """
     config = checked(LLMConfig, asdict(config))
-    if not config.llm:
-        what = "the name that the server knows it by" if config.llm_url else "a Hub id or a folder"
-        raise SSAEError(f"No language model is named. Give {flag('llm')} with {what}.")
-    if "://" in config.llm:
-        raise SSAEError(
-            f"{flag('llm')} holds a URL. Give the URL as {flag('llm_url')}, and the model's name as "
-            f"{flag('llm')}."
-        )
+    require_named(config)
+    assert config.llm is not None
     _require_fitting(config)
     if config.llm_url is not None:
         from ssae.llm.served.served_model import ServedLLM

@@ -5,7 +5,7 @@ better, so where no candidate has the move, the text is unsteered.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,9 +15,10 @@ from ssae import bundled
 from ssae.backbone.runtime import Runtime
 from ssae.errors import SSAEError, flag
 from ssae.llm.growing import Solution
-from ssae.llm.language_model import Reply
-from ssae.llm.llm_config import Preference
+from ssae.llm.language_model import LLM, Reply
+from ssae.llm.llm_config import Preference, StopConfig
 from ssae.llm.stepping import step_in
+from ssae.llm.stopping import Stopper
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, split_steps
@@ -38,6 +39,23 @@ def open_judge(model: str | None, runtime: Runtime) -> Inputs:
     if inputs.head is None:
         raise SSAEError(f"{flag('judge', model)} has no head for moves. Fit one with `ssae fit-moves`.")
     return inputs
+
+
+def open_stopper(config: StopConfig, llm: LLM, judge: Callable[[], Inputs]) -> Stopper | None:
+    """The stopper that `config` asks for, if any. `judge` is opened only if it is needed."""
+    if not config.stop_when_settled and config.stop_probability != StopConfig.stop_probability:
+        raise SSAEError(f"{flag('stop_probability')} applies only with {flag('stop_when_settled')}.")
+    if config == StopConfig():
+        return None
+    if llm.config.enable_thinking is False or not (llm.is_served or llm.think_tags("")):
+        raise SSAEError(
+            f"{llm.name} does not think here, so it has no thinking to end. Give a model that does, or "
+            f"limit this one with {flag('max_tokens')}."
+        )
+    inputs = judge() if config.stop_when_settled or llm.is_served else None
+    if config.stop_when_settled and inputs and not {"answer", "checking"} <= set(chain(*inputs.names)):
+        raise SSAEError(f"{flag('judge')} must know the move `answer` and the mark `checking`.")
+    return Stopper(config, inputs)
 
 
 def _rivals(solution: Solution, pool: Sequence[Reply]) -> list[Reply]:

@@ -1,12 +1,10 @@
 """Whole samples that grow a line at a time. They end where the model ends them, as other samples do."""
 
-import logging
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from ssae.console import Advance, log, progress
+from ssae.console import Advance, progress, without_notes
 from ssae.llm.language_model import LLM, Decoding, Reply
 from ssae.llm.local.local_model import LocalLLM
 from ssae.llm.stepping import Draft, write_stepwise
@@ -67,17 +65,6 @@ class Solution(Draft):
             self.has_ended = self.cut_off = True
 
 
-@contextmanager
-def _without_notes() -> Iterator[None]:
-    """Each line would otherwise have progress bars of its own."""
-    level = log.level
-    log.setLevel(max(level, logging.WARNING))
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-
-
 @dataclass(frozen=True)
 class Grower:
     """Writes with `llm`, which is `plain` or a steered form of it. `decoding` is that of whole solutions."""
@@ -112,7 +99,7 @@ class Grower:
             return chosen
 
         decoding = replace(whole, max_tokens=min(chooser.step_tokens, whole.max_tokens))
-        with _without_notes():
+        with without_notes():
             write_stepwise(
                 self.llm,
                 solutions,

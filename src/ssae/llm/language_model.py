@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ssae.backbone.chat_template import ThinkTags
 from ssae.console import progress
 from ssae.errors import SSAEError
 from ssae.files import digest
 from ssae.llm.asking import Asker, UnfitModelError
+from ssae.llm.forcing import ANSWER_TOKENS
 from ssae.llm.llm_config import LLMConfig
 from ssae.llm.reply_cache import Reply, ReplyCache
 
@@ -39,6 +41,8 @@ class Decoding:
     one_line: bool = False
     """A reply ends with its first line that has text, and keeps its line breaks, so that it can be continued.
     It then counts as cut off, unless the model itself has ended it."""
+    boxed: bool = False
+    """A reply is a forced answer, as `forcing.boxed_reply` gives it. `FORCED` is the one such decoding."""
 
     def __post_init__(self) -> None:
         if not (self.max_tokens >= 1 and self.temperature >= 0 and 0 < self.top_p <= 1):
@@ -54,6 +58,9 @@ class Decoding:
         """`text` up to its first stop string."""
         stops = [text.index(stop) for stop in self.stop if stop in text]
         return Reply(text[: min(stops)], False) if stops else Reply(text, cut_off)
+
+
+FORCED = Decoding(ANSWER_TOKENS, boxed=True)
 
 
 class Job(NamedTuple):
@@ -95,6 +102,14 @@ class LLM(ABC):
     def require_continuing(self) -> None:
         """Raise `CannotContinueError`, unless the model can go on from a started reply."""
         return
+
+    def as_text(self, text: str) -> str:
+        """Another's `text` for the start of a reply, in which a local model will find no control token."""
+        return text
+
+    def think_tags(self, example: str) -> ThinkTags | None:
+        """The tags that the model thinks in, if it does. `example` is a reply that may be its own."""
+        return None
 
     @property
     @abstractmethod

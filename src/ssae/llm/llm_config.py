@@ -87,6 +87,26 @@ class SampleConfig:
 
 
 @dataclass(frozen=True)
+class BudgetConfig:
+    """How long a model may think."""
+
+    thinking_budget: Count | None = None
+    """Close the thinking at the first paragraph's end after so many tokens. Every sample that thinks then
+    ends with a forced answer, in place of a write-up."""
+
+
+@dataclass(frozen=True)
+class StopConfig(BudgetConfig):
+    """When a model's thinking is ended for it."""
+
+    stop_when_settled: bool = False
+    """Ask for the answer at likely places, and close the thinking when it no longer changes. Every sample
+    that thinks then ends with a forced answer, in place of a write-up."""
+    stop_probability: Annotated[float, Interval(ge=0, le=1)] = 0.9
+    """How sure of its answer the model must be, for that."""
+
+
+@dataclass(frozen=True)
 class SteerConfig:
     """How a local model is steered while it writes."""
 

@@ -22,6 +22,10 @@ class Reply(NamedTuple):
     """What the model wrote, with any thinking in think tags. It is empty if the model wrote nothing."""
     cut_off: bool = False
     """Whether something other than the model or a stop string ended it: as a rule, `max_tokens`."""
+    probability: float | None = None
+    """That of a forced answer, where the model tells it."""
+    thinking: dict[str, Any] | None = None
+    """How its thinking ended and what that cost, if it was watched by a `Stopper`."""
 
 
 class _TextOnly(diskcache.Disk):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Unpack
@@ -11,8 +12,9 @@ from ssae.backbone.runtime import Runtime
 from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
+from ssae.llm.choice import MoveChooser, open_judge, open_stopper
 from ssae.llm.growing import COSTS
-from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Preference, SampleConfig, SteerConfig
+from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Preference, SampleConfig, SteerConfig, StopConfig
 from ssae.llm.prompts import read_questions
 from ssae.llm.sample_writer import SampleWriter
 from ssae.llm.stored_vectors import take_steering
@@ -43,6 +45,12 @@ class SampleSummary(notebook.Figures):
     """The tokens that were written for steps that were not chosen."""
     reread_tokens: int | None = None
     """The tokens of prompts and of earlier steps that the model was given again, once for each line."""
+    thinking_tokens: int | None = None
+    """With `stop_when_settled` or `thinking_budget`: the tokens of all thinking."""
+    asking_tokens: int | None = None
+    """The tokens that went into asking for answers which did not end a sample."""
+    stopped: int | None = None
+    """The samples whose thinking was ended for them."""
 
 
 def is_solved(sample: Trace) -> bool | None:
@@ -63,6 +71,9 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
         for trace in pool:
             if "extra_tokens" in trace.metadata:
                 costs.update({name: trace.metadata[name] for name in COSTS})
+            if "asking_tokens" in trace.metadata:
+                costs.update({name: trace.metadata[name] for name in ("thinking_tokens", "asking_tokens")})
+                costs["stopped"] += trace.metadata["thinking_ended_by"] != "model"
     if narrow := [(count, name) for count, name in distinct if k > 1 and count <= max(k // 4, 1)]:
         fewest, worst = min(narrow)
         log.warning(
@@ -91,7 +102,7 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
     )
 
 
-@takes(LLMConfig, SampleConfig, SteerConfig, Preference, ReadOptions)
+@takes(LLMConfig, SampleConfig, StopConfig, SteerConfig, Preference, ReadOptions)
 def sample(
     data: Source,
     out: PathLike,
@@ -112,25 +123,27 @@ def sample(
     """
     rest = dict(settings)
     steering = take_steering(rest)
-    language, config, _, preference, reading = typed(
-        listed(rest, "prefer", "avoid"), LLMConfig, SampleConfig, SteerConfig, Preference, ReadOptions
-    )
+    configs = (LLMConfig, SampleConfig, StopConfig, SteerConfig, Preference, ReadOptions)
+    language, config, stopping, _, preference, reading = typed(listed(rest, "prefer", "avoid"), *configs)
     path = Path(out).expanduser()
     if path.is_dir():
         raise SSAEError(f"{path} is a folder. Give a file, such as {path / 'samples.jsonl'}.")
     sampler, chooser = SampleWriter(language, config, device, dtype), None
+    judge = cache(partial(open_judge, preference.judge, Runtime(device, cache=False)))
+    stopper = open_stopper(stopping, sampler.llm, judge)
     if preference.prefer or preference.avoid:
-        from ssae.llm.choice import MoveChooser, open_judge
-
-        judge = open_judge(preference.judge, Runtime(device, cache=False))
-        chooser = MoveChooser(preference, judge, config.temperature)
-    elif given := [name for name in field_names(ChoiceConfig) if name in settings]:
-        raise SSAEError(f"{flag(given[0])} applies only with {flag('prefer')} or {flag('avoid')}.")
-    is_elsewhere = device not in ("auto", "cpu") and not chooser
+        if stopper:
+            raise SSAEError(
+                f"Thinking cannot be ended early with {flag('prefer')} or {flag('avoid')}. Leave those out."
+            )
+        chooser = MoveChooser(preference, judge(), config.temperature)
+    elif given := set(field_names(ChoiceConfig)) & set(settings) - ({"judge"} if stopper else set()):
+        raise SSAEError(f"{flag(min(given))} applies only with {flag('prefer')} or {flag('avoid')}.")
+    is_elsewhere = device not in ("auto", "cpu") and not judge.cache_info().currsize
     if (sampler.llm.is_served or language.llm_int8) and (is_elsewhere or dtype != "auto"):
         log.warning(
             f"{flag('device')} and {flag('dtype')} have no effect with {flag('llm_url')} or "
             f"{flag('llm_int8')}."
         )
-    sampler.write(read_questions(data, reading), path, steering, chooser)
+    sampler.write(read_questions(data, reading), path, steering, chooser, stopper=stopper)
     return summarise(path, sampler.llm.name, config.samples)

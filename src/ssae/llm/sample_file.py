@@ -10,6 +10,7 @@ from ssae._version import __version__
 from ssae.backbone.chat_template import Chat
 from ssae.errors import OutdatedError, SSAEError
 from ssae.files import naming, require_same
+from ssae.llm import stopping
 from ssae.llm.language_model import LLM, Reply
 from ssae.llm.prompts import Question
 from ssae.records import SAMPLES_FORMAT
@@ -19,8 +20,8 @@ from ssae.validation import field_names
 
 _OPENING = json.dumps({"format": SAMPLES_FORMAT.name})[:-1].encode()
 _WRITTEN = ("format", "format_version", "model", "sampling", "source", "ssae_version", "sample")
-_COSTS = ("extra_tokens", "reread_tokens")
-_UNSAID: dict[str, Any] = dict.fromkeys(("steering", "choice", *field_names(Chat)))
+_COSTS = ("extra_tokens", "reread_tokens", *stopping.FIELDS)
+_UNSAID: dict[str, Any] = dict.fromkeys(("steering", "choice", "stopping", *field_names(Chat)))
 """A row without one of these was sampled without it."""
 _ENDINGS = ("finish_reason", "stop_reason", "finish_reasons", "done_reason")
 _ROLES = names.CHAT + names.QUESTION + names.STEPS + names.SAMPLES + names.RESPONSE + names.THINKING
@@ -114,7 +115,8 @@ class PoolFile:
             "question": question.text,
             "gold": question.gold,
             "samples": [
-                {"text": reply.text.strip(), "finish_reason": "length" if reply.cut_off else "stop", **cost}
+                {"text": reply.text.strip(), "finish_reason": "length" if reply.cut_off else "stop"}
+                | {**cost, **(reply.thinking or {})}
                 for reply, cost in zip(replies, costs or [{}] * len(replies), strict=True)
             ],
             "model": self._llm.name,

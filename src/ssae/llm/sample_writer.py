@@ -15,7 +15,9 @@ from ssae.llm.llm_config import SampleConfig
 from ssae.llm.local.local_model import steered
 from ssae.llm.prompts import STOP, Question, prompt_template
 from ssae.llm.sample_file import PoolFile
+from ssae.llm.served.stopped import StoppedWriter
 from ssae.llm.steering import Steering
+from ssae.llm.stopping import Stopper
 
 _RECORDED = ("samples", "temperature", "top_p", "seed")
 
@@ -37,6 +39,7 @@ class SampleWriter:
         steering: Steering | None = None,
         chooser: Chooser | None = None,
         ask: str = "",
+        stopper: Stopper | None = None,
     ) -> None:
         """Add to the file `path` the pools that it lacks.
 
@@ -46,12 +49,13 @@ class SampleWriter:
             steering: Vectors to add while the model writes.
             chooser: With one, solutions grow a line at a time, and it chooses each.
             ask: One more instruction to follow each question.
+            stopper: With one, the thinking may be ended early.
         """
         config = self._config
         # Replies wait here until their pool, and those before it, are whole.
         waiting = path.with_name(f".{path.name}.partial")
         self.llm.keep_replies_in(waiting, job=path.name)
-        llm = steered(self.llm, steering)
+        llm = steered(self.llm, steering, stopper)
         before, after = prompt_template(config, llm.chat, questions)
         if ask:
             after = f"{after}\n\n{ask}" if llm.chat else f" {ask}{after}"
@@ -64,7 +68,8 @@ class SampleWriter:
             "revision": llm.revision,
             "precision": self._precision,
         }
-        sampling |= {name: how.record for name, how in (("steering", steering), ("choice", chooser)) if how}
+        hows = {"steering": steering, "choice": chooser, "stopping": stopper}
+        sampling |= {name: how.record for name, how in hows.items() if how}
         file = PoolFile(path, llm, sampling)
         decoding = Decoding(max_tokens, config.temperature, config.top_p, config.seed, STOP if before else ())
         with exclusive(waiting):
@@ -80,7 +85,12 @@ class SampleWriter:
                         file.add(question, [one.reply for one in pool], [one.costs for one in pool])
             elif texts:
                 prompts = [before + text + after for text in texts]
-                with closing(llm.stream(prompts, decoding, config.samples, title="Sampling")) as pools:
+                if stopper and llm.is_served:
+                    llm.require_continuing()
+                    pools = StoppedWriter(llm, stopper, decoding).pools(prompts, config.samples)
+                else:
+                    pools = llm.stream(prompts, decoding, config.samples, title="Sampling")
+                with closing(pools):
                     _add_in_order(file, questions[done:], pools)
             shutil.rmtree(waiting / reply_cache.FOLDER, ignore_errors=True)
 

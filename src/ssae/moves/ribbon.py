@@ -1,13 +1,14 @@
 """The ribbon: a trace's moves as one strip. The explorer and notebooks draw it from these records."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, cycle, groupby, pairwise
 
 from markupsafe import Markup
 
 from ssae.moves.meanings import BROAD_MARK_MEANINGS, FINE_MARK_MEANINGS, MOVE_MEANINGS, WIDER_VERIFY
 from ssae.store.first_answer import first_answer
+from ssae.store.settled import flips_in, settled_step_in
 from ssae.traces import Trace
 from ssae.traces.steps.endings import looping_steps
 
@@ -116,6 +117,10 @@ class Ribbon:
     """The first step of each turn after the first."""
     unfamiliar: list[int]
     """The steps that got no move because they are unlike those that the model learned from."""
+    settled: int | None = None
+    """From `settle`: the step after which the forced answer no longer changes, or -1 if it never does."""
+    flips: list[int] = field(default_factory=list)
+    """The steps after which the forced answer is a new one."""
 
     @staticmethod
     def of(
@@ -136,6 +141,8 @@ class Ribbon:
             calls=[n for n, step in enumerate(trace.steps) if step.kind == "call"],
             turns=[n for n, (before, step) in enumerate(pairwise(trace.steps), 1) if step.turn > before.turn],
             unfamiliar=[n for n, move in enumerate(moves) if move is None and has_prose[n]],
+            settled=settled_step_in(trace),
+            flips=flips_in(trace),
         )
 
 
@@ -144,6 +151,7 @@ _RECT = Markup('<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}"><ti
 _TEXT = Markup('<text x="{:.1f}" y="{}" text-anchor="{}" fill="{}">{}</text>')
 _SHAPE = Markup('<path d="{}" transform="translate({:.1f} {})"><title>{}</title></path>')
 _LINE = Markup('<path d="M{:.1f} {}V{}" stroke="currentColor" stroke-dasharray="{}"/>')
+_FLIP = "M0 0l3.5 6h-7z"
 _DARK_INK = "#1b1f24"
 
 
@@ -172,6 +180,10 @@ def _strip(ribbon: Ribbon, legend: Legend, top: int) -> Iterator[Markup]:
 
     if ribbon.answer is not None:
         yield landmark((ribbon.answer + 0.5) * cell, _TEXT_ROW - 4, "answer first appears", "none")
+    for step in ribbon.flips:
+        yield _SHAPE.format(_FLIP, (step + 1) * cell, top + _STRIP, "the forced answer changes")
+    if ribbon.settled is not None:
+        yield landmark((ribbon.settled + 1) * cell, below + _TEXT_ROW, "answer settled", "none")
     if ribbon.thinking is not None:
         yield landmark(ribbon.thinking * cell, below, "thinking ends", "3 2")
     if ribbon.loop:
@@ -194,6 +206,6 @@ def ribbon_html(ribbon: Ribbon, legend: Legend) -> Markup:
         if marked or not mark.is_fine:
             shape = _SHAPE.format(mark.shape, 0, 0, mark.meaning or mark.name)
             keys.append(drawing.format("-5 -5 10 10", 10, shape) + " " + mark.name)
-    box = f"0 0 {_WIDTH} {top + _STRIP + _TEXT_ROW + 4}"
+    box = f"0 0 {_WIDTH} {top + _STRIP + _TEXT_ROW * (1 if ribbon.settled is None else 2) + 4}"
     strip = drawing.format(box, _WIDTH, Markup().join(_strip(ribbon, legend, top)))
     return strip + Markup("<p>{}</p>").format(Markup(" &ensp;").join(keys))

@@ -74,7 +74,7 @@ class Inputs:
         """All of them, in order. They can be read any number of times, and need no model."""
         self.given_store = traces.store if isinstance(traces, StoredTraces) else None
         """The store that the traces came from. Its codes or its moves may be stale."""
-        self._model, self._is_data = model, is_data
+        self._model, self._is_data, self._coded_in = model, is_data, self.given_store
         self.marks: dict[str, MarkRecord] = {}
         """The taught marks that its steps carry, by name."""
         self._store = None if self.given_store is None else self._refreshed(self.given_store)
@@ -132,12 +132,15 @@ class Inputs:
         """More data, such as a test set, for the same model and with the same settings."""
         return Inputs(open_traces(data, self._model.use.reading, answers), self._model)._with(self.marks)
 
-    def of(self, traces: Iterable[Trace]) -> Inputs:
+    def of(self, traces: Iterable[Trace], coded_in: CodeStore | None = None) -> Inputs:
         """Other traces, such as a sample of these, for the same model.
 
         They may be made up for one use, so `encoded` reads them only once, and does not cache their codes.
+        Those that the store `coded_in` has, with whatever fields, are not read again.
         """
-        return Inputs(traces, self._model, is_data=False)._with(self.marks)
+        inputs = Inputs(traces, self._model, is_data=False)
+        inputs._coded_in = coded_in
+        return inputs._with(self.marks)
 
     def marked(self, given: Marks = ()) -> Inputs:
         """The same, but its steps also carry taught marks: those `given`, and those of the data's run."""
@@ -311,12 +314,17 @@ class Inputs:
         from ssae.store.encoder import TableEncoder
         from ssae.store.reuse import CachedRows, KnownRows, StoredRows
 
-        model, given = self.model, self.given_store if self._store is None else self._store
+        model, given = self.model, self._coded_in if self._store is None else self._store
         if given is not None:
             info, head = given.info, model.move_head and model.move_head.record.identity
             is_alike = (info.model, info.head, info.dtype) == (self.identity, head, model.backbone.precision)
             if is_alike and (info.logprobs or not logprobs):
                 earlier = [*earlier, *given.paths]
+            elif (info.model, info.head) == (self.identity, head) and not is_alike:
+                log.info(
+                    f"%s was read in %s, so it is read again. {flag('dtype', '%s')} would spare that.",
+                    *(given.folder, info.dtype, info.dtype),
+                )
         known: list[KnownRows] = [StoredRows(earlier, model.layout)] if earlier else []
         cache = None
         if self.runtime.cache and (keeps or self._is_data):

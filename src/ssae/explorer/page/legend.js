@@ -9,6 +9,9 @@ const UNFAMILIAR = {
   meaning: "Unlike nearly all steps that the model learned from. It gets no move and no mark, and counts in no share.",
 };
 
+// `ssae settle` asks a model for its answer after a step.
+const FLIP = { name: "answer changes", shape: "M0 -3l3.5 6h-7z", meaning: "If the thinking stopped here, the model would give another answer than at the cut before." };
+
 const moveAt = (trace, step) => legendOf(trace).moves[trace.ribbon.moves[step]];
 const marksAt = (trace, step) => legendOf(trace).marks.filter((_, mark) => trace.ribbon.marks[mark].includes(step));
 
@@ -57,5 +60,5 @@ function withLegend(drawing, { moves, marks }) {
 // The key of some traces' ribbons, with the kinds of step that only some traces have.
 function ribbonLegend(traces) {
   const { moves, marks } = legendOf(traces[0]), has = (kind) => traces.some(({ ribbon }) => ribbon[kind].length);
-  return { moves: [...moves, ...(has("calls") ? [TOOL_CALL] : []), ...(has("unfamiliar") ? [UNFAMILIAR] : [])], marks };
+  return { moves: [...moves, ...(has("calls") ? [TOOL_CALL] : []), ...(has("unfamiliar") ? [UNFAMILIAR] : [])], marks: [...marks, ...(has("flips") ? [FLIP] : [])] };
 }

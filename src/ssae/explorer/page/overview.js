@@ -31,6 +31,12 @@ function censusSection() {
     writers.length > 1 && foldout("models", "The traces of each model", () => censusTable(data.census), writers.length <= MOST_OPEN_WRITERS));
 }
 
+function settlingSection() {
+  return data.settling && h("section", { "aria-label": "When the answer settles" }, h("h2", "When the answer settles"),
+    h("p", `The thinking was closed after its steps, and ${data.settling.llm} was asked for the answer. `, data.settling.findings.join(" ")),
+    figure("settling", "Answers against the tokens of thinking"));
+}
+
 // One question's ribbons, as a way into the traces.
 function firstRibbons() {
   const first = data.traces.find((trace) => trace.steps && samplesOf(trace).length > 1) ?? data.traces[0];
@@ -41,7 +47,7 @@ function firstRibbons() {
 
 function overviewView(_, query) {
   return [
-    h("h1", data.name), censusSection(), verdictSection(), discoverySections(true), findingsSection(), trendSections(), discoverySections(false),
+    h("h1", data.name), censusSection(), verdictSection(), settlingSection(), discoverySections(true), findingsSection(), trendSections(), discoverySections(false),
     data.statistics && [firstRibbons(), statisticsSections(query)],
     modelSections(),
   ];

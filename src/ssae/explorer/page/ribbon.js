@@ -7,9 +7,13 @@ function runsOf(moves) {
   return runs;
 }
 
+// `settled` is the last step that the answer needs, so its line stands after that step.
+const settledName = ({ settled }) => (settled < 0 ? "answer settled without thinking" : `answer settled after step ${settled}`);
+
 // The places that a ribbon marks with a line, each with its words and its key.
 const landmarks = ({ ribbon }) => [
   { step: ribbon.answer, name: "answer first appears", key: "a" },
+  { step: ribbon.settled == null ? null : Math.min(ribbon.settled + 1, ribbon.moves.length - 1), name: settledName(ribbon), key: "s" },
   { step: ribbon.thinking, name: "thinking ends", key: "e" },
   { step: ribbon.loop?.[0], name: "loop begins", key: "l" },
 ].filter(({ step }) => step != null);
@@ -26,7 +30,7 @@ function describeRibbon(trace) {
   const { calls, turns, unfamiliar } = trace.ribbon;
   const run = [turns.length > 0 && `${turns.length + 1} turns`, calls.length > 0 && `${calls.length} with a tool call`,
     unfamiliar.length > 0 && `${unfamiliar.length} unfamiliar`];
-  return [`${trace.length} steps`, ...run.filter(Boolean), ...marks, ...landmarks(trace).map(({ step, name }) => `${name} at step ${step}`)].join(", ");
+  return [`${trace.length} steps`, ...run.filter(Boolean), ...marks, ...landmarks(trace).map(({ step, name, key }) => (key === "s" ? name : `${name} at step ${step}`))].join(", ");
 }
 
 // For lists: it stretches to its cell. `scale` is the number of steps that would fill it.
@@ -46,6 +50,7 @@ function smallRibbon(trace, scale = trace.length) {
     lines("marks", marksIn(trace).filter(isTicked).flatMap(({ steps }) => steps).map((step) => step + 0.5), 0, 5),
     lines("answer", [ribbon.answer == null ? null : ribbon.answer + 0.5], 6, 26, { "stroke-width": 2.5 }),
     lines("end", [ribbon.thinking], 0, 26, { "stroke-dasharray": "2 2" }),
+    lines("settled", [ribbon.settled == null ? null : ribbon.settled + 1], 0, 26, { stroke: "var(--accent)", "stroke-width": 3 }),
     ribbon.loop && svg("path", { d: `M${ribbon.loop[0]} 22H${ribbon.loop[1]}v3H${ribbon.loop[0]}z`, fill: "currentColor" }));
 }
 
@@ -53,6 +58,7 @@ function smallRibbonNote() {
   const ticked = data.legend.marks.filter(isTicked).map(({ name }) => name);
   return [ticked.length > 0 && `Ticks above a ribbon are the marks ${listOf(ticked)}. `,
     "The thick line is where the answer first appears, the dotted one where thinking ends, and a bar below is a loop. ",
+    data.traces.some(({ ribbon }) => ribbon?.settled != null) && "The coloured line is where the forced answer settles. ",
     "A thin grey stretch is a tool call, and a pale one is unfamiliar to the model."];
 }
 
@@ -95,7 +101,8 @@ function drawRibbon(trace, width, { lanes = false, scale = trace.length } = {}) 
     cell >= 8 && label(xOf(step + 0.5), top + 17, UNFAMILIAR.letter, "middle", { fill: DARK_INK })];
   const [above, below] = [TEXT_ROW - 4, bottom + TEXT_ROW], stride = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000].find((steps) => steps * cell >= 70) ?? scale;
   const ticks = Array.from({ length: Math.ceil(trace.length / stride) }, (_, at) => at * stride);
-  const drawing = canvas(width, below + 4,
+  const lowest = ribbon.settled == null ? below : below + TEXT_ROW;
+  const drawing = canvas(width, lowest + 4,
     lanes && [moves.map(({ name }, at) => [label(left - 6, top + LANE * at + 10, name, "end"),
       svg("rect", { x: left, y: top + LANE * at, width: trace.length * cell, height: LANE - 1, opacity: 0.06 })]),
     marks.map(({ name }, at) => label(left - 6, TEXT_ROW + MARK_ROW * at + 8, name, "end", { "font-size": 10 }))],
@@ -108,6 +115,8 @@ function drawRibbon(trace, width, { lanes = false, scale = trace.length } = {}) 
     ribbon.answer != null && [line(xOf(ribbon.answer + 0.5), 1, top), line(xOf(ribbon.answer + 0.5), top, bottom, { opacity: cell < 8 || lanes ? 1 : 0 }),
       words(xOf(ribbon.answer + 0.5), above, "answer first appears")],
     ribbon.thinking != null && [line(xOf(ribbon.thinking), top - 3, below, { "stroke-dasharray": "3 2" }), words(xOf(ribbon.thinking), below, "thinking ends")],
+    svg("g", { class: "flips" }, ribbon.flips.map((step) => markShape(FLIP, xOf(step + 1), bottom + 3))),
+    ribbon.settled != null && [line(xOf(ribbon.settled + 1), top - 3, lowest, { class: "settled", "stroke-width": 2.5 }), words(xOf(ribbon.settled + 1), lowest, settledName(ribbon))],
     trace.cut_off && words(xOf(trace.length), above, "cut off"),
     ribbon.loop && [svg("rect", { class: "loop", x: xOf(ribbon.loop[0]), y: bottom + 1, width: (ribbon.loop[1] - ribbon.loop[0]) * cell, height: 3 }), words(xOf(ribbon.loop[0]), below, "loop")],
     ticks.map((step) => {
@@ -168,7 +177,8 @@ function ribbonPanel(trace, choose, chosen) {
       content, " ", h("small", total), hasKey && h("kbd", key));
   };
   viewKeys.set("n", () => jump(starts.map(({ start }) => start))).set("p", () => jump(starts.map(({ start }) => start), true));
-  const places = landmarks(trace).map(({ step, name, key }) => button(name, [step], key, `step ${step}`));
+  const places = landmarks(trace).map(({ step, name, key }) => button(name, [step], key, key === "s" ? "" : `step ${step}`));
+  if (ribbon.flips.length) places.push(button(markBadge(FLIP), ribbon.flips, "f", ribbon.flips.length));
   if (ribbon.turns.length) places.unshift(button("new turn", ribbon.turns, "t", ribbon.turns.length));
   if (ribbon.unfamiliar.length) places.unshift(button(moveBadge(UNFAMILIAR), ribbon.unfamiliar, "u", ribbon.unfamiliar.length));
   if (ribbon.calls.length) places.unshift(button(moveBadge(TOOL_CALL), ribbon.calls, "c", ribbon.calls.length));

@@ -44,7 +44,9 @@ function stepItem(trace, number, feature, stepLink) {
   const more = foldout(`more${number}`, h("small", summary), () => [
     ribbon ? terms(decoded, driversRow(trace, number), ["Its features", h("div.chips", chips(step, inSight))]) : h("div.chips", chips(step, inSight)),
     data.live && livePanel(trace, number)]);
-  const facts = [...stepReasons(trace, number, stepLink), !ribbon && decoded].filter(Boolean);
+  const { forced } = step, sure = forced?.probability != null && h("small", ` with a probability of ${fixed(forced.probability)}`);
+  const facts = [...stepReasons(trace, number, stepLink), !ribbon && decoded,
+    ribbon?.flips.includes(number) && ["If it stopped here", [forced.answer == null ? "no answer" : rich(forced.answer), sure]]].filter(Boolean);
   return h("li", { class: [isSuspect && "suspect", step.call && "call"].filter(Boolean).join(" "), tabindex: -1, style: ribbon && `--move: ${kindAt(trace, number)?.colour ?? "transparent"}` },
     h("div.before", turnStart(step, number), ribbon && landmarks(trace).map(({ step, name }) => step === number && h("div.landmark", name))),
     h("div.number", stepLink(number, number), step.score != null && [
@@ -57,7 +59,7 @@ function stepItem(trace, number, feature, stepLink) {
 
 // Hides all but the first step of each run of one move. Steps with a mark such as doubt, calls and new turns stay, and so do the runs that begin at `open`.
 function foldRuns(trace, items, isOn, open, onOpen) {
-  const kept = new Set([...marksIn(trace).filter(isTicked).flatMap(({ steps }) => steps), ...trace.ribbon.calls, ...trace.ribbon.turns, ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
+  const kept = new Set([...marksIn(trace).filter(isTicked).flatMap(({ steps }) => steps), ...trace.ribbon.calls, ...trace.ribbon.turns, ...trace.ribbon.flips, ...landmarks(trace).map(({ step }) => step), ...namedSteps(trace)]);
   for (const { start, stop } of runsOf(trace.ribbon.moves).filter(({ move }) => move >= 0)) {
     const rest = items.slice(start + 1, stop), isFolded = isOn && !open.has(start);
     rest.forEach((item, at) => (item.hidden = isFolded && !kept.has(start + 1 + at)));

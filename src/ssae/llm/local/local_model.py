@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ssae.backbone.chat_template import Chat
+from ssae.backbone.chat_template import Chat, ThinkTags
+from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.files import digest
+from ssae.llm.forcing import ANSWER_TOKENS
 from ssae.llm.language_model import LLM, Decoding, Job, Prompt, Written
 from ssae.llm.llm_config import LLMConfig, chat_only
 from ssae.llm.local.tokens import Codec, Encoded
@@ -17,9 +19,11 @@ from ssae.llm.local.tokens import Codec, Encoded
 if TYPE_CHECKING:
     from ssae.llm.local.writer import Request
     from ssae.llm.steering import Steering
+    from ssae.llm.stopping import Stopper
 
 # Prompts are sorted by length within this many batches, so that they still finish roughly in order.
 _BATCHES_SORTED = 32
+_ROOM_TO_ASK = 2 * ANSWER_TOKENS
 _MODEL_FILES = (".safetensors", ".bin", ".model", ".jinja")
 
 
@@ -47,6 +51,7 @@ class LocalLLM(LLM):
         self._folder = folder.resolve() if folder.is_dir() else None
         self._source = str(self._folder or name)
         self._device, self._dtype = device, dtype
+        self._has_warned = False
 
     def _loading(self) -> AbstractContextManager[None]:
         from ssae.backbone.loading import loading
@@ -130,27 +135,61 @@ class LocalLLM(LLM):
         model = self._model  # In 8 bits, loading it has left the signs, which it no longer shows.
         return vars(self).get("signs") or weight_signs(model)
 
-    def _write(self, jobs: Sequence[Job], decoding: Decoding, steering: "Steering | None" = None) -> Written:
+    def as_text(self, text: str) -> str:
+        return self.codec.as_text(text)
+
+    def think_tags(self, example: str) -> ThinkTags | None:
+        return self.codec.tags
+
+    def _forced(self, jobs: Sequence[Job]) -> Written:
+        from ssae.backbone.sharing import obstacle
+        from ssae.llm.local.branching import forced_answers, forced_one_by_one
+
+        model, prompts = self._model, [self._encoded(job.prompt).ids for job in jobs]
+        cause = obstacle(model.config, max(map(len, prompts)) + ANSWER_TOKENS)
+        if cause and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s reads a trace again for each cut, since %s. That is slow.", self.name, cause)
+        if cause:
+            answers = forced_one_by_one(model, self.codec, prompts)
+        else:
+            answers = forced_answers(model, self.codec, prompts, self.config.llm_batch_size)
+        for index, answer in answers:
+            yield jobs[index].prompt, 0, answer
+
+    def _write(
+        self,
+        jobs: Sequence[Job],
+        decoding: Decoding,
+        steering: "Steering | None" = None,
+        stopper: "Stopper | None" = None,
+    ) -> Written:
         from ssae.llm.intervention import Intervention, require_target
         from ssae.llm.local.writer import Request, Writer
+        from ssae.llm.stopping import Thinking
 
+        if decoding.boxed:
+            yield from self._forced(jobs)
+            return
         intervention = None
         if steering:
             require_target(steering.model, self.signs, self.name)
             intervention = Intervention(self._model, self._tokenizer, steering) if steering.parts else None
-        wanted: dict[Request, tuple[Prompt, int, str]] = {}
+        wanted: dict[Request, tuple[Prompt, int]] = {}
         for prompt, numbers in jobs:
             ids, opening = self._encoded(prompt)
             started = len(ids) - len(self.codec.encode(Prompt(prompt.text)).ids) if prompt.start else 0
-            limit = min(decoding.max_tokens, self._window - len(ids))
+            room = self._window - len(ids) - (_ROOM_TO_ASK if stopper else 0)
             for number in numbers:
-                request = Request(ids, decoding.seed_of(prompt, number), limit, max(started, 0))
-                wanted[request] = prompt, number, opening
+                seed, thinking = decoding.seed_of(prompt, number), Thinking(prompt.text) if stopper else None
+                request = Request(
+                    ids, seed, min(decoding.max_tokens, room), max(started, 0), opening, thinking
+                )
+                wanted[request] = prompt, number
         size = self.config.llm_batch_size
-        writer = Writer(self._model, self.codec, decoding, size, intervention)
+        writer = Writer(self._model, self.codec, decoding, size, intervention, stopper)
         for request, reply in writer.replies(_by_length(list(wanted), size * _BATCHES_SORTED)):
-            prompt, number, opening = wanted[request]
-            yield prompt, number, reply._replace(text=opening + reply.text)
+            yield *wanted[request], reply
 
     def _encoded(self, prompt: Prompt) -> Encoded:
         encoded = self.codec.encode(prompt)
@@ -162,10 +201,10 @@ class LocalLLM(LLM):
         return encoded
 
 
-class _SteeredLLM(LLM):
-    def __init__(self, plain: LocalLLM, steering: "Steering") -> None:
+class _AlteredLLM(LLM):
+    def __init__(self, plain: LocalLLM, steering: "Steering | None", stopper: "Stopper | None") -> None:
         super().__init__(plain.name, plain.config, None)
-        self._plain, self._steering, self._cache = plain, steering, plain._cache
+        self._plain, self._steering, self._stopper, self._cache = plain, steering, stopper, plain._cache
 
     @property
     def chat(self) -> bool:
@@ -178,21 +217,27 @@ class _SteeredLLM(LLM):
     def has_room(self, prompt: Prompt) -> bool:
         return self._plain.has_room(prompt)
 
+    def think_tags(self, example: str) -> ThinkTags | None:
+        return self._plain.think_tags(example)
+
     def _identity(self) -> Any:
-        plain = self._plain._identity()
-        return [*plain, self._steering.record] if self._steering.parts else plain
+        steering = self._steering if self._steering and self._steering.parts else None
+        return [*self._plain._identity(), *(how.record for how in (steering, self._stopper) if how)]
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
-        return self._plain._write(jobs, decoding, self._steering)
+        return self._plain._write(jobs, decoding, self._steering, self._stopper)
 
 
-def steered(llm: LLM, steering: "Steering | None") -> LLM:
-    """`llm` under `steering`. The two share their weights, and their replies are cached apart."""
-    if steering is None:
-        return llm
-    if not isinstance(llm, LocalLLM):
+def steered(llm: LLM, steering: "Steering | None", stopper: "Stopper | None" = None) -> LLM:
+    """`llm` under `steering` and a `stopper`. The two share their weights, but not their replies.
+
+    A served model is stopped by `served.stopped` instead.
+    """
+    if isinstance(llm, LocalLLM):
+        return _AlteredLLM(llm, steering, stopper) if steering or stopper else llm
+    if steering:
         raise SSAEError(
             f"Vectors can steer only a local model. For a served one, use {flag('prefer')} or "
             f"{flag('avoid')}."
         )
-    return _SteeredLLM(llm, steering)
+    return llm

@@ -3,10 +3,15 @@
 import re
 import uuid
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ssae.backbone.chat_template import Chat, before_reply, think_tags
+from ssae.errors import SSAEError, flag
 from ssae.llm.language_model import Prompt
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _TAG = re.compile(r"[<\[]\S+[>\]]")
 # It marks where a prompt is cut apart. Being random, it is in no user's text.
@@ -17,6 +22,11 @@ class Encoded(NamedTuple):
     ids: list[int]
     opening: str
     """A think tag that the chat template wrote for the model. It is part of the reply."""
+
+
+def shared_tokens(texts: Sequence[Sequence[int]]) -> int:
+    """How many tokens all of `texts` start with."""
+    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(*texts, strict=False))))
 
 
 def _any_of(tokens: Sequence[str]) -> re.Pattern[str]:
@@ -63,6 +73,21 @@ class Codec:
         """The tokens that end a reply. A chat model has others besides its tokenizer's EOS."""
         listed = model.generation_config.eos_token_id
         return {self._tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
+
+    def usable(self, logits: "Tensor") -> "Tensor":
+        """`logits` [rows, n] for the tokens that stand for text."""
+        logits = logits[:, : self.vocabulary]
+        if not logits.amax(1).isfinite().all():
+            raise SSAEError(f"The language model's logits are not finite. Try {flag('dtype', 'float32')}.")
+        return logits
+
+    def own_ids(self, text: str) -> list[int]:
+        """The tokens of `text` as the model would write it within a reply."""
+        line_break = self._ids("\n", special=False)
+        after_it = self._ids(f"\n{text}", special=False)
+        # Some tokenizers put a space before a text, and others join line breaks.
+        is_apart = after_it[: len(line_break)] == line_break
+        return after_it[len(line_break) :] if is_apart else self._ids(text, special=False)
 
     def _ids(self, text: str, special: bool) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=special, verbose=False)

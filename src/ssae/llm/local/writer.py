@@ -3,6 +3,9 @@
 Equal prompts are read once, and so is an opening that all of them have, such as worked examples. A reply that
 ends leaves its row to one that waits. If memory runs out, the replies under way are read again in a smaller
 batch. Each reply has its own random draws, so none of this changes what is written.
+
+A reply that is asked for its answer reads the request and writes the answer in its own row, while the others
+go on. Those tokens then become padding.
 """
 
 import gc
@@ -12,19 +15,23 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import groupby, islice, takewhile
+from functools import cached_property
+from itertools import groupby, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ssae.backbone.key_values import Rows
+from ssae.backbone.key_values import NO_TOKEN, Rows
 from ssae.backbone.next_token import choose
 from ssae.console import log
 from ssae.errors import SSAEError, flag, is_out_of_memory
+from ssae.llm.forcing import request_for_answer
 from ssae.llm.intervention import Intervention
 from ssae.llm.language_model import Decoding, Reply
-from ssae.llm.local.tokens import Codec
+from ssae.llm.local.answering import Answering
+from ssae.llm.local.tokens import Codec, shared_tokens
+from ssae.llm.stopping import Stopper, Thinking
 
 # Reading prompts takes one pass, whose memory this bounds.
 _PROMPT_TOKENS_AT_ONCE = 16384
@@ -46,7 +53,15 @@ class Request:
     max_tokens: int
     started: int = 0
     """How many of the prompt's last tokens are the start of the reply."""
+    opening: str = ""
+    """A think tag that the chat template wrote, with which the reply begins."""
+    thinking: Thinking | None = None
+    """Given, if a `Stopper` watches it."""
     tokens: list[int] = field(default_factory=list)
+    answering: Answering | None = None
+    """The answer that it is being asked for."""
+    aside: list[int] = field(default_factory=list)
+    """The tokens of that, so far."""
 
     def __post_init__(self) -> None:
         self._draws = random.Random(self.seed)
@@ -60,7 +75,11 @@ class Request:
     @property
     def given(self) -> tuple[tuple[int, ...], int]:
         """All tokens so far, and how many of them are the reply."""
-        return (*self.prompt, *self.tokens), self.started + len(self.tokens)
+        return (*self.prompt, *self.tokens, *self.aside), self.written
+
+    @property
+    def written(self) -> int:
+        return self.started + len(self.tokens) + len(self.aside)
 
 
 def _is_stuck(tokens: list[int]) -> bool:
@@ -92,8 +111,7 @@ class _UnderWay:
 
     def _read_opening(self, prompts: Sequence[Sequence[int]]) -> int:
         """Read the tokens that all `prompts` start with, if that is exact and pays, and say how many."""
-        columns = zip(*prompts, strict=False)
-        shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
+        shared = shared_tokens(prompts)
         if len(prompts) == 1 or shared < _WORTH_SHARING:
             return 0
         self._read([prompts[0][:shared]], [-1])
@@ -107,7 +125,9 @@ class _UnderWay:
         """`written` counts the tokens of each reply, these included. Before a prompt ends it is -1."""
         ids, intervention = self.rows.padded(tokens), self._intervention
         if intervention:
-            intervention.aim(self.rows.followed_by(ids), ids.new_tensor(written), ids.shape[1])
+            whole = self.rows.followed_by(ids)
+            without_gaps = whole.gather(1, (whole != NO_TOKEN).int().argsort(dim=1, stable=True))
+            intervention.aim(without_gaps, ids.new_tensor(written), ids.shape[1])
         with intervention.active() if intervention else nullcontext():
             self.logits = self.rows.read(ids).logits[:, -1].float()
 
@@ -125,8 +145,8 @@ class _UnderWay:
         rows = [row if is_live[row] else late.pop() for row in range(len(live))]
         self.rows.select(rows)
         self.requests = [self.requests[row] for row in rows]
-        written = [request.started + len(request.tokens) for request in self.requests]
-        self._read([request.tokens[-1:] for request in self.requests], written)
+        newest = [(request.aside or request.tokens)[-1:] for request in self.requests]
+        self._read(newest, [request.written for request in self.requests])
 
 
 def _admit(waiting: deque[Request], free: int, is_empty: bool) -> list[Request]:
@@ -153,6 +173,8 @@ class Writer:
     batch_size: int
     """The most rows. It shrinks when memory runs out."""
     intervention: Intervention | None = None
+    stopper: Stopper | None = None
+    _has_reread: bool = False
 
     def replies(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         """Yield each request with its reply, as soon as that ends."""
@@ -177,7 +199,6 @@ class Writer:
 
     def _write(self, waiting: deque[Request], live: list[Request]) -> Iterator[tuple[Request, Reply]]:
         """Write until nothing is `waiting`. `live` always has the requests that are under way."""
-        ends = self.codec.end_tokens(self.model)
         batch: _UnderWay | None = None
         while waiting or batch:
             free = self.batch_size - len(live)
@@ -192,22 +213,84 @@ class Writer:
                     batch = _UnderWay(self.model, self.intervention, admitted)
                 continue
             assert batch is not None
-            for request, token in zip(batch.requests, self._next_tokens(batch), strict=True):
-                request.add(token)
-                if token in ends or self._is_to_stop(request):
-                    live.remove(request)
-                    yield request, self._reply(request, cut_off=token not in ends)
+            for request, reply in self._advanced(batch):
+                live.remove(request)
+                if reply is None:
+                    waiting.append(request)
+                else:
+                    yield request, reply
             if live:
                 batch.go_on(live)
             else:
                 batch = None
 
-    def _next_tokens(self, batch: _UnderWay) -> list[int]:
-        logits = batch.logits[:, : self.codec.vocabulary]
-        if not logits.amax(1).isfinite().all():
-            raise SSAEError(f"The language model's logits are not finite. Try {flag('dtype', 'float32')}.")
+    @cached_property
+    def _ends(self) -> set[int]:
+        return self.codec.end_tokens(self.model)
+
+    def _advanced(self, batch: _UnderWay) -> list[tuple[Request, Reply | None]]:
+        """Give each request a token. Return those that leave: with a reply, or else to be read again."""
+        logits = self.codec.usable(batch.logits)
         draws = logits.new_tensor([request.draw for request in batch.requests])
-        return choose(logits, draws, self.decoding.temperature, self.decoding.top_p).tolist()
+        tokens = choose(logits, draws, self.decoding.temperature, self.decoding.top_p).tolist()
+        leaving: list[tuple[Request, Reply | None]] = []
+        thinking = []
+        for row, (request, token) in enumerate(zip(batch.requests, tokens, strict=True)):
+            if request.answering:
+                read = len(request.aside)
+                if reply := self._answer(request, logits[row]):
+                    leaving.append((request, reply))
+                elif not request.answering and batch.rows.ignores_padding:
+                    batch.rows.forget(row, read + 1)  # The last token of thinking is read again.
+                elif not request.answering:
+                    if not self._has_reread:
+                        log.warning(
+                            "This model cannot forget an answer, so it reads each reply again. That is slow."
+                        )
+                    self._has_reread = True
+                    leaving.append((request, None))
+                continue
+            request.add(token)
+            if token in self._ends or self._is_to_stop(request):
+                leaving.append((request, self._reply(request, cut_off=token not in self._ends)))
+            elif request.thinking:
+                thinking.append(request)
+        self._begin_asking(thinking)
+        return leaving
+
+    def _begin_asking(self, requests: Sequence[Request]) -> None:
+        """Have those ask for their answer whose thinking has just ended, or that the stopper picks."""
+        if not (self.stopper and self.codec.tags):
+            return
+        tag, closed, at_place = self.codec.tags.closes.strip(), [], []
+        for request in requests:
+            assert request.thinking is not None
+            tail, count = self._last_text(request, len(tag)), len(request.tokens)
+            if tail.endswith(tag):
+                request.thinking.end(self._text(request), count)
+                closed.append(request.thinking)
+            elif tail.endswith("\n\n") and request.thinking.reaches_place(self._text(request), count):
+                at_place.append(request.thinking)
+        asked = [*closed, *self.stopper.to_ask(at_place)]
+        for request in requests:
+            if request.thinking in asked:
+                words = request_for_answer(request.thinking.text, self.codec.tags)
+                request.answering = Answering(self.codec.own_ids(words))
+
+    def _answer(self, request: Request, logits: Tensor) -> Reply | None:
+        """Add a token of the request for an answer, or of the answer. Give the reply, if that ends it."""
+        answering, thinking = request.answering, request.thinking
+        assert answering and thinking and self.stopper
+        is_asked = len(request.aside) >= len(answering.asked)
+        answer = answering.write(logits, self.codec, self._ends) if is_asked else None
+        request.aside = answering.whole[: len(request.aside) + 1]
+        if answer is None:
+            return None
+        request.answering, request.aside = None, []
+        if not self.stopper.ends_with(thinking, answer, len(answering.whole)):
+            return None
+        text = thinking.text + request_for_answer(thinking.text, self.codec.tags) + answer.text
+        return Reply(text, answer.cut_off, thinking=thinking.record)
 
     def _is_to_stop(self, request: Request) -> bool:
         tokens, stops = request.tokens, self.decoding.stop
@@ -225,6 +308,10 @@ class Writer:
         """The text of the reply's last `count` tokens."""
         return self.codec.decode(request.tokens[-count:], request.tokens[:-count] or request.prompt)
 
+    def _text(self, request: Request) -> str:
+        return request.opening + self.codec.decode(request.tokens, request.prompt)
+
     def _reply(self, request: Request, cut_off: bool) -> Reply:
         text = self.codec.decode(request.tokens if cut_off else request.tokens[:-1], request.prompt)
-        return self.decoding.ended(text, cut_off)
+        reply = self.decoding.ended(text, cut_off)
+        return reply._replace(text=request.opening + reply.text)

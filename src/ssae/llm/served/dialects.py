@@ -180,12 +180,12 @@ class LlamaServer(_ExactDialect):
     def complete(self, connection: Connection, text: str, is_framed: bool, settings: Body) -> list[Body]:
         """Only its own route says what ended a reply. It leaves out control tokens that are not preserved."""
         body = {"model": self.model, "prompt": text, "preserved_tokens": _THINK_TOKENS}
-        answer = connection.complete(
-            f"{self.address.root}/completion", body | _limit_as("n_predict", settings)
-        )
+        body |= _renamed(settings, max_tokens="n_predict", logprobs="n_probs")
+        answer = connection.complete(f"{self.address.root}/completion", body)
         reason = "stop" if answer["stop_type"] in ("eos", "word") else "length"
         stop = answer.get("stopping_word") or None
-        return [{"text": answer.get("content"), "finish_reason": reason, "stop_reason": stop}]
+        choice = {"text": answer.get("content"), "finish_reason": reason, "stop_reason": stop}
+        return [choice | _logprobs(answer.get("completion_probabilities"))]
 
 
 class Ollama(_ExactDialect):
@@ -208,13 +208,24 @@ class Ollama(_ExactDialect):
     def complete(self, connection: Connection, text: str, is_framed: bool, settings: Body) -> list[Body]:
         # With `think`, it would take the tags out. With `shift`, it would drop text when its window is full.
         body = {"model": self.model, "prompt": text, "raw": True, "stream": False, "think": False}
-        body |= {"shift": False, "truncate": False, "options": _limit_as("num_predict", settings)}
+        options = _renamed(settings, max_tokens="num_predict")
+        body |= {"logprobs": True} if options.pop("logprobs", None) else {}
+        body |= {"shift": False, "truncate": False, "options": options}
         answer = connection.complete(f"{self.address.root}/api/generate", body)
-        return [{"text": answer.get("response"), "finish_reason": answer["done_reason"]}]
+        choice = {"text": answer.get("response"), "finish_reason": answer["done_reason"]}
+        return [choice | _logprobs(answer.get("logprobs"))]
 
 
-def _limit_as(name: str, settings: Mapping[str, Any]) -> Body:
-    return {name if key == "max_tokens" else key: value for key, value in settings.items()}
+def _renamed(settings: Mapping[str, Any], **names: str) -> Body:
+    return {names.get(key, key): value for key, value in settings.items()}
+
+
+def _logprobs(tokens: list[Body] | None) -> Body:
+    """From an entry for each token to the form of OpenAI's completions."""
+    if not tokens:
+        return {}
+    texts, logprobs = ([token[name] for token in tokens] for name in ("token", "logprob"))
+    return {"logprobs": {"tokens": texts, "token_logprobs": logprobs}}
 
 
 def find_dialect(connection: Connection, address: Address, model: str) -> Dialect:

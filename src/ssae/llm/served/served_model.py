@@ -9,19 +9,22 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from ssae.backbone.chat_template import Chat, before_reply
+from ssae.backbone.chat_template import Chat, ThinkTags, before_reply, tags_in
 from ssae.console import log
 from ssae.errors import SSAEError, flag
+from ssae.llm.forcing import boxed_reply
 from ssae.llm.language_model import LLM, CannotContinueError, Decoding, Job, Prompt, Reply, Written
 from ssae.llm.llm_config import LLMConfig
 from ssae.llm.served.connection import Address, Connection, RefusedError
 from ssae.llm.served.dialects import Body, Dialect, Frame, find_dialect, is_unfinished
 from ssae.traces.files.chat import text_of
+from ssae.traces.steps.markup import regions
 
 _MOST_STOPS = 4  # OpenAI's limit.
 _DISPENSABLE = {
     "seed": "seed, so its samples cannot be repeated",
     "stop": "stop strings, so its replies are cut here after it has written them in full",
+    "logprobs": "logprobs, so its forced answers have no probability",
     "top_p": "top_p, so it samples by its own rule",
     "temperature": "temperature, so its replies are sampled at its own, and not greedy",
 }
@@ -91,6 +94,12 @@ class ServedLLM(LLM):
                 "Ollama and give its own URL, or run it locally. For a base model, give "
                 f"{flag('llm_style', 'plain')}."
             )
+
+    def think_tags(self, example: str) -> ThinkTags | None:
+        """A server does not say, so they are those that its template or the `example` shows."""
+        frame = self._server[1]
+        shown = (frame.after if frame else "") + example
+        return tags_in(shown) if any(part.thinking for part in regions(shown)) else None
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
         if decoding.one_line or any(job.prompt.start for job in jobs):
@@ -168,6 +177,8 @@ class ServedLLM(LLM):
             settings |= {"top_p": decoding.top_p, "seed": decoding.seed_of(job.prompt, job.numbers[0])}
         if decoding.temperature or dialect.name:  # A penalty on repetition changes a greedy reply too.
             settings |= dialect.neutral
+        if decoding.boxed:
+            settings |= {"logprobs": 1, "stop": ["\n"]}
         if len(job.numbers) > 1:
             settings["n"] = len(job.numbers)
         # `Decoding.ended` applies all stop strings, whichever the server has.
@@ -187,7 +198,10 @@ class ServedLLM(LLM):
             choices = dialect.complete(connection, text + prompt.start, frame is not None, settings)
         replies = []
         for choice in choices:
-            if decoding.one_line:
+            if decoding.boxed:
+                tokens = choice.get("logprobs") or {}
+                reply = boxed_reply(tokens.get("tokens") or (), tokens.get("token_logprobs"), _text(choice))
+            elif decoding.one_line:
                 reply = dialect.line(choice, _text(choice), prompt.start)
             else:
                 reply = decoding.ended(_text(choice), is_unfinished(choice.get("finish_reason")))

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +24,7 @@ from ssae.backbone.loading import cache_name
 from ssae.backbone.sharing import Lineage, obstacle
 from ssae.llm import Prompt
 from ssae.llm.intervention import Gate, adding
-from ssae.llm.local.tokens import Codec
+from ssae.llm.local.tokens import Codec, shared_tokens
 from ssae.steering.directions.solution_edits import SolutionEdit
 from ssae.store.step_labels import Labelled
 
@@ -136,7 +136,7 @@ class Brancher:
         """The branch that follows `edit` for as long as a boundary is steered."""
         kept = trunk.solution.trace.text[: edit.kept]
         ids = self._ids(trunk.prompt, kept + self.codec.as_text(edit.text))
-        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(ids, trunk.ids, strict=False))))
+        shared = shared_tokens([ids, trunk.ids])
         start = min(len(self._ids(trunk.prompt, kept)), shared, len(ids) - 1) - 1
         ids = ids[: start + 1 + self.gate.span + _SEPARATOR_TOKENS]
         tokens = trunk.targets.new_tensor(ids[start:])

@@ -3,13 +3,15 @@
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ssae.backbone.reading import LayerReachedError
 from ssae.console import progress
 from ssae.errors import SSAEError, flag
 from ssae.llm import Prompt
@@ -136,20 +138,18 @@ class Task:
 
 @torch.no_grad()
 def states(brancher: Brancher, ids: Sequence[int], layers: Sequence[int]) -> dict[int, Tensor]:
-    """The outputs [tokens, width] of `layers`."""
+    """The outputs [tokens, width] of `layers`. Those above the last are not computed."""
     model, found = brancher.model, {}
 
-    def keeper(layer: int) -> Callable[..., None]:
-        return lambda _, __, out: found.update(
-            {layer: (out[0] if isinstance(out, tuple) else out)[0].float()}
-        )
+    def keep(layer: int, module: Any, inputs: Any, output: Any) -> None:
+        found[layer] = (output[0] if isinstance(output, tuple) else output)[0].float()
+        if layer == max(layers):
+            raise LayerReachedError
 
-    hooks = [layers_of(model)[layer - 1].register_forward_hook(keeper(layer)) for layer in layers]
-    try:
+    with ExitStack() as hooks, suppress(LayerReachedError):
+        for layer in layers:
+            hooks.enter_context(layers_of(model)[layer - 1].register_forward_hook(partial(keep, layer)))
         model.base_model(input_ids=torch.tensor([ids], device=model.device), use_cache=False)
-    finally:
-        for hook in hooks:
-            hook.remove()
     return found
 
 

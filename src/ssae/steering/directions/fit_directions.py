@@ -27,10 +27,12 @@ from ssae.traces import question_hash
 from ssae.validation import listed, typed
 
 
-def _open_local(language: LLMConfig, use: Use) -> LocalLLM:
-    if language.llm_url or language.llm_int8:
+def _open_local(language: LLMConfig, use: Use, method: str) -> LocalLLM:
+    if language.llm_url:
+        raise SSAEError(f"Directions are fitted in a local model's own weights. Leave out {flag('llm_url')}.")
+    if language.llm_int8 and method != "mean":
         raise SSAEError(
-            f"Directions are fitted in a local model's own weights. Leave out {flag('llm_url')} and "
+            f"A vector cannot be trained in 8 bits. Give {flag('method', 'mean')}, or leave out "
             f"{flag('llm_int8')}."
         )
     runtime = use.runtime
@@ -91,7 +93,7 @@ def directions(
     if not names:
         raise SSAEError(f"{flag('moves')} names no move. Give one, such as verify.")
     require_free(folder, RECORD, "directions", early=(VECTORS,))
-    llm = _open_local(language, use)
+    llm = _open_local(language, use, config.method)
     inputs = open_moves(data, model, use, answers=False, marks=marks)
     traces = list(inputs.traces)
     labels = Labels(inputs, traces, config)

@@ -14,10 +14,10 @@ from ssae.console import log
 from ssae.errors import OutdatedError, SSAEError, flag
 from ssae.figures import save_figure
 from ssae.files import PathLike, digest, require_free
-from ssae.llm.choice import MoveChooser, open_judge
+from ssae.llm.choice import MoveChooser, open_judge, open_stopper
 from ssae.llm.growing import counting_tokenizer
 from ssae.llm.language_model import CannotContinueError
-from ssae.llm.llm_config import ChoiceConfig, LLMConfig, Place, Preference
+from ssae.llm.llm_config import BudgetConfig, ChoiceConfig, LLMConfig, Place, Preference, StopConfig
 from ssae.llm.local.local_model import steered
 from ssae.llm.prompts import read_questions
 from ssae.llm.sample_writer import SampleWriter
@@ -137,7 +137,7 @@ def _in_order(files: dict[Key, str]) -> dict[Key, str]:
     return {key: files[key] for key in ordered}
 
 
-@takes(SweepConfig, LLMConfig, SweepSampling, ChoiceConfig, ReadOptions, Runtime)
+@takes(SweepConfig, LLMConfig, SweepSampling, BudgetConfig, ChoiceConfig, ReadOptions, Runtime)
 def sweep(
     data: Source,
     out: PathLike,
@@ -160,8 +160,8 @@ def sweep(
         marks: Marks from `ssae.teach`, their files, or folders of them.
         **settings: The other flags of `ssae sweep`, such as `llm`, `moves`, `strengths` and `arms`.
     """
-    configs = (SweepConfig, LLMConfig, SweepSampling, ChoiceConfig, ReadOptions, Runtime)
-    config, language, sampling, choice, reading, runtime = typed(
+    configs = (SweepConfig, LLMConfig, SweepSampling, BudgetConfig, ChoiceConfig, ReadOptions, Runtime)
+    config, language, sampling, budget, choice, reading, runtime = typed(
         listed(settings, "moves", "strengths", "arms"), *configs
     )
     folder = Path(out).expanduser()
@@ -172,6 +172,11 @@ def sweep(
     judge = open_judge(choice.judge, runtime).marked(marks)
     assert judge.labeller is not None
     plans = list(_Planner(config, directions, steer_at, choice, sampling, judge).plans())
+    stopper = open_stopper(StopConfig(budget.thinking_budget), sampler.llm, lambda: judge)
+    if stopper and any(plan.chooser for plan in plans):
+        raise SSAEError(
+            f"The choice arm takes no {flag('thinking_budget')}. Name others with {flag('arms')}."
+        )
     for plan in plans:
         steered(sampler.llm, plan.steering)  # It refuses a served model.
     if any(plan.chooser and not (folder / plan.file).exists() for plan in plans):
@@ -192,7 +197,7 @@ def sweep(
     for number, (file, plan) in enumerate(to_sample.items(), 1):
         log.info("Arm %d of %d: %s", number, len(to_sample), folder / file)
         try:
-            sampler.write(questions, folder / file, plan.steering, plan.chooser, plan.ask)
+            sampler.write(questions, folder / file, plan.steering, plan.chooser, plan.ask, stopper)
         except OutdatedError as error:
             raise OutdatedError(str(error).replace("a new file", "a new folder")) from None
 
@@ -205,11 +210,12 @@ def sweep(
     solutions = {file: judged(judge.also(folder / file), tokenizer) for file in dict.fromkeys(files.values())}
     arms = measured(files, solutions)
     said = tuple(findings(arms, len(questions), fitted_on, finished_changes(files, solutions)))
+    max_tokens = sampling.token_limit(sampler.llm.chat)
     found = Sweep(
         sampler.llm.name,
         judge.labeller,
         len(questions),
-        asdict(sampling) | {"max_tokens": sampling.token_limit(sampler.llm.chat)} | asdict(language.chat),
+        asdict(sampling) | asdict(budget) | asdict(language.chat) | {"max_tokens": max_tokens},
         __version__,
         arms,
         said,

@@ -1,0 +1,117 @@
+"""Ending a sample's thinking early: at a budget, or once its answer has settled.
+
+Both happen at a place: the end of a paragraph of thinking, some tokens after the place before. To tell
+whether the answer has settled, the model is asked for it, and then goes on as if it had not been. Asking
+costs tokens, so it is done only where the code of a step since the last place says that the step gives an
+answer or checks one. The thinking ends when two answers in a row agree, and the model is sure enough of the
+second.
+
+However its thinking ends, such a sample ends with the forced answer, and has no write-up.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from ssae.llm.forcing import answer_in
+from ssae.llm.llm_config import StopConfig
+from ssae.llm.reply_cache import Reply
+from ssae.store.inputs import Inputs
+from ssae.traces import Step, Trace, same_answer, split_steps
+from ssae.traces.steps.markup import regions, without_think_tags
+
+Ending = Literal["model", "budget", "settled"]
+
+FIELDS = ("thinking_ended_by", "thinking_tokens", "asking_tokens")
+"""What a sample says of its thinking."""
+_TOKENS_BETWEEN_PLACES = 32
+_LIKELY = 0.5
+"""The model is asked after a step that has this probability of being an answer, or part of a check."""
+
+
+@dataclass(eq=False)
+class Thinking:
+    """One sample's thinking, as it grows."""
+
+    question: str
+    text: str = ""
+    """The reply up to its latest place."""
+    tokens: int = 0
+    latest: str = ""
+    """What it has gained since the place before."""
+    answers: list[Reply] = field(default_factory=list)
+    asking_tokens: int = 0
+    """The tokens of the requests for an answer and of the answers, apart from those that end the sample."""
+    ended_by: Ending | None = None
+
+    def reaches_place(self, text: str, tokens: int) -> bool:
+        """Whether the reply `text` of so many `tokens` ends at a new place. If so, that is now the latest."""
+        is_far_enough = tokens >= self.tokens + _TOKENS_BETWEEN_PLACES
+        if not (is_far_enough and text.endswith("\n\n") and regions(text)[-1].thinking):
+            return False
+        self.latest, self.text, self.tokens = text[len(self.text) :], text, tokens
+        return True
+
+    def end(self, text: str, tokens: int) -> None:
+        """Note that the model has closed its thinking, with the reply `text` of so many `tokens`."""
+        self.text, self.tokens, self.ended_by = text, tokens, "model"
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return dict(zip(FIELDS, (self.ended_by, self.tokens, self.asking_tokens), strict=True))
+
+
+@dataclass(frozen=True)
+class Stopper:
+    """The rules of the module. `judge` names the moves, and counts the tokens of a served model."""
+
+    config: StopConfig
+    judge: Inputs | None = None
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What samples say of how they were stopped."""
+        return asdict(self.config) | {"judge": self.judge and self.judge.labeller}
+
+    def likelihoods(self, thinkings: Sequence[Thinking]) -> list[float]:
+        """For each, the highest probability that one of its latest steps is an answer or part of a check."""
+        assert self.judge is not None
+        traces = []
+        for thinking in thinkings:
+            steps = split_steps(without_think_tags(thinking.latest))
+            traces.append(Trace("", thinking.question, tuple(Step(step.text) for step in steps)))
+        found = []
+        for stored in self.judge.of(traces).encoded():
+            rows = stored.rows.select(["move_probabilities", "mark_probabilities"]).to_pylist()
+            named = [{**moves, **marks} for moves, marks in map(dict.values, rows) if moves]
+            # The head cannot tell what an unfamiliar step does, so the model is asked.
+            unknown = float(len(named) < len(rows))
+            found.append(max([unknown, *(max(row["answer"], row["checking"]) for row in named)]))
+        return found
+
+    def to_ask(self, thinkings: Sequence[Thinking]) -> list[Thinking]:
+        """Those of `thinkings`, each at a new place, whose answer is wanted now."""
+        budget = self.config.thinking_budget
+        for thinking in thinkings:
+            if budget is not None and thinking.tokens >= budget:
+                thinking.ended_by = "budget"
+        asked = [thinking for thinking in thinkings if thinking.ended_by]
+        if self.config.stop_when_settled and (going := [one for one in thinkings if not one.ended_by]):
+            scores = zip(going, self.likelihoods(going), strict=True)
+            asked += [thinking for thinking, score in scores if score >= _LIKELY]
+        return asked
+
+    def has_settled(self, answers: Sequence[Reply]) -> bool:
+        """A server that gives no probability is taken at its word."""
+        if len(answers) < 2 or not same_answer(answer_in(answers[-2]), answer_in(answers[-1])):
+            return False
+        return answers[-1].probability is None or answers[-1].probability >= self.config.stop_probability
+
+    def ends_with(self, thinking: Thinking, answer: Reply, tokens: int) -> bool:
+        """Take the `answer` that cost so many `tokens`, and say whether the sample ends with it."""
+        thinking.answers.append(answer)
+        if not thinking.ended_by and self.has_settled(thinking.answers):
+            thinking.ended_by = "settled"
+        if not thinking.ended_by:
+            thinking.asking_tokens += tokens
+        return thinking.ended_by is not None
