@@ -218,6 +218,9 @@ class _ProbeConfigKeys(TypedDict, total=False):
     'token_sae_last', 'token_sae_pooled', 'code', 'code_shuffled')."""
     probes: Sequence[Literal["linear", "mlp"]]
     """The kinds of probe. mlp is the paper's, and takes most of the time. Default: ('linear', 'mlp')."""
+    codes_only: bool
+    """Stop the backbone at the model's layer, and do without log-probabilities. The checker then needs about
+    half the time and memory. Default: False."""
     max_steps: int
     """If the data has more steps than this, a sample of its questions is used. Default: 20000."""
     judge_steps: int

@@ -261,7 +261,8 @@ class _Run:
         first = min(path.glob(PARTS), default=None)
         if first and read_info(first, verify=False).data != self.inputs.corpus.digest and self.group.is_main:
             self._mark_unfinished()
-        logprobs = bool(self.evaluates or self.probe_steps or self._given_checker)
+        checker = self._given_checker and checkers.Checker.read(self._given_checker)
+        logprobs = bool(self.evaluates or (checker.reads_logprobs if checker else self.probe_steps))
         self.inputs.write_store(path, logprobs=logprobs)
 
     @cached_property

@@ -8,8 +8,10 @@ from ssae import SSAEError
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="8 bits need AVX2")
 
 
-def test_states_in_8_bits_are_near_those_in_float32_and_do_not_depend_on_the_batch():
-    exact, rough = tiny.model(), tiny.model(dtype="int8")
+@pytest.mark.parametrize(("kind", "changes"), [("llama", {}), ("smollm3", {"no_rope_layer_interval": 1})])
+def test_states_in_8_bits_are_near_those_in_float32_and_do_not_depend_on_the_batch(kind, changes):
+    folder = tiny.backbone(kind, **changes)
+    exact, rough = tiny.model(folder), tiny.model(folder, dtype="int8")
     windows = tiny.windows(exact, tiny.TRACES[:12])
     wanted, found = (model.read_states(windows, codes_only=True) for model in (exact, rough))
     assert rough.backbone.precision == "int8" and not torch.equal(wanted.middle, found.middle)

@@ -27,12 +27,15 @@ def require_eight_bits(config: Any, device: torch.device) -> None:
     if device.type != "cpu" or not has_avx2:
         raise SSAEError(f"{flag('dtype')} int8 needs an x86 CPU with AVX2, as the device.")
     if (
-        config.model_type != "llama"
+        config.model_type not in ("llama", "smollm3")
+        or getattr(config, "sliding_window", None)
         or config.attention_bias
         or config.mlp_bias
         or config.hidden_act != "silu"
     ):
-        raise SSAEError(f"{flag('dtype')} int8 needs a backbone with Llama's architecture, such as SmolLM2.")
+        raise SSAEError(
+            f"{flag('dtype')} int8 needs a backbone with Llama's architecture, such as SmolLM2 or SmolLM3."
+        )
 
 
 def _rotation(size: int) -> Tensor:
@@ -71,6 +74,7 @@ class _Layer:
     def __init__(self, layer: Any, turn: Tensor) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         self._head_size, self._epsilon = attention.head_dim, layer.input_layernorm.variance_epsilon
+        self._has_positions = getattr(attention, "use_rope", True)  # Every fourth layer of SmolLM3 has none.
         projections = attention.q_proj, attention.k_proj, attention.v_proj
         self._heads = [len(projection.weight) // self._head_size for projection in projections]
         query, key, value = (projection.weight for projection in projections)
@@ -99,8 +103,9 @@ class _Layer:
         rows = states.flatten(0, 1)
         whole, scales = self._normalised(rows)
         heads = self._attend(whole).mul_(scales).view(*states.shape[:2], -1, self._head_size)
-        queries_and_keys = heads[:, :, : self._heads[0] + self._heads[1]]
-        torch.view_as_complex(queries_and_keys.unflatten(3, (-1, 2))).mul_(phases)
+        if self._has_positions:
+            queries_and_keys = heads[:, :, : self._heads[0] + self._heads[1]]
+            torch.view_as_complex(queries_and_keys.unflatten(3, (-1, 2))).mul_(phases)
         query, key, value = heads.transpose(1, 2).split(self._heads, 1)
         attended = F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)
         whole, scales = _as_bytes(attended.transpose(1, 2).reshape(len(rows), -1))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from accelerate.utils import align_module_device
+from rich.filesize import decimal
 from torch import Tensor
 
 from ssae.backbone.fingerprint import fingerprint, fingerprint_in_memory, tensor_digest
@@ -22,6 +23,7 @@ from ssae.backbone.loading import (
     without_weights,
 )
 from ssae.backbone.sharing import SHAREABLE
+from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.files import digest, file_digest
 
@@ -29,6 +31,7 @@ _ROUNDING = 0.02
 """How far two ways to compute one number may lie apart in 16 bits."""
 _PLAIN_STACKS = SHAREABLE | {"gpt_oss", "ministral3", "mixtral", "qwen3_moe"}
 """Architectures that are tested to have their layers in one list, each unaware of those above it."""
+_LARGE_BYTES = 10**9
 _IN_MEMORY = "in-memory:"
 """Starts the name of a loaded model that came from no folder or Hub id."""
 
@@ -65,7 +68,9 @@ class Pretrained:
         device: torch.device,
         dtype: torch.dtype,
         device_map: str | None = None,
+        layer: int | None = None,
     ) -> None:
+        """`layer` is the one that will be read, if that is known. It tells how much memory is needed."""
         name = source if isinstance(source, str) else source.name
         folder = Path(name).expanduser()
         self.name = str(folder.resolve()) if folder.is_dir() else name
@@ -76,7 +81,7 @@ class Pretrained:
         self.is_given = not isinstance(source, str)
         """Whether the caller loaded the model, so that it cannot be freed or loaded again."""
         with loading(self._title):
-            outline = self._open() if isinstance(source, str) else self._take(source)
+            outline = self._open(layer) if isinstance(source, str) else self._take(source)
         self.config = outline.config.get_text_config()
         self.layers: int = self.config.num_hidden_layers
         self.window: int | None = getattr(self.config, "max_position_embeddings", None)
@@ -84,7 +89,7 @@ class Pretrained:
         self.middle_width: int = self.config.hidden_size
         self.vocabulary, self.width = Head.of(outline).weight.shape
 
-    def _open(self) -> Any:
+    def _open(self, layer: int | None) -> Any:
         """Learn everything about the model but its weights, and return it with none."""
         if self.name.startswith(_IN_MEMORY):
             raise SSAEError(
@@ -97,11 +102,34 @@ class Pretrained:
         self._settings = load_config(self.name, self.revision)
         self.tokenizer = load_tokenizer(self.name, self.revision)
         outline = without_weights(self._settings)
+        self._tell_size(outline, layer)
         folder = self._fetch()
         self.fingerprint = fingerprint(folder, self.tokenizer)
         self.settings_digest = file_digest(folder / "config.json")
         """With the fingerprint, it names all that decides the states."""
         return outline
+
+    def _tell_size(self, outline: Any, layer: int | None) -> None:
+        """Say what a large model takes, before any of it is fetched or loaded."""
+        count = sum(weight.numel() for weight in outline.parameters())
+        on_disk = count * (self._settings.dtype or torch.float32).itemsize
+        if on_disk < _LARGE_BYTES:
+            return
+        if not Path(self.name).is_dir():
+            log.info(
+                "%s is a download of %s, unless it is in your Hugging Face cache.",
+                self.name,
+                decimal(on_disk),
+            )
+        config, memory = outline.config.get_text_config(), decimal(count * self.dtype.itemsize)
+        if layer and config.model_type in _PLAIN_STACKS:
+            embeddings = outline.get_input_embeddings().weight.numel()
+            in_layers = sum(weight.numel() for weight in text_body(outline).parameters()) - embeddings
+            lower = decimal(
+                int(embeddings + in_layers * layer / config.num_hidden_layers) * self.dtype.itemsize
+            )
+            memory = f"{lower} for codes, and {memory} for log-probabilities too"
+        log.info("In %s, the weights of %s need this much memory: %s.", self.precision, self.name, memory)
 
     def _take(self, given: Loaded) -> Any:
         has_files = not self.name.startswith(_IN_MEMORY)

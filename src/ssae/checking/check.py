@@ -19,7 +19,7 @@ from ssae.checking.checker.first_errors import NONE, labelled_error, score_error
 from ssae.checking.false_calculations import Slip, StepMoves, slips
 from ssae.checking.probes.probing import FirstErrors
 from ssae.checking.step_moves import StepMoveReader, moves_in
-from ssae.checking.steps.readings import TraceReading, has_reasoning
+from ssae.checking.steps.readings import TraceReading, encoded_for_reading, has_reasoning
 from ssae.checking.steps.signals import SIGNALS
 from ssae.checking.verdicts import Verdict, verdict_of
 from ssae.console import log
@@ -176,7 +176,7 @@ def checked_trace(
     explanation: Explanation | None = None,
     step_moves: StepMoves | None = None,
 ) -> Checked:
-    """Check one trace of `Inputs.encoded(logprobs=True)`; without a checker, only its calculations.
+    """Check one trace that was encoded as its checker needs; without a checker, only its calculations.
 
     The explanation names the features. `step_moves` gives moves and marks where `stored` has none.
     """
@@ -184,7 +184,7 @@ def checked_trace(
     found = slips(trace, lambda steps: moves_in(stored.rows) or (step_moves(steps) if step_moves else {}))
     if checker is None or not has_reasoning(trace):
         return _with_verdict(_unscored(trace), found, None)
-    reading = TraceReading.of(stored)
+    reading = TraceReading.of(stored, checker.reads_logprobs)
     # Slips have their own say in the verdict, and one that was corrected must not count a second time.
     without_slips = replace(reading, signals=reading.signals * ~np.isin(SIGNALS, _OF_SLIPS))
     scored = _scored(reading, checker, _labeller(stored, explanation))
@@ -211,7 +211,7 @@ def _sparing(
             spared[number] = unfamiliar
         else:
             wanted.append(number)
-    scored = inputs.encoded(wanted, logprobs=True)
+    scored = encoded_for_reading(inputs, wanted, checker.reads_logprobs)
     for number, trace in inputs.numbered():
         if number in spared:
             yield _with_verdict(
@@ -239,7 +239,7 @@ def check_each(
         return _sparing(inputs, checker, labels, step_moves)
     return (
         checked_trace(stored, checker, labels, partial(step_moves, stored.number, stored.trace))
-        for stored in inputs.encoded(logprobs=True)
+        for stored in encoded_for_reading(inputs, None, checker.reads_logprobs)
     )
 
 

@@ -61,7 +61,7 @@ def probe(
     """
     use, config, judging = typed(settings, Use, ProbeConfig, LLMConfig)
     llm = optional_llm(judging, use.runtime)
-    inputs = Inputs.open(data, model, use, pooled=True)
+    inputs = Inputs.open(data, model, use, pooled=True, shallow=config.codes_only)
     tested, added = (None if more is None else inputs.also(more) for more in (test, also_train))
     probing = probe_into(
         inputs.output_folder(out, FOLDER), inputs, config, tested, added, llm, use.runtime.device
@@ -80,12 +80,14 @@ def _probed(
     if "answer" in sources and cut_off:
         log.warning("Traces that were cut off, and so have no final answer to label them: %d.", cut_off)
     parts = [*given, *(corrupted(given, config.seed) if "corruptions" in sources else ())]
-    steps = ReadSteps(reading for part in parts for reading in part.readings())
+    steps = ReadSteps(reading for part in parts for reading in part.readings(not config.codes_only))
     may_train, is_scored = np.array(
         [(part.may_train, part.is_scored) for part in parts for _ in part.traces]
     ).T
     partition = Partition(steps.questions, may_train.repeat(steps.counts), is_scored.repeat(steps.counts))
     views = Views(inputs, steps, np.flatnonzero(may_train[: len(traces)]).tolist())
+    if config.codes_only:
+        config = replace(config, inputs=tuple(name for name in config.inputs if name != "logprobs"))
     labels = ProbeLabels(inputs, views, steps, int(steps.counts[: len(traces)].sum()), config, llm)
     verdicts = {source: labels.correctness(source) for source in sources}
     targets = [

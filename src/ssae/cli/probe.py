@@ -30,11 +30,10 @@ class ProbeCommand(AnalysisCommand):
     judging: LLMConfig = LLMConfig()
 
 
-def _in_plain_words(name: str) -> str:
+def _in_plain_words(name: str, codes_only: bool = False) -> str:
     """An input of the checker, which stored results and --json know by a shorter name."""
-    return name.replace("signals", "log-probabilities, arithmetic").replace(
-        "concerns", "oddities in the text"
-    )
+    signals = "arithmetic" if codes_only else "log-probabilities, arithmetic"
+    return name.replace("signals", signals).replace("concerns", "oddities in the text")
 
 
 def _show_table(table: "ProbeTable") -> None:
@@ -63,7 +62,8 @@ def main(command: ProbeCommand, settings: Settings) -> None:
     for table in probing.tables:
         _show_table(table)
     rows = [
-        {"input": _in_plain_words(checker.input), "auroc": f"{checker.auroc:.3f}", "brier": checker.brier}
+        {"input": _in_plain_words(checker.input, command.probing.codes_only)}
+        | {"auroc": f"{checker.auroc:.3f}", "brier": checker.brier}
         | {"calibration error": checker.calibration_error}
         | ({"first error F1": f"{checker.first_errors.f1:.1f}"} if checker.first_errors else {})
         for checker in probing.checkers

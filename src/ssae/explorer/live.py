@@ -30,7 +30,7 @@ class Live:
 
     def __init__(self, results: Results, advance: Callable[[float], None]) -> None:
         self._advance = advance
-        self.reads_stored_again = results.checker is not None and not results.store.info.logprobs
+        self.reads_stored_again = results.needs_logprobs and not results.store.info.logprobs
         """Whether `stored` needs the model, for log-probabilities that the store lacks."""
         self._results, self._model = results, results.inputs.model
         self._editor = lru_cache(_KEPT_CONTEXTS)(self._new_editor)

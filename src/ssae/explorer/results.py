@@ -195,6 +195,12 @@ class Results:
         )
 
     @cached_property
+    def needs_logprobs(self) -> bool:
+        """A store of version 1 also lacks the ids of its tokens, which come with them."""
+        is_old = "token_ids" not in self.store.columns
+        return self.checker is not None and (self.checker.reads_logprobs or is_old)
+
+    @cached_property
     def figures(self) -> dict[str, Figure]:
         """Each figure, by the stem of its file. The training of a bundled model is not drawn."""
         metrics = read_metrics(self._model_file.parent) if self._model_file and not self.bundled_name else []

@@ -151,12 +151,12 @@ def encoded(
     results: Results, inputs: Inputs, numbers: Collection[int] | None = None
 ) -> Iterator[StoredTrace]:
     """Traces with all that `shown_trace` needs. The model is run only for what no store holds."""
-    return inputs.encoded(numbers, logprobs=results.checker is not None)
+    return inputs.encoded(numbers, logprobs=results.needs_logprobs)
 
 
 def _checked(results: Results, stored: StoredTrace) -> Checked | None:
     """None if the checker needs log-probabilities that `stored` lacks."""
-    if results.checker and stored.token_logprobs is None:
+    if results.needs_logprobs and stored.token_logprobs is None:
         return None
     return checked_trace(
         stored, results.checker, step_moves=partial(results.step_moves, stored.number, stored.trace)

@@ -130,7 +130,13 @@ class SSAE(Network):
             chosen = choose_device(device, is_spread=device_map is not None)
             precision, eight_bits = choose_dtype(dtype, chosen), dtype == "int8"
             backbone = Backbone(
-                config.backbone, config.revision, chosen, precision, device_map, eight_bits=eight_bits
+                config.backbone,
+                config.revision,
+                chosen,
+                precision,
+                device_map,
+                config.layer,
+                eight_bits=eight_bits,
             )
         return _ARCHITECTURES[config.architecture](config, backbone).to(backbone.device).eval()
 

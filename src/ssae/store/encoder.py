@@ -35,7 +35,7 @@ class TableEncoder:
         new = [number for number in numbers if not any(corpus.keys[number] in rows for rows in self.known)]
         if 0 < len(new) < len(numbers):
             log.info("%d of the %d traces were encoded already.", len(numbers) - len(new), len(numbers))
-        if self.logprobs:
+        if self.logprobs or self.states.is_shallow:
             self.states.reserve(chain.from_iterable(map(corpus.windows_of, new)))
         with progress("Encoding", sum(corpus.tokens_of(range(n, n + 1)) for n in new)) as advance:
             yield advance

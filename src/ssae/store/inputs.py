@@ -106,6 +106,7 @@ class Inputs:
         default: PathLike | None = None,
         answers: bool = True,
         pooled: bool = False,
+        shallow: bool = False,
     ) -> Inputs:
         """The inputs of an analysis, from the arguments of its public function.
 
@@ -116,17 +117,18 @@ class Inputs:
             default: The model for data that is no store. Without it, such data needs a `model`.
             answers: Whether final answers are extracted from files and compared, which takes time.
             pooled: Whether the backbone reads a question once for all the traces that share it.
+            shallow: Whether the backbone stops at the model's layer also for `read_states`.
         """
         traces = open_traces(data, use.reading, answers)
         if isinstance(traces, StoredTraces):
             found = model_of(traces.store)
             if model is None or (isinstance(model, str | Path) and Path(model).resolve() == found):
-                return Inputs(traces, LazyModel(found, use, pooled, traces.store))
+                return Inputs(traces, LazyModel(found, use, pooled, traces.store, shallow))
         if model is None and default is None:
             raise SSAEError(
                 f"The data is no store and no run, so it needs a model. Give it with {flag('model')}."
             )
-        return Inputs(traces, LazyModel(default if model is None else model, use, pooled))
+        return Inputs(traces, LazyModel(default if model is None else model, use, pooled, None, shallow))
 
     def also(self, data: Data, answers: bool = True) -> Inputs:
         """More data, such as a test set, for the same model and with the same settings."""

@@ -104,6 +104,7 @@ class LazyModel:
     pooled: bool = False
     store: CodeStore | None = None
     """The store that led to the model, and that it must have written."""
+    shallow: bool = False
 
     @cached_property
     def model(self) -> SSAE:
@@ -126,7 +127,7 @@ class LazyModel:
     def states(self) -> StateSource:
         from ssae.store.states import StateSource
 
-        return StateSource(self.model, self.use.runtime, self.pooled)
+        return StateSource(self.model, self.use.runtime, self.pooled, self.shallow)
 
     @cached_property
     def identity(self) -> str:

@@ -23,10 +23,13 @@ _SHARE_OF_DISK = 0.8
 
 
 class StateSource:
-    """Gives a model its states. If `pooled`, a question that several windows share is read once."""
+    """Gives a model its states. If `pooled`, a question that several windows share is read once.
 
-    def __init__(self, model: SSAE, runtime: Runtime, pooled: bool = False) -> None:
-        self.model, self._pooled = model, pooled
+    A `shallow` one never reads past the model's layer, and keeps those states in a cache of their own.
+    """
+
+    def __init__(self, model: SSAE, runtime: Runtime, pooled: bool = False, shallow: bool = False) -> None:
+        self.model, self._pooled, self.is_shallow = model, pooled, shallow
         self.cache: StateCache | None = None
         self.keeping = False
         """Whether newly computed states are written to the cache."""
@@ -38,7 +41,7 @@ class StateSource:
         if runtime.cache and model.reads_states:
             backbone = model.backbone
             key = digest([backbone.fingerprint, backbone.settings_digest, model.layer, backbone.precision])
-            name = f"{Path(backbone.name).name}-{key}"
+            name = f"{Path(backbone.name).name}-{key}{'-shallow' * shallow}"
             self.cache = StateCache(CacheSpace(runtime, f"states-v{VERSION}", name))
 
     def has(self, window: Window) -> bool:
@@ -52,7 +55,8 @@ class StateSource:
         if self.cache is None:
             return
         backbone, folder = self.model.backbone, self.cache.folder
-        row_bytes = 2 * (backbone.middle_width + backbone.width) + 4  # Two states in float16, and a float32.
+        final_width = 0 if self.is_shallow else backbone.width
+        row_bytes = 2 * (backbone.middle_width + final_width) + 4  # Two states in float16, and a float32.
         part_bytes = 2 * backbone.middle_width + 32  # The closing state, the key and the index.
         missing = (window for window in windows if window not in self.cache)
         needed = sum(window.rows * row_bytes + len(window.parts) * part_bytes for window in missing)
@@ -88,6 +92,8 @@ class StateSource:
         """The states of `windows`. Those that have to be computed become one shard, unless `codes_only`."""
         release_memory()
         found = self._cached(windows)
+        if self.is_shallow:
+            return self._completed(windows, found, logprobs=False, keep=self.keeping, codes_only=True)
         if codes_only:
             found = [states and states._replace(final=states.final[:, :0]) for states in found]
             return self._completed(windows, found, logprobs=False, codes_only=True)

@@ -27,7 +27,7 @@ from ssae.checking.checker.solution_probe import (
 )
 from ssae.checking.probes.probing import FOLDER
 from ssae.checking.steps.readings import TraceReading
-from ssae.checking.steps.signals import SIGNALS
+from ssae.checking.steps.signals import LOGPROBS, SIGNALS
 from ssae.errors import SSAEError, flag
 from ssae.files import PathLike
 from ssae.records import CHECKER_FORMAT, StoredRecord
@@ -116,6 +116,11 @@ class Checker(StoredRecord):
     @cached_property
     def _seen(self) -> frozenset[int]:
         return frozenset(int(digits, 16) for digits in self.questions)
+
+    @property
+    def reads_logprobs(self) -> bool:
+        """If not, the backbone can stop at the model's layer."""
+        return any(self.probe.signal_weights[SIGNALS.index(name)] for name in LOGPROBS)
 
     def probe_for(self, question: str) -> Linear:
         """A probe that has not learned from `question`."""

@@ -26,10 +26,10 @@ class ProbeData:
     may_train: bool
     is_scored: bool
 
-    def readings(self) -> list[TraceReading]:
+    def readings(self, logprobs: bool) -> list[TraceReading]:
         if not self.traces:
             return []
-        return list(read_chosen(self.inputs, self.traces.values(), np.array(list(self.traces))))
+        return list(read_chosen(self.inputs, self.traces.values(), np.array(list(self.traces)), logprobs))
 
 
 def _sampled(inputs: Inputs, config: ProbeConfig) -> dict[int, Trace]:

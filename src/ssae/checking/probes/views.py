@@ -80,6 +80,8 @@ class Views:
     def openings(self, rows: np.ndarray) -> np.ndarray:
         """[vocabulary]: how the backbone would open a step, on average over the contexts of `rows`."""
         model = self._inputs.model
+        if self._inputs.states.is_shallow:  # The backbone's head is not read, so all tokens are alike.
+            return np.full(model.backbone.vocabulary, 1 / model.backbone.vocabulary)
         batches = torch.from_numpy(self._states["opening"][rows]).to(model.device).split(_CONTEXTS_AT_ONCE)
         sums = [model.backbone.head.logits(batch).softmax(1).sum(0) for batch in batches]
         return torch.stack(sums).sum(0).cpu().double().numpy() / len(rows)

@@ -1,6 +1,6 @@
 """Encoded traces as probes and the checker take them: each step's code, and the signals beside it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -42,14 +42,17 @@ class TraceReading:
     step_numbers: list[int]
     codes: sparse.csr_array
     token_ids: list[np.ndarray]
-    token_logprobs: list[np.ndarray]
+    token_logprobs: list[np.ndarray] | None
+    """None if they were not asked for. Their signals are then 0."""
     signals: np.ndarray
     """[steps, SIGNALS]."""
 
     @staticmethod
-    def of(stored: StoredTrace) -> "TraceReading":
-        trace, ids, logprobs = stored.trace, stored.token_ids, stored.token_logprobs
-        assert ids is not None and logprobs is not None and stored.question_tokens is not None
+    def of(stored: StoredTrace, with_logprobs: bool = True) -> "TraceReading":
+        trace, ids = stored.trace, stored.token_ids
+        assert ids is not None and stored.question_tokens is not None
+        logprobs = stored.token_logprobs if with_logprobs else [np.zeros(len(step)) for step in ids]
+        assert logprobs is not None
         texts = [step.text for step in trace.steps]
         kinds = [
             signals.position_signals(stored.question_tokens, list(map(len, ids))),
@@ -58,17 +61,26 @@ class TraceReading:
             signals.claim_signals(trace.question, texts),
         ]
         kept = steps_with_text(trace)
-        ids, logprobs = [ids[number] for number in kept], [logprobs[number] for number in kept]
+        ids, logprobs = [ids[n] for n in kept], [logprobs[n] for n in kept] if with_logprobs else None
         return TraceReading(trace, kept, stored.codes[kept], ids, logprobs, np.hstack(kinds)[kept])
 
 
+def encoded_for_reading(
+    inputs: Inputs, numbers: Collection[int] | None, logprobs: bool
+) -> Iterator[StoredTrace]:
+    """Traces with all that `TraceReading.of` needs. A store of version 1 lacks the ids of their tokens."""
+    return inputs.encoded(numbers, logprobs or (inputs.is_stored and "token_ids" not in inputs.store.columns))
+
+
 def read_chosen(
-    inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | None
+    inputs: Inputs, traces: Iterable[Trace], numbers: np.ndarray | None, logprobs: bool
 ) -> Iterator[TraceReading]:
     """Read some `traces` of `inputs`. A store looks up their `numbers`, and gives them in its own order."""
     if numbers is not None and inputs.is_stored:
-        return map(TraceReading.of, inputs.encoded(numbers.tolist(), logprobs=True))
-    return map(TraceReading.of, inputs.of(traces).encoded(logprobs=True))
+        encoded = encoded_for_reading(inputs, numbers.tolist(), logprobs)
+    else:
+        encoded = inputs.of(traces).encoded(logprobs=logprobs)
+    return (TraceReading.of(stored, logprobs) for stored in encoded)
 
 
 class ReadSteps:

@@ -44,7 +44,7 @@ def _of_solution(trace: Trace, checker: Checker, logits: np.ndarray | None) -> d
 
 def _scores(reading: TraceReading, checker: Checker) -> dict[str, float]:
     logits = checker.probe_for(reading.trace.question).logits(reading.codes, reading.signals)
-    logs, tokens = special.log_expit(logits), np.concatenate(reading.token_logprobs)
+    logs, tokens = special.log_expit(logits), np.concatenate(reading.token_logprobs or [[np.nan]])
     return _of_solution(reading.trace, checker, logits) | {
         "mean": np.logaddexp.reduce(logs) - np.log(len(logs)),
         "min": logs.min(),
@@ -72,7 +72,8 @@ class Scorer:
     def __call__(self, traces: Iterable[Trace], numbers: np.ndarray | None = None) -> np.ndarray:
         """Traces that come with their `numbers` in the inputs are looked up, if the inputs are a store."""
         checker = self.checker  # If there is none, say so before the costly reading.
-        scores = _table(_scores(reading, checker) for reading in read_chosen(self.inputs, traces, numbers))
+        readings = read_chosen(self.inputs, traces, numbers, checker.reads_logprobs)
+        scores = _table(_scores(reading, checker) for reading in readings)
         if numbers is None or not self.inputs.is_stored:
             return scores
         return scores[numbers.argsort().argsort()]
