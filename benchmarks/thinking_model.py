@@ -206,7 +206,7 @@ def stopping() -> None:
 
 
 def directions() -> None:
-    sizes = {"training_questions": 2, "validation_questions": 6, "trials": 2, "max_tokens": BUDGET * 3 // 4}
+    sizes = {"training_questions": 2, "validation_questions": 8, "trials": 2, "max_tokens": BUDGET * 3 // 4}
     fitting = {"moves": "checking", "sides": "down", "method": "mean", "layers": sized([20], None)}
     found = ssae.directions(FILES["tuning"], OUT / "directions", **fitting, **sizes, **MODEL)
     print(json.dumps(found.moves["checking"].fitting, indent=1))

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import ssae
+import thinkers
 import tiny
 from pages import data_of
 from ssae.explorer import traces as shown_traces
@@ -70,6 +71,25 @@ def test_the_ribbon_stays_in_view_and_a_click_or_a_key_goes_to_the_step(page, vi
     expect(page.locator(".chosen .number")).to_have_text("964")
     page.get_by_role("slider").press("ArrowRight")
     expect(page.get_by_role("slider")).to_have_attribute("aria-valuetext", re.compile("^Step 965, "))
+
+
+def test_settled_answers_are_on_the_ribbon_and_in_the_overview(page, visit, thinking, server):
+    thinkers.answers_when_asked(
+        server, "vLLM", lambda text: "7" if "has 3" in text else "<b>" * ("has 2" in text) or "1"
+    )
+    settings = {"llm": "mock", "llm_url": server.url, "where": "checkpoint=0"}
+    settling = ssae.settle(thinking / "store", out=thinking / "settled", **settings)
+    ssae.report(thinking / "settled/codes", thinking / "settled.html")
+    visit("", "settled.html")
+    section = page.get_by_role("region", name="When the answer settles")
+    expect(section).to_contain_text(settling.findings[0])
+    expect(section.locator("img")).to_be_visible()
+    visit("trace/0", "settled.html")
+    expect(page.locator(".ribbon text", has_text="answer settled after step 3")).to_have_count(1)
+    expect(page.locator(".ribbon .flips path")).to_have_count(2)
+    page.keyboard.press("f")
+    expect(page.locator(".chosen .number")).to_have_text("2")
+    expect(page.locator(".chosen")).to_contain_text("<b> with a probability of 0.95")
 
 
 def test_keys_lead_to_the_answer_the_end_of_thinking_and_a_mark(page, visit, annotated):
