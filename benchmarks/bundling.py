@@ -7,6 +7,7 @@ from pathlib import Path
 
 import ssae
 from ssae.features.explain import carry_over
+from ssae.files import write_text
 from ssae.sae.checkpoint import write_model
 from ssae.sae.move_head import Ensemble, write_head
 from ssae.settings import Use
@@ -20,10 +21,12 @@ CONCEPT_EXAMPLES = 2
 def write_halved(model: ssae.SSAE, bundle: Path) -> None:
     """Matrices in 16 bits halve the file. All that follows is made with the rounded weights."""
     halved = {name for name, weight in model.named_parameters() if weight.ndim > 1}
-    halved |= {name for name in model.weights() if name.startswith("concepts.")}
+    subspace = None if model.decodes else "behaviours.subspace"
+    halved |= {name for name in model.weights() if name.startswith("concepts.") or name == subspace}
     weights = {name: weight.half() if name in halved else weight for name, weight in model.weights().items()}
     bundle.mkdir(parents=True, exist_ok=True)
-    shutil.copy(model.folder / "metrics.jsonl", bundle)
+    if model.decodes:
+        shutil.copy(model.folder / "metrics.jsonl", bundle)
     write_model(bundle, model.config, model.backbone.fingerprint, weights, model.provenance)
 
 
@@ -58,10 +61,21 @@ def write_explanation(found: ssae.Explanation, corpus: Data, model: ssae.SSAE, w
     """Keep `found` with the model. Its examples are public data, so steps of `corpus` take their place."""
     bare = replace(found, features=tuple(_with_steps(feature, None) for feature in found))
     shown = carry_over(bare, Inputs.open(corpus, model, Use()), work)
-    record = asdict(replace(bare, features=tuple(map(_with_steps, bare, shown))))
-    rounded = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.5g}"))
-    (model.folder / "explanation").mkdir(exist_ok=True)
-    found.FORMAT.write(model.folder / "explanation" / found.FILE, rounded)
+    write_compactly(
+        replace(bare, features=tuple(map(_with_steps, bare, shown))), model.folder / "explanation"
+    )
+
+
+def write_compactly(found: ssae.Explanation, folder: Path) -> None:
+    """With four digits, no spaces, and nothing of a feature that is as by default."""
+    record, usual = asdict(found), asdict(ssae.Feature(-1))
+    record["features"] = [
+        {name: value for name, value in feature.items() if value != usual[name]}
+        for feature in record["features"]
+    ]
+    rounded = json.loads(found.FORMAT.dumps(record), parse_float=lambda text: float(f"{float(text):.4g}"))
+    folder.mkdir(exist_ok=True)
+    write_text(folder / found.FILE, json.dumps(rounded, separators=(",", ":"), ensure_ascii=False) + "\n")
 
 
 def megabytes(bundle: Path) -> str:

@@ -1,6 +1,6 @@
 """What `math-large` learns from, and what it is scored on. No question is in both.
 
-Reading is the cost, so a wrong solution is learned from only up to its first wrong step, and wrong steps
+Reading is the cost, so most wrong solutions are read only up to their first wrong step, and wrong steps
 share their questions and the steps before them wherever they can.
 """
 
@@ -18,6 +18,8 @@ from scale import sized
 from ssae.traces import question_hash
 
 LABELS = Path(__file__).parent / "labels"
+WRITTEN = "written-"
+"""Starts the ids of the model-written solutions."""
 POOLS = "pools/gsm8k_12.jsonl"
 
 
@@ -51,22 +53,30 @@ def written(data: Path, name: str) -> Traces:
     for row in map(json.loads, (LABELS / "written_errors.jsonl").read_text(encoding="utf-8").splitlines()):
         if row["file"] == name and row["row"] < len(questions):
             question, steps = questions[row["row"]].question, row["steps"]
-            traces.append(_labelled(ssae.make_trace(question, steps, f"{name}/{row['row']}"), -1))
+            traces.append(
+                _labelled(
+                    ssae.make_trace(question, steps, f"{WRITTEN}{name.partition('/')[0]}-{row['row']}"), -1
+                )
+            )
+            right = traces[-1].id
             for error in row["errors"]:
                 step = error["step"]
-                made = ssae.make_trace(question, [*steps[:step], error["text"]], f"{traces[-1].id}/{step}")
+                made = ssae.make_trace(question, [*steps[:step], error["text"]], f"{right}-wrong-{step}")
                 traces.append(_labelled(made, step, first_labelled=step))
     return sets.without(traces, data, *checker_sets.REPORTED)
 
 
-def for_training(data: Path) -> dict[str, Traces]:
-    """Wrong solutions are whole here, where they have an end."""
-    return {
-        "MR-GSM8K": checker_sets.mr_gsm8k(data, 300),
-        "labelled pools": labelled_pools(data),
-        "written GSM8K": written(data, "gsm8k/train.jsonl"),
-        "written MATH": written(data, sets.MATH_500),
-    }
+def for_training(data: Path) -> tuple[Traces, Traces]:
+    """What the error features learn from, and what the checker learns from. They share no question, so that
+    the checker sees the features as they are on new ones."""
+    made = labelled_pools(data) + written(data, "gsm8k/train.jsonl") + written(data, sets.MATH_500)
+    by_people = checker_sets.mr_gsm8k(data, 160)
+    held = {question_hash(t.question) for t in made if question_hash(t.question) % 4 == 0}
+    held |= {question_hash(trace.question) for trace in by_people}
+    return (
+        [up_to_first_error(trace) for trace in made if question_hash(trace.question) not in held],
+        [trace for trace in by_people + made if question_hash(trace.question) in held],
+    )
 
 
 def gsm8k(data: Path) -> Traces:

@@ -84,7 +84,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "choosing": ["choosing.py", data, out / "choosing"],
         "directions": ["directions.py", data, out / "directions", "effects", "samples", "speed", "fitting",
                        *[f"--llm={tiny}", "--questions=2", "--up=verify", "--down"] * bool(tiny)],
-        "thinking_model": ["thinking_model.py", data, tiny or "HuggingFaceTB/SmolLM3-3B", out / "thinking_model"],
+        "thinking_model": ["thinking_model.py", data, tiny or "HuggingFaceTB/SmolLM3-3B", out / "thinker"],
         "corpus": ["corpus.py", out / "corpus"],
         "math_small": ["math_small.py", data, out / "math_small"],
         "thinking_verdicts": ["slips.py", data, "thinking"],

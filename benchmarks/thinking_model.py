@@ -205,16 +205,30 @@ def stopping() -> None:
     print("ended by the budget:", sum(rows[-1]["ended_by"] == "budget" for rows in places("test") if rows))
 
 
-def directions() -> None:
-    sizes = {"training_questions": 2, "validation_questions": 8, "trials": 2, "max_tokens": BUDGET * 3 // 4}
-    fitting = {"moves": "checking", "sides": "down", "method": "mean", "layers": sized([20], None)}
-    found = ssae.directions(FILES["tuning"], OUT / "directions", **fitting, **sizes, **MODEL)
+def _directions(method: str, **sizes: int) -> None:
+    """The vectors are fitted to the model's own thinking on the tuning questions."""
+    fitting = {
+        "moves": "checking",
+        "sides": "down",
+        "layers": sized([20], None),
+        "max_tokens": BUDGET * 3 // 4,
+    }
+    model = MODEL | ({"llm_int8": False} if method == "trained" else {})
+    found = ssae.directions(FILES["tuning"], OUT / method, method=method, **fitting, **sizes, **model)
     print(json.dumps(found.moves["checking"].fitting, indent=1))
+
+
+def by_means() -> None:
+    _directions("mean", training_questions=2, validation_questions=8, trials=2)
+
+
+def by_training() -> None:
+    _directions("trained", training_questions=6, validation_questions=4, trials=1)
 
 
 def _sweep(*arms: str) -> None:
     settings = {"moves": "checking", "strengths": -1, "thinking_budget": BUDGET} | MODEL | SAMPLING
-    found = ssae.sweep(questions("test"), OUT / "sweep", directions=OUT / "directions", arms=arms, **settings)
+    found = ssae.sweep(questions("test"), OUT / "sweep", directions=OUT / "trained", arms=arms, **settings)
     for part in ("measures", "change", "over_random"):
         print(part, found.to_pandas(part).set_index("method").T.to_string(), sep="\n")
     print(*found.findings, sep="\n")
@@ -239,7 +253,17 @@ def settling_speed() -> None:
     print(f"{len(traces)} traces: 16 cuts take {seconds[1] / seconds[0]:.2f} times as long as one reading")
 
 
-PARTS = (think_for_tuning, tune, think, without_thinking, stopping, directions, steering, settling_speed)
+PARTS = (
+    think_for_tuning,
+    tune,
+    think,
+    without_thinking,
+    stopping,
+    by_means,
+    by_training,
+    steering,
+    settling_speed,
+)
 if __name__ == "__main__":
     for name in sys.argv[4:] or [part.__name__ for part in PARTS]:
         {part.__name__: part for part in PARTS}[name]()

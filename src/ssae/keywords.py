@@ -323,6 +323,9 @@ class _ModelSettingsKeys(TypedDict, total=False):
     """frozen: transformer blocks in the encoder. Default: 1."""
     numbers: int | None
     """frozen: how many of a step's numbers get features for their digits. By default 8, if they fit."""
+    error_features: int
+    """features: how many features mark a token that looks wrong. They are learned from the data's labels of
+    right and wrong steps. Default: 0."""
     recipe: Literal["frozen", "paper"] | None
     """Another way to choose the architecture `frozen` or `paper`."""
     behaviours_only: bool
@@ -422,7 +425,8 @@ class _StopConfigKeys(TypedDict, total=False):
     """Ask for the answer at likely places, and close the thinking when it no longer changes. Every sample
     that thinks then ends with a forced answer, in place of a write-up. Default: False."""
     stop_probability: float
-    """How sure of its answer the model must be, for that. Default: 0.9."""
+    """How sure the model must be of an answer that it gives twice in a row. At 0.9, a new one needs 0.99.
+    Default: 0.9."""
 
 
 class _SteerConfigKeys(TypedDict, total=False):

@@ -100,25 +100,33 @@ def test_asking_does_not_change_what_a_model_writes(monkeypatch, asks_everywhere
     assert len(asked) > len(questions) and all(map(answer_in, asked))
 
 
-def test_thinking_ends_at_the_first_answer_that_repeats_and_is_sure(monkeypatch, asks_everywhere):
+def test_thinking_ends_with_the_answer_that_has_settled(monkeypatch, asks_everywhere):
     thinkers.give_grammar(monkeypatch)
-    llm, stopper = thinkers.local(), Stopper(StopConfig(stop_when_settled=True, stop_probability=0.6))
+    llm, stopper = thinkers.local(), Stopper(StopConfig(stop_when_settled=True, stop_probability=0.9))
     plain, stopped = (one.generate(QUESTIONS, DECODING) for one in (llm, steered(llm, None, stopper)))
     settled = [(q, a, b) for q, (a,), (b,) in zip(QUESTIONS, plain, stopped, strict=True) if b.thinking]
-    assert len(settled) >= 3
+    assert len(settled) >= 3 and any(reply.thinking["asking_tokens"] > 8 for *_, reply in settled)
     for question, whole, reply in settled:
         thinking, _, box = reply.text.partition("</think>\n\n" + LEAD)
         assert whole.text.startswith(thinking) and thinking.endswith("\n\n") and not reply.cut_off
-        assert reply.thinking["thinking_ended_by"] == "settled" and reply.thinking["asking_tokens"] > 8
+        assert reply.thinking["thinking_ended_by"] == "settled"
         ((again,),) = llm.generate([Prompt(question, reply.text.removesuffix(box))], FORCED)
-        assert again.text == box and again.probability >= 0.6
+        assert again.text == box and again.probability >= 0.9
 
 
-def test_an_answer_settles_only_if_it_repeats_and_is_sure():
+def test_an_answer_settles_if_it_repeats_and_is_sure_or_is_far_surer():
     stopper = Stopper(StopConfig(stop_when_settled=True, stop_probability=0.9))
-    sure, unsure, other = Reply("{4}", False, 0.95), Reply("{4.0}", False, 0.5), Reply("{5}", False, 0.99)
+    sure, unsure, other = Reply("{4}", False, 0.95), Reply("{4.0}", False, 0.5), Reply("{5}", False, 0.98)
     assert stopper.has_settled([other, unsure, sure]) and stopper.has_settled([unsure, Reply("{4}")])
-    for answers in ([sure], [sure, unsure], [sure, other], [Reply("{4", True)] * 2):
+    assert stopper.has_settled([other, Reply("{4}", False, 0.995)])
+    for answers in (
+        [Reply("{4}")],
+        [Reply("{}", False, 1.0)],
+        [sure],
+        [sure, unsure],
+        [sure, other],
+        [Reply("{4", True)] * 2,
+    ):
         assert not stopper.has_settled(answers)
 
 
@@ -148,7 +156,7 @@ def test_the_code_of_a_step_picks_where_to_ask(monkeypatch, tmp_path, judge, lik
     thinkers.give_grammar(monkeypatch)
     monkeypatch.setattr("ssae.llm.stopping._LIKELY", likely)
     settings = {"llm": tiny.backbone(chat=True), "samples": 2, "max_tokens": 200, "judge": judge}
-    stopping = {"stop_when_settled": True, "stop_probability": 0, "thinking_budget": 150}
+    stopping = {"stop_when_settled": True, "stop_probability": 1, "thinking_budget": 150}
     summary = ssae.sample(tiny.TRACES[:2], tmp_path / "out.jsonl", **stopping, **settings)
     assert (summary.asking_tokens > 0) == is_asked and summary.stopped == 4
 

@@ -73,6 +73,11 @@ def test_an_opening_leaves_out_what_belongs_to_its_question_and_goes_where_the_d
     assert at_paragraphs(OWN[0], draw) is None
     assert solution_edits.skipping("plan")(OWN[0], draw) == (0, "It is 33.")
     assert solution_edits.skipping("answer")(OWN[0], draw) is None
+    thought = make_trace(
+        "What is 3 + 30?", "<think>\nThe sum is 33.\n\nLet me check that.\n</think>\n\nIt is 33."
+    )
+    checked = OWN[0]._replace(trace=thought, shows=[{"implement"}, {"verify"}, {"answer"}])
+    assert solution_edits.skipping("verify")(checked, draw) == (22, "\n</think>\n\nIt is 33.")
     with pytest.raises(SSAEError, match="0 steps of the data enter doubt"):
         solution_edits.openings(DATA, "doubt")
 

@@ -17,6 +17,7 @@ from ssae.checking.checker.checker import Checker, Opinion, find_checker, requir
 from ssae.checking.checker.concerns import Concern, all_concerns
 from ssae.checking.checker.first_errors import NONE, labelled_error, score_errors, suspect
 from ssae.checking.false_calculations import Slip, StepMoves, slips
+from ssae.checking.marked_token import marked_token
 from ssae.checking.probes.probing import FirstErrors
 from ssae.checking.step_moves import StepMoveReader, moves_in
 from ssae.checking.steps.readings import TraceReading, encoded_for_reading, has_reasoning
@@ -66,6 +67,8 @@ class CheckedStep:
     false_calculations: tuple[str, ...]
     concerns: tuple[str, ...] = ()
     """Sentences on what lowered its score, where that is certain from the text."""
+    marked: str | None = None
+    """A sentence on the token that set off an error feature, if that made the step doubtful."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,10 @@ def _labeller(stored: StoredTrace, explanation: Explanation | None) -> Callable[
     return lambda step, feature: labels.label_at(feature, activations[step, feature])
 
 
-def _scored(reading: TraceReading, checker: Checker, label_of: Callable[[int, int], str | None]) -> Checked:
+def _scored(
+    stored: StoredTrace, reading: TraceReading, checker: Checker, explanation: Explanation | None
+) -> Checked:
+    label_of, errors = _labeller(stored, explanation), checker.error_features
     blank, probe = _unscored(reading.trace), checker.probe_for(reading.trace.question)
     scores, steps = list(blank.step_scores), list(blank.steps)
     logits = probe.logits(reading.codes, reading.signals)
@@ -152,8 +158,11 @@ def _scored(reading: TraceReading, checker: Checker, label_of: Callable[[int, in
     for row, number in enumerate(reading.step_numbers):
         scores[number] = float(special.expit(logits[row]))
         concerns = concerns_at[number] + concerns_at[None]
-        steps[number] = _checked_step(
+        step = _checked_step(
             reading.signals[row], of_features[row], of_signals[row], partial(label_of, number), concerns
+        )
+        steps[number] = replace(
+            step, marked=marked_token(stored, number, of_features[row, :errors], logits[row])
         )
     likeliest = suspect(logits)
     first_error = reading.step_numbers[likeliest.step] if likeliest.odds > probe.threshold else NONE
@@ -187,8 +196,11 @@ def checked_trace(
     reading = TraceReading.of(stored, checker.reads_logprobs)
     # Slips have their own say in the verdict, and one that was corrected must not count a second time.
     without_slips = replace(reading, signals=reading.signals * ~np.isin(SIGNALS, _OF_SLIPS))
-    scored = _scored(reading, checker, _labeller(stored, explanation))
-    return _with_verdict(scored, found, checker.opinion(without_slips))
+    scored = _scored(stored, reading, checker, explanation)
+    opinion = checker.opinion(without_slips)
+    if opinion.heeds_steps and (marked := scored.steps[opinion.step].marked):
+        opinion = replace(opinion, concerns=(marked, *opinion.concerns))
+    return _with_verdict(scored, found, opinion)
 
 
 def _open(data: Data, model: SSAE | PathLike | None, probe: PathLike | None, use: Use) -> Inputs:

@@ -119,7 +119,8 @@ def _probed(
         cut_off=cut_off,
         verdicts=trained.verdicts,
     )
-    return probing, trained.checker
+    errors = len(inputs.groups.get("error", ()))
+    return probing, trained.checker and replace(trained.checker, error_features=errors)
 
 
 def probe_into(

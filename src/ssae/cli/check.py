@@ -43,7 +43,7 @@ class CheckCommand(CheckerCommand):
 
 
 def _what_lowered(step: "CheckedStep") -> Iterator[str]:
-    yield from step.concerns
+    yield from filter(None, [step.marked, *step.concerns])
     if lowering := [f"{one.feature} {one.label or ''}".strip() for one in step.features if one.weight < 0]:
         yield f"These features lowered its score: {'; '.join(lowering)}."
 

@@ -163,7 +163,7 @@ def _features(inputs: Inputs) -> list[Feature]:
     """Each feature with its group, and with its label if the architecture fixes that."""
     groups = {number: name for name, numbers in inputs.groups.items() for number in numbers}
     labels = {}
-    if inputs.groups["content"]:
+    if inputs.groups["content"] or "error" in inputs.groups:
         try:
             labels = inputs.model.built_in_labels()
         except SSAEError as error:  # A store can be explained without its model, if nothing is searched.

@@ -18,7 +18,7 @@ from ssae.llm.growing import Solution
 from ssae.llm.language_model import LLM, Reply
 from ssae.llm.llm_config import Preference, StopConfig
 from ssae.llm.stepping import step_in
-from ssae.llm.stopping import Stopper
+from ssae.llm.stopping import WORTH_ASKING, Stopper
 from ssae.settings import Use
 from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, split_steps
@@ -53,8 +53,8 @@ def open_stopper(config: StopConfig, llm: LLM, judge: Callable[[], Inputs]) -> S
             f"limit this one with {flag('max_tokens')}."
         )
     inputs = judge() if config.stop_when_settled or llm.is_served else None
-    if config.stop_when_settled and inputs and not {"answer", "checking"} <= set(chain(*inputs.names)):
-        raise SSAEError(f"{flag('judge')} must know the move `answer` and the mark `checking`.")
+    if config.stop_when_settled and inputs and not set(WORTH_ASKING) <= set(chain(*inputs.names)):
+        raise SSAEError(f"{flag('judge')} must know these moves and marks: {', '.join(WORTH_ASKING)}.")
     return Stopper(config, inputs)
 
 

@@ -49,7 +49,8 @@ def require_target(target: Target, signs: str, name: str) -> None:
 @functools.lru_cache(maxsize=2)
 def _token_kinds(tokenizer: Any) -> Tensor:
     """Which of `_KINDS` each token is, [tokens + 1, kinds]. The last row stands for all ids past the last."""
-    texts = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
+    tokens = [[token] for token in range(len(tokenizer))]
+    texts = tokenizer.batch_decode(tokens, clean_up_tokenization_spaces=False)
     return torch.tensor([[bool(kind.search(text)) for kind in _KINDS] for text in (*texts, "")])
 
 

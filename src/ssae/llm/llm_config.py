@@ -103,7 +103,7 @@ class StopConfig(BudgetConfig):
     """Ask for the answer at likely places, and close the thinking when it no longer changes. Every sample
     that thinks then ends with a forced answer, in place of a write-up."""
     stop_probability: Annotated[float, Interval(ge=0, le=1)] = 0.9
-    """How sure of its answer the model must be, for that."""
+    """How sure the model must be of an answer that it gives twice in a row. At 0.9, a new one needs 0.99."""
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 Both happen at a place: the end of a paragraph of thinking, some tokens after the place before. To tell
 whether the answer has settled, the model is asked for it, and then goes on as if it had not been. Asking
-costs tokens, so it is done only where the code of a step since the last place says that the step gives an
-answer or checks one. The thinking ends when two answers in a row agree, and the model is sure enough of the
-second.
+costs tokens, so it is done only where the code of a step since the last place says that the step works
+something out, checks it, or gives an answer. The thinking ends when two answers in a row agree and the model
+is sure of the second, or at once if it is far surer still.
 
 However its thinking ends, such a sample ends with the forced answer, and has no write-up.
 """
@@ -25,8 +25,9 @@ Ending = Literal["model", "budget", "settled"]
 FIELDS = ("thinking_ended_by", "thinking_tokens", "asking_tokens")
 """What a sample says of its thinking."""
 _TOKENS_BETWEEN_PLACES = 32
+WORTH_ASKING = ("implement", "answer", "checking")
 _LIKELY = 0.5
-"""The model is asked after a step that has this probability of being an answer, or part of a check."""
+"""The model is asked after a step that has this probability of one of those."""
 
 
 @dataclass(eq=False)
@@ -74,7 +75,7 @@ class Stopper:
         return asdict(self.config) | {"judge": self.judge and self.judge.labeller}
 
     def likelihoods(self, thinkings: Sequence[Thinking]) -> list[float]:
-        """For each, the highest probability that one of its latest steps is an answer or part of a check."""
+        """For each, the highest probability that one of its latest steps is `WORTH_ASKING` after."""
         assert self.judge is not None
         traces = []
         for thinking in thinkings:
@@ -86,7 +87,7 @@ class Stopper:
             named = [{**moves, **marks} for moves, marks in map(dict.values, rows) if moves]
             # The head cannot tell what an unfamiliar step does, so the model is asked.
             unknown = float(len(named) < len(rows))
-            found.append(max([unknown, *(max(row["answer"], row["checking"]) for row in named)]))
+            found.append(max([unknown, *(row[name] for row in named for name in WORTH_ASKING)]))
         return found
 
     def to_ask(self, thinkings: Sequence[Thinking]) -> list[Thinking]:
@@ -102,10 +103,13 @@ class Stopper:
         return asked
 
     def has_settled(self, answers: Sequence[Reply]) -> bool:
-        """A server that gives no probability is taken at its word."""
-        if len(answers) < 2 or not same_answer(answer_in(answers[-2]), answer_in(answers[-1])):
-            return False
-        return answers[-1].probability is None or answers[-1].probability >= self.config.stop_probability
+        """A new answer may have only the square of the doubt that a repeated one may have."""
+        *earlier, latest = answers
+        is_repeated = bool(earlier) and same_answer(answer_in(earlier[-1]), answer_in(latest))
+        if latest.probability is None or answer_in(latest) is None:  # Some servers tell no probability.
+            return is_repeated
+        doubt = 1 - self.config.stop_probability
+        return 1 - latest.probability <= (doubt if is_repeated else doubt**2)
 
     def ends_with(self, thinking: Thinking, answer: Reply, tokens: int) -> bool:
         """Take the `answer` that cost so many `tokens`, and say whether the sample ends with it."""

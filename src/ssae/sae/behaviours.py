@@ -87,7 +87,7 @@ def _agreeing_directions(views: Tensor, questions: Tensor, formats: Tensor) -> T
     return (torch.cat([maps[0] @ left, maps[1] @ right.T]) * agreement.sqrt())[:, :_DIMENSIONS]
 
 
-def _cluster_directions(points: Tensor, count: int) -> Tensor:
+def cluster_directions(points: Tensor, count: int) -> Tensor:
     """Spherical k-means: [count, dimensions], the largest cluster first. An empty cluster's row is 0."""
     generator, found = torch.Generator().manual_seed(int(torch.randint(2**31, ()))), []
     for _ in range(_STARTS):
@@ -129,7 +129,7 @@ class Behaviours(nn.Module):
         views = views - origin
         subspace = _agreeing_directions(views, questions, formats)
         points = F.normalize(views.flatten(1) @ subspace)
-        directions = _cluster_directions(points, len(self.directions))
+        directions = cluster_directions(points, len(self.directions))
         cosines = (points @ directions.T).flatten()
         threshold = cosines.kthvalue(max(int(len(cosines) * (1 - _USUALLY_ACTIVE)), 1)).values.clamp_min(0)
         fitted = {"origin": origin, "subspace": subspace, "directions": directions, "threshold": threshold}

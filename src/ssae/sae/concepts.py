@@ -29,6 +29,8 @@ class Concepts(nn.Module):
 
     def __init__(self, backbone: Backbone, features: int, most_active: int) -> None:
         super().__init__()
-        self.vectors = StepVectors(backbone.middle_width, backbone.vocabulary)
+        self.vectors = StepVectors(
+            backbone.middle_width, backbone.vocabulary, min(features / _USUAL_CONCEPTS, 1)
+        )
         active = min(most_active, max(features // _FEATURES_PER_ACTIVE, 1))
         self.dictionary = Dictionary(self.vectors.width, features, active)

@@ -101,6 +101,8 @@ class FeaturesConfig(FittedFeaturesConfig):
     unit_norm: bool = False
     context_tokens: Count = 1536
     carried_tokens: Count | None = 128
+    error_features: Whole = 0
+    """They come first among the features. `sae.error_features` describes them."""
 
 
 @dataclass(frozen=True)

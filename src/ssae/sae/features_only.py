@@ -15,6 +15,7 @@ from ssae.errors import SSAEError, flag
 from ssae.sae.behaviours import USUAL_BEHAVIOURS, Behaviours, step_views
 from ssae.sae.concepts import with_concepts_settled
 from ssae.sae.config import FeaturesConfig
+from ssae.sae.error_features import ErrorFeatures
 from ssae.sae.network import Activations, StatesNetwork
 
 NO_DECODER = "The model has the architecture `features`, so it has no decoder to reconstruct steps with."
@@ -28,14 +29,26 @@ class FeaturesNetwork(StatesNetwork):
             raise SSAEError(f"The architecture `features` needs {flag('behaviours')} to be above 0.")
         behaviours = config.behaviours or USUAL_BEHAVIOURS
         config = with_concepts_settled(replace(config, behaviours=behaviours), backbone)
-        super().__init__(config, backbone, behaviours)
+        super().__init__(config, backbone, config.error_features + behaviours)
         self.add_group("behaviour", behaviours)
+        self.errors: ErrorFeatures | None = None
+        if config.error_features:
+            self.add_group("error", config.error_features)
+            self.errors = ErrorFeatures(backbone.middle_width, config.error_features)
         self.behaviours = Behaviours(backbone.middle_width, behaviours)
         self.add_concepts(config)
 
     def activate_on(self, batch: Batch, states: Tensor) -> Activations:
         values = self.behaviours(step_views(batch, states)) * (batch.sizes > 1)[:, None]
-        return Activations(values, torch.full_like(values, -1, dtype=torch.long))
+        whole = Activations(values, torch.full_like(values, -1, dtype=torch.long))
+        if not self.errors:
+            return whole
+        return Activations(
+            *(torch.cat(pair, 1) for pair in zip(self.errors(batch, states), whole, strict=True))
+        )
+
+    def built_in_labels(self) -> dict[int, str]:
+        return self.errors.labels() if self.errors else {}
 
     def score(self, batch: Batch, codes: Tensor, candidates: Candidates | None = None) -> NoReturn:
         raise SSAEError(NO_DECODER)

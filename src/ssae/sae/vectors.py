@@ -26,6 +26,7 @@ from ssae.backbone.layout import Window
 
 _COMPONENTS = (256, 160, 96)
 """Principal components kept of each view."""
+_FEWEST = 32
 _VIEW_WEIGHTS = (1.0, 0.8, 0.5)
 _WHITENING = 0.4
 """A component is divided by this power of its variance. At 0.5, faint noise would count as much as signal."""
@@ -89,9 +90,10 @@ class StepVectors(nn.Module):
     axes: Tensor
     usual_residuals: Tensor
 
-    def __init__(self, state_width: int, vocabulary: int) -> None:
+    def __init__(self, state_width: int, vocabulary: int, share: float = 1.0) -> None:
+        """A small dictionary needs only this `share` of the usual components."""
         super().__init__()
-        self._components = [min(count, state_width) for count in _COMPONENTS]
+        self._components = [min(max(int(count * share), _FEWEST), state_width) for count in _COMPONENTS]
         self.width = sum(self._components)
         self.register_buffer("token_weights", torch.ones(vocabulary))
         self.register_buffer("origins", torch.zeros(len(_COMPONENTS), state_width))

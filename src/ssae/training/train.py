@@ -18,16 +18,19 @@ from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress
 from ssae.device import choose_device, release_memory
 from ssae.errors import flag
-from ssae.files import PathLike
+from ssae.files import PathLike, digest
 from ssae.parallel import Group
 from ssae.runs import read_metrics
 from ssae.sae.checkpoint import SavedModel, locate
+from ssae.sae.error_features import ErrorFeatures
+from ssae.sae.features_only import FeaturesNetwork
 from ssae.sae.model import SSAE
 from ssae.sae.paper import PaperNetwork
 from ssae.signatures import takes
 from ssae.store.corpus import Corpus, Data, open_traces
 from ssae.store.states import StateSource
 from ssae.traces import ReadOptions
+from ssae.training import labelled_errors
 from ssae.training.batches import Batches, share_out
 from ssae.training.controller import Controller
 from ssae.training.folder import TrainerState, TrainingFolder
@@ -124,7 +127,12 @@ class _TrainingJob:
 
     @cached_property
     def states(self) -> StateSource:
-        return StateSource(self.model, self.settings.runtime)
+        """Error features read the data a second time, so its states are then kept."""
+        return StateSource(self.model, self.settings.runtime, shallow=self._errors is not None)
+
+    @property
+    def _errors(self) -> ErrorFeatures | None:
+        return self.model.errors if isinstance(self.model, FeaturesNetwork) else None
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -133,12 +141,17 @@ class _TrainingJob:
         inputs |= {"backbone": self.model.backbone.fingerprint, "data": self.corpus.text_digest}
         if self.model.config.layout == "native":
             inputs["text"] = self.corpus.whole_text_digest
+        if self._errors:
+            inputs["labels"] = digest(labelled_errors.step_labels(self.corpus))
         inputs |= {"init": self.initial and self.initial.weights_sha256[:16]}
         return {name: value for name, value in inputs.items() if name not in (*FREE_ON_RESUME, "revision")}
 
     def run(self, started: float) -> SSAE:
         """`started` is the reading of the monotonic clock that the time budget counts from."""
         model, folder, group, runtime = self.model, self.folder, self.group, self.settings.runtime
+        if self._errors:
+            labels = labelled_errors.step_labels(self.corpus)
+            labelled_errors.require_wrong_steps(labels, len(self._errors.centres))
         with group.writing(folder.path):
             group.on_main(lambda: folder.begin(self.inputs))
             group.require_shared(folder.path)
@@ -165,6 +178,9 @@ class _TrainingJob:
         model, minutes = self.model, self.config.minutes
         plan = Plan(len(self.corpus), None, None)
         batches = Batches(self.corpus, plan, self.config, model.backbone.vocabulary)
+        if self._errors:
+            self.states.reserve(self.corpus.take(range(len(self.corpus))))
+            labelled_errors.fit_error_features(self._errors, self.corpus, self.states, self.config.seed)
         steps = self._fit_step_features(batches, minutes and started + 60 * minutes)
         self.group.broadcast(model)
         summary = TrainSummary(

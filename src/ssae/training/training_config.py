@@ -17,6 +17,9 @@ class ModelSettings(FrozenConfig, PaperConfig):
     """`frozen` trains a small encoder and decoder on the backbone's states. `features` fits the behaviour and
     concept features alone, which takes one reading of the data and gives no decoder. `paper` fine-tunes two
     copies of the backbone. `bag` is the baseline of `frozen`, whose code counts the step's tokens."""
+    error_features: Whole = 0
+    """features: how many features mark a token that looks wrong. They are learned from the data's labels of
+    right and wrong steps."""
     recipe: Literal["frozen", "paper"] | None = None
     """Another way to choose the architecture `frozen` or `paper`."""
     behaviours_only: bool = False

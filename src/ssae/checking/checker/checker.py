@@ -59,6 +59,8 @@ class Opinion:
     """A sentence on how the trace is unlike those that the checker learned from."""
     concerns: tuple[str, ...]
     """Sentences on what raised the trace's score. There are none if nothing is certain."""
+    heeds_steps: bool = True
+    """Whether the scores of the steps have any say in `level`."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class Checker(StoredRecord):
     """None if the traces that it learned from were not recorded."""
     votes_by: VotesBy | None = None
     """The score of solutions that was seen to prefer a question's right answers, if one was."""
+    error_features: int = 0
+    """How many of the model's features, which come first, mark a token that looks wrong."""
 
     @cached_property
     def _seen(self) -> frozenset[int]:
@@ -146,7 +150,9 @@ class Checker(StoredRecord):
         weights = dict(zip(INPUTS, probe.solutions.probe.weights, strict=True))
         heaviest = sorted(concerns, key=lambda kind: -weights[kind])
         sentences = [sentence for kind in heaviest if weights[kind] > 0 and (sentence := concerns[kind])]
-        return Opinion(level, rate, step, unfamiliar, tuple(sentences[:_CONCERNS]))
+        return Opinion(
+            level, rate, step, unfamiliar, tuple(sentences[:_CONCERNS]), weights["steps' scores"] > 0
+        )
 
 
 def _fits(probe: Linear, features: int) -> bool:

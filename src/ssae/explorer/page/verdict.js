@@ -8,9 +8,9 @@ const verdictBadge = ({ verdict }) => verdict && h(`span.verdict.${verdict}`, ve
 const slipsAt = (trace, step) => (trace.slips ?? []).filter((slip) => slip.step === step);
 const namedSteps = (trace) => [trace.verdict_step, ...(trace.slips ?? []).flatMap((slip) => [slip.step, slip.corrected_at])];
 
-// The steps that a sentence names become links, and what stands between backticks becomes code.
-const sentence = (text, stepLink) => text.split(/(\bstep \d+|`[^`]+`)/).map((piece, at) =>
-  at % 2 === 0 ? piece : piece[0] === "`" ? code(piece.slice(1, -1)) : stepLink(Number(piece.slice(5)), piece));
+// The steps that a sentence names become links, and what stands between backticks becomes code. A quotation with a marked token stays text.
+const sentence = (text, stepLink) => text.split(/("[^]*»[^]*«[^]*"|\bstep \d+|`[^`]+`)/).map((piece, at) =>
+  at % 2 === 0 || piece[0] === '"' ? piece : piece[0] === "`" ? code(piece.slice(1, -1)) : stepLink(Number(piece.slice(5)), piece));
 
 // Without a checker and without a slip there is little to say, and it takes one line.
 const verdictPanel = (trace, stepLink) => trace.verdict && h(`section.finding.${trace.verdict}`, { "aria-label": "Verdict", class: !data.checker && !trace.slips.length && "brief" },
@@ -24,7 +24,7 @@ function stepReasons(trace, number, stepLink) {
   const reasons = (trace.reasons ?? []).slice(1).filter((reason) => !/^In step \d+, |^It has [\d,]+ more such/.test(reason));
   return [
     ...slips.map(({ fate, sentence: text }) => (fate === "stands" ? [h("span.bad", "False"), h("span.bad", text)] : ["False, but set aside", sentence(text, stepLink)])),
-    isOnlyScored && [h("span.bad", "Likeliest first error"), sentence(reasons.join(" "), stepLink)]];
+    isOnlyScored && [h("span.bad", "Likeliest first error"), reasons.map((reason) => [sentence(reason, stepLink), " "])]];
 }
 
 // How many of the page's traces have each verdict. Without a checker, only false calculations are worth a word.

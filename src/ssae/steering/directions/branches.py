@@ -135,7 +135,8 @@ class Brancher:
     def edited(self, trunk: ReadSolution, edit: SolutionEdit) -> Branch:
         """The branch that follows `edit` for as long as a boundary is steered."""
         kept = trunk.solution.trace.text[: edit.kept]
-        ids = self._ids(trunk.prompt, kept + self.codec.as_text(edit.text))
+        is_own = edit.text in trunk.solution.trace.text  # Only the model's own words may hold its tags.
+        ids = self._ids(trunk.prompt, kept + (edit.text if is_own else self.codec.as_text(edit.text)))
         shared = shared_tokens([ids, trunk.ids])
         start = min(len(self._ids(trunk.prompt, kept)), shared, len(ids) - 1) - 1
         ids = ids[: start + 1 + self.gate.span + _SEPARATOR_TOKENS]

@@ -137,7 +137,7 @@ def inserting(traces: Sequence[Labelled], name: str, at_paragraphs: bool) -> Edi
 
 
 def skipping(name: str) -> Editor:
-    """Goes from the start of a step of the move to the next step that is none."""
+    """Goes from the start of a step of the move to the next that is none, or to the thinking's end."""
 
     def edit(solution: Labelled, draw: random.Random) -> SolutionEdit | None:
         others = [number for number, labels in enumerate(solution.shows) if name not in labels]
@@ -148,6 +148,10 @@ def skipping(name: str) -> Editor:
             return None
         number = draw.choice(skipped)
         kept, space = _place(solution, number)
-        return SolutionEdit(kept, space + solution.trace.steps[next(n for n in others if n > number)].text)
+        steps, target = solution.trace.steps, next(n for n in others if n > number)
+        if number and steps[number - 1].thinking and not steps[target].thinking:
+            first = next(n for n in range(number, target + 1) if not steps[n].thinking)
+            return SolutionEdit(kept, solution.trace.text[steps[first - 1].end : steps[first].end])
+        return SolutionEdit(kept, space + steps[target].text)
 
     return edit
