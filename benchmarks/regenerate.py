@@ -3,8 +3,9 @@
 python benchmarks/regenerate.py DATA_FOLDER OUT [--quick] [--released SRC] [--only JOB ...]
 
 It takes many hours on 2 cores. --quick runs the same jobs within an hour, on a few rows of each file and a
-tiny random backbone, so its figures mean nothing. The jobs that compare with an earlier release
-run only with --released. Most jobs need the model that `gsm8k` or `think_small` makes.
+tiny random backbone, so its figures mean nothing, and leaves out the model that thinks. The jobs that compare
+with an earlier release run only with --released.
+Most jobs need the model that `gsm8k` or `think_small` makes.
 """
 
 import argparse
@@ -35,7 +36,7 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
     paper = ["--config", HERE / "paper_cpu.toml", *small, *brief, *["--keep-layers=1"] * bool(tiny)]
     labeller = tiny or "HuggingFaceTB/SmolLM2-360M-Instruct"
     bag = out / "bag"
-    thinker = out / "think_small/think-small"
+    thinker, large = out / "think_small/think-small", out / "math_large/math-large"
     labelled, hinted = out / "labelled_steps", out / "hinted_steps"
     against_released = {
         "reading_against": ["reading_against.py", data, released],
@@ -84,9 +85,11 @@ def jobs(data: Path, out: Path, tiny: str | None, released: Path | None) -> dict
         "choosing": ["choosing.py", data, out / "choosing"],
         "directions": ["directions.py", data, out / "directions", "effects", "samples", "speed", "fitting",
                        *[f"--llm={tiny}", "--questions=2", "--up=verify", "--down"] * bool(tiny)],
-        "thinking_model": ["thinking_model.py", data, tiny or "HuggingFaceTB/SmolLM3-3B", out / "thinker"],
+        **({} if tiny else {"thinking_model": ["thinking_model.py", data, out / "thinking_model"]}),
         "corpus": ["corpus.py", out / "corpus"],
         "math_small": ["math_small.py", data, out / "math_small"],
+        "math_large": ["math_large.py", data, large.parent],
+        "large_checker": ["large_checker.py", data, large, out / "large_checker"],
         "thinking_verdicts": ["slips.py", data, "thinking"],
         "probing": ["probing.py", data, model, out / "probing"],
         "checker": ["checker.py", data, model, out / "checker"],

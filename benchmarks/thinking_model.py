@@ -1,8 +1,8 @@
 """A model that thinks: stopping when its answer has settled, steering it away from checking, and `settle`.
 
-python benchmarks/thinking_model.py DATA_FOLDER LLM OUT [PART ...]
+python benchmarks/thinking_model.py DATA_FOLDER OUT [PART ...]
 
-LLM is HuggingFaceTB/SmolLM3-3B for the figures in the docs. With no part named, all are run. Each resumes.
+With no part named, all are run. Each resumes.
 
 The model thinks once about each question, and is asked for its answer at every place. Asking does not change
 what it writes, so every way of stopping is then played through on those answers, with `sample`'s own rules.
@@ -22,7 +22,6 @@ import torch
 
 import sets
 import ssae
-from scale import sized
 from ssae import resampling
 from ssae.backbone.loading import text_body
 from ssae.backbone.runtime import Runtime
@@ -38,10 +37,10 @@ from ssae.steering.settling.cuts import ask_after_cuts
 from ssae.steering.settling.settle_config import SettleConfig
 from ssae.traces import ReadOptions, same_answer
 
-DATA, LLM, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
-BUDGET = sized(1024, 48)
+DATA, OUT = Path(sys.argv[1]), Path(sys.argv[2])
+BUDGET = 1024
 """No arm thinks much longer than this, which is what two cores can afford."""
-MODEL = {"llm": LLM, "llm_int8": sized(True, False), "llm_batch_size": 50}
+MODEL = {"llm": "HuggingFaceTB/SmolLM3-3B", "llm_int8": True, "llm_batch_size": 50}
 SAMPLING = {"samples": 1, "temperature": 0.6, "top_p": 0.95, "max_tokens": BUDGET + 256}
 FILES = {"tuning": OUT / "tuning.jsonl", "test": OUT / "sweep/samples/unsteered.jsonl"}
 MATH_LEVELS = (2, 3)
@@ -57,10 +56,10 @@ def questions(part: str) -> list[ssae.Trace]:
         for name in ("gsm8k/test.jsonl", sets.MATH_500)
     )
     harder = [t for t in competition if t.metadata["level"] in MATH_LEVELS and "[asy]" not in t.question]
-    chosen = slice(sized(25, 2)) if part == "test" else slice(-sized(6, 4), None)
+    chosen = slice(25) if part == "test" else slice(-6, None)
     return [
         replace(trace, id=f"{source}-{trace.id}", gold=trace.gold or trace.answer, metadata={"set": source})
-        for source, traces in {"GSM8K": school, "MATH": sized(harder, competition)}.items()
+        for source, traces in {"GSM8K": school, "MATH": harder}.items()
         for trace in traces[chosen]
     ]
 
@@ -159,6 +158,13 @@ def within(budget: float) -> Policy:
     return policy
 
 
+def in_hindsight(rows: list[dict]) -> Outcome:
+    """It stops where the answer has in fact settled, and asking is free. No rule can do this."""
+    answers = [answer_in(row["answer"]) for row in rows]
+    flips = [n for n in range(1, len(rows)) if not same_answer(answers[n - 1], answers[n])]
+    return answers[-1], rows[max(flips, default=0)]["tokens"]
+
+
 def _played(part: str, policy: Policy) -> list[Outcome]:
     return [policy(rows) if rows else (None, SAMPLING["max_tokens"]) for rows in places(part)]
 
@@ -185,9 +191,7 @@ def _show(part: str, arms: dict[str, list[Outcome]]) -> None:
 
 
 def tune() -> None:
-    policies = {"whole": within(np.inf)} | {
-        f"sure at {p}": by_code(p) for p in (0, 0.5, 0.8, 0.9, 0.95, 0.99)
-    }
+    policies = {"whole": within(np.inf)} | {f"sure at {p}": by_code(p) for p in (0.8, 0.9, 0.95, 0.99)}
     _show("tuning", {name: _played("tuning", policy) for name, policy in policies.items()})
 
 
@@ -197,6 +201,7 @@ def stopping() -> None:
     budget = min(range(BUDGET), key=lambda n: abs(sum(t for _, t in _played("test", within(n))) - spent))
     arms[f"a budget of {budget}"] = _played("test", within(budget))
     arms |= {f"asked every {n} tokens": _played("test", at_intervals(n)) for n in (32, 128, 256)}
+    arms["in hindsight"] = _played("test", in_hindsight)
     if (OUT / "direct.jsonl").exists():
         tokenizer = writer().llm._tokenizer
         direct = ssae.read_traces(OUT / "direct.jsonl")
@@ -210,7 +215,7 @@ def _directions(method: str, **sizes: int) -> None:
     fitting = {
         "moves": "checking",
         "sides": "down",
-        "layers": sized([20], None),
+        "layers": [20],
         "max_tokens": BUDGET * 3 // 4,
     }
     model = MODEL | ({"llm_int8": False} if method == "trained" else {})
@@ -227,7 +232,9 @@ def by_training() -> None:
 
 
 def _sweep(*arms: str) -> None:
-    settings = {"moves": "checking", "strengths": -1, "thinking_budget": BUDGET} | MODEL | SAMPLING
+    settings = (
+        {"moves": "checking", "strengths": -1, "thinking_budget": BUDGET, "dtype": "int8"} | MODEL | SAMPLING
+    )
     found = ssae.sweep(questions("test"), OUT / "sweep", directions=OUT / "trained", arms=arms, **settings)
     for part in ("measures", "change", "over_random"):
         print(part, found.to_pandas(part).set_index("method").T.to_string(), sep="\n")
@@ -240,7 +247,7 @@ def steering() -> None:
 
 def settling_speed() -> None:
     """Process time, against one pass over each trace that stops before the head."""
-    llm, traces = writer().llm, ssae.read_traces(FILES["test"])[:: sized(17, 2)]
+    llm, traces = writer().llm, ssae.read_traces(FILES["test"])[::17]
     model, seconds = llm.loaded()[0], np.zeros(2)
     for trace in traces:
         ids = llm.codec.encode(Prompt(f"{trace.question}\n\n{SampleConfig.instruction}", trace.text)).ids
@@ -265,5 +272,5 @@ PARTS = (
     settling_speed,
 )
 if __name__ == "__main__":
-    for name in sys.argv[4:] or [part.__name__ for part in PARTS]:
+    for name in sys.argv[3:] or [part.__name__ for part in PARTS]:
         {part.__name__: part for part in PARTS}[name]()

@@ -58,7 +58,7 @@ class AnalysisCommand(ModelCommand):
     data: Data
     """A run or a store of codes; or files, a folder, a Hub data set, or - for standard input."""
     model: Annotated[str | None, MODEL] = None
-    """A model's or a run's folder, a Hub id, or math-small. A run or a store needs none."""
+    """A model's or a run's folder, a Hub id, math-small or math-large. A run or a store needs none."""
 
 
 class WithMarks(Command):
@@ -79,7 +79,7 @@ class ThinkingCommand(AnalysisCommand):
 
 class CheckerCommand(AnalysisCommand):
     model: Annotated[str | None, MODEL] = None
-    """A model's or a run's folder, or a Hub id. For files it is math-small, which comes with ssae."""
+    """A model's or a run's folder, or a Hub id. For files it is math-small. math-large is better, and slow."""
     probe: Path | None = None
     """The folder with the probe, if `ssae probe` was given one."""
 

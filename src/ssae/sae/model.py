@@ -153,7 +153,7 @@ class SSAE(Network):
         """Load a trained model. The backbone's weights are loaded once they are needed.
 
         Args:
-            name: A model's or a run's folder, a Hub id, `math-small` or `think-small`.
+            name: A model's or a run's folder, a Hub id, `think-small`, `math-small` or `math-large`.
             device: `cpu`, `cuda`, `cuda:1`, `mps` and so on. `auto` takes the fastest.
             dtype: The backbone's precision. `auto` is 16 bits where the hardware is fast at them.
             backbone: Where the backbone is now, if it has moved. It may also be a transformers model that is
