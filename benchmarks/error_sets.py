@@ -18,6 +18,8 @@ from scale import sized
 from ssae.traces import question_hash
 
 LABELS = Path(__file__).parent / "labels"
+QUESTIONS_READ = {"pools": 70, "gsm8k/train.jsonl": 74, sets.MATH_500: 40}
+"""The error features learn from so many of the 130, 128 and 70 questions that have labels."""
 WRITTEN = "written-"
 """Starts the ids of the model-written solutions."""
 POOLS = "pools/gsm8k_12.jsonl"
@@ -61,21 +63,11 @@ def written(data: Path, name: str) -> Traces:
             right = traces[-1].id
             for error in row["errors"]:
                 step = error["step"]
-                made = ssae.make_trace(question, [*steps[:step], error["text"]], f"{right}-wrong-{step}")
-                traces.append(_labelled(made, step, first_labelled=step))
-    return sets.without(traces, data, *checker_sets.REPORTED)
-
-
-def for_training(data: Path) -> tuple[Traces, Traces]:
-    """What the error features learn from, and what the checker learns from. They share no question, so that
-    the checker sees the features as they are on new ones."""
-    made = labelled_pools(data) + written(data, "gsm8k/train.jsonl") + written(data, sets.MATH_500)
-    by_people = checker_sets.mr_gsm8k(data, 160)
-    held = {question_hash(t.question) for t in made if question_hash(t.question) % 4 == 0}
-    held |= {question_hash(trace.question) for trace in by_people}
+                sources = {"pools": pools} | {name: written(data, name) for name in ("gsm8k/train.jsonl", sets.MATH_500)}
+    made = joined(sets.first_questions(traces, QUESTIONS_READ[name]) for name, traces in sources.items())
     return (
         [up_to_first_error(trace) for trace in made if question_hash(trace.question) not in held],
-        [trace for trace in by_people + made if question_hash(trace.question) in held],
+        by_people + [trace for trace in pools if question_hash(trace.question) in held],
     )
 
 

@@ -2,7 +2,7 @@
 
 python benchmarks/large_checker.py DATA_FOLDER MODEL OUT [PART ...]
 
-With no part named, all are run. Finished work is kept, and so are the backbone's states.
+With no part named, all are run. Finished probes are kept.
 """
 
 import sys
@@ -16,6 +16,7 @@ import ssae
 from scale import sized
 from ssae import resampling
 from ssae.checking.voting.vote_config import USUAL_TAU
+from ssae.sae.error_features import ERROR_QUESTIONS
 from ssae.traces import question_hash
 
 DATA, MODEL, OUT = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
@@ -65,7 +66,9 @@ def small() -> None:
 def _probed(name: str, traces: checker_sets.Traces, **settings: object) -> ssae.Probing:
     if (OUT / name / "probing.json").exists():
         return ssae.Probing.load(OUT / name)
-    return ssae.probe(traces, MODEL, OUT / name, test=error_sets.gsm8k(DATA), **SHALLOW | settings)
+    model = ssae.SSAE.from_pretrained(MODEL)
+    del model.provenance[ERROR_QUESTIONS]  # Only test questions are scored, so the baselines may see these.
+    return ssae.probe(traces, model, OUT / name, test=error_sets.gsm8k(DATA), **SHALLOW | settings)
 
 
 def inputs() -> None:
@@ -80,7 +83,9 @@ def inputs() -> None:
 
 def table_1() -> None:
     shown = ["naive", "dense", "token_sae_pooled", "code"]
-    found = _probed("table-1", error_sets.for_training(DATA)[1], inputs=shown, probes=["mlp"])
+    found = _probed(
+        "table-1", checker_sets.joined(error_sets.for_training(DATA)), inputs=shown, probes=["mlp"]
+    )
     print(found.to_pandas().filter(regex=r"^(target|input)$|\.value$").to_string())
 
 

@@ -26,6 +26,7 @@ SETTINGS = {
     "context_tokens": 4096,
     "step_tokens": 512,
     "error_features": sized(8, 1),
+    "validation_share": 0,
     "behaviours": 16,
     "concepts": sized(256, 16),
     "active_concepts": 16,

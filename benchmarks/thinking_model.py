@@ -11,6 +11,7 @@ what it writes, so every way of stopping is then played through on those answers
 import json
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -27,8 +28,9 @@ from ssae.backbone.loading import text_body
 from ssae.backbone.runtime import Runtime
 from ssae.llm import LLMConfig, Prompt, Reply
 from ssae.llm.choice import open_judge
-from ssae.llm.forcing import answer_in
+from ssae.llm.forcing import LEAD, answer_in
 from ssae.llm.growing import token_ids
+from ssae.llm.language_model import FORCED
 from ssae.llm.llm_config import SampleConfig, StopConfig
 from ssae.llm.prompts import read_questions
 from ssae.llm.sample_writer import SampleWriter
@@ -79,7 +81,7 @@ class Recorder(Stopper):
         super().to_ask(thinkings)
         return list(thinkings)
 
-    def has_settled(self, answers: Sequence[Reply]) -> bool:
+    def has_settled(self, answers: Sequence[Reply], question: str = "") -> bool:
         return False
 
     def ends_with(self, thinking: Thinking, answer: Reply, tokens: int) -> bool:
@@ -112,7 +114,10 @@ def places(part: str) -> list[list[dict]]:
     """For each question, its places in order. The last is where its thinking ended."""
     by_prompt: dict[str, dict[int, dict]] = {}
     for row in map(json.loads, (OUT / f"{part}-places.jsonl").read_text().splitlines()):
-        by_prompt.setdefault(row["question"], {})[row["tokens"]] = row | {"answer": Reply(*row["answer"])}
+        rows = by_prompt.setdefault(row["question"], {})
+        if row["tokens"] <= max(rows, default=0):  # A stopped run began this question again.
+            rows.clear()
+        rows[row["tokens"]] = row | {"answer": Reply(*row["answer"])}
     prompts = (f"{trace.question}\n\n{SampleConfig.instruction}" for trace in questions(part))
     return [[row for _, row in sorted(by_prompt.get(prompt, {}).items())] for prompt in prompts]
 
@@ -122,15 +127,19 @@ Outcome = tuple[str | None, int]
 Policy = Callable[[list[dict]], Outcome]
 
 
+def _answer(row: dict) -> str | None:
+    return answer_in(row["answer"], row["question"])
+
+
 def _stopped(rows: list[dict], stopper: Stopper, is_asked: Callable[[dict, Thinking], bool]) -> Outcome:
     thinking = Thinking(rows[0]["question"])
     for row in rows:
         thinking.latest, thinking.ended_by = row["latest"], row["ended_by"]
-        if row is rows[-1] or is_asked(row, thinking):
+        if row["ended_by"] or is_asked(row, thinking):
             thinking.tokens = row["tokens"]
             if stopper.ends_with(thinking, row["answer"], row["cost"]):
-                break
-    return answer_in(row["answer"]), row["tokens"] + thinking.asking_tokens
+                return _answer(row), row["tokens"] + thinking.asking_tokens
+    return None, SAMPLING["max_tokens"] + thinking.asking_tokens
 
 
 def by_code(probability: float = StopConfig.stop_probability) -> Policy:
@@ -152,15 +161,15 @@ def at_intervals(tokens: int) -> Policy:
 
 def within(budget: float) -> Policy:
     def policy(rows: list[dict]) -> Outcome:
-        row = next((row for row in rows if row["tokens"] >= budget), rows[-1])
-        return answer_in(row["answer"]), row["tokens"]
+        row = next((row for row in rows if row["tokens"] >= budget or row["ended_by"]), None)
+        return (_answer(row), row["tokens"]) if row else (None, SAMPLING["max_tokens"])
 
     return policy
 
 
 def in_hindsight(rows: list[dict]) -> Outcome:
     """It stops where the answer has in fact settled, and asking is free. No rule can do this."""
-    answers = [answer_in(row["answer"]) for row in rows]
+    answers = list(map(_answer, rows))
     flips = [n for n in range(1, len(rows)) if not same_answer(answers[n - 1], answers[n])]
     return answers[-1], rows[max(flips, default=0)]["tokens"]
 
@@ -169,21 +178,21 @@ def _played(part: str, policy: Policy) -> list[Outcome]:
     return [policy(rows) if rows else (None, SAMPLING["max_tokens"]) for rows in places(part)]
 
 
-def _show(part: str, arms: dict[str, list[Outcome]]) -> None:
+def _show(part: str, arms: dict[str, list[Outcome]], kept: np.ndarray | slice = slice(None)) -> None:
     """Each arm beside the first, paired by question."""
     traces, figures = questions(part), {}
     for name, outcomes in arms.items():
         right = np.array(
             [same_answer(t.gold, answer) for t, (answer, _) in zip(traces, outcomes, strict=True)]
         )
-        figures[name] = right, np.array([tokens for _, tokens in outcomes], float)
-    (all_right, all_tokens), asked = next(iter(figures.values())), np.arange(len(traces))
-    is_math = np.array([trace.metadata["set"] == "MATH" for trace in traces])
+        figures[name] = right[kept], np.array([tokens for _, tokens in outcomes], float)[kept]
+    (all_right, all_tokens), asked = next(iter(figures.values())), np.arange(len(traces))[kept]
+    is_math = np.array([trace.metadata["set"] == "MATH" for trace in traces])[kept]
     for name, (right, tokens) in figures.items():
         now, before = (resampling.jackknife(asked, resampling.share(hits)) for hits in (right, all_right))
-        kept = resampling.estimate(100 * resampling.ratio(tokens, all_tokens))
+        share = resampling.estimate(100 * resampling.ratio(tokens, all_tokens))
         print(
-            f"{name} | tokens {tokens.mean():.0f}, {kept:.0f}% | right {right.mean():.0%} (GSM8K "
+            f"{name} | tokens {tokens.mean():.0f}, {share:.0f}% | right {right.mean():.0%} (GSM8K "
             f"{right[~is_math].mean():.0%}, MATH {right[is_math].mean():.0%}) | change "
             f"{resampling.estimate(100 * (now - before)):+.0f}",
             flush=True,
@@ -191,12 +200,14 @@ def _show(part: str, arms: dict[str, list[Outcome]]) -> None:
 
 
 def tune() -> None:
-    policies = {"whole": within(np.inf)} | {f"sure at {p}": by_code(p) for p in (0.8, 0.9, 0.95, 0.99)}
+    policies = {f"up to {BUDGET}": within(np.inf)} | {
+        f"sure at {p}": by_code(p) for p in (0.8, 0.9, 0.95, 0.99)
+    }
     _show("tuning", {name: _played("tuning", policy) for name, policy in policies.items()})
 
 
 def stopping() -> None:
-    arms = {"whole": _played("test", within(np.inf)), "when settled": _played("test", by_code())}
+    arms = {f"up to {BUDGET}": _played("test", within(np.inf)), "when settled": _played("test", by_code())}
     spent = sum(tokens for _, tokens in arms["when settled"])
     budget = min(range(BUDGET), key=lambda n: abs(sum(t for _, t in _played("test", within(n))) - spent))
     arms[f"a budget of {budget}"] = _played("test", within(budget))
@@ -207,7 +218,9 @@ def stopping() -> None:
         direct = ssae.read_traces(OUT / "direct.jsonl")
         arms["no thinking (the reply)"] = [(t.answer, len(token_ids(tokenizer, t.text))) for t in direct]
     _show("test", arms)
-    print("ended by the budget:", sum(rows[-1]["ended_by"] == "budget" for rows in places("test") if rows))
+    endings = [rows[-1]["ended_by"] if rows else None for rows in places("test")]
+    print("The thinking was ended by", Counter(endings), "\nWhere the model ended it:")
+    _show("test", dict(list(arms.items())[:2]), np.array(endings) == "model")
 
 
 def _directions(method: str, **sizes: int) -> None:
@@ -249,6 +262,8 @@ def settling_speed() -> None:
     """Process time, against one pass over each trace that stops before the head."""
     llm, traces = writer().llm, ssae.read_traces(FILES["test"])[::17]
     model, seconds = llm.loaded()[0], np.zeros(2)
+    llm.keep_replies_in(None)
+    llm.generate([Prompt("1 + 1?", LEAD)], FORCED)  # A first pass is slower than later ones.
     for trace in traces:
         ids = llm.codec.encode(Prompt(f"{trace.question}\n\n{SampleConfig.instruction}", trace.text)).ids
         start = time.process_time()

@@ -220,7 +220,7 @@ class _ProbeConfigKeys(TypedDict, total=False):
     """The kinds of probe. mlp is the paper's, and takes most of the time. Default: ('linear', 'mlp')."""
     codes_only: bool
     """Stop the backbone at the model's layer, and do without log-probabilities. The checker then needs about
-    half the time and memory. Default: False."""
+    half the time and memory. Perplexities of first_token are higher, in every row. Default: False."""
     max_steps: int
     """If the data has more steps than this, a sample of its questions is used. Default: 20000."""
     judge_steps: int
@@ -325,7 +325,7 @@ class _ModelSettingsKeys(TypedDict, total=False):
     """frozen: how many of a step's numbers get features for their digits. By default 8, if they fit."""
     error_features: int
     """features: how many features mark a token that looks wrong. They are learned from the data's labels of
-    right and wrong steps. Default: 0."""
+    right and wrong steps. `validation_share`, then 0.3 by default, is left for the checker. Default: 0."""
     recipe: Literal["frozen", "paper"] | None
     """Another way to choose the architecture `frozen` or `paper`."""
     behaviours_only: bool
@@ -419,8 +419,8 @@ class _SampleConfigKeys(TypedDict, total=False):
 
 class _StopConfigKeys(TypedDict, total=False):
     thinking_budget: int | None
-    """Close the thinking at the first paragraph's end after so many tokens. Every sample that thinks then
-    ends with a forced answer, in place of a write-up."""
+    """Close the thinking at a paragraph's end soon after so many tokens. Every sample that thinks then ends
+    with a forced answer, in place of a write-up."""
     stop_when_settled: bool
     """Ask for the answer at likely places, and close the thinking when it no longer changes. Every sample
     that thinks then ends with a forced answer, in place of a write-up. Default: False."""
@@ -522,8 +522,8 @@ class _SweepSamplingKeys(TypedDict, total=False):
 
 class _BudgetConfigKeys(TypedDict, total=False):
     thinking_budget: int | None
-    """Close the thinking at the first paragraph's end after so many tokens. Every sample that thinks then
-    ends with a forced answer, in place of a write-up."""
+    """Close the thinking at a paragraph's end soon after so many tokens. Every sample that thinks then ends
+    with a forced answer, in place of a write-up."""
 
 
 class _ChoiceConfigKeys(TypedDict, total=False):

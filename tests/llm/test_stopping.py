@@ -52,6 +52,14 @@ def test_a_forced_answer_is_the_first_box_with_the_probability_of_what_is_in_it(
     assert reply.probability == (counted and pytest.approx(0.5**counted))
 
 
+def test_an_option_is_the_same_answer_by_its_letter_and_by_its_text():
+    assert [answer_in(Reply(box), "Which? (A) 12 (B) 42") for box in ("{42}", "{B}", "{7}")] == [
+        "B",
+        "B",
+        "7",
+    ]
+
+
 @pytest.mark.parametrize("thinking", ["<think>\nSo.", "<think>\nSo.\n\n", "<think>\nSo.\n</think>"])
 def test_the_thinking_is_closed_once(thinking):
     whole = thinking + request_for_answer(thinking, tags_in(thinking))
@@ -89,14 +97,18 @@ def test_a_model_that_cannot_share_says_so_once_and_still_answers(monkeypatch, c
 def test_asking_does_not_change_what_a_model_writes(monkeypatch, asks_everywhere, kind, place):
     thinkers.give_grammar(monkeypatch)
     asked = []
-    monkeypatch.setattr(Stopper, "has_settled", lambda self, answers: asked.append(answers[-1]))
+    monkeypatch.setattr(Stopper, "has_settled", lambda self, answers, question: asked.append(answers[-1]))
     llm = thinkers.local(kind, llm_batch_size=3)
     steering = place and tiny.directions(llm.name, place=place).steering({"verify": 1})
     questions = QUESTIONS[: 2 if kind == "mamba" else 5]
     watched = steered(llm, steering, Stopper(StopConfig(stop_when_settled=True))).generate(
         questions, DECODING
     )
-    assert watched == steered(llm, steering).generate(questions, DECODING)
+    plain = steered(llm, steering).generate(questions, DECODING)
+    assert [reply.text for (reply,) in watched] == [reply.text for (reply,) in plain]
+    assert {
+        (reply.thinking["thinking_ended_by"], reply.thinking["thinking_tokens"]) for (reply,) in watched
+    } == {("limit", DECODING.max_tokens)}
     assert len(asked) > len(questions) and all(map(answer_in, asked))
 
 
@@ -104,7 +116,7 @@ def test_thinking_ends_with_the_answer_that_has_settled(monkeypatch, asks_everyw
     thinkers.give_grammar(monkeypatch)
     llm, stopper = thinkers.local(), Stopper(StopConfig(stop_when_settled=True, stop_probability=0.9))
     plain, stopped = (one.generate(QUESTIONS, DECODING) for one in (llm, steered(llm, None, stopper)))
-    settled = [(q, a, b) for q, (a,), (b,) in zip(QUESTIONS, plain, stopped, strict=True) if b.thinking]
+    settled = [(q, a, b) for q, (a,), (b,) in zip(QUESTIONS, plain, stopped, strict=True) if not b.cut_off]
     assert len(settled) >= 3 and any(reply.thinking["asking_tokens"] > 8 for *_, reply in settled)
     for question, whole, reply in settled:
         thinking, _, box = reply.text.partition("</think>\n\n" + LEAD)
@@ -172,6 +184,16 @@ def test_a_served_model_is_stopped_too(server, tmp_path, judge, asks_everywhere,
         (trace,) = ssae.read_traces(tmp_path / f"{name}.jsonl")
         assert trace.text == "<think>\n" + "".join(paragraphs[:kept]) + f"</think>\n\n{LEAD}{{7}}"
         assert trace.metadata["thinking_ended_by"] == name and trace.metadata["asking_tokens"] > 0
+
+
+def test_a_model_that_skips_its_thinking_writes_its_solution(server, tmp_path, judge):
+    whole = "<think>\n\n</think>\n\n" + "Some work.\n\n" * 60 + "The answer is 4."
+    thinkers.answers_when_asked(server, "vLLM", lambda text: "3", whole)
+    settings = {"llm": "mock", "llm_url": server.url, "samples": 1, "judge": judge, "thinking_budget": 40}
+    ssae.sample(tiny.TRACES[:1], tmp_path / "out.jsonl", **settings)
+    assert ssae.read_traces(tmp_path / "out.jsonl")[0].text == whole
+    with pytest.raises(SSAEError, match="does not think here"):
+        ssae.sample(tiny.TRACES[:1], tmp_path / "off.jsonl", enable_thinking=False, **settings)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import mock_server
 import ssae
 import thinkers
 import tiny
@@ -110,6 +111,27 @@ def test_samples_are_asked_as_they_were_sampled(server, served, with_head, tmp_p
     prompt = server.bodies[-1]["prompt"]
     ssae.settle(tmp_path / "samples.jsonl", with_head, **served)
     assert "Be brief." in prompt and all(body["prompt"].startswith(prompt) for body in server.bodies)
+
+
+def test_thinking_is_switched_on_where_the_template_would_close_it(
+    server, served, traces, with_head, monkeypatch
+):
+    template = mock_server.template
+    monkeypatch.setattr(
+        mock_server, "template", lambda turns, enable_thinking=False: template(turns, enable_thinking)
+    )
+    assert ssae.settle(traces, with_head, limit=1, **served).settings["enable_thinking"] is True
+    assert {started(body).count("<think>") for body in server.bodies} == {1}
+    ssae.settle(traces, with_head, limit=1, enable_thinking=False, **served)
+    assert started(server.bodies[-1]).startswith("<think></think>")
+    assert started(server.bodies[-1]).count("think>") == 2
+
+
+def test_cuts_past_the_window_are_left_out(monkeypatch, with_head):
+    thinkers.give_grammar(monkeypatch)
+    long = ssae.make_trace("Count.", [f"So that makes {number} of them." for number in range(60)])
+    (settled,) = ssae.settle([long], with_head, llm=tiny.backbone(chat=True), cuts=12)
+    assert 2 < len(settled.cuts) < 12 and settled.settled_step is None
 
 
 def test_a_server_that_takes_no_raw_prompt_is_refused(server, traces, with_head):

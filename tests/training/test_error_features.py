@@ -6,6 +6,7 @@ import pytest
 
 import ssae
 import tiny
+from pages import data_of
 from ssae import SSAEError, Step, Trace
 
 SETTINGS = {"architecture": "features", "error_features": 2, "behaviours": 4, "concepts": 0, "layer": 0}
@@ -54,6 +55,18 @@ def test_check_quotes_the_token_as_its_reason(model, tmp_path):
             assert quoted.translate(str.maketrans("", "", "»«…")).strip() in text
         else:
             assert "Error feature" not in reasons
+
+
+def test_no_probe_is_scored_on_the_questions_that_the_features_learned_from(model, tmp_path):
+    traces, learned = marked_by_a_token(60, 0), len(model.provenance["error_questions"])
+    (table,) = ssae.probe(traces, model, tmp_path / "probe", targets=["length"], inputs=["naive"]).tables
+    assert 30 < learned == 60 - table.questions
+
+
+def test_a_report_shows_them_and_decodes_nothing(model, tmp_path):
+    ssae.run(marked_by_a_token(6, 4), tmp_path / "run", model=model)
+    page = data_of(ssae.report(tmp_path / "run"))
+    assert not page["decodes"] and page["features"][0]["label"] == "the most suspect token, of kind 0"
 
 
 def test_data_without_wrong_steps_is_refused_and_other_labels_do_not_resume(model, tmp_path):

@@ -105,6 +105,7 @@ _TAGS_BY_TOKEN = {
     ),
     "<|channel>": ThinkTags("<|channel>thought\n", "<channel|>"),  # Gemma 4
     "[THINK]": ThinkTags("[THINK]", "[/THINK]"),  # Mistral
+    "<seed:think>": ThinkTags("<seed:think>", "</seed:think>"),
     "<think>": ThinkTags("<think>\n", "\n</think>\n\n"),  # Qwen 3 and R1
 }
 """A backbone belongs to the first family whose token its tokenizer has."""
@@ -112,6 +113,7 @@ _TAGS_BY_TOKEN = {
 
 def tags_in(text: str) -> ThinkTags:
     """Those of the first family whose token `text` spells, or else the usual ones."""
+    text = text.replace("<|message|>", "<|channel|>")  # The prompt of gpt-oss has no channel yet.
     return next((tags for token, tags in _TAGS_BY_TOKEN.items() if token in text), _TAGS_BY_TOKEN["<think>"])
 
 

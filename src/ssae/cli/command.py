@@ -79,7 +79,7 @@ class ThinkingCommand(AnalysisCommand):
 
 class CheckerCommand(AnalysisCommand):
     model: Annotated[str | None, MODEL] = None
-    """A model's or a run's folder, or a Hub id. For files it is math-small. math-large is better, and slow."""
+    """A model's or a run's folder, a Hub id, or math-large. For files it is math-small by default."""
     probe: Path | None = None
     """The folder with the probe, if `ssae probe` was given one."""
 

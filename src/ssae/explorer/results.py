@@ -141,8 +141,9 @@ class Results:
 
     @property
     def decodes(self) -> bool:
-        """A model that has nothing but behaviour and concept features has no decoder."""
-        return len(self.behaviours) + len(self.concepts) < self.store.info.features
+        """A model that has nothing but behaviour, concept and error features has no decoder."""
+        errors = range(*self.store.info.groups.get("error", (0, 0)))
+        return len(self.behaviours) + len(self.concepts) + len(errors) < self.store.info.features
 
     @cached_property
     def _model_file(self) -> Path | None:

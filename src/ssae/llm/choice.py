@@ -47,10 +47,10 @@ def open_stopper(config: StopConfig, llm: LLM, judge: Callable[[], Inputs]) -> S
         raise SSAEError(f"{flag('stop_probability')} applies only with {flag('stop_when_settled')}.")
     if config == StopConfig():
         return None
-    if llm.config.enable_thinking is False or not (llm.is_served or llm.think_tags("")):
+    if not llm.think_tags("<think>"):
         raise SSAEError(
-            f"{llm.name} does not think here, so it has no thinking to end. Give a model that does, or "
-            f"limit this one with {flag('max_tokens')}."
+            f"{llm.name} does not think here, so it has no thinking to end. Give a model that does, try "
+            f"{flag('enable_thinking', True)}, or limit this one with {flag('max_tokens')}."
         )
     inputs = judge() if config.stop_when_settled or llm.is_served else None
     if config.stop_when_settled and inputs and not set(WORTH_ASKING) <= set(chain(*inputs.names)):

@@ -7,6 +7,7 @@ from itertools import accumulate
 from ssae.backbone.chat_template import ThinkTags
 from ssae.llm.reply_cache import Reply
 from ssae.traces import extract_answer
+from ssae.traces.answers.choices import as_letter, options_in
 from ssae.traces.steps.maths import brace_partners
 
 LEAD = "The answer is \\boxed"
@@ -48,8 +49,9 @@ def boxed_reply(pieces: Sequence[str], logprobs: Sequence[float] | None, text: s
     return Reply(text[:end], probability=math.exp(sum(logprobs[:inside])))
 
 
-def answer_in(reply: Reply) -> str | None:
-    """The answer in a `boxed_reply`, spelled as the reader of traces would spell it."""
-    return (
-        None if reply.cut_off or not reply.text.strip("{} ") else extract_answer(LEAD + reply.text.lstrip())
-    )
+def answer_in(reply: Reply, question: str = "") -> str | None:
+    """The answer in a `boxed_reply`, as a trace would have it: a letter, if `question` has options."""
+    if reply.cut_off or not reply.text.strip("{} "):
+        return None
+    answer, options = extract_answer(LEAD + reply.text.lstrip()), options_in(question)
+    return as_letter(answer, options) if answer and options else answer

@@ -107,9 +107,19 @@ class LLM(ABC):
         """Another's `text` for the start of a reply, in which a local model will find no control token."""
         return text
 
-    def think_tags(self, example: str) -> ThinkTags | None:
-        """The tags that the model thinks in, if it does. `example` is a reply that may be its own."""
+    @property
+    def after_message(self) -> str:
+        """What the chat template writes after the user's message, as far as that is known."""
+        return ""
+
+    def own_tags(self, example: str) -> ThinkTags | None:
+        """The tags that the model can think in. A server does not say, so it may go by a reply, `example`."""
         return None
+
+    def think_tags(self, example: str = "") -> ThinkTags | None:
+        """As `own_tags`, but none in a mode in which the template closes the thinking itself."""
+        tags = self.own_tags(example)
+        return None if tags and tags.closes.strip() in self.after_message else tags
 
     @property
     @abstractmethod

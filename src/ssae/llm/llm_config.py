@@ -91,7 +91,7 @@ class BudgetConfig:
     """How long a model may think."""
 
     thinking_budget: Count | None = None
-    """Close the thinking at the first paragraph's end after so many tokens. Every sample that thinks then
+    """Close the thinking at a paragraph's end soon after so many tokens. Every sample that thinks then
     ends with a forced answer, in place of a write-up."""
 
 

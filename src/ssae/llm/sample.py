@@ -73,7 +73,7 @@ def summarise(path: Path, model: str, k: int) -> SampleSummary:
                 costs.update({name: trace.metadata[name] for name in COSTS})
             if "asking_tokens" in trace.metadata:
                 costs.update({name: trace.metadata[name] for name in ("thinking_tokens", "asking_tokens")})
-                costs["stopped"] += trace.metadata["thinking_ended_by"] != "model"
+                costs["stopped"] += trace.metadata["thinking_ended_by"] in ("budget", "settled")
     if narrow := [(count, name) for count, name in distinct if k > 1 and count <= max(k // 4, 1)]:
         fewest, worst = min(narrow)
         log.warning(

@@ -20,7 +20,7 @@ from ssae.store.inputs import Inputs
 from ssae.traces import Step, Trace, same_answer, split_steps
 from ssae.traces.steps.markup import regions, without_think_tags
 
-Ending = Literal["model", "budget", "settled"]
+Ending = Literal["model", "budget", "settled", "limit"]
 
 FIELDS = ("thinking_ended_by", "thinking_tokens", "asking_tokens")
 """What a sample says of its thinking."""
@@ -53,13 +53,27 @@ class Thinking:
         self.latest, self.text, self.tokens = text[len(self.text) :], text, tokens
         return True
 
-    def end(self, text: str, tokens: int) -> None:
-        """Note that the model has closed its thinking, with the reply `text` of so many `tokens`."""
-        self.text, self.tokens, self.ended_by = text, tokens, "model"
+    def ends(self, text: str, tokens: int) -> bool:
+        """Note that the model has closed its thinking, with the reply `text` of so many `tokens`.
 
-    @property
-    def record(self) -> dict[str, Any]:
-        return dict(zip(FIELDS, (self.ended_by, self.tokens, self.asking_tokens), strict=True))
+        If it has not thought at all, its work comes next, so it is left to write on, and this is False.
+        """
+        if not without_think_tags(text).strip():
+            return False
+        self.text, self.tokens, self.ended_by = text, tokens, "model"
+        return True
+
+    def reply(self, ending: str, cut_off: bool) -> Reply:
+        """The whole sample, whose forced answer is `ending`."""
+        record = dict(zip(FIELDS, (self.ended_by, self.tokens, self.asking_tokens), strict=True))
+        return Reply(self.text + ending, cut_off, thinking=record)
+
+    def unforced(self, reply: Reply, tokens: int) -> Reply:
+        """A `reply` of so many `tokens` that has ended without a forced answer. Any thinking of it counts."""
+        if not regions(reply.text)[-1].thinking:
+            return reply
+        self.text, self.tokens, self.ended_by = reply.text, tokens, "limit" if reply.cut_off else "model"
+        return self.reply("", reply.cut_off)
 
 
 @dataclass(frozen=True)
@@ -91,10 +105,10 @@ class Stopper:
         return found
 
     def to_ask(self, thinkings: Sequence[Thinking]) -> list[Thinking]:
-        """Those of `thinkings`, each at a new place, whose answer is wanted now."""
+        """Those of `thinkings`, each at a new place or at its end, whose answer is wanted now."""
         budget = self.config.thinking_budget
         for thinking in thinkings:
-            if budget is not None and thinking.tokens >= budget:
+            if budget is not None and thinking.tokens >= budget and not thinking.ended_by:
                 thinking.ended_by = "budget"
         asked = [thinking for thinking in thinkings if thinking.ended_by]
         if self.config.stop_when_settled and (going := [one for one in thinkings if not one.ended_by]):
@@ -102,11 +116,12 @@ class Stopper:
             asked += [thinking for thinking, score in scores if score >= _LIKELY]
         return asked
 
-    def has_settled(self, answers: Sequence[Reply]) -> bool:
+    def has_settled(self, answers: Sequence[Reply], question: str = "") -> bool:
         """A new answer may have only the square of the doubt that a repeated one may have."""
         *earlier, latest = answers
-        is_repeated = bool(earlier) and same_answer(answer_in(earlier[-1]), answer_in(latest))
-        if latest.probability is None or answer_in(latest) is None:  # Some servers tell no probability.
+        answer = answer_in(latest, question)
+        is_repeated = bool(earlier) and same_answer(answer_in(earlier[-1], question), answer)
+        if latest.probability is None or answer is None:  # Some servers tell no probability.
             return is_repeated
         doubt = 1 - self.config.stop_probability
         return 1 - latest.probability <= (doubt if is_repeated else doubt**2)
@@ -114,7 +129,7 @@ class Stopper:
     def ends_with(self, thinking: Thinking, answer: Reply, tokens: int) -> bool:
         """Take the `answer` that cost so many `tokens`, and say whether the sample ends with it."""
         thinking.answers.append(answer)
-        if not thinking.ended_by and self.has_settled(thinking.answers):
+        if not thinking.ended_by and self.has_settled(thinking.answers, thinking.question):
             thinking.ended_by = "settled"
         if not thinking.ended_by:
             thinking.asking_tokens += tokens

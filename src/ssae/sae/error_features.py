@@ -17,6 +17,9 @@ from torch import Tensor, nn
 from ssae.backbone.batch import Batch
 from ssae.sae.behaviours import cluster_directions
 
+ERROR_QUESTIONS = "error_questions"
+"""In a model's provenance, the hashes of the questions whose labels its error features learned from."""
+
 _PENALTY = 0.2
 """The L2 penalty, for states with a mean square length of 1."""
 _UPDATES = 40
@@ -39,6 +42,7 @@ class ErrorFeatures(nn.Module):
     direction: Tensor
     bias: Tensor
     centres: Tensor
+    offsets: Tensor
 
     def __init__(self, width: int, features: int) -> None:
         super().__init__()
@@ -47,16 +51,19 @@ class ErrorFeatures(nn.Module):
         self.register_buffer("direction", torch.zeros(width))
         self.register_buffer("bias", torch.zeros(()))
         self.register_buffer("centres", torch.zeros(features, width))
+        self.register_buffer("offsets", torch.zeros(features))
 
     def labels(self) -> dict[int, str]:
-        return {number: f"a token that looks wrong, of kind {number}" for number in range(len(self.centres))}
+        return {number: f"the most suspect token, of kind {number}" for number in range(len(self.centres))}
 
     def forward(self, batch: Batch, states: Tensor) -> tuple[Tensor, Tensor]:
         """From `states` [rows, d] to activations and the tokens that gave them, each [parts, features]."""
         rows = (states.float() - self.origin) / self.spread
         scores = batch.by_part(rows @ self.direction).masked_fill(~batch.in_step, -1e4)
         strongest = scores.argmax(1, keepdim=True)
-        kind = (rows[batch.grid.gather(1, strongest)[:, 0]] @ self.centres.T).argmax(1)
+        kind = (
+            F.normalize(rows[batch.grid.gather(1, strongest)[:, 0]]) @ self.centres.T - self.offsets
+        ).argmax(1)
         strength = _HEIGHT * (scores.logsumexp(1) + self.bias - _FLOOR).relu()
         return F.one_hot(kind, len(self.centres)) * strength[:, None], (strongest - 1).expand(
             -1, len(self.centres)
@@ -90,4 +97,4 @@ class ErrorFeatures(nn.Module):
             "bias": bias,
             "centres": centres,
         }
-        self.load_state_dict(fitted)
+        self.load_state_dict(fitted | {"offsets": centres @ suspects.mean(0)})

@@ -51,7 +51,7 @@ def _behaviour(behaviour: Json, number: int) -> Json:
 
 def _concept(feature: Json) -> Json:
     """Its level stays. Its name stays only if rules made it, and it quotes no word of the steps."""
-    if feature["label_source"] == "rule-derived" and "“" not in feature["label"]:
+    if feature.get("label_source") == "rule-derived" and "“" not in feature["label"]:
         return {key: feature[key] for key in ("concept", "label", "label_source")}
     return {"concept": feature["concept"] | {"claims": [], "fit": None, "usual_fit": None}}
 
@@ -64,7 +64,7 @@ def _feature(feature: Json) -> Json:
         return kept | {"behaviour": behaviour, "label": behaviour["name"], "label_source": "rule-derived"}
     if feature.get("concept"):
         return kept | _concept(feature)
-    if feature["label_source"] == "built-in":
+    if feature.get("label_source") == "built-in":
         return kept | {"label": feature["label"], "label_source": "built-in"}
     return kept
 

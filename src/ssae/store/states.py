@@ -41,7 +41,7 @@ class StateSource:
         if runtime.cache and model.reads_states:
             backbone = model.backbone
             key = digest([backbone.fingerprint, backbone.settings_digest, model.layer, backbone.precision])
-            name = f"{Path(backbone.name).name}-{key}{'-shallow' * shallow}"
+            name = f"{Path(backbone.name).name}{'-shallow' * shallow}-{key}"
             self.cache = StateCache(CacheSpace(runtime, f"states-v{VERSION}", name))
 
     def has(self, window: Window) -> bool:

@@ -120,6 +120,8 @@ def resolve(
     chosen = {**(resumed or {}), **(_inherited(given, initial) if initial else {}), **given}
     architecture = chosen.get("architecture", "frozen")
     _require_applicable(given, architecture)
+    if chosen.get("error_features"):  # A checker needs questions that these have not learned from.
+        chosen = {"validation_share": 0.3} | chosen
     chosen = _TRAINING_DEFAULTS.get(architecture, {}) | chosen
 
     def part(config: Any) -> Any:

@@ -22,7 +22,7 @@ from ssae.files import PathLike, digest
 from ssae.parallel import Group
 from ssae.runs import read_metrics
 from ssae.sae.checkpoint import SavedModel, locate
-from ssae.sae.error_features import ErrorFeatures
+from ssae.sae.error_features import ERROR_QUESTIONS, ErrorFeatures
 from ssae.sae.features_only import FeaturesNetwork
 from ssae.sae.model import SSAE
 from ssae.sae.paper import PaperNetwork
@@ -135,6 +135,10 @@ class _TrainingJob:
         return self.model.errors if isinstance(self.model, FeaturesNetwork) else None
 
     @cached_property
+    def _labels(self) -> list[list[bool | None]]:
+        return labelled_errors.step_labels(self.corpus, self.config.validation_share)
+
+    @cached_property
     def inputs(self) -> dict[str, Any]:
         """Everything that decides the trained weights."""
         inputs = self.model.config.as_record() | asdict(self.config)
@@ -142,7 +146,7 @@ class _TrainingJob:
         if self.model.config.layout == "native":
             inputs["text"] = self.corpus.whole_text_digest
         if self._errors:
-            inputs["labels"] = digest(labelled_errors.step_labels(self.corpus))
+            inputs["labels"] = digest(self._labels)
         inputs |= {"init": self.initial and self.initial.weights_sha256[:16]}
         return {name: value for name, value in inputs.items() if name not in (*FREE_ON_RESUME, "revision")}
 
@@ -150,8 +154,7 @@ class _TrainingJob:
         """`started` is the reading of the monotonic clock that the time budget counts from."""
         model, folder, group, runtime = self.model, self.folder, self.group, self.settings.runtime
         if self._errors:
-            labels = labelled_errors.step_labels(self.corpus)
-            labelled_errors.require_wrong_steps(labels, len(self._errors.centres))
+            labelled_errors.require_wrong_steps(self._labels, len(self._errors.centres))
         with group.writing(folder.path):
             group.on_main(lambda: folder.begin(self.inputs))
             group.require_shared(folder.path)
@@ -180,7 +183,9 @@ class _TrainingJob:
         batches = Batches(self.corpus, plan, self.config, model.backbone.vocabulary)
         if self._errors:
             self.states.reserve(self.corpus.take(range(len(self.corpus))))
-            labelled_errors.fit_error_features(self._errors, self.corpus, self.states, self.config.seed)
+            model.provenance[ERROR_QUESTIONS] = labelled_errors.fit_error_features(
+                self._errors, self.corpus, self._labels, self.states, self.config.seed
+            )
         steps = self._fit_step_features(batches, minutes and started + 60 * minutes)
         self.group.broadcast(model)
         summary = TrainSummary(

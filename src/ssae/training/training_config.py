@@ -19,7 +19,7 @@ class ModelSettings(FrozenConfig, PaperConfig):
     copies of the backbone. `bag` is the baseline of `frozen`, whose code counts the step's tokens."""
     error_features: Whole = 0
     """features: how many features mark a token that looks wrong. They are learned from the data's labels of
-    right and wrong steps."""
+    right and wrong steps. --validation-share, then 0.3 by default, is left for the checker."""
     recipe: Literal["frozen", "paper"] | None = None
     """Another way to choose the architecture `frozen` or `paper`."""
     behaviours_only: bool = False

@@ -12,6 +12,7 @@ from ssae.checking.probes.probe_config import ProbeConfig
 from ssae.checking.steps.readings import TraceReading, read_chosen, steps_with_text
 from ssae.console import log
 from ssae.errors import SSAEError, flag
+from ssae.sae.error_features import ERROR_QUESTIONS
 from ssae.store.inputs import Inputs
 from ssae.traces import FOLDS, Trace, question_hash
 
@@ -32,12 +33,23 @@ class ProbeData:
         return list(read_chosen(self.inputs, self.traces.values(), np.array(list(self.traces)), logprobs))
 
 
+def _unlearned(inputs: Inputs, questions: list[int]) -> list[int]:
+    """A model's error features know the labels of some questions, on which a probe would seem too good."""
+    learned = set(inputs.model.provenance.get(ERROR_QUESTIONS, ())) if "error" in inputs.groups else set()
+    kept = [asked for asked in questions if f"{asked:016x}" not in learned]
+    if questions and not kept:
+        raise SSAEError("The model's error features have learned from all of these questions. Give others.")
+    if left_out := len(questions) - len(kept):
+        log.info("Questions left out, since the model's error features have learned from them: %d.", left_out)
+    return kept
+
+
 def _sampled(inputs: Inputs, config: ProbeConfig) -> dict[int, Trace]:
     """The traces with steps, of as many random questions as have about `config.max_steps` steps."""
     steps = Counter[int]()
     for trace in inputs.traces:
         steps[question_hash(trace.question)] += len(steps_with_text(trace))
-    questions = sorted(+steps)
+    questions = _unlearned(inputs, sorted(+steps))
     order = [questions[n] for n in np.random.default_rng(config.seed).permutation(len(questions))]
     count = int(np.searchsorted(np.cumsum([steps[asked] for asked in order]), config.max_steps, "right"))
     if len(kept := set(order[: max(count, FOLDS)])) < len(order):

@@ -41,7 +41,7 @@ class ProbeConfig:
     """The kinds of probe. mlp is the paper's, and takes most of the time."""
     codes_only: bool = False
     """Stop the backbone at the model's layer, and do without log-probabilities. The checker then needs about
-    half the time and memory."""
+    half the time and memory. Perplexities of first_token are higher, in every row."""
     max_steps: Count = 20_000
     """If the data has more steps than this, a sample of its questions is used."""
     judge_steps: Count = 200

@@ -2,6 +2,7 @@
 
 const GROUP_MEANINGS = {
   concept: "say finely what a step does", behaviour: "say broadly what it does", role: "stand for its kind", content: "hold its words and numbers",
+  error: "mark its most suspect token, as strongly as it looks wrong",
 };
 
 const groupOf = (number) => data.features[number].group;
@@ -21,9 +22,10 @@ function featureName(number) {
 
 const featureLink = (number) => link(url(`feature/${number}`), featureName(number));
 
-// Named concepts and behaviours come first, then those that follow a topic or have no name, and words last. No other key of a sort reaches 10.
+// Error features come first, then named concepts and behaviours, then those that follow a topic or have no name, and words last. No other key of a sort reaches 10.
 function featureRank(number) {
   const feature = data.features[number];
+  if (feature.group === "error") return -10;
   if (!isOfWholeSteps(number)) return 40;
   if (!feature.label) return 30;
   if (evidenceOf(feature)?.follows.length) return 20;

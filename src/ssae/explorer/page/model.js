@@ -64,7 +64,8 @@ function patternSection() {
   ];
 }
 
-const inputName = (input) => spaced(input).replace("signals", "log-probabilities, arithmetic").replace("concerns", "oddities in the text");
+const inputName = (input) => spaced(input).replace("signals", data.probing?.settings.codes_only ? "arithmetic" : "log-probabilities, arithmetic")
+  .replace("concerns", "oddities in the text");
 
 function probeTable(target) {
   const kinds = [...new Set(target.rows.map((row) => row.probe))].filter((kind) => kind !== "none");

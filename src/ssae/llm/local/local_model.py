@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ssae.backbone.chat_template import Chat, ThinkTags
+from ssae.backbone.chat_template import QUESTION_MARK, Chat, ThinkTags
 from ssae.console import log
 from ssae.errors import SSAEError, flag
 from ssae.files import digest
@@ -138,7 +138,12 @@ class LocalLLM(LLM):
     def as_text(self, text: str) -> str:
         return self.codec.as_text(text)
 
-    def think_tags(self, example: str) -> ThinkTags | None:
+    @cached_property
+    def after_message(self) -> str:
+        prompt = self.config.chat.prompt(self._tokenizer, QUESTION_MARK) if self.chat else ""
+        return prompt.partition(QUESTION_MARK)[2]
+
+    def own_tags(self, example: str) -> ThinkTags | None:
         return self.codec.tags
 
     def _forced(self, jobs: Sequence[Job]) -> Written:
@@ -216,9 +221,6 @@ class _AlteredLLM(LLM):
 
     def has_room(self, prompt: Prompt) -> bool:
         return self._plain.has_room(prompt)
-
-    def think_tags(self, example: str) -> ThinkTags | None:
-        return self._plain.think_tags(example)
 
     def _identity(self) -> Any:
         steering = self._steering if self._steering and self._steering.parts else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ssae.backbone.chat_template import Chat, before_reply, think_tags
+from ssae.backbone.chat_template import Chat, before_reply, tags_in, think_tags
 from ssae.errors import SSAEError, flag
 from ssae.llm.language_model import Prompt
 
@@ -46,7 +46,8 @@ class Codec:
         self._control = _any_of([one.content for one in added if one.special or _TAG.fullmatch(one.content)])
         self._end = _any_of([tokenizer.eos_token] if tokenizer.eos_token else [])
         self._chat = chat
-        self.tags = think_tags(tokenizer)
+        template = str(tokenizer.chat_template or "")  # Some spell their tags in several tokens.
+        self.tags = think_tags(tokenizer) or (tags_in(template) if "<think>" in template else None)
 
     def as_text(self, text: str) -> str:
         """A user's `text`, marked so that `encode` finds no control token in it."""

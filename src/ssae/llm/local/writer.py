@@ -262,16 +262,14 @@ class Writer:
         """Have those ask for their answer whose thinking has just ended, or that the stopper picks."""
         if not (self.stopper and self.codec.tags):
             return
-        tag, closed, at_place = self.codec.tags.closes.strip(), [], []
+        tag, at_place = self.codec.tags.closes.strip(), []
         for request in requests:
-            assert request.thinking is not None
-            tail, count = self._last_text(request, len(tag)), len(request.tokens)
-            if tail.endswith(tag):
-                request.thinking.end(self._text(request), count)
-                closed.append(request.thinking)
-            elif tail.endswith("\n\n") and request.thinking.reaches_place(self._text(request), count):
-                at_place.append(request.thinking)
-        asked = [*closed, *self.stopper.to_ask(at_place)]
+            thinking, tail = request.thinking, self._last_text(request, len(tag))
+            assert thinking is not None
+            reaches = thinking.ends if tail.endswith(tag) else thinking.reaches_place
+            if tail.endswith((tag, "\n\n")) and reaches(self._text(request), len(request.tokens)):
+                at_place.append(thinking)
+        asked = self.stopper.to_ask(at_place)
         for request in requests:
             if request.thinking in asked:
                 words = request_for_answer(request.thinking.text, self.codec.tags)
@@ -289,8 +287,9 @@ class Writer:
         request.answering, request.aside = None, []
         if not self.stopper.ends_with(thinking, answer, len(answering.whole)):
             return None
-        text = thinking.text + request_for_answer(thinking.text, self.codec.tags) + answer.text
-        return Reply(text, answer.cut_off, thinking=thinking.record)
+        return thinking.reply(
+            request_for_answer(thinking.text, self.codec.tags) + answer.text, answer.cut_off
+        )
 
     def _is_to_stop(self, request: Request) -> bool:
         tokens, stops = request.tokens, self.decoding.stop
@@ -314,4 +313,5 @@ class Writer:
     def _reply(self, request: Request, cut_off: bool) -> Reply:
         text = self.codec.decode(request.tokens if cut_off else request.tokens[:-1], request.prompt)
         reply = self.decoding.ended(text, cut_off)
-        return reply._replace(text=request.opening + reply.text)
+        reply = reply._replace(text=request.opening + reply.text)
+        return request.thinking.unforced(reply, len(request.tokens)) if request.thinking else reply

@@ -95,11 +95,15 @@ class ServedLLM(LLM):
                 f"{flag('llm_style', 'plain')}."
             )
 
-    def think_tags(self, example: str) -> ThinkTags | None:
-        """A server does not say, so they are those that its template or the `example` shows."""
+    @property
+    def after_message(self) -> str:
         frame = self._server[1]
-        shown = (frame.after if frame else "") + example
-        return tags_in(shown) if any(part.thinking for part in regions(shown)) else None
+        return frame.after if frame else ""
+
+    def own_tags(self, example: str) -> ThinkTags | None:
+        shown = [self.after_message, example]
+        thinks = any(part.thinking for text in shown for part in regions(text))
+        return tags_in("".join(shown)) if thinks else None
 
     def _write(self, jobs: Sequence[Job], decoding: Decoding) -> Written:
         if decoding.one_line or any(job.prompt.start for job in jobs):

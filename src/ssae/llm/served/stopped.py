@@ -1,36 +1,30 @@
-"""A served model's samples, whose thinking may end early. They grow a line at a time."""
+"""A served model's samples, whose thinking may end early.
 
+A server cannot be interrupted at a paragraph's end, so it writes a stretch of tokens at a time. What it wrote
+past the place where the thinking is ended is dropped, and counts among the tokens of asking.
+"""
+
+import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
-from ssae.backbone.chat_template import tags_in
+from ssae.backbone.chat_template import ThinkTags
 from ssae.console import progress, without_notes
 from ssae.llm.forcing import request_for_answer
 from ssae.llm.growing import token_ids
 from ssae.llm.language_model import FORCED, LLM, Decoding, Prompt, Reply
-from ssae.llm.stepping import Draft, write_stepwise
 from ssae.llm.stopping import Stopper, Thinking
 
-_LINE_TOKENS = 512
-"""A longer line is written in pieces."""
+_STRETCH = 128
 
 
-@dataclass
-class _WatchedDraft(Draft):
+@dataclass(eq=False)
+class _Sample:
     thinking: Thinking
-    max_tokens: int
-    tokens: int = 0
-
-    def add(self, line: Reply) -> None:
-        super().add(line)
-        if not self.has_ended and self.tokens >= self.max_tokens:
-            self.has_ended = self.cut_off = True
-
-    @property
-    def reply(self) -> Reply:
-        return Reply(
-            self.text, self.cut_off, thinking=self.thinking.record if self.thinking.ended_by else None
-        )
+    text: str = ""
+    seen: int = 0
+    """So many characters of `text` have been searched for places."""
+    reply: Reply | None = None
 
 
 @dataclass(frozen=True)
@@ -41,43 +35,72 @@ class StoppedWriter:
     stopper: Stopper
     decoding: Decoding
 
-    def count(self, text: str) -> int:
+    def _count(self, text: str) -> int:
         """A server does not hand out its tokenizer, so the judge's stands in."""
         assert self.stopper.judge is not None
         return len(token_ids(self.stopper.judge.model.layout.tokenizer, text))
 
-    def _with_endings(self, drafts: Sequence[_WatchedDraft], pools: list[list[Reply]]) -> list[Reply]:
-        """Each draft's next line. Where its thinking ends, the forced answer follows, and ends the draft."""
-        lines, closed, at_place = [line for (line,) in pools], [], []
-        for draft, line in zip(drafts, lines, strict=True):
-            text, tag = draft.text + line.text, tags_in(draft.text + line.text).closes.strip()
-            draft.tokens += self.count(line.text)
-            if tag in line.text:
-                draft.thinking.end(text[: text.index(tag, len(draft.text)) + len(tag)], draft.tokens)
-                closed.append(draft.thinking)
-            elif draft.thinking.reaches_place(text, draft.tokens):
-                at_place.append(draft.thinking)
-        wanted = [*closed, *self.stopper.to_ask(at_place)]
-        asked = {n: draft.thinking for n, draft in enumerate(drafts) if draft.thinking in wanted}
-        requests = {n: request_for_answer(one.text, tags_in(one.text)) for n, one in asked.items()}
-        prompts = [Prompt(drafts[n].prompt, asked[n].text + request) for n, request in requests.items()]
-        for (n, request), (answer,) in zip(requests.items(), self.llm.generate(prompts, FORCED), strict=True):
-            if self.stopper.ends_with(asked[n], answer, self.count(request + answer.text)):
-                lines[n] = Reply(asked[n].text[len(drafts[n].text) :] + request + answer.text)
-        return lines
+    def _goes_to_next_place(self, sample: _Sample, tags: ThinkTags) -> bool:
+        """Whether the text has another place, or the end of its thinking."""
+        tag, thinking = tags.closes.strip(), sample.thinking
+        ends = re.compile(rf"\n\n|{re.escape(tag)}").finditer(sample.text, max(sample.seen - len(tag), 0))
+        for found in (found for found in ends if found.end() > sample.seen):
+            sample.seen, text = found.end(), sample.text[: found.end()]
+            reaches = thinking.ends if found[0] == tag else thinking.reaches_place
+            if reaches(text, thinking.tokens + self._count(text[len(thinking.text) :])):
+                return True
+        return False
+
+    def _ask_at_places(self, samples: Sequence[_Sample]) -> None:
+        """Go through what is new in `samples`, and give those their reply whose thinking ends there."""
+        tags_of = {one: tags for one in samples if (tags := self.llm.think_tags(one.text))}
+        while here := [
+            one for one, tags in tags_of.items() if not one.reply and self._goes_to_next_place(one, tags)
+        ]:
+            wanted = self.stopper.to_ask([one.thinking for one in here])
+            asked = {
+                one: request_for_answer(one.thinking.text, tags_of[one])
+                for one in here
+                if one.thinking in wanted
+            }
+            prompts = [
+                Prompt(one.thinking.question, one.thinking.text + words) for one, words in asked.items()
+            ]
+            for (one, words), (answer,) in zip(
+                asked.items(), self.llm.generate(prompts, FORCED), strict=True
+            ):
+                if self.stopper.ends_with(one.thinking, answer, self._count(words + answer.text)):
+                    one.thinking.asking_tokens += self._count(one.text[len(one.thinking.text) :])
+                    one.reply = one.thinking.reply(words + answer.text, answer.cut_off)
+
+    def _write(self, prompts: Sequence[str], number: int) -> list[Reply]:
+        """The sample with this `number` of each prompt."""
+        samples, limit, written = (
+            [_Sample(Thinking(prompt)) for prompt in prompts],
+            self.decoding.max_tokens,
+            0,
+        )
+        seed = self.decoding.seed_of(Prompt(""), number)
+        while live := [one for one in samples if not one.reply]:
+            decoding = replace(self.decoding, max_tokens=min(_STRETCH, limit - written), seed=seed)
+            stretches = self.llm.generate([Prompt(one.thinking.question, one.text) for one in live], decoding)
+            written += decoding.max_tokens
+            for one, (stretch,) in zip(live, stretches, strict=True):
+                one.text += stretch.text
+            self._ask_at_places(live)
+            for one, (stretch,) in zip(live, stretches, strict=True):
+                if not one.reply and (written >= limit or not (stretch.cut_off and stretch.text)):
+                    one.reply = one.thinking.unforced(Reply(one.text, stretch.cut_off), self._count(one.text))
+        return [one.reply for one in samples if one.reply]
 
     def pools(self, prompts: Sequence[str], samples: int) -> Generator[tuple[int, list[Reply]], None, None]:
         """As `LLM.stream`."""
-        size, limit = max(self.llm.config.llm_concurrency // samples, 1), self.decoding.max_tokens
-        of_lines = replace(self.decoding, max_tokens=min(limit, _LINE_TOKENS))
+        size = self.llm.config.llm_concurrency
         with progress("Sampling", len(prompts) * samples) as advance:
             for first in range(0, len(prompts), size):
-                pools = [
-                    [_WatchedDraft(prompt, Thinking(prompt), limit, number=n) for n in range(samples)]
-                    for prompt in prompts[first : first + size]
-                ]
-                drafts = [draft for pool in pools for draft in pool]
-                with without_notes():
-                    write_stepwise(self.llm, drafts, of_lines, self._with_endings, samples=1, max_steps=limit)
-                advance(len(drafts))
-                yield from enumerate(([draft.reply for draft in pool] for pool in pools), first)
+                by_number = []
+                for number in range(samples):
+                    with without_notes():
+                        by_number.append(self._write(prompts[first : first + size], number))
+                    advance(len(by_number[-1]))
+                yield from enumerate(map(list, zip(*by_number, strict=True)), first)

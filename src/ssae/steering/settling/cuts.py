@@ -1,5 +1,6 @@
 """Where a trace is cut, and the answer that a language model gives there."""
 
+from bisect import bisect_left
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -29,11 +30,14 @@ def _message(trace: Trace, instruction: str | None, is_chat: bool) -> str:
     return "\n\n".join(filter(None, [trace.question, told])) + ("" if is_chat else "\n\n")
 
 
+def last_thought(trace: Trace) -> int:
+    """The last step of thinking. Unless some step is marked as thinking, all are."""
+    return max((n for n, step in enumerate(trace.steps) if step.thinking), default=len(trace.steps) - 1)
+
+
 def _thoughts(trace: Trace) -> list[str]:
-    """Each step of thinking as it was written, after what lies before it. Unless some step is marked as
-    thinking, all are."""
-    last = max((n for n, step in enumerate(trace.steps) if step.thinking), default=len(trace.steps) - 1)
-    steps = trace.steps[: last + 1]
+    """Each step of thinking as it was written, after what lies before it."""
+    steps = trace.steps[: last_thought(trace) + 1]
     edges = [steps[0].start, *(step.end for step in steps)]
     if None in edges or not trace.text:
         return [("\n\n" if number else "") + step.text for number, step in enumerate(steps)]
@@ -41,7 +45,7 @@ def _thoughts(trace: Trace) -> list[str]:
 
 
 def ask_after_cuts(llm: LLM, trace: Trace, config: SettleConfig, tokenizer: Any) -> tuple[Cut, ...]:
-    """The model's answer after each cut of `trace`. `tokenizer` counts the tokens of thinking."""
+    """The model's answer after each cut of `trace` that fits its window. `tokenizer` counts the tokens."""
     thoughts, tags = _thoughts(trace), llm.think_tags(trace.text)
     kept = np.unique(np.linspace(0, len(thoughts), min(config.cuts, len(thoughts) + 1)).round().astype(int))
     tokens = [0, *accumulate(len(token_ids(tokenizer, thought)) for thought in thoughts)]
@@ -49,7 +53,8 @@ def ask_after_cuts(llm: LLM, trace: Trace, config: SettleConfig, tokenizer: Any)
     for count in kept:
         thinking = (tags.opens if tags else "") + llm.as_text("".join(thoughts[:count]))
         prompts.append(Prompt(message, (thinking + request_for_answer(thinking, tags)).lstrip("\n")))
+    fitting = bisect_left(prompts, True, key=lambda prompt: not llm.has_room(prompt))
     return tuple(
-        Cut(count - 1, tokens[count], answer_in(reply), reply.probability)
-        for count, (reply,) in zip(kept.tolist(), llm.generate(prompts, FORCED), strict=True)
+        Cut(count - 1, tokens[count], answer_in(reply, trace.question), reply.probability)
+        for count, (reply,) in zip(kept.tolist(), llm.generate(prompts[:fitting], FORCED), strict=False)
     )

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -12,6 +13,7 @@ import numpy as np
 from ssae import keywords
 from ssae._version import __version__
 from ssae.backbone.chat_template import Chat
+from ssae.backbone.runtime import Runtime
 from ssae.console import log, progress, without_notes
 from ssae.errors import SSAEError, flag
 from ssae.figures import save_figure
@@ -22,7 +24,7 @@ from ssae.runs import CODES
 from ssae.settings import Use
 from ssae.signatures import takes
 from ssae.steering.settling.budgets import budgets, share_after_settling
-from ssae.steering.settling.cuts import ask_after_cuts, recorded_sampling
+from ssae.steering.settling.cuts import ask_after_cuts, last_thought, recorded_sampling
 from ssae.steering.settling.flips import FDR, flip_events
 from ssae.steering.settling.settle_config import SettleConfig
 from ssae.steering.settling.settling import RECORD, SettledTrace, Settling
@@ -47,15 +49,29 @@ _NAMED = 3
 
 def _as_sampled(language: LLMConfig, traces: Sequence[Trace]) -> LLMConfig:
     """Unless the user sets the model's mode, it is the one in which `sample` had it write these traces."""
-    own = (trace for trace in traces if trace.metadata.get("model") == language.llm)
-    modes = {Chat(*map(recorded_sampling(trace).get, field_names(Chat))) for trace in own}
-    if language.chat != Chat() or not modes:
+    recorded = [recorded_sampling(trace) for trace in traces if trace.metadata.get("model") == language.llm]
+    modes = {(one.get("style"), Chat(*map(one.get, field_names(Chat)))) for one in recorded if one}
+    if language.chat != Chat() or language.llm_style != "auto" or not modes:
         return language
     if len(modes) > 1:
         raise SSAEError(
             f"The traces were sampled in several modes. Choose those of one with {flag('where')}."
         )
-    return replace(language, **asdict(modes.pop()))
+    style, chat = modes.pop()
+    return replace(language, llm_style="plain" if style == "plain" else "auto", **asdict(chat))
+
+
+def _open(language: LLMConfig, traces: Sequence[Trace], runtime: Runtime) -> LLM:
+    """Thinking is switched on for traces that think, where the template would close it before they begin."""
+    cache_dir = runtime.cache_root if runtime.cache else None
+    opened = partial(open_llm, device=runtime.device, dtype=runtime.dtype, cache_dir=cache_dir)
+    llm = opened(language := _as_sampled(language, traces))
+    llm.require_continuing()
+    example = next((trace.text for trace in traces if any(step.thinking for step in trace.steps)), None)
+    if example is None or language.enable_thinking is not None:
+        return llm
+    is_closed = llm.own_tags(example) and not llm.think_tags(example)
+    return opened(replace(language, enable_thinking=True)) if is_closed else llm
 
 
 def _thinks_to_its_end(trace: Trace) -> bool:
@@ -65,21 +81,24 @@ def _thinks_to_its_end(trace: Trace) -> bool:
 
 def _settled(trace: Trace, cuts: tuple[Cut, ...]) -> SettledTrace:
     flips = flips_of(cuts)
-    is_known = _thinks_to_its_end(trace) and cuts[-1].answer is not None
+    is_known = (
+        _thinks_to_its_end(trace) and cuts[-1].step == last_thought(trace) and cuts[-1].answer is not None
+    )
     return SettledTrace(trace.id, cuts, flips, max(flips, default=-1) if is_known else None, trace.gold)
 
 
 def _ask(
     llm: LLM, inputs: Inputs, traces: Mapping[int, Trace], config: SettleConfig
 ) -> dict[int, SettledTrace]:
-    llm.require_continuing()
     tokenizer, found = counting_tokenizer(llm, inputs.model.layout), {}
     with progress("Asking for answers", sum(len(trace.steps) for trace in traces.values())) as advance:
         for number, trace in traces.items():
             with without_notes():
-                found[number] = _settled(trace, ask_after_cuts(llm, trace, config, tokenizer))
+                cuts = ask_after_cuts(llm, trace, config, tokenizer)
+            if not cuts:
+                raise SSAEError(f"The question of trace {trace.id} does not fit the window of {llm.name}.")
+            found[number] = _settled(trace, cuts)
             advance(len(trace.steps))
-    llm.end_job()
     return found
 
 
@@ -94,7 +113,7 @@ def _findings(settling: Settling, traces: Sequence[Trace]) -> Iterator[str]:
     if unknown := len(traces) - len(known):
         yield (
             f"In {unknown:,} of {len(traces):,} traces it cannot be told, since the thinking did not reach "
-            "its own end, or the model gave no answer there."
+            "its own end within the model's window, or the model gave no answer there."
         )
     differing = sum(
         bool(trace.answer and one.cuts[-1].answer) and not same_answer(trace.answer, one.cuts[-1].answer)
@@ -159,11 +178,9 @@ def settle(
         log.warning("Runs with tools or several turns, which are left out: %d.", len(runs))
     if not traces:
         raise SSAEError("The data has no trace of one turn with steps, so there is nothing to cut.")
-    language, runtime = _as_sampled(language, list(traces.values())), use.runtime
-    cache_dir = runtime.cache_root if runtime.cache else None
-    llm = open_llm(language, device=runtime.device, dtype=runtime.dtype, cache_dir=cache_dir)
+    llm = _open(language, list(traces.values()), use.runtime)
     recorded = (
-        asdict(config) | asdict(language.chat) | {"traces": digest([chosen.store.info.data, list(traces)])}
+        asdict(config) | asdict(llm.config.chat) | {"traces": digest([chosen.store.info.data, list(traces)])}
     )
     if folder and (folder / RECORD).exists():
         before = Settling.load(folder)
@@ -191,4 +208,5 @@ def settle(
             save_figure(settling_figure(settling), folder / FIGURE)
             settling = replace(settling, data=_write_store(inputs, chosen, settled, folder / CODES))
             settling.save(folder)
+    llm.end_job()
     return settling
