@@ -63,7 +63,18 @@ def written(data: Path, name: str) -> Traces:
             right = traces[-1].id
             for error in row["errors"]:
                 step = error["step"]
-                sources = {"pools": pools} | {name: written(data, name) for name in ("gsm8k/train.jsonl", sets.MATH_500)}
+                made = ssae.make_trace(question, [*steps[:step], error["text"]], f"{right}-wrong-{step}")
+                traces.append(_labelled(made, step, first_labelled=step))
+    return sets.without(traces, data, *checker_sets.REPORTED)
+
+
+def for_training(data: Path) -> tuple[Traces, Traces]:
+    """What the error features learn from, and what the checker learns from. They share no question, so that
+    the checker sees the features as they are on new ones."""
+    pools, by_people = labelled_pools(data), checker_sets.mr_gsm8k(data, 160)
+    held = {question_hash(trace.question) for trace in pools if question_hash(trace.question) % 4 == 0}
+    held |= {question_hash(trace.question) for trace in by_people}
+    sources = {"pools": pools} | {name: written(data, name) for name in ("gsm8k/train.jsonl", sets.MATH_500)}
     made = joined(sets.first_questions(traces, QUESTIONS_READ[name]) for name, traces in sources.items())
     return (
         [up_to_first_error(trace) for trace in made if question_hash(trace.question) not in held],

@@ -244,18 +244,23 @@ def by_training() -> None:
     _directions("trained", training_questions=6, validation_questions=4, trials=1)
 
 
-def _sweep(*arms: str) -> None:
+def _sweep(folder: str, traces: list[ssae.Trace], *arms: str) -> None:
     settings = (
         {"moves": "checking", "strengths": -1, "thinking_budget": BUDGET, "dtype": "int8"} | MODEL | SAMPLING
     )
-    found = ssae.sweep(questions("test"), OUT / "sweep", directions=OUT / "trained", arms=arms, **settings)
+    found = ssae.sweep(traces, OUT / folder, directions=OUT / "trained", arms=arms, **settings)
     for part in ("measures", "change", "over_random"):
         print(part, found.to_pandas(part).set_index("method").T.to_string(), sep="\n")
     print(*found.findings, sep="\n")
 
 
 def steering() -> None:
-    _sweep("vector", "random", "prompt")
+    _sweep("sweep", questions("test"), "vector")
+
+
+def steering_baselines() -> None:
+    """On every second question, which is what two cores can afford."""
+    _sweep("baselines", questions("test")[::2], "vector", "random", "prompt")
 
 
 def settling_speed() -> None:
@@ -284,6 +289,7 @@ PARTS = (
     by_means,
     by_training,
     steering,
+    steering_baselines,
     settling_speed,
 )
 if __name__ == "__main__":

@@ -75,6 +75,21 @@ def test_the_model_is_small_and_quotes_only_the_corpus():
     assert examples and {example.before + example.trigger + example.after for example in examples} <= steps
 
 
+def test_the_large_model_opens_without_its_backbone_and_quotes_only_model_written_steps():
+    folder = locate("math-large").folder
+    assert sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) < 2e6
+    explanation = ssae.Explanation.load(folder)
+    assert Counter(feature.group for feature in explanation) == {"error": 8, "behaviour": 16, "concept": 256}
+    written = (Path(__file__).parents[1] / "benchmarks/labels/written_errors.jsonl").read_text(
+        encoding="utf-8"
+    )
+    rows = list(map(json.loads, written.splitlines()))
+    steps = {text.strip() for row in rows for text in row["steps"] + [e["text"] for e in row["errors"]]}
+    quoted = {e.before + e.trigger + e.after for feature in explanation for e in feature.examples}
+    assert quoted and quoted <= steps
+    assert "code and signals" in [row.input for row in ssae.Probing.load(folder).checkers]
+
+
 def test_the_model_checks_votes_and_steers_without_training(tmp_path, cli):
     question = "A shelf holds 6 rows of 7 jars. Mira takes 5 jars. How many are left?"
     right, wrong = (

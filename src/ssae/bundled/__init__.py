@@ -11,9 +11,11 @@ THINKING = Path(__file__).with_name("thinking.jsonl")
 DATA = {path.stem: path for path in (CORPUS, THINKING)}
 MODEL = Path(__file__).with_name("math-small")
 """A model of worked solutions, with its probe and its explanation."""
+LARGE_MODEL = Path(__file__).with_name("math-large")
+"""The same on a backbone of 3 billion parameters, with error features and no decoder."""
 THINKING_MODEL = Path(__file__).with_name("think-small")
 """A model of thinking, with its head for moves and its explanation."""
-MODELS = {folder.name: folder for folder in (MODEL, THINKING_MODEL)}
+MODELS = {folder.name: folder for folder in (MODEL, LARGE_MODEL, THINKING_MODEL)}
 EARLIER = Path(__file__).with_name("earlier")
 """For each model that has been replaced, a folder named by its identity, with its explanation.json."""
 
