@@ -45,15 +45,22 @@ def drop_marks(bundle: Path, dropped: list[str]) -> None:
     write_head(bundle / "moves", Ensemble.of(weights), record.model, record.moves, marks, *about)
 
 
+def _telling(steps: tuple, feature: ssae.Feature) -> tuple:
+    """Each text once. A step that barely sets a feature off would belie its label, unless that is a word."""
+    least = 0 if feature.group == "content" else feature.typical / 2
+    strong = {(s.before, s.trigger, s.after): s for s in reversed(steps) if s.activation >= least}
+    return tuple(step for step in steps if step in strong.values())
+
+
 def _with_steps(feature: ssae.Feature, source: ssae.Feature | None) -> ssae.Feature:
     if feature.concept:  # A report finds a feature's neighbours on its own traces, and these are many bytes.
-        examples = source.examples[:CONCEPT_EXAMPLES] if source else ()
+        examples = _telling(source.examples[:CONCEPT_EXAMPLES], feature) if source else ()
         return replace(feature, examples=examples, companions=(), successors=())
     typical = source.behaviour.typical_steps[:EXAMPLES] if source and source.behaviour else ()
     return replace(
         feature,
-        examples=source.examples[:EXAMPLES] if source else (),
-        behaviour=feature.behaviour and replace(feature.behaviour, typical_steps=typical),
+        examples=_telling(source.examples[:EXAMPLES], feature) if source else (),
+        behaviour=feature.behaviour and replace(feature.behaviour, typical_steps=_telling(typical, feature)),
     )
 
 

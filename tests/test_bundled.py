@@ -87,6 +87,7 @@ def test_the_large_model_opens_without_its_backbone_and_quotes_only_model_writte
     steps = {text.strip() for row in rows for text in row["steps"] + [e["text"] for e in row["errors"]]}
     quoted = {e.before + e.trigger + e.after for feature in explanation for e in feature.examples}
     assert quoted and quoted <= steps
+    assert all(e.activation >= feature.typical / 2 for feature in explanation for e in feature.examples)
     assert "code and signals" in [row.input for row in ssae.Probing.load(folder).checkers]
 
 
