@@ -66,6 +66,7 @@ def test_every_function_reads_data_that_is_given_as_objects(name, kind, with_hea
         "find": {"move": "plan"},
         "directions": {"llm": tiny.backbone(), "moves": "plan"},
         "sample": {"llm": tiny.backbone()},
+        "settle": {"llm": tiny.backbone()},
         "sweep": {"llm": tiny.backbone(), "moves": "verify", "arms": "prompt", "judge": with_head},
         "teach": {"labels": pd.DataFrame({"trace_id": [ROWS[0]["id"]], "step": [0], "label": [True]})},
     }.get(name, {})
