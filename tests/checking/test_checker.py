@@ -124,7 +124,9 @@ def test_a_question_that_was_learned_from_is_scored_by_its_folds_probe_however_i
 
 def test_a_solutions_score_is_the_mean_least_last_or_product_of_its_steps():
     inputs = SimpleNamespace(
-        is_stored=True, encoded=lambda *_, **__: [stored("New?", *special.logit([0.9, 0.2, 0.4]))]
+        is_stored=True,
+        store=SimpleNamespace(columns=["token_ids"]),
+        encoded=lambda *_, **__: [stored("New?", *special.logit([0.9, 0.2, 0.4]))],
     )
     scorer = Scorer(inputs)
     scorer.checker = checker()
@@ -132,12 +134,15 @@ def test_a_solutions_score_is_the_mean_least_last_or_product_of_its_steps():
     assert np.exp([scores[name] for name in ("mean", "min", "last", "product")]) == pytest.approx(
         [0.5, 0.2, 0.4, 0.072]
     )
-    assert scores["logprob"] == -2
+    assert np.isnan(scores["logprob"])  # This checker gives them no weight, so they are not read.
+    weighing = replace(scorer.checker.probe, signal_weights=(1.0,) * len(SIGNALS))
+    scorer.checker = replace(scorer.checker, probe=weighing)
+    assert scorer([], np.array([0]))[0]["logprob"] == -2
 
 
-def test_no_respelling_of_a_test_question_is_learned_from():
+def test_no_respelling_of_a_test_question_is_learned_from(trained):
     def inputs(*questions):
-        return Inputs.open([ssae.Trace("", text, (ssae.Step("a"),)) for text in questions], "unused", Use())
+        return Inputs.open([ssae.Trace("", text, (ssae.Step("a"),)) for text in questions], trained, Use())
 
     parts = choose_data(inputs("One?", "Two?"), ProbeConfig(), inputs("two"), inputs("TWO", "Three?"))
     assert [t.question for t in traces_of([part for part in parts if part.may_train])] == ["One?", "Three?"]

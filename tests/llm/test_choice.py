@@ -163,7 +163,7 @@ def test_a_local_solution_is_the_text_that_the_model_writes_in_one_go(monkeypatc
     monkeypatch.setattr(llm, "_write", write)
     grower = Grower(llm, llm, First(), Decoding(200, 1.0), ("", ""))
     ((solution,),) = grower.pools(["Why?"], 1, 1, is_proven=False)
-    assert solution.reply == (whole, False) and solution.extra_tokens == 0
+    assert (solution.reply.text, solution.reply.cut_off, solution.extra_tokens) == (whole, False, 0)
 
 
 def test_a_local_solution_is_cut_off_at_its_limit_or_at_the_end_of_the_window(cli, with_head, tmp_path):

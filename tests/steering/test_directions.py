@@ -196,7 +196,7 @@ def test_the_command_says_when_nothing_works_and_adds_moves_to_its_folder(rows, 
         ([*llm, "--max-tokens", "None"], "max_tokens was 12, is 32768"),
         ([*llm, "--moves", "dance"], "cannot tell 'dance'"),
         ([*llm, "--layers", 3], "has 2 layers"),
-        ([*llm, "--llm-int8"], "Leave out"),
+        ([*llm, "--llm-int8"], "Give --method mean, or leave out --llm-int8"),
     ):
         status, _, error = cli(*command, *other)
         assert status == 2 and message in error

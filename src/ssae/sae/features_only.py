@@ -40,12 +40,11 @@ class FeaturesNetwork(StatesNetwork):
 
     def activate_on(self, batch: Batch, states: Tensor) -> Activations:
         values = self.behaviours(step_views(batch, states)) * (batch.sizes > 1)[:, None]
-        whole = Activations(values, torch.full_like(values, -1, dtype=torch.long))
+        triggers = torch.full_like(values, -1, dtype=torch.long)
         if not self.errors:
-            return whole
-        return Activations(
-            *(torch.cat(pair, 1) for pair in zip(self.errors(batch, states), whole, strict=True))
-        )
+            return Activations(values, triggers)
+        error_values, error_triggers = self.errors(batch, states)
+        return Activations(torch.cat([error_values, values], 1), torch.cat([error_triggers, triggers], 1))
 
     def built_in_labels(self) -> dict[int, str]:
         return self.errors.labels() if self.errors else {}

@@ -36,8 +36,8 @@ def resolve(name: PathLike, revision: str | None = None) -> Path:
         return bundled.MODELS[str(name)]
     if isinstance(name, Path) or str(name).count("/") != 1 or (path.parent.is_dir() and revision is None):
         raise SSAEError(
-            f"There is no model at {name}. Give a model's or a run's folder, a Hub id, or "
-            f"{' or '.join(bundled.MODELS)}."
+            f"There is no model at {name}. Give a model's or a run's folder, a Hub id, or one of "
+            f"{', '.join(bundled.MODELS)}."
         )
     # The record comes first, so that a language model's id is refused before its weights are fetched.
     MODEL_FORMAT.read(_download(str(name), revision=revision, allow_patterns=CONFIG) / CONFIG)

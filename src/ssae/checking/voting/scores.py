@@ -44,7 +44,7 @@ def _of_solution(trace: Trace, checker: Checker, logits: np.ndarray | None) -> d
 
 def _scores(reading: TraceReading, checker: Checker) -> dict[str, float]:
     logits = checker.probe_for(reading.trace.question).logits(reading.codes, reading.signals)
-    logs, tokens = special.log_expit(logits), np.concatenate(reading.token_logprobs or [[np.nan]])
+    logs, tokens = special.log_expit(logits), np.concatenate(reading.token_logprobs or [np.array([np.nan])])
     return _of_solution(reading.trace, checker, logits) | {
         "mean": np.logaddexp.reduce(logs) - np.log(len(logs)),
         "min": logs.min(),
