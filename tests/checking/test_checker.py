@@ -125,7 +125,7 @@ def test_a_question_that_was_learned_from_is_scored_by_its_folds_probe_however_i
 def test_a_solutions_score_is_the_mean_least_last_or_product_of_its_steps():
     inputs = SimpleNamespace(
         is_stored=True,
-        store=SimpleNamespace(columns=["token_ids"]),
+        store=SimpleNamespace(has_token_ids=True),
         encoded=lambda *_, **__: [stored("New?", *special.logit([0.9, 0.2, 0.4]))],
     )
     scorer = Scorer(inputs)

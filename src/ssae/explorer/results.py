@@ -198,8 +198,7 @@ class Results:
     @cached_property
     def needs_logprobs(self) -> bool:
         """A store of version 1 also lacks the ids of its tokens, which come with them."""
-        is_old = "token_ids" not in self.store.columns
-        return self.checker is not None and (self.checker.reads_logprobs or is_old)
+        return self.checker is not None and (self.checker.reads_logprobs or not self.store.has_token_ids)
 
     @cached_property
     def figures(self) -> dict[str, Figure]:

@@ -30,9 +30,13 @@ _HEIGHT = 4.0
 _TINY = 1e-6
 
 
-def _soft_maximum(scores: Tensor, step: Tensor, steps: int) -> Tensor:
+def _maximum(scores: Tensor, step: Tensor, steps: int) -> Tensor:
     """[tokens] to [steps], by each token's `step`."""
-    largest = scores.new_zeros(steps).scatter_reduce(0, step, scores.detach(), "amax", include_self=False)
+    return scores.new_zeros(steps).scatter_reduce(0, step, scores, "amax", include_self=False)
+
+
+def _soft_maximum(scores: Tensor, step: Tensor, steps: int) -> Tensor:
+    largest = _maximum(scores.detach(), step, steps)
     return largest + scores.new_zeros(steps).index_add(0, step, (scores - largest[step]).exp()).log()
 
 
@@ -87,7 +91,7 @@ class ErrorFeatures(nn.Module):
         found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _UPDATES}).x
         direction, bias = torch.tensor(found[:-1], dtype=torch.float32), torch.tensor(found[-1])
         scores = rows @ direction
-        largest = scores.new_zeros(len(is_wrong)).scatter_reduce(0, step, scores, "amax", include_self=False)
+        largest = _maximum(scores, step, len(is_wrong))
         suspects = F.normalize(rows[(scores == largest[step]) & is_wrong[step]])
         centres = cluster_directions(F.normalize(suspects - suspects.mean(0)), len(self.centres))
         fitted = {

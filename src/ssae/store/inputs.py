@@ -91,7 +91,7 @@ class Inputs:
             "to a new store.",
             store.folder,
         )
-        if self._found_head[1].reads != "code" or "token_ids" not in store.columns:  # Version 1 has none.
+        if self._found_head[1].reads != "code" or not store.has_token_ids:
             return None
         from ssae.sae.move_head import MoveHead
         from ssae.store.renaming import write_renamed

@@ -154,6 +154,11 @@ class CodeStore(notebook.Tabular):
             return file.schema_arrow.names
 
     @property
+    def has_token_ids(self) -> bool:
+        """A store of version 1 has none."""
+        return "token_ids" in self.columns
+
+    @property
     def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The moves and the marks that its steps can have. Without a head there are none."""
         if not self.info.head:

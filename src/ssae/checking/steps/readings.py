@@ -69,7 +69,7 @@ def encoded_for_reading(
     inputs: Inputs, numbers: Collection[int] | None, logprobs: bool
 ) -> Iterator[StoredTrace]:
     """Traces with all that `TraceReading.of` needs. A store of version 1 lacks the ids of their tokens."""
-    return inputs.encoded(numbers, logprobs or (inputs.is_stored and "token_ids" not in inputs.store.columns))
+    return inputs.encoded(numbers, logprobs or (inputs.is_stored and not inputs.store.has_token_ids))
 
 
 def read_chosen(
