@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from ssae.llm import Decoding, LLMConfig, Prompt, open_llm
-from ssae.llm.local.writer import Request, Writer
+from ssae.llm.local.request import Request
+from ssae.llm.local.writer import Writer
 from ssae.traces.planted import planted_traces
 
 SPREAD = 0.8

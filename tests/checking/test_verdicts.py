@@ -7,11 +7,13 @@ import pytest
 
 import ssae
 import tiny
+from ssae.checking.check import CheckedStep, Reason
 from ssae.checking.checker.checker import TRAIN_ONE, Checker, Opinion
 from ssae.checking.checker.concerns import concerns_of
 from ssae.checking.false_calculations import REACH, slips
 from ssae.checking.steps.readings import steps_with_text
 from ssae.checking.verdicts import verdict_of
+from ssae.cli.check import _what_lowered
 
 SLIP = "That makes 44 + 6 = 48 people."
 FILLER = ["They stand in rows."] * (REACH + 1)
@@ -194,6 +196,12 @@ def test_the_terminal_leads_with_the_verdict_and_gives_no_weights(rows, probed, 
     assert out.count("P(correct)") == 1
     out = cli("check", rows, "-m", probed, "--reasons")[1]
     assert out.count("P(correct)") == 3 and "(-0." not in out
+
+
+@pytest.mark.parametrize(("score", "is_shown"), [(0.6, True), (0.99, False)])
+def test_features_are_given_as_reasons_only_for_a_step_in_doubt(score, is_shown):
+    step = CheckedStep((Reason(7, "adds", -0.3), Reason(8, "plans", 0.2)), (), ())
+    assert list(_what_lowered(step, score)) == ["These features lowered its score: 7 adds."] * is_shown
 
 
 def test_json_has_the_verdict_beside_the_released_keys(rows, probed, cli):

@@ -30,7 +30,7 @@ def test_a_kind_of_step_that_many_questions_share_gets_a_feature_and_a_loop_does
     assert (activations > 0).sum(1).max() == 3
     assert ((kinds @ dictionary.encoder.T).amax(1) > 0.95).all()
     assert ((dictionary.encoder @ loop.T) > 0.9).sum() <= 1
-    assert F.cosine_similarity(dictionary.reconstruct(activations), vectors[:600]).mean() > 0.8
+    assert F.cosine_similarity(activations @ dictionary.decoder, vectors[:600]).mean() > 0.8
 
 
 def test_a_word_weighs_more_than_a_common_one_a_digit_or_one_of_the_question():

@@ -24,6 +24,8 @@ _MOST_STEPS = 20
 _MOST_FALSE = 20
 """So many false calculations of a trace are shown. --json has all."""
 _QUESTION_LETTERS = 400
+_SURE = 0.95
+"""Some features weigh against any step. Above this score, naming them would suggest a fault."""
 
 
 class CheckCommand(CheckerCommand):
@@ -42,9 +44,10 @@ class CheckCommand(CheckerCommand):
     checker. That changes no verdict, and saves minutes on long thinking."""
 
 
-def _what_lowered(step: "CheckedStep") -> Iterator[str]:
+def _what_lowered(step: "CheckedStep", score: float | None) -> Iterator[str]:
     yield from filter(None, [step.marked, *step.concerns])
-    if lowering := [f"{one.feature} {one.label or ''}".strip() for one in step.features if one.weight < 0]:
+    lowering = [f"{one.feature} {one.label or ''}".strip() for one in step.features if one.weight < 0]
+    if lowering and score is not None and score < _SURE:
         yield f"These features lowered its score: {'; '.join(lowering)}."
 
 
@@ -61,7 +64,7 @@ def _steps(result: "Checked", all_reasons: bool) -> Table:
         if not shows_all and number not in named:
             continue
         if all_reasons:
-            notes[number] += _what_lowered(result.steps[number])
+            notes[number] += _what_lowered(result.steps[number], score)
         text = Text.assemble(
             printable(step.text), *((printable(f"\n{note}"), "dim") for note in notes[number])
         )

@@ -72,10 +72,6 @@ class Dictionary(nn.Module):
         largest, features = cosines.topk(self.active)
         return torch.zeros_like(cosines).scatter_(1, features, HEIGHT * largest.relu())
 
-    def reconstruct(self, activations: Tensor) -> Tensor:
-        """[steps, features] to [steps, width]."""
-        return activations @ self.decoder
-
     @torch.no_grad()
     def fit(self, vectors: Tensor, questions: Tensor, seed: int = 0) -> None:
         """Fit to `vectors` [steps, width], which may be float16. `questions` [steps] number them from 0."""

@@ -17,7 +17,7 @@ from ssae.llm.llm_config import LLMConfig, chat_only
 from ssae.llm.local.tokens import Codec, Encoded
 
 if TYPE_CHECKING:
-    from ssae.llm.local.writer import Request
+    from ssae.llm.local.request import Request
     from ssae.llm.steering import Steering
     from ssae.llm.stopping import Stopper
 
@@ -170,7 +170,8 @@ class LocalLLM(LLM):
         stopper: "Stopper | None" = None,
     ) -> Written:
         from ssae.llm.intervention import Intervention, require_target
-        from ssae.llm.local.writer import Request, Writer
+        from ssae.llm.local.request import Request
+        from ssae.llm.local.writer import Writer
         from ssae.llm.stopping import Thinking
 
         if decoding.boxed:

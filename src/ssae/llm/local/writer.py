@@ -9,12 +9,11 @@ go on. Those tokens then become padding.
 """
 
 import gc
-import random
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
@@ -26,12 +25,12 @@ from ssae.backbone.key_values import NO_TOKEN, Rows
 from ssae.backbone.next_token import choose
 from ssae.console import log
 from ssae.errors import SSAEError, flag, is_out_of_memory
-from ssae.llm.forcing import request_for_answer
 from ssae.llm.intervention import Intervention
 from ssae.llm.language_model import Decoding, Reply
-from ssae.llm.local.answering import Answering
+from ssae.llm.local.interrupting import begin_asking, go_on_asking
+from ssae.llm.local.request import Request
 from ssae.llm.local.tokens import Codec, shared_tokens
-from ssae.llm.stopping import Stopper, Thinking
+from ssae.llm.stopping import Stopper
 
 # Reading prompts takes one pass, whose memory this bounds.
 _PROMPT_TOKENS_AT_ONCE = 16384
@@ -42,44 +41,6 @@ _WORTH_REFILLING = 1 / 8
 # A reply is cut off once so many tokens in a row repeat a stretch of at most so many.
 _LOOP_TOKENS, _LONGEST_PERIOD = 1024, 256
 _WHOLE_LINE = re.compile(r"\S.*\n")
-
-
-@dataclass(eq=False)
-class Request:
-    """One reply to write, and its tokens so far."""
-
-    prompt: list[int]
-    seed: int
-    max_tokens: int
-    started: int = 0
-    """How many of the prompt's last tokens are the start of the reply."""
-    opening: str = ""
-    """A think tag that the chat template wrote, with which the reply begins."""
-    thinking: Thinking | None = None
-    """Given, if a `Stopper` watches it."""
-    tokens: list[int] = field(default_factory=list)
-    answering: Answering | None = None
-    """The answer that it is being asked for."""
-    aside: list[int] = field(default_factory=list)
-    """The tokens of that, so far."""
-
-    def __post_init__(self) -> None:
-        self._draws = random.Random(self.seed)
-        self.draw = self._draws.random()
-        """The uniform number that picks the next token."""
-
-    def add(self, token: int) -> None:
-        self.tokens.append(token)
-        self.draw = self._draws.random()
-
-    @property
-    def given(self) -> tuple[tuple[int, ...], int]:
-        """All tokens so far, and how many of them are the reply."""
-        return (*self.prompt, *self.tokens, *self.aside), self.written
-
-    @property
-    def written(self) -> int:
-        return self.started + len(self.tokens) + len(self.aside)
 
 
 def _is_stuck(tokens: list[int]) -> bool:
@@ -236,9 +197,9 @@ class Writer:
         leaving: list[tuple[Request, Reply | None]] = []
         thinking = []
         for row, (request, token) in enumerate(zip(batch.requests, tokens, strict=True)):
-            if request.answering:
+            if self.stopper and request.answering:
                 read = len(request.aside)
-                if reply := self._answer(request, logits[row]):
+                if reply := go_on_asking(request, logits[row], self.stopper, self.codec, self._ends):
                     leaving.append((request, reply))
                 elif not request.answering and batch.rows.ignores_padding:
                     batch.rows.forget(row, read + 1)  # The last token of thinking is read again.
@@ -255,60 +216,21 @@ class Writer:
                 leaving.append((request, self._reply(request, cut_off=token not in self._ends)))
             elif request.thinking:
                 thinking.append(request)
-        self._begin_asking(thinking)
+        if self.stopper:
+            begin_asking(thinking, self.stopper, self.codec)
         return leaving
-
-    def _begin_asking(self, requests: Sequence[Request]) -> None:
-        """Have those ask for their answer whose thinking has just ended, or that the stopper picks."""
-        if not (self.stopper and self.codec.tags):
-            return
-        tag, at_place = self.codec.tags.closes.strip(), []
-        for request in requests:
-            thinking, tail = request.thinking, self._last_text(request, len(tag))
-            assert thinking is not None
-            reaches = thinking.ends if tail.endswith(tag) else thinking.reaches_place
-            if tail.endswith((tag, "\n\n")) and reaches(self._text(request), len(request.tokens)):
-                at_place.append(thinking)
-        asked = self.stopper.to_ask(at_place)
-        for request in requests:
-            if request.thinking in asked:
-                words = request_for_answer(request.thinking.text, self.codec.tags)
-                request.answering = Answering(self.codec.own_ids(words))
-
-    def _answer(self, request: Request, logits: Tensor) -> Reply | None:
-        """Add a token of the request for an answer, or of the answer. Give the reply, if that ends it."""
-        answering, thinking = request.answering, request.thinking
-        assert answering and thinking and self.stopper
-        is_asked = len(request.aside) >= len(answering.asked)
-        answer = answering.write(logits, self.codec, self._ends) if is_asked else None
-        request.aside = answering.whole[: len(request.aside) + 1]
-        if answer is None:
-            return None
-        request.answering, request.aside = None, []
-        if not self.stopper.ends_with(thinking, answer, len(answering.whole)):
-            return None
-        return thinking.reply(
-            request_for_answer(thinking.text, self.codec.tags) + answer.text, answer.cut_off
-        )
 
     def _is_to_stop(self, request: Request) -> bool:
         tokens, stops = request.tokens, self.decoding.stop
         if len(tokens) >= request.max_tokens or _is_stuck(tokens):
             return True
-        if self.decoding.one_line and "\n" in self._last_text(request, 1):
-            return bool(_WHOLE_LINE.search(self._last_text(request, len(tokens))))
+        if self.decoding.one_line and "\n" in request.last_text(self.codec, 1):
+            return bool(_WHOLE_LINE.search(request.last_text(self.codec, len(tokens))))
         if not stops:
             return False
         # No token is shorter than a byte, so a new stop string lies within the last few.
-        tail = self._last_text(request, max(len(stop.encode()) for stop in stops))
+        tail = request.last_text(self.codec, max(len(stop.encode()) for stop in stops))
         return any(stop in tail for stop in stops)
-
-    def _last_text(self, request: Request, count: int) -> str:
-        """The text of the reply's last `count` tokens."""
-        return self.codec.decode(request.tokens[-count:], request.tokens[:-count] or request.prompt)
-
-    def _text(self, request: Request) -> str:
-        return request.opening + self.codec.decode(request.tokens, request.prompt)
 
     def _reply(self, request: Request, cut_off: bool) -> Reply:
         text = self.codec.decode(request.tokens if cut_off else request.tokens[:-1], request.prompt)
