@@ -33,6 +33,15 @@ def test_a_kind_of_step_that_many_questions_share_gets_a_feature_and_a_loop_does
     assert F.cosine_similarity(activations @ dictionary.decoder, vectors[:600]).mean() > 0.8
 
 
+def test_one_long_question_leaves_most_features_to_the_others():
+    torch.manual_seed(0)
+    short = F.normalize(F.pad(torch.randn(400, 16), (0, 16)))
+    long = F.normalize(F.pad(torch.randn(4000, 16), (16, 0)))
+    dictionary = Dictionary(32, features=40, active=2)
+    dictionary.fit(torch.cat([short, long]), torch.cat([torch.arange(400) % 2 + 1, torch.zeros(4000).long()]))
+    assert (dictionary.encoder[:, :16].norm(dim=1) > 0.9).sum() > 20
+
+
 def test_a_word_weighs_more_than_a_common_one_a_digit_or_one_of_the_question():
     texts = ["typo", "the", "7", "apples", "pears", "x"]
     windows = []

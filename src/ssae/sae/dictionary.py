@@ -7,8 +7,9 @@ The directions are the centres of a spherical k-means clustering, and the decode
 A feature so stands for a whole kind of step, where training the encoder on reconstruction breaks steps into
 parts: those reconstruct a little better, but are harder to name and match a behaviour less often.
 
-Within a cluster, the steps of one question count together only as the root of their number. A centre then
-follows what many questions share, and a trace that repeats itself cannot claim one.
+Every question is as likely as any other to give a cluster its first step. Within a cluster, the steps of one
+question count together only as the root of their number. A centre then follows what many questions share,
+and a trace that is long or repeats itself cannot claim many.
 """
 
 import torch
@@ -33,7 +34,9 @@ def _centres(vectors: Tensor, questions: Tensor, count: int, generator: torch.Ge
     """[count, width], the largest cluster first. An empty cluster's row is 0."""
 
     def drawn(how_many: int) -> Tensor:
-        chosen = vectors[torch.randperm(len(vectors), generator=generator)[:how_many]].float()
+        # Weighted sampling without replacement (Efraimidis and Spirakis, 2006).
+        keys = torch.rand(len(vectors), generator=generator).log() * questions.bincount()[questions]
+        chosen = vectors[keys.topk(min(how_many, len(keys))).indices].float()
         return F.pad(chosen, (0, 0, 0, how_many - len(chosen)))
 
     centres, question_count = drawn(count), int(questions.max()) + 1
