@@ -14,8 +14,8 @@ from ssae.settings import Use
 from ssae.store.corpus import Data
 from ssae.store.inputs import Inputs
 
-EXAMPLES = 4
-CONCEPT_EXAMPLES = 2
+EXAMPLES, CONCEPT_EXAMPLES, NEIGHBOURS = 3, 2, 3
+"""So many are kept of each feature, which holds the package under 30 MB."""
 
 
 def write_halved(model: ssae.SSAE, bundle: Path) -> None:
@@ -60,6 +60,8 @@ def _with_steps(feature: ssae.Feature, source: ssae.Feature | None) -> ssae.Feat
     return replace(
         feature,
         examples=_telling(source.examples[:EXAMPLES], feature) if source else (),
+        companions=feature.companions[:NEIGHBOURS],
+        successors=feature.successors[:NEIGHBOURS],
         behaviour=feature.behaviour and replace(feature.behaviour, typical_steps=_telling(typical, feature)),
     )
 

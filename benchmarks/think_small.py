@@ -49,7 +49,7 @@ BUNDLE = args.out / "think-small"
 
 
 def with_concepts(base: ssae.SSAE) -> ssae.SSAE:
-    """`base` with new concept features. Reading takes hours, so the states are kept in OUT/states."""
+    """`base` with new concept features. Reading takes hours, so the states are kept in OUT/states: 14 GB."""
     model = ssae.SSAE.create(replace(base.config, concepts=None), dtype=args.dtype)
     model.load_state_dict({k: v for k, v in base.weights().items() if not k.startswith("concepts.")}, False)
     windows = [

@@ -68,6 +68,11 @@ def test_a_file_or_folder_of_a_bundled_name_comes_first(data, trained, tmp_path,
     assert locate("math-small").folder.resolve() == tmp_path.resolve() / "math-small"
 
 
+def test_the_package_stays_under_30_megabytes():
+    files = (path for path in Path(ssae.__file__).parent.rglob("*") if "__pycache__" not in path.parts)
+    assert sum(path.stat().st_size for path in files if path.is_file()) < 30e6
+
+
 def test_the_model_is_small_and_quotes_only_the_corpus():
     assert sum(path.stat().st_size for path in bundled.MODEL.rglob("*") if path.is_file()) < 15e6
     steps = {step.text for trace in ssae.read_traces("word-problems") for step in trace.steps}
