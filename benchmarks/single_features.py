@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 import ssae
+from ssae.store.marks import activations_in
 
 
 def best_rule(values: sparse.csc_array, has_label: np.ndarray) -> tuple[int, float]:
@@ -36,4 +37,4 @@ def scores(values: sparse.csr_array, labels: np.ndarray, folds: list) -> tuple[n
 
 
 def activations(store: ssae.CodeStore) -> sparse.csr_array:
-    return (store.matrix() * store.table(["norm"])["norm"].to_numpy()[:, None]).tocsr()
+    return activations_in(store.table(["features", "values", "norm"]), store.info.features)

@@ -13,9 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ssae.backbone.byte_product import LARGEST, ZERO, ByteProduct, has_byte_products, rounded_rows
 from ssae.errors import SSAEError, flag
 
-_LARGEST, _ZERO = 127, 128
 _BLOCK = 64
 """The feed-forward layer's inner state is rotated in blocks of at most this many numbers."""
 _TOKENS_AT_ONCE = 256
@@ -23,8 +23,7 @@ _TOKENS_AT_ONCE = 256
 
 
 def require_eight_bits(config: Any, device: torch.device) -> None:
-    has_avx2 = torch.cpu.get_capabilities().get("avx2") and torch.backends.mkldnn.is_available()
-    if device.type != "cpu" or not has_avx2:
+    if device.type != "cpu" or not has_byte_products():
         raise SSAEError(f"{flag('dtype')} int8 needs an x86 CPU with AVX2, as the device.")
     if (
         config.model_type not in ("llama", "smollm3")
@@ -49,23 +48,12 @@ def _in_blocks(rows: Tensor, rotation: Tensor) -> Tensor:
 
 def _as_bytes(rows: Tensor) -> tuple[Tensor, Tensor]:
     """[tokens, n] as unsigned bytes, and the scale of each token [tokens, 1]."""
-    scales = rows.abs().amax(1, keepdim=True).clamp_min_(1e-12) / _LARGEST
-    return torch.addcdiv(torch.tensor(_ZERO + 0.5), rows, scales).to(torch.uint8), scales
+    scales = rows.abs().amax(1, keepdim=True).clamp_min_(1e-12) / LARGEST
+    return torch.addcdiv(torch.tensor(ZERO + 0.5), rows, scales).to(torch.uint8), scales
 
 
-class _Product:
-    """A matrix that multiplies bytes. The caller applies the tokens' scales."""
-
-    def __init__(self, weight: Tensor) -> None:
-        # Without VNNI, pairs of products are summed in 16 bits, which weights of all 8 bits would overflow.
-        self._scales = weight.abs().amax(1).clamp_min(1e-12) / (_LARGEST // 2)
-        whole = (weight / self._scales[:, None]).round().to(torch.int8)
-        self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        weight, as_floats = (self._packed, self._scales, self._zeros, None), (1.0, 0, torch.float32)
-        return torch.ops.onednn.qlinear_pointwise(rows, 1.0, _ZERO, *weight, *as_floats, "none", [], "")
+def _product(weight: Tensor) -> ByteProduct:
+    return ByteProduct(*rounded_rows(weight))
 
 
 class _Layer:
@@ -82,11 +70,11 @@ class _Layer:
         self._of_inner = _rotation(math.gcd(mlp.down_proj.in_features, _BLOCK))
 
         fused = torch.cat([self._paired(query), self._paired(key), _in_blocks(value.T, of_values).T])
-        self._attend = _Product(fused * layer.input_layernorm.weight @ turn)
-        self._out = _Product(turn.T @ _in_blocks(attention.o_proj.weight, of_values))
+        self._attend = _product(fused * layer.input_layernorm.weight @ turn)
+        self._out = _product(turn.T @ _in_blocks(attention.o_proj.weight, of_values))
         gains = layer.post_attention_layernorm.weight
-        self._gate, self._up = (_Product(each.weight * gains @ turn) for each in (mlp.gate_proj, mlp.up_proj))
-        self._down = _Product(turn.T @ _in_blocks(mlp.down_proj.weight, self._of_inner))
+        self._gate, self._up = (_product(each.weight * gains @ turn) for each in (mlp.gate_proj, mlp.up_proj))
+        self._down = _product(turn.T @ _in_blocks(mlp.down_proj.weight, self._of_inner))
 
     def _paired(self, weight: Tensor) -> Tensor:
         """Rows in the order in which the rotary embedding is one product of complex numbers."""

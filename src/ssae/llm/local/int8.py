@@ -8,10 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ssae.backbone.byte_product import LARGEST, ZERO, ByteProduct, has_byte_products, rounded_rows
 from ssae.errors import SSAEError, flag
 
-_LARGEST = 127
-_ZERO = 128
 _OUTLIERS = 32
 _TINY = 1e-12
 
@@ -19,32 +18,26 @@ _TINY = 1e-12
 class Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight = layer.weight.detach().float()
-        # Without VNNI, pairs of products are summed in 16 bits, which full-range weights would overflow.
-        largest = _LARGEST if torch.cpu.get_capabilities().get("avx512_vnni") else _LARGEST // 2
-        self.scales = weight.abs().amax(1).clamp_min(_TINY) / largest
-        whole = (weight / self.scales[:, None]).round_().to(torch.int8)
-        self.packed, self.columns = torch.ops.onednn.qlinear_prepack(whole, None), whole.T.contiguous()
-        self.zeros, self.bias = torch.zeros(len(whole), dtype=torch.long), layer.bias
+        has_vnni = bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+        whole, self.scales = rounded_rows(layer.weight.detach().float(), all_bits=has_vnni)
+        self.product, self.columns = ByteProduct(whole, self.scales), whole.T.contiguous()
+        self.bias = layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2)
         sizes = rows.abs()
         excess = (sizes / sizes.mean(1, keepdim=True).clamp_min(_TINY)).amax(0)
         outliers = excess.topk(min(_OUTLIERS, len(excess) // 8)).indices
-        scales = sizes.index_fill_(1, outliers, 0).amax(1, keepdim=True).clamp_min(_TINY) / _LARGEST
-        whole = (rows / scales).index_fill_(1, outliers, 0).add_(_ZERO + 0.5).to(torch.uint8)
-        outputs = torch.ops.onednn.qlinear_pointwise(
-            *(whole, 1.0, _ZERO, self.packed, self.scales, self.zeros, None),
-            *(1.0, 0, torch.float32, "none", [], ""),
-        )
+        scales = sizes.index_fill_(1, outliers, 0).amax(1, keepdim=True).clamp_min(_TINY) / LARGEST
+        whole = (rows / scales).index_fill_(1, outliers, 0).add_(ZERO + 0.5).to(torch.uint8)
+        outputs = self.product(whole)
         outputs.mul_(scales).addmm_(rows[:, outliers], self.columns[outliers] * self.scales)
         return (outputs if self.bias is None else outputs + self.bias).unflatten(0, inputs.shape[:-1])
 
 
 def in_8_bits(model: Any) -> Any:
     """`model`, changed in place. All but its linear layers become float32."""
-    if not torch.cpu.get_capabilities().get("avx2") or not torch.backends.mkldnn.is_available():
+    if not has_byte_products():
         raise SSAEError(
             f"8-bit products need an x86 CPU with AVX2, and oneDNN. Leave out {flag('llm_int8')}."
         )
