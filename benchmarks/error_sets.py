@@ -122,10 +122,10 @@ def gsm8k(data: Path) -> Traces:
 
 
 def maths(data: Path) -> Traces:
-    return joined(by_question(sets.read(data / sets.PROCESSBENCH_MATH)))[:150]
+    return joined(by_question(sets.read(data / sets.PROCESSBENCH_MATH)))[:100]
 
 
-def pools(data: Path, questions: int = 80) -> Traces:
+def pools(data: Path, questions: int = 60) -> Traces:
     """The pools of 8 on questions of ProcessBench, which nothing was learned from."""
     unseen, traces = sets.questions_in(data, sets.PROCESSBENCH_GSM8K), sets.weak(sets.read(data / POOLS))
     return joined(

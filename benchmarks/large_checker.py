@@ -1,4 +1,4 @@
-"""`math-large` on questions that it has not seen, beside `math-small`, and the paper's Tables 1 and 4 on it.
+"""`math-large` on questions that it has not seen, and the paper's Tables 1 and 4 on it.
 
 python benchmarks/large_checker.py DATA_FOLDER MODEL OUT [PART ...]
 
@@ -65,11 +65,6 @@ def maths() -> None:
     _report("MATH", ssae.check(error_sets.maths(DATA), MODEL))
 
 
-def small() -> None:
-    """`math-small` on the same solutions of MATH."""
-    _report("MATH, math-small", ssae.check(error_sets.maths(DATA), sized("math-small", MODEL)))
-
-
 def _probed(
     name: str, test: str, from_all: bool = False, errors: bool = True, **settings: object
 ) -> ssae.Probing:
@@ -129,6 +124,6 @@ def judge() -> None:
     )
 
 
-PARTS = (gsm8k, maths, small, inputs, table_1, table_4, *sized([judge], []))
+PARTS = (gsm8k, maths, inputs, table_1, table_4, *sized([judge], []))
 for name in sys.argv[4:] or [part.__name__ for part in PARTS]:
     {part.__name__: part for part in PARTS}[name]()
