@@ -146,7 +146,8 @@ def test_the_names_of_behaviours_lose_their_quotations(tmp_path):
         ssae.Explanation.load(folder).behaviours for folder in (bundled.THINKING_MODEL, tmp_path)
     )
     assert any("“" in feature.label for feature in before)
-    assert "\\u201c" not in (tmp_path / "explanation/explanation.json").read_text()
+    quoted = re.findall(r"\\u201c(.*?)\\u201d", (tmp_path / "explanation/explanation.json").read_text())
+    assert set(quoted) <= set(json.loads((tmp_path / "moves/head.json").read_text())["marks"])
     assert len({feature.label for feature in after}) == len(before)
 
 

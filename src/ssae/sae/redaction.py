@@ -5,6 +5,7 @@ Only files that are listed here pass. A part of another kind is left out whole, 
 
 import re
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -39,12 +40,16 @@ def _model(record: Json) -> Json:
     return record
 
 
+def _numbered(name: str, number: int) -> str:
+    return f"{name} (feature {number})"
+
+
 def _behaviour(behaviour: Json, number: int) -> Json:
     """A name that loses its quotation gets the feature's number, and loses the figures of its fit."""
     behaviour = behaviour | {"openings": {}, "typical_steps": []}
     name, quotations = _QUOTATION.subn("", behaviour["name"])
     if quotations:
-        behaviour |= {"name": f"{name} (feature {number})", "claims": []}
+        behaviour |= {"name": _numbered(name, number), "claims": []}
         behaviour |= dict.fromkeys(("fit", "usual_fit", "held_out_fit"))
     return behaviour
 
@@ -69,12 +74,21 @@ def _feature(feature: Json) -> Json:
     return kept
 
 
+def _told_apart(features: list[Json]) -> list[Json]:
+    """Rules may give two behaviours one name, where only their model-written labels differed."""
+    uses = Counter(feature["label"] for feature in features if "behaviour" in feature)
+    for feature in features:
+        if "behaviour" in feature and uses[feature["label"]] > 1:
+            feature["label"] = feature["behaviour"]["name"] = _numbered(feature["label"], feature["number"])
+    return features
+
+
 def _explanation(record: Json) -> Json:
     settings = record["settings"] | {"tags": None, "taxonomy": Path(record["settings"]["taxonomy"]).name}
     return {key: record[key] for key in _OF_AN_EXPLANATION} | {
         "settings": settings,
         "summary": record["summary"] | {"labeller": None, "label_score": None, "tags": [], "naming": None},
-        "features": [_feature(feature) for feature in record["features"]],
+        "features": _told_apart([_feature(feature) for feature in record["features"]]),
     }
 
 
