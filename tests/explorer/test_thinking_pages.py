@@ -342,7 +342,9 @@ def test_a_corrected_slip_is_found_from_the_overview_and_leads_to_its_correction
 def test_the_new_views_fit_a_phone(page, visit):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
-    for view in ("", "traces", "trace/1?lanes=1", "question/1", "steps", "compare", "examples/mark:doubt"):
+    visit("compare?by=correct")  # What is compared depends on the model's random head.
+    examples = page.locator('a[href^="#/examples/"]').first.get_attribute("href", timeout=5000)[2:]
+    for view in ("", "traces", "trace/1?lanes=1", "question/1", "steps", "compare", examples):
         visit(view)
         expect(page.locator("h1")).not_to_have_text("Not here")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
